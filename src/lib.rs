@@ -1,0 +1,1 @@
+//! OpenMP device memory routines.
