@@ -1,0 +1,136 @@
+//! The part of OpenMP 6.0's C interface that the runtime uses. `include/ompmem-tools.h` is its twin.
+//!
+//! C enumerations are integers here, because a tool can pass any value.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+/// The `_OPENMP` value of version 6.0.
+pub(crate) const OPENMP_VERSION: c_uint = 202411;
+
+/// `ompt_callbacks_t`
+pub(crate) mod callback {
+    use std::ffi::c_int;
+    pub(crate) const THREAD_BEGIN: c_int = 1;
+    pub(crate) const TARGET_DATA_OP: c_int = 9;
+    pub(crate) const DEVICE_INITIALIZE: c_int = 12;
+    pub(crate) const DEVICE_FINALIZE: c_int = 13;
+    pub(crate) const DEVICE_UNLOAD: c_int = 15;
+    pub(crate) const TARGET_EMI: c_int = 33;
+    pub(crate) const TARGET_DATA_OP_EMI: c_int = 34;
+    pub(crate) const TARGET_SUBMIT_EMI: c_int = 35;
+    pub(crate) const ERROR: c_int = 37;
+}
+
+/// `ompt_set_result_t`
+pub(crate) mod set {
+    use std::ffi::c_int;
+    pub(crate) const ERROR: c_int = 0;
+    pub(crate) const NEVER: c_int = 1;
+    pub(crate) const ALWAYS: c_int = 5;
+}
+
+/// `ompt_scope_endpoint_t`
+pub(crate) mod scope {
+    use std::ffi::c_int;
+    pub(crate) const BEGIN: c_int = 1;
+    pub(crate) const END: c_int = 2;
+    pub(crate) const BEGINEND: c_int = 3;
+}
+
+/// `ompt_target_data_op_t`
+pub(crate) mod data_op {
+    use std::ffi::c_int;
+    pub(crate) const ALLOC: c_int = 1;
+    pub(crate) const TRANSFER_TO_DEVICE: c_int = 2;
+    pub(crate) const TRANSFER_FROM_DEVICE: c_int = 3;
+    pub(crate) const DELETE: c_int = 4;
+    pub(crate) const ASSOCIATE: c_int = 5;
+    pub(crate) const DISASSOCIATE: c_int = 6;
+    pub(crate) const TRANSFER: c_int = 7;
+    pub(crate) const MEMSET: c_int = 8;
+    pub(crate) const TRANSFER_RECT: c_int = 9;
+    /// Added to any of the above but the associations.
+    pub(crate) const ASYNC: c_int = 16;
+}
+
+/// `ompt_state_undefined`
+pub(crate) const STATE_UNDEFINED: c_int = 0x102;
+
+/// `ompt_data_t`, a union of an integer and a pointer.
+pub(crate) type Data = u64;
+
+/// `ompt_function_lookup_t`
+pub(crate) type Lookup = unsafe extern "C" fn(name: *const c_char) -> *const c_void;
+
+/// `ompt_get_callback_t`
+pub type GetCallback = unsafe extern "C" fn(event: c_int, callback: *mut *mut c_void) -> c_int;
+
+/// `ompt_start_tool`
+pub(crate) type StartTool = unsafe extern "C" fn(
+    omp_version: c_uint,
+    runtime_version: *const c_char,
+) -> *mut StartToolResult;
+
+/// `ompt_start_tool_result_t`
+#[repr(C)]
+pub(crate) struct StartToolResult {
+    pub(crate) initialize: Option<unsafe extern "C" fn(Lookup, c_int, *mut Data) -> c_int>,
+    pub(crate) finalize: Option<unsafe extern "C" fn(*mut Data)>,
+    pub(crate) tool_data: Data,
+}
+
+/// `ompt_callback_device_initialize_t`
+pub(crate) type DeviceInitialize = unsafe extern "C" fn(
+    device_num: c_int,
+    kind: *const c_char,
+    device: *const c_void,
+    lookup: Lookup,
+    documentation: *const c_char,
+);
+
+/// `ompt_callback_device_finalize_t`
+pub(crate) type DeviceFinalize = unsafe extern "C" fn(device_num: c_int);
+
+/// `ompt_callback_target_data_op_emi_t`
+pub(crate) type DataOpEmi = unsafe extern "C" fn(
+    endpoint: c_int,
+    target_task_data: *mut Data,
+    target_data: *mut Data,
+    host_op_id: *mut u64,
+    optype: c_int,
+    dev1_addr: *const c_void,
+    dev1_device_num: c_int,
+    dev2_addr: *const c_void,
+    dev2_device_num: c_int,
+    bytes: usize,
+    codeptr_ra: *const c_void,
+);
+
+/// `ompt_callback_target_data_op_t`
+pub(crate) type DataOpOnce = unsafe extern "C" fn(
+    target_id: u64,
+    host_op_id: u64,
+    optype: c_int,
+    dev1_addr: *const c_void,
+    dev1_device_num: c_int,
+    dev2_addr: *const c_void,
+    dev2_device_num: c_int,
+    bytes: usize,
+    codeptr_ra: *const c_void,
+);
+
+/// `ompt_subvolume_t`
+#[repr(C)]
+pub(crate) struct Subvolume {
+    pub(crate) base: usize,
+    pub(crate) size: u64,
+    pub(crate) num_dims: u64,
+    pub(crate) volume: *const u64,
+    pub(crate) offsets: *const u64,
+    pub(crate) dimensions: *const u64,
+}
+
+const _: () = assert!(
+    usize::BITS == 64,
+    "subvolumes pass arrays of size_t as arrays of uint64_t"
+);

@@ -1,0 +1,30 @@
+//! An offload device as listeners know it. A tool's `ompt_device_t *` points to one.
+
+use std::ffi::{CStr, CString};
+use std::sync::atomic::AtomicBool;
+
+pub(crate) struct Device {
+    pub(crate) number: i32,
+    description: CString,
+    /// Whether the C tool has had `device_initialize` and not yet `device_finalize`.
+    pub(crate) known_to_tool: AtomicBool,
+}
+
+impl Device {
+    /// A tool may keep its pointers for ever, so a device is never freed.
+    pub(crate) fn new(number: i32, description: &str) -> &'static Self {
+        Box::leak(Box::new(Self {
+            number,
+            description: CString::new(description.replace('\0', " ")).unwrap_or_default(),
+            known_to_tool: AtomicBool::new(false),
+        }))
+    }
+
+    pub(crate) fn description(&self) -> &str {
+        self.description.to_str().unwrap_or_default()
+    }
+
+    pub(crate) fn c_description(&self) -> &CStr {
+        &self.description
+    }
+}

@@ -1,0 +1,36 @@
+//! The one word that an operation reads to learn whether anyone listens.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Set while there is a C tool, ours or another runtime's.
+const TOOL: usize = 1;
+/// The rest of the word counts subscribers.
+const SUBSCRIBER: usize = 2;
+
+static LISTENERS: AtomicUsize = AtomicUsize::new(0);
+
+#[inline]
+pub(crate) fn any() -> bool {
+    LISTENERS.load(Relaxed) != 0
+}
+
+#[inline]
+pub(crate) fn any_subscriber() -> bool {
+    LISTENERS.load(Relaxed) >= SUBSCRIBER
+}
+
+pub(crate) fn add_subscriber() {
+    LISTENERS.fetch_add(SUBSCRIBER, Relaxed);
+}
+
+pub(crate) fn remove_subscriber() {
+    LISTENERS.fetch_sub(SUBSCRIBER, Relaxed);
+}
+
+pub(crate) fn add_tool() {
+    LISTENERS.fetch_or(TOOL, Relaxed);
+}
+
+pub(crate) fn remove_tool() {
+    LISTENERS.fetch_and(!TOOL, Relaxed);
+}

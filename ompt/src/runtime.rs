@@ -1,0 +1,148 @@
+//! The side that the device manager calls.
+//!
+//! Reporting an operation allocates nothing and holds no lock while a listener runs.
+
+use crate::device::Device;
+use crate::published::Reading;
+use crate::subscribers::{self, Roster};
+use crate::tool::{self, Report};
+use crate::{DataOp, Event, exit, ids, listeners};
+use std::time::{Duration, Instant};
+
+pub use crate::abi::GetCallback;
+
+/// How operations are put to a C tool.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// The host's device number, which is also the number of offload devices.
+    pub host_device: i32,
+    /// Use OpenMP 6.0's form for transfers and deletes, and not the one that today's tools expect.
+    pub strict: bool,
+}
+
+/// How an operation ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    /// Whether it did what was asked.
+    pub succeeded: bool,
+    /// The time between the driver's events, if [`Span::wants_device_time`] and the driver has them.
+    pub device_time: Option<Duration>,
+}
+
+/// Whether anyone listens. While it is false, [`begin`] and [`instant`] need not be called.
+#[inline]
+pub fn active() -> bool {
+    listeners::any()
+}
+
+/// Finds a C tool and initialises it; it is finalised when the process ends. Only the first call of
+/// this or [`attach`] has an effect.
+///
+/// The tool's initializer may call memory routines. It hears of operations once it has returned,
+/// and then of the devices announced meanwhile.
+pub fn start(options: Options) {
+    exit::arrange();
+    tool::start(options);
+}
+
+/// In place of [`start`]: reports operations to the tool of another OpenMP runtime, which starts it,
+/// announces devices to it and finalises it. The callbacks are fetched at each operation.
+///
+/// # Safety
+/// `get_callback` must be that runtime's `ompt_get_callback`, and stay callable from any thread.
+pub unsafe fn attach(options: Options, get_callback: GetCallback) {
+    exit::arrange();
+    // SAFETY: the caller's promise.
+    unsafe { tool::attach(options, get_callback) };
+}
+
+/// Corrects [`Options::host_device`], where it was not yet known at [`attach`].
+pub fn set_host_device(host_device: i32) {
+    tool::set_host_device(host_device);
+}
+
+/// Announces an offload device. Call it once a device, before the device's first operation,
+/// whether or not anyone listens.
+pub fn device_initialize(device: i32, description: &str) {
+    let device = Device::new(device, description);
+    subscribers::add_device(device);
+    tool::announce(device);
+}
+
+/// Reports that `op` is about to start.
+pub fn begin(op: &DataOp) -> Span {
+    let id = ids::unique();
+    Span::open(id, op, Report::begin(id, op))
+}
+
+/// As [`begin`], for an operation that another runtime reports to the C tool itself.
+pub fn begin_for_subscribers(op: &DataOp) -> Span {
+    Span::open(ids::unique(), op, None)
+}
+
+/// Reports an operation that has no duration.
+pub fn instant(op: &DataOp) {
+    let id = ids::unique();
+    Report::instant(id, op);
+    tell_instant(id, op);
+}
+
+/// As [`instant`], for an operation that another runtime reports to the C tool itself.
+pub fn instant_for_subscribers(op: &DataOp) {
+    tell_instant(ids::unique(), op);
+}
+
+fn tell_instant(id: u64, op: &DataOp) {
+    if let Some(roster) = subscribers::current() {
+        roster.tell(&Event::Instant { id, op });
+    }
+}
+
+/// An operation under way. Its end goes to exactly those who were told of its begin.
+#[must_use = "listeners wait for `end`"]
+pub struct Span {
+    id: u64,
+    tool: Option<Report>,
+    subscribers: Option<(Reading<Roster>, Instant)>,
+}
+
+impl Span {
+    #[inline]
+    fn open(id: u64, op: &DataOp, tool: Option<Report>) -> Self {
+        let subscribers = subscribers::current().map(|roster| {
+            roster.tell(&Event::Begin { id, op });
+            (roster, Instant::now())
+        });
+        Self {
+            id,
+            tool,
+            subscribers,
+        }
+    }
+
+    /// Whether a tool traces one of the operation's devices, so that timing it there is worthwhile.
+    #[inline]
+    pub fn wants_device_time(&self) -> bool {
+        false
+    }
+
+    /// Reports the end. `op` is as at the begin, but an allocation now has its address.
+    pub fn end(self, op: &DataOp, outcome: Outcome) {
+        if let Some((roster, started)) = self.subscribers {
+            let Outcome {
+                succeeded,
+                device_time,
+            } = outcome;
+            roster.tell(&Event::End {
+                id: self.id,
+                op,
+                succeeded,
+                started,
+                device_time,
+            });
+        }
+        if let Some(report) = self.tool {
+            report.end(op);
+        }
+    }
+}
