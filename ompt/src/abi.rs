@@ -66,10 +66,8 @@ pub(crate) type Lookup = unsafe extern "C" fn(name: *const c_char) -> *const c_v
 pub type GetCallback = unsafe extern "C" fn(event: c_int, callback: *mut *mut c_void) -> c_int;
 
 /// `ompt_start_tool`
-pub(crate) type StartTool = unsafe extern "C" fn(
-    omp_version: c_uint,
-    runtime_version: *const c_char,
-) -> *mut StartToolResult;
+pub(crate) type StartTool =
+    unsafe extern "C" fn(omp_version: c_uint, runtime_version: *const c_char) -> *mut StartToolResult;
 
 /// `ompt_start_tool_result_t`
 #[repr(C)]
@@ -130,7 +128,4 @@ pub(crate) struct Subvolume {
     pub(crate) dimensions: *const u64,
 }
 
-const _: () = assert!(
-    usize::BITS == 64,
-    "subvolumes pass arrays of size_t as arrays of uint64_t"
-);
+const _: () = assert!(usize::BITS == 64, "subvolumes pass arrays of size_t as arrays of uint64_t");

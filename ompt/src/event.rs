@@ -70,15 +70,7 @@ impl DataOp<'_> {
     /// A blocking operation without subvolumes.
     #[inline]
     pub fn new(op: Op, source: Place, destination: Place, bytes: usize, caller: usize) -> Self {
-        Self {
-            op,
-            asynchronous: false,
-            source,
-            destination,
-            bytes,
-            caller,
-            subvolumes: None,
-        }
+        Self { op, asynchronous: false, source, destination, bytes, caller, subvolumes: None }
     }
 }
 

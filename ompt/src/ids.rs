@@ -45,10 +45,7 @@ mod tests {
         let each = 2 * BLOCK as usize + 5;
         let draw = move || (0..each).map(|_| unique()).collect::<Vec<_>>();
         let threads: Vec<_> = (0..4).map(|_| std::thread::spawn(draw)).collect();
-        let ids: HashSet<u64> = threads
-            .into_iter()
-            .flat_map(|t| t.join().unwrap())
-            .collect();
+        let ids: HashSet<u64> = threads.into_iter().flat_map(|t| t.join().unwrap()).collect();
         assert_eq!(ids.len(), 4 * each);
         assert!(!ids.contains(&0));
     }

@@ -38,9 +38,7 @@ unsafe impl<T: Send + Sync> Sync for Slot<T> {}
 
 impl<T> Slot<T> {
     fn advance_from(&self, state: u64) -> bool {
-        self.state
-            .compare_exchange(state, state + 1, SeqCst, SeqCst)
-            .is_ok()
+        self.state.compare_exchange(state, state + 1, SeqCst, SeqCst).is_ok()
     }
 
     /// Called once by the thread that took the slot out of `current`, or failed to put it there.
@@ -53,10 +51,7 @@ impl<T> Slot<T> {
     fn reclaim_if_unused(&self) {
         let state = self.state.load(SeqCst);
         if state % PHASES == RETIRED
-            && self
-                .readers
-                .iter()
-                .all(|readers| readers.0.load(SeqCst) == 0)
+            && self.readers.iter().all(|readers| readers.0.load(SeqCst) == 0)
             && self.advance_from(state)
         {
             // SAFETY: a retired slot gains no readers, those it had are gone, and only one thread
@@ -78,11 +73,7 @@ pub(crate) struct Published<T> {
 
 impl<T: Send + Sync + 'static> Published<T> {
     pub(crate) const fn new() -> Self {
-        Self {
-            current: AtomicPtr::new(ptr::null_mut()),
-            slots: AtomicPtr::new(ptr::null_mut()),
-            _shares: PhantomData,
-        }
+        Self { current: AtomicPtr::new(ptr::null_mut()), slots: AtomicPtr::new(ptr::null_mut()), _shares: PhantomData }
     }
 
     /// The current value, which stays alive and unchanged while the result does.
@@ -109,11 +100,7 @@ impl<T: Send + Sync + 'static> Published<T> {
             // `old` keeps its slot from being reused, so an equal pointer means an equal value.
             let expected = old.as_ref().map_or(ptr::null(), |old| old.slot).cast_mut();
             let replacement = ptr::from_ref(new).cast_mut();
-            if self
-                .current
-                .compare_exchange(expected, replacement, SeqCst, SeqCst)
-                .is_ok()
-            {
+            if self.current.compare_exchange(expected, replacement, SeqCst, SeqCst).is_ok() {
                 return old.inspect(|old| old.slot.retire());
             }
             new.retire();
@@ -202,9 +189,7 @@ mod tests {
             for _ in 0..8 {
                 scope.spawn(|| {
                     for _ in 0..5000 {
-                        published.update(|old| {
-                            (vec![old.map_or(0, |old| old.0[0]) + 1; 16], alive.clone())
-                        });
+                        published.update(|old| (vec![old.map_or(0, |old| old.0[0]) + 1; 16], alive.clone()));
                         let seen = published.read().unwrap();
                         assert!(seen.0.iter().all(|&n| n == seen.0[0]));
                     }

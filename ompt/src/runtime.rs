@@ -113,11 +113,7 @@ impl Span {
             roster.tell(&Event::Begin { id, op });
             (roster, Instant::now())
         });
-        Self {
-            id,
-            tool,
-            subscribers,
-        }
+        Self { id, tool, subscribers }
     }
 
     /// Whether a tool traces one of the operation's devices, so that timing it there is worthwhile.
@@ -129,17 +125,8 @@ impl Span {
     /// Reports the end. `op` is as at the begin, but an allocation now has its address.
     pub fn end(self, op: &DataOp, outcome: Outcome) {
         if let Some((roster, started)) = self.subscribers {
-            let Outcome {
-                succeeded,
-                device_time,
-            } = outcome;
-            roster.tell(&Event::End {
-                id: self.id,
-                op,
-                succeeded,
-                started,
-                device_time,
-            });
+            let Outcome { succeeded, device_time } = outcome;
+            roster.tell(&Event::End { id: self.id, op, succeeded, started, device_time });
         }
         if let Some(report) = self.tool {
             report.end(op);

@@ -67,26 +67,16 @@ fn edit(mut change: impl FnMut(&mut Roster)) -> Option<Reading<Roster>> {
 /// The subscribers of this moment, if there are any.
 #[inline]
 pub(crate) fn current() -> Option<Reading<Roster>> {
-    if listeners::any_subscriber() {
-        ROSTER.read()
-    } else {
-        None
-    }
+    if listeners::any_subscriber() { ROSTER.read() } else { None }
 }
 
 /// The devices announced so far, in that order.
 pub(crate) fn devices() -> Vec<&'static Device> {
-    ROSTER
-        .read()
-        .map(|roster| roster.devices.clone())
-        .unwrap_or_default()
+    ROSTER.read().map(|roster| roster.devices.clone()).unwrap_or_default()
 }
 
 fn introduction(device: &Device) -> Event<'_> {
-    Event::DeviceInitialize {
-        device: device.number,
-        description: device.description(),
-    }
+    Event::DeviceInitialize { device: device.number, description: device.description() }
 }
 
 pub(crate) fn add_device(device: &'static Device) {
@@ -102,9 +92,7 @@ pub(crate) fn dismiss_all() {
     }
     if let Some(before) = edit(|roster| roster.subscribers.clear()) {
         for device in &before.devices {
-            before.tell(&Event::DeviceFinalize {
-                device: device.number,
-            });
+            before.tell(&Event::DeviceFinalize { device: device.number });
         }
         before.tell(&Event::Exit);
     }
@@ -120,10 +108,7 @@ pub(crate) fn dismiss_all() {
 /// subscribed, and gets the end of each one whose begin it saw, even after unsubscribing.
 pub fn subscribe(f: impl Fn(&Event) + Send + Sync + 'static) -> Subscription {
     exit::arrange();
-    let subscriber = Arc::new(Subscriber {
-        id: ids::unique(),
-        closure: Box::new(f),
-    });
+    let subscriber = Arc::new(Subscriber { id: ids::unique(), closure: Box::new(f) });
     listeners::add_subscriber();
     let mut introduced = 0;
     edit(|roster| {
@@ -146,11 +131,7 @@ pub struct Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        edit(|roster| {
-            roster
-                .subscribers
-                .retain(|subscriber| subscriber.id != self.id)
-        });
+        edit(|roster| roster.subscribers.retain(|subscriber| subscriber.id != self.id));
         listeners::remove_subscriber();
     }
 }

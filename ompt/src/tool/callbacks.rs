@@ -11,8 +11,7 @@ use std::sync::atomic::{
 };
 
 const EVENTS: usize = callback::ERROR as usize + 1;
-static REGISTERED: [AtomicPtr<c_void>; EVENTS] =
-    [const { AtomicPtr::new(ptr::null_mut()) }; EVENTS];
+static REGISTERED: [AtomicPtr<c_void>; EVENTS] = [const { AtomicPtr::new(ptr::null_mut()) }; EVENTS];
 
 /// What registering for `event` promises.
 ///
@@ -20,8 +19,9 @@ static REGISTERED: [AtomicPtr<c_void>; EVENTS] =
 /// without it. It holds: each one that happens here is reported, and most never happen.
 pub(super) fn promise(event: c_int) -> c_int {
     match event {
-        callback::THREAD_BEGIN..=callback::DEVICE_UNLOAD
-        | callback::TARGET_EMI..=callback::TARGET_SUBMIT_EMI => set::ALWAYS,
+        callback::THREAD_BEGIN..=callback::DEVICE_UNLOAD | callback::TARGET_EMI..=callback::TARGET_SUBMIT_EMI => {
+            set::ALWAYS
+        }
         callback::THREAD_BEGIN..=callback::ERROR => set::NEVER,
         _ => set::ERROR,
     }
@@ -29,9 +29,7 @@ pub(super) fn promise(event: c_int) -> c_int {
 
 #[inline]
 fn registered(event: c_int) -> *mut c_void {
-    REGISTERED
-        .get(event as usize)
-        .map_or(ptr::null_mut(), |slot| slot.load(Acquire))
+    REGISTERED.get(event as usize).map_or(ptr::null_mut(), |slot| slot.load(Acquire))
 }
 
 /// `ompt_set_callback`
@@ -63,9 +61,7 @@ fn current(event: c_int) -> *mut c_void {
     }
     let mut function = ptr::null_mut();
     // SAFETY: `attach`'s caller vouched for `get`, and the pointer is writable.
-    let found = FOREIGN
-        .get()
-        .is_some_and(|get| unsafe { get(event, &mut function) } != 0);
+    let found = FOREIGN.get().is_some_and(|get| unsafe { get(event, &mut function) } != 0);
     if found { function } else { ptr::null_mut() }
 }
 

@@ -121,11 +121,7 @@ extern "C" fn get_task_info(
     0
 }
 
-extern "C" fn get_task_memory(
-    address: Option<&mut Out>,
-    size: Option<&mut usize>,
-    _block: c_int,
-) -> c_int {
+extern "C" fn get_task_memory(address: Option<&mut Out>, size: Option<&mut usize>, _block: c_int) -> c_int {
     if let (Some(address), Some(size)) = (address, size) {
         (*address, *size) = (ptr::null_mut(), 0);
     }

@@ -29,24 +29,10 @@ impl Form {
         };
         let asynchronous = op.asynchronous && !matches!(op.op, Op::Associate | Op::Disassociate);
         let (first, second) = match op.op {
-            Op::Delete if !options.strict => (
-                op.destination,
-                Place {
-                    address: 0,
-                    device: -1,
-                },
-            ),
+            Op::Delete if !options.strict => (op.destination, Place { address: 0, device: -1 }),
             _ => (op.source, op.destination),
         };
-        Self {
-            optype: if asynchronous {
-                blocking + data_op::ASYNC
-            } else {
-                blocking
-            },
-            first,
-            second,
-        }
+        Self { optype: if asynchronous { blocking + data_op::ASYNC } else { blocking }, first, second }
     }
 
     /// Calls `f` with the form. Where 6.0 wants descriptions of the subvolumes in place of the
@@ -58,10 +44,7 @@ impl Form {
         if let Some((source, destination)) = &op.subvolumes
             && form.optype & !data_op::ASYNC == data_op::TRANSFER_RECT
         {
-            described = [
-                describe(op.source, source),
-                describe(op.destination, destination),
-            ];
+            described = [describe(op.source, source), describe(op.destination, destination)];
             form.first.address = (&raw const described[0]).expose_provenance();
             form.second.address = (&raw const described[1]).expose_provenance();
         }
@@ -73,11 +56,7 @@ fn describe(array: Place, part: &Subvolume) -> abi::Subvolume {
     abi::Subvolume {
         base: array.address,
         size: part.element_size as u64,
-        num_dims: part
-            .volume
-            .len()
-            .min(part.offsets.len())
-            .min(part.dimensions.len()) as u64,
+        num_dims: part.volume.len().min(part.offsets.len()).min(part.dimensions.len()) as u64,
         volume: part.volume.as_ptr().cast(),
         offsets: part.offsets.as_ptr().cast(),
         dimensions: part.dimensions.as_ptr().cast(),

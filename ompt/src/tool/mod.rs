@@ -39,10 +39,7 @@ fn claim(options: Options) -> bool {
 }
 
 fn options() -> Options {
-    Options {
-        host_device: HOST_DEVICE.load(Relaxed),
-        strict: STRICT.load(Relaxed),
-    }
+    Options { host_device: HOST_DEVICE.load(Relaxed), strict: STRICT.load(Relaxed) }
 }
 
 pub(crate) fn set_host_device(host_device: i32) {
@@ -64,11 +61,7 @@ pub(crate) fn start(options: Options) {
     // SAFETY: `ompt_start_tool` returns a structure that lasts until the tool is finalised.
     let accepted = unsafe {
         (*tool).initialize.is_some_and(|initialize| {
-            initialize(
-                entry_points::lookup,
-                options.host_device,
-                &raw mut (*tool).tool_data,
-            ) != 0
+            initialize(entry_points::lookup, options.host_device, &raw mut (*tool).tool_data) != 0
         })
     };
     tracing::debug!(accepted, "ran the OMPT tool's initializer");
@@ -93,20 +86,9 @@ pub(crate) fn announce(device: &'static Device) {
         && !device.known_to_tool.swap(true, SeqCst)
         && let Some(callback) = callbacks::device_initialize()
     {
-        let (kind, handle) = (
-            device.c_description().as_ptr(),
-            ptr::from_ref(device).cast(),
-        );
+        let (kind, handle) = (device.c_description().as_ptr(), ptr::from_ref(device).cast());
         // SAFETY: the tool registered the function for this event; the pointers last for ever.
-        unsafe {
-            callback(
-                device.number,
-                kind,
-                handle,
-                entry_points::lookup,
-                ptr::null(),
-            )
-        };
+        unsafe { callback(device.number, kind, handle, entry_points::lookup, ptr::null()) };
     }
 }
 

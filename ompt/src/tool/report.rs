@@ -37,12 +37,7 @@ impl Report {
         let callback = (callbacks::data_op_emi().map(Callback::Emi))
             .or_else(|| callbacks::data_op_once().map(Callback::Once))
             .unwrap_or(Callback::None);
-        Some(Self {
-            callback,
-            target_task_data: 0,
-            target_data: 0,
-            host_op_id: id,
-        })
+        Some(Self { callback, target_task_data: 0, target_data: 0, host_op_id: id })
     }
 
     #[inline]
@@ -69,51 +64,39 @@ impl Report {
     fn call(&mut self, endpoint: c_int, op: &DataOp) {
         let pointer = with_exposed_provenance::<c_void>;
         // The older callback comes once: before the work, or after it where that yields the address.
-        let once_at = if op.op == Op::Alloc {
-            scope::END
-        } else {
-            scope::BEGIN
-        };
-        Form::with(
-            op,
-            options(),
-            |&Form {
-                 optype,
-                 first,
-                 second,
-             }| match self.callback {
-                // SAFETY: the tool registered the function for this event; the pointers outlast the call.
-                Callback::Emi(callback) => unsafe {
-                    callback(
-                        endpoint,
-                        &mut self.target_task_data,
-                        &mut self.target_data,
-                        &mut self.host_op_id,
-                        optype,
-                        pointer(first.address),
-                        first.device,
-                        pointer(second.address),
-                        second.device,
-                        op.bytes,
-                        pointer(op.caller),
-                    );
-                },
-                // SAFETY: as above.
-                Callback::Once(callback) if endpoint == once_at || endpoint == scope::BEGINEND => unsafe {
-                    callback(
-                        self.target_data,
-                        self.host_op_id,
-                        optype,
-                        pointer(first.address),
-                        first.device,
-                        pointer(second.address),
-                        second.device,
-                        op.bytes,
-                        pointer(op.caller),
-                    );
-                },
-                Callback::Once(_) | Callback::None => {}
+        let once_at = if op.op == Op::Alloc { scope::END } else { scope::BEGIN };
+        Form::with(op, options(), |&Form { optype, first, second }| match self.callback {
+            // SAFETY: the tool registered the function for this event; the pointers outlast the call.
+            Callback::Emi(callback) => unsafe {
+                callback(
+                    endpoint,
+                    &mut self.target_task_data,
+                    &mut self.target_data,
+                    &mut self.host_op_id,
+                    optype,
+                    pointer(first.address),
+                    first.device,
+                    pointer(second.address),
+                    second.device,
+                    op.bytes,
+                    pointer(op.caller),
+                );
             },
-        );
+            // SAFETY: as above.
+            Callback::Once(callback) if endpoint == once_at || endpoint == scope::BEGINEND => unsafe {
+                callback(
+                    self.target_data,
+                    self.host_op_id,
+                    optype,
+                    pointer(first.address),
+                    first.device,
+                    pointer(second.address),
+                    second.device,
+                    op.bytes,
+                    pointer(op.caller),
+                );
+            },
+            Callback::Once(_) | Callback::None => {}
+        });
     }
 }

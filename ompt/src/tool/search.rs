@@ -39,28 +39,19 @@ pub(super) fn find() -> Option<Tool> {
         log.line(format_args!("OMP_TOOL is not enabled: no tool is started"));
         return None;
     }
-    in_process(&mut log)
-        .or_else(|| in_libraries(&mut log))
-        .or_else(|| {
-            log.line(format_args!("no tool is started"));
-            None
-        })
+    in_process(&mut log).or_else(|| in_libraries(&mut log)).or_else(|| {
+        log.line(format_args!("no tool is started"));
+        None
+    })
 }
 
 fn enabled() -> bool {
     let value = env::var_os("OMP_TOOL").unwrap_or_default();
-    match value
-        .as_bytes()
-        .trim_ascii()
-        .to_ascii_lowercase()
-        .as_slice()
-    {
+    match value.as_bytes().trim_ascii().to_ascii_lowercase().as_slice() {
         b"" | b"enabled" => true,
         b"disabled" => false,
         _ => {
-            warn(format_args!(
-                "OMP_TOOL={value:?} is neither enabled nor disabled; no tool is started"
-            ));
+            warn(format_args!("OMP_TOOL={value:?} is neither enabled nor disabled; no tool is started"));
             false
         }
     }
@@ -69,30 +60,22 @@ fn enabled() -> bool {
 fn in_process(log: &mut Log) -> Option<Tool> {
     // A static link fixes the reference for good, so a preloaded tool needs the look-up by name.
     let linked = ompmem_linked_tool;
-    let loaded = entry_of(&Library::this())
-        .filter(|&loaded| !linked.is_some_and(|linked| ptr::fn_addr_eq(linked, loaded)));
+    let loaded =
+        entry_of(&Library::this()).filter(|&loaded| !linked.is_some_and(|linked| ptr::fn_addr_eq(linked, loaded)));
     if linked.or(loaded).is_none() {
         log.line(format_args!("the process has no ompt_start_tool"));
     }
-    [linked, loaded]
-        .into_iter()
-        .flatten()
-        .find_map(|entry| ask(entry, &"the process", log))
+    [linked, loaded].into_iter().flatten().find_map(|entry| ask(entry, &"the process", log))
 }
 
 fn in_libraries(log: &mut Log) -> Option<Tool> {
     // SAFETY: it has no preconditions.
     if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
-        log.line(format_args!(
-            "a privileged program ignores OMP_TOOL_LIBRARIES"
-        ));
+        log.line(format_args!("a privileged program ignores OMP_TOOL_LIBRARIES"));
         return None;
     }
     let list = env::var_os("OMP_TOOL_LIBRARIES")?;
-    let paths = list
-        .as_bytes()
-        .split(|&byte| byte == b':')
-        .map(<[u8]>::trim_ascii);
+    let paths = list.as_bytes().split(|&byte| byte == b':').map(<[u8]>::trim_ascii);
     let mut problems = Vec::new();
     for path in paths.filter(|path| !path.is_empty()).map(OsStr::from_bytes) {
         match load(path) {
@@ -118,27 +101,20 @@ fn load(path: &OsStr) -> Result<StartTool, String> {
     // SAFETY: the user named the library as a tool for this process.
     let library = unsafe { Library::open(Some(path), RTLD_LAZY) }
         .map_err(|error| error.source().unwrap_or(&error).to_string())?;
-    let entry =
-        entry_of(&library).ok_or_else(|| format!("{} has no ompt_start_tool", path.display()))?;
+    let entry = entry_of(&library).ok_or_else(|| format!("{} has no ompt_start_tool", path.display()))?;
     std::mem::forget(library);
     Ok(entry)
 }
 
 fn entry_of(library: &Library) -> Option<StartTool> {
     // SAFETY: OpenMP fixes the type of the function with this name.
-    unsafe { library.get::<StartTool>(ENTRY) }
-        .ok()
-        .map(|symbol| *symbol)
+    unsafe { library.get::<StartTool>(ENTRY) }.ok().map(|symbol| *symbol)
 }
 
 fn ask(entry: StartTool, owner: &dyn fmt::Display, log: &mut Log) -> Option<Tool> {
     // SAFETY: it is an `ompt_start_tool`, and the string is terminated and lasts for ever.
     let tool = NonNull::new(unsafe { entry(OPENMP_VERSION, RUNTIME_VERSION.as_ptr().cast()) });
-    let answer = if tool.is_some() {
-        "is the tool"
-    } else {
-        "declined"
-    };
+    let answer = if tool.is_some() { "is the tool" } else { "declined" };
     log.line(format_args!("ompt_start_tool of {owner} {answer}"));
     tool
 }
@@ -170,9 +146,7 @@ impl Log {
                 Ok(file) => Box::new(file),
                 Err(error) => {
                     let path = OsStr::from_bytes(value).display();
-                    warn(format_args!(
-                        "OMP_TOOL_VERBOSE_INIT: cannot write {path}: {error}"
-                    ));
+                    warn(format_args!("OMP_TOOL_VERBOSE_INIT: cannot write {path}: {error}"));
                     Box::new(io::sink())
                 }
             },

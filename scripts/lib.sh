@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# What the scripts under deps/ share. Each installs only what is missing, and says so first.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# Test dependencies that are not system packages go here.
+export OMPMEM_TEST_DEPS=${OMPMEM_TEST_DEPS:-${XDG_CACHE_HOME:-$HOME/.cache}/ompmem-test-deps}
+# Where hip-runtime-sys finds Debian's HIP headers.
+export HIP_PATH=${HIP_PATH:-/usr}
+cd "$ROOT" || exit
+
+# apt_packages NAME...
+apt_packages() {
+    local name missing=() as_root=()
+    for name in "$@"; do
+        dpkg-query -W -f '${Status}' "$name" 2>/dev/null | grep -q 'ok installed' || missing+=("$name")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing with apt: ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get -qq -o DPkg::Lock::Timeout=600 update
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -y -o DPkg::Lock::Timeout=600 --no-install-recommends install "${missing[@]}" >/dev/null
+}
+
+# python_packages FOLDER SPEC...: unpacks wheels into $OMPMEM_TEST_DEPS/FOLDER.
+python_packages() {
+    local prefix=$OMPMEM_TEST_DEPS/$1
+    shift
+    [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
+    echo "Installing with pip into $prefix: $*"
+    python3 -m pip --version >/dev/null 2>&1 || apt_packages python3-pip
+    python3 -m pip install -q --disable-pip-version-check --upgrade --target "$prefix" "$@"
+    echo "$*" >"$prefix/.installed"
+}
+
+# conda_packages FOLDER SPEC...: makes the conda-forge environment $OMPMEM_TEST_DEPS/FOLDER.
+conda_packages() {
+    local prefix=$OMPMEM_TEST_DEPS/$1 conda
+    shift
+    [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
+    if ! conda=$(command -v micromamba mamba conda | head -1) || [[ -z $conda ]]; then
+        echo "Skipping $*: micromamba is not installed, so the tests that need it will show as ignored"
+        return
+    fi
+    echo "Installing from conda-forge into $prefix: $*"
+    "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
+    echo "$*" >"$prefix/.installed"
+}

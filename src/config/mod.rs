@@ -1,0 +1,182 @@
+//! The settings, read once from the environment.
+
+pub mod traits;
+
+use once_cell::race::OnceBox;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use traits::{DefaultDevice, Selector};
+
+/// The most host-backed devices that `OMPMEM_HOST_DEVICES` can ask for.
+const MAX_HOST_DEVICES: usize = 256;
+
+/// `OMP_TARGET_OFFLOAD`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Offload {
+    Default,
+    Mandatory,
+    Disabled,
+}
+
+/// A way to fill memory; see [`crate::plugin::ladder`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rung {
+    Native,
+    Stores,
+    Kernel,
+    Doubling,
+}
+
+#[derive(Debug)]
+pub struct Config {
+    /// Plugin names in lower case, in the order given.
+    pub plugins: Option<Vec<String>>,
+    pub host_devices: Option<usize>,
+    /// The most threads that large fills and copies use together, callers included.
+    pub threads: usize,
+    /// The most bytes that each device keeps for reuse after they are freed.
+    pub cache_limit: usize,
+    pub forced_rung: Option<Rung>,
+    pub strict_ompt: bool,
+    pub log: Option<Targets>,
+    pub quiet: bool,
+    pub offload: Offload,
+    pub available_devices: Option<Vec<Selector>>,
+    pub default_device: Vec<DefaultDevice>,
+    /// A message for each setting that was ignored.
+    pub problems: Vec<String>,
+}
+
+#[inline]
+pub fn get() -> &'static Config {
+    static CONFIG: OnceBox<Config> = OnceBox::new();
+    CONFIG.get_or_init(|| Box::new(Config::read(&|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))))
+}
+
+/// Parses variables, and collects a message for each bad one.
+struct Reader<'a> {
+    variable: &'a dyn Fn(&str) -> Option<String>,
+    problems: Vec<String>,
+}
+
+impl Reader<'_> {
+    /// An empty value counts as unset. `parse` says what it expected.
+    fn get<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        let value = (self.variable)(name)?;
+        let text = Some(value.trim()).filter(|text| !text.is_empty())?;
+        parse(text).map_err(|expected| self.problems.push(format!("{name}={value:?} is ignored: expected {expected}"))).ok()
+    }
+}
+
+impl Config {
+    fn read(variable: &dyn Fn(&str) -> Option<String>) -> Self {
+        let mut reader = Reader { variable, problems: Vec::new() };
+        let log = reader.get("OMPMEM_LOG", log_filter);
+        let rungs = [("native", Rung::Native), ("stores", Rung::Stores), ("kernel", Rung::Kernel), ("doubling", Rung::Doubling)];
+        let offloads = [("default", Offload::Default), ("mandatory", Offload::Mandatory), ("disabled", Offload::Disabled)];
+        Self {
+            plugins: reader.get("OMPMEM_PLUGINS", |text| Ok(names(text))).filter(|names| !names.is_empty()),
+            host_devices: reader.get("OMPMEM_HOST_DEVICES", |text| number(text, 0, MAX_HOST_DEVICES)),
+            threads: reader.get("OMPMEM_THREADS", |text| number(text, 1, MAX_THREADS)).unwrap_or(8),
+            cache_limit: reader.get("OMPMEM_CACHE_LIMIT", parse_size).unwrap_or(512 << 20),
+            forced_rung: reader.get("OMPMEM_FILL", |text| choice(text, &rungs)),
+            strict_ompt: reader.get("OMPMEM_OMPT", |text| choice(text, &[("compatible", false), ("6.0", true)])).unwrap_or(false),
+            quiet: log.as_ref().is_some_and(|log| log.default_level() == Some(LevelFilter::OFF)),
+            log,
+            offload: reader.get("OMP_TARGET_OFFLOAD", |text| choice(text, &offloads)).unwrap_or(Offload::Default),
+            available_devices: reader.get("OMP_AVAILABLE_DEVICES", traits::available_devices),
+            default_device: reader.get("OMP_DEFAULT_DEVICE", traits::default_device).unwrap_or_default(),
+            problems: reader.problems,
+        }
+    }
+}
+
+/// The largest value of `OMPMEM_THREADS`.
+pub const MAX_THREADS: usize = 256;
+
+fn names(text: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for name in text.split(',').map(|name| name.trim().to_lowercase().replace(['-', ' '], "_")) {
+        if !name.is_empty() && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    found.map(|&(_, value)| value).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        format!("one of {}", names.join(", "))
+    })
+}
+
+fn number(text: &str, least: usize, most: usize) -> Result<usize, String> {
+    text.parse().ok().filter(|n| (least..=most).contains(n)).ok_or(format!("a number from {least} to {most}"))
+}
+
+/// Reads a size such as `4096`, `64K` or `2 GiB`; the units are powers of 1024.
+/// The error completes the words "expected …".
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let text = text.trim().to_lowercase();
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match unit.trim() {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(10),
+        "m" | "mb" | "mib" => Some(20),
+        "g" | "gb" | "gib" => Some(30),
+        _ => None,
+    };
+    let size = shift.and_then(|shift| digits.parse::<usize>().ok()?.checked_mul(1 << shift));
+    size.ok_or("a whole number of bytes, with K, M or G for powers of 1024, such as 512M".into())
+}
+
+fn log_filter(text: &str) -> Result<Targets, String> {
+    let filter = text.to_lowercase().replace(char::is_whitespace, "").parse::<Targets>().ok();
+    // `Targets` would take a misspelt level for the name of a module.
+    filter
+        .filter(|filter| filter.iter().all(|(target, _)| target.starts_with("omp")))
+        .ok_or("off, error, warn, info, debug or trace, or a list such as ompmem::plugin=trace,info".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(settings: &[(&str, &str)]) -> Config {
+        Config::read(&|name| settings.iter().find(|setting| setting.0 == name).map(|setting| setting.1.into()))
+    }
+
+    #[test]
+    fn case_and_spacing_do_not_matter() {
+        let config = read(&[
+            ("OMPMEM_PLUGINS", " CUDA , Level-Zero,host,cuda, "),
+            ("OMPMEM_HOST_DEVICES", " 3\n"),
+            ("OMPMEM_CACHE_LIMIT", "2 GiB"),
+            ("OMPMEM_FILL", "Kernel "),
+            ("OMPMEM_LOG", " OFF"),
+            ("OMPMEM_THREADS", ""),
+            ("OMP_TARGET_OFFLOAD", "MANDATORY"),
+        ]);
+        assert_eq!(config.problems, [""; 0]);
+        assert_eq!(config.plugins.unwrap(), ["cuda", "level_zero", "host"]);
+        assert_eq!((config.host_devices, config.cache_limit, config.threads), (Some(3), 2 << 30, 8));
+        assert_eq!((config.forced_rung, config.offload, config.quiet), (Some(Rung::Kernel), Offload::Mandatory, true));
+    }
+
+    #[test]
+    fn bad_values_are_named_with_the_valid_ones() {
+        for (name, value, expected) in [
+            ("OMPMEM_HOST_DEVICES", "1000000", "0 to 256"),
+            ("OMPMEM_THREADS", "0", "1 to 256"),
+            ("OMPMEM_CACHE_LIMIT", "99999999999999G", "such as 512M"),
+            ("OMPMEM_LOG", "verbose", "debug or trace"),
+            ("OMPMEM_OMPT", "5", "compatible, 6.0"),
+            ("OMP_TARGET_OFFLOAD", "on", "default, mandatory, disabled"),
+        ] {
+            let problems = read(&[(name, value)]).problems;
+            assert!(matches!(&problems[..], [p] if p.contains(name) && p.contains(value) && p.contains(expected)), "{problems:?}");
+        }
+    }
+}

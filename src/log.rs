@@ -1,0 +1,87 @@
+//! What ompmem writes to stderr: the log that `OMPMEM_LOG` selects, and refusals.
+
+use crate::config;
+use std::fmt::{Arguments, Debug, Write as _};
+use std::sync::atomic::{AtomicU64, Ordering};
+use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Metadata, Subscriber};
+use tracing_subscriber::filter::Targets;
+
+/// Refusals printed in each [`WINDOW_SECONDS`].
+const BURST: u64 = 20;
+const WINDOW_SECONDS: u64 = 10;
+
+/// Sends the log to stderr if `OMPMEM_LOG` asks for it and the program has no subscriber of its own.
+pub fn start() {
+    if let Some(filter) = &config::get().log {
+        let _ = tracing::subscriber::set_global_default(Stderr(filter.clone()));
+    }
+}
+
+/// Prints a line unless `OMPMEM_LOG=off`.
+pub fn say(message: Arguments) {
+    if !config::get().quiet {
+        write_line(format!("{message}"));
+    }
+}
+
+/// Prints a refusal, unless too many have been printed lately.
+pub fn refusal(message: &str) {
+    /// The window in the high half, and the refusals seen in it in the low half.
+    static SEEN: AtomicU64 = AtomicU64::new(0);
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
+    let count = |seen: u64| {
+        let age = now.wrapping_sub((seen >> 32) as u32);
+        if u64::from(age) < WINDOW_SECONDS { seen as u32 as u64 } else { 0 }
+    };
+    let next = |seen| match count(seen) {
+        0 => Some(u64::from(now) << 32 | 1),
+        1..=BURST => Some(seen + 1),
+        _ => None,
+    };
+    match SEEN.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).map(count) {
+        Ok(BURST) => say(format_args!(
+            "ompmem: further errors are not printed for up to {WINDOW_SECONDS} s; \
+             ompx_target_last_error() returns each, and OMPMEM_LOG=off silences all"
+        )),
+        Ok(_) => say(format_args!("{message}")),
+        Err(_) => {}
+    }
+}
+
+/// One `write`, without std's lock on stderr, which a fork could inherit locked.
+pub fn write_line(mut line: String) {
+    line.push('\n');
+    // SAFETY: the pointer and length are those of `line`.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}
+
+/// A subscriber without thread-locals or locks, so it works in destructors and after a fork.
+struct Stderr(Targets);
+
+impl Subscriber for Stderr {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.is_event() && self.0.would_enable(metadata.target(), metadata.level())
+    }
+
+    fn event(&self, event: &Event) {
+        let mut line = format!("{} {}:", event.metadata().level(), event.metadata().target());
+        event.record(&mut |field: &Field, value: &dyn Debug| {
+            let _ = match field.name() {
+                "message" => write!(line, " {value:?}"),
+                name => write!(line, " {name}={value:?}"),
+            };
+        });
+        write_line(line);
+    }
+
+    // Spans are never enabled.
+    fn new_span(&self, _: &Attributes) -> Id {
+        Id::from_u64(1)
+    }
+    fn record(&self, _: &Id, _: &Record) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}

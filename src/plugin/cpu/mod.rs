@@ -1,0 +1,123 @@
+//! Fills and copies that the host's processors do themselves.
+
+mod stores;
+pub mod threads;
+
+use crate::region::{Extent, Layout, Region};
+use std::ptr;
+use stores::{Cache, Filler};
+
+/// The [`effort`] that pays for starting a thread.
+const EFFORT_PER_THREAD: usize = 4 << 20;
+/// The effort that a thread takes at a time.
+const EFFORT_PER_PIECE: usize = 1 << 20;
+/// A fill this large would only push everything else out of the cache.
+const BYPASS_CACHE_FROM: usize = 32 << 20;
+const CACHE_LINE: usize = 64;
+
+/// The bytes of memory that a box touches, since even the shortest row costs a cache line.
+pub fn effort(extent: Extent) -> usize {
+    extent.width.max(CACHE_LINE).saturating_mul(extent.row_count())
+}
+
+/// Calls `work` on the pieces of a large box from several threads.
+fn in_parallel(extent: Extent, work: impl Fn(crate::region::Corner, Extent) + Sync) {
+    let pieces = extent.pieces(EFFORT_PER_PIECE / CACHE_LINE * extent.width.min(CACHE_LINE));
+    threads::share(pieces.count(), effort(extent) / EFFORT_PER_THREAD, &|indices| {
+        indices.map(|index| pieces.get(index)).for_each(|(corner, extent)| work(corner, extent));
+    });
+}
+
+/// Fills a region without reading it.
+///
+/// # Safety
+/// The host can write the region, and `pattern` is not empty and lies apart from it.
+#[inline]
+pub unsafe fn fill(region: &Region, pattern: &[u8]) {
+    let Region { at, extent } = *region;
+    // SAFETY: the caller's contract.
+    unsafe {
+        match pattern {
+            &[byte] if extent.is_linear() && extent.width < 2 * EFFORT_PER_THREAD => {
+                ptr::write_bytes(at.address as *mut u8, byte, extent.width);
+            }
+            _ => fill_any(at, extent, pattern),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`fill`].
+unsafe fn fill_any(at: Layout, extent: Extent, pattern: &[u8]) {
+    let cache = if extent.bytes() >= BYPASS_CACHE_FROM && extent.width >= 4096 { Cache::Bypass } else { Cache::Use };
+    let mut ring = Filler::STORAGE;
+    let filler = Filler::new(pattern, extent.width, &mut ring);
+    if effort(extent) < 2 * EFFORT_PER_THREAD {
+        // SAFETY: the caller's contract.
+        return unsafe { filler.fill(at, extent, 0, cache) };
+    }
+    // SAFETY: the pieces are parts of the region that share no byte.
+    in_parallel(extent, |corner, piece| unsafe { filler.fill(at.moved_to(corner), piece, corner.x % pattern.len(), cache) });
+}
+
+/// Copies a box, on several threads if it is large.
+///
+/// # Safety
+/// The host can read `from` and write `to`, and they share no byte.
+pub unsafe fn copy(to: Layout, from: Layout, extent: Extent) {
+    if effort(extent) < 2 * EFFORT_PER_THREAD {
+        // SAFETY: the caller's contract.
+        return unsafe { copy_alone(to, from, extent) };
+    }
+    // SAFETY: the pieces are parts of the boxes that share no byte.
+    in_parallel(extent, |corner, piece| unsafe { copy_alone(to.moved_to(corner), from.moved_to(corner), piece) });
+}
+
+/// Copies a box on this thread. The source's pitches may be 0, to repeat a row.
+///
+/// # Safety
+/// As for [`copy`].
+pub unsafe fn copy_alone(to: Layout, from: Layout, extent: Extent) {
+    let width = extent.width;
+    // A call to memcpy would cost more than a short row: two moves that overlap cover it instead.
+    macro_rules! moves {
+        ($size:literal) => {
+            each_row(to, from, extent, |to, from| ptr::copy_nonoverlapping(from, to, $size))
+        };
+        (twice $size:literal) => {
+            each_row(to, from, extent, |to, from| {
+                ptr::copy_nonoverlapping(from, to, $size);
+                ptr::copy_nonoverlapping(from.add(width - $size), to.add(width - $size), $size);
+            })
+        };
+    }
+    // SAFETY: the caller's contract; no arm moves a byte outside the `width` bytes of a row.
+    unsafe {
+        if to.is_packed(extent) && from.is_packed(extent) {
+            return ptr::copy_nonoverlapping(from.address as *const u8, to.address as *mut u8, extent.bytes());
+        }
+        match width {
+            1 => moves!(1),
+            2 => moves!(2),
+            3 => moves!(twice 2),
+            4 => moves!(4),
+            5..=7 => moves!(twice 4),
+            8 => moves!(8),
+            9..=15 => moves!(twice 8),
+            16 => moves!(16),
+            17..=32 => moves!(twice 16),
+            33..=64 => moves!(twice 32),
+            _ => each_row(to, from, extent, |to, from| ptr::copy_nonoverlapping(from, to, width)),
+        }
+    }
+}
+
+#[inline(always)]
+fn each_row(to: Layout, from: Layout, extent: Extent, row: impl Fn(*mut u8, *const u8)) {
+    for z in 0..extent.slices {
+        let (to_slice, from_slice) = (to.address + z * to.slice_pitch, from.address + z * from.slice_pitch);
+        for y in 0..extent.rows {
+            row((to_slice + y * to.row_pitch) as *mut u8, (from_slice + y * from.row_pitch) as *const u8);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The ways to fill memory, tried fastest first.
+//!
+//! | Memory | Order |
+//! |---|---|
+//! | on the host, or pinned | stores |
+//! | shared | native or kernel, then stores |
+//! | on the device | native or kernel, then doubling |
+//!
+//! The driver's fill comes before our kernel for one contiguous range, and after it for anything
+//! that would take the driver several calls. A forced rung replaces all but doubling.
+
+use super::{DeviceTime, Direction, Fill, MemoryKind, Plugin, Queue, Result, Transfer, cpu, run, transfer};
+use crate::config::{self, Rung};
+use crate::pattern::{repeat_into, shortest_period};
+use crate::region::{Corner, Extent, Region};
+
+/// The most that is uploaded to start doubling, unless the pattern is longer.
+const SEED_BYTES: usize = 2048;
+
+/// # Safety
+/// As for [`Plugin::data_fill`].
+#[inline]
+pub unsafe fn fill<P: Plugin + ?Sized>(plugin: &P, fill: &Fill) -> Result<DeviceTime> {
+    let pattern = shortest_period(fill.pattern);
+    let forced = config::get().forced_rung;
+    let on_host = fill.memory == MemoryKind::Pinned || plugin.info().host_backed;
+    let stores = match forced {
+        None => on_host,
+        Some(rung) => rung == Rung::Stores && (on_host || fill.memory == MemoryKind::Shared),
+    };
+    // SAFETY: the regions are writable, and `stores` is true only where the host reaches them.
+    unsafe {
+        if stores {
+            store(fill.regions, pattern);
+            return Ok(None);
+        }
+        on_queue(plugin, &Fill { pattern, ..*fill }, forced)
+    }
+}
+
+/// # Safety
+/// The host can write the regions.
+#[inline]
+unsafe fn store(regions: &[Region], pattern: &[u8]) {
+    took(Rung::Stores, pattern);
+    for region in regions {
+        // SAFETY: the caller's contract.
+        unsafe { cpu::fill(region, pattern) };
+    }
+}
+
+#[inline]
+fn took(rung: Rung, pattern: &[u8]) {
+    tracing::trace!(?rung, period = pattern.len(), "fill");
+}
+
+/// # Safety
+/// As for [`Plugin::data_fill`].
+#[inline(never)]
+unsafe fn on_queue<P: Plugin + ?Sized>(plugin: &P, fill: &Fill, forced: Option<Rung>) -> Result<DeviceTime> {
+    let Fill { regions, pattern, .. } = *fill;
+    let allowed = |rung| forced.is_none_or(|forced| forced == rung);
+    // Declared out here because an upload may read it until `run` has waited.
+    let mut seed = None;
+    // SAFETY: the regions are the caller's, and they, the pattern and the seed outlive the wait.
+    run(plugin, fill.timed, |queue| unsafe {
+        let native = |queue: &mut dyn Queue, region: &Region| {
+            let done = allowed(Rung::Native) && queue.native_fill(region, pattern)?;
+            if done {
+                took(Rung::Native, pattern);
+            }
+            Ok(done)
+        };
+        let one_range = matches!(regions, [only] if only.extent.is_linear());
+        if one_range && native(queue, &regions[0])? {
+            return Ok(());
+        }
+        if allowed(Rung::Kernel) && queue.kernel_fill(regions, pattern)? {
+            took(Rung::Kernel, pattern);
+            return Ok(());
+        }
+        for region in regions {
+            if !one_range && native(queue, region)? {
+                continue;
+            }
+            if fill.memory == MemoryKind::Shared && allowed(Rung::Stores) {
+                // Some drivers forbid the host to touch managed memory while the device works.
+                queue.synchronize()?;
+                store(std::slice::from_ref(region), pattern);
+                continue;
+            }
+            let row = Region::linear(region.at.address, region.extent.width);
+            if region.extent.is_linear() || !native(queue, &row)? {
+                took(Rung::Doubling, pattern);
+                double_row(queue, &row, seed_of(pattern, &mut seed))?;
+            }
+            repeat_row(queue, region)?;
+        }
+        Ok(())
+    })
+}
+
+/// A whole number of patterns, at least half of [`SEED_BYTES`] long.
+fn seed_of<'a>(pattern: &'a [u8], block: &'a mut Option<[u8; SEED_BYTES]>) -> &'a [u8] {
+    if pattern.len() > SEED_BYTES / 2 {
+        return pattern;
+    }
+    if block.is_none() {
+        repeat_into(block.insert([0; SEED_BYTES]), pattern);
+    }
+    block.as_ref().map_or(pattern, |block| &block[..SEED_BYTES - SEED_BYTES % pattern.len()])
+}
+
+/// The steps that grow `done` items to `total`, each as (how many are done, how many to add).
+fn doublings(done: usize, total: usize) -> impl Iterator<Item = (usize, usize)> {
+    std::iter::successors(Some(done), |done| done.checked_mul(2))
+        .take_while(move |&done| done < total)
+        .map(move |done| (done, done.min(total - done)))
+}
+
+/// # Safety
+/// See [`Queue`]; `seed` counts as the pattern.
+unsafe fn double_row(queue: &mut dyn Queue, row: &Region, seed: &[u8]) -> Result<()> {
+    let (start, width) = (row.at.address, row.extent.width);
+    let seeded = seed.len().min(width);
+    // SAFETY: each copy stays inside the row, and reads only bytes before those it writes.
+    unsafe {
+        queue.copy(start, seed.as_ptr() as usize, seeded, Direction::Upload)?;
+        doublings(seeded, width).try_for_each(|(done, more)| queue.copy(start + done, start, more, Direction::OnDevice))
+    }
+}
+
+/// Copies the first row over the others, and then the first slice.
+///
+/// # Safety
+/// See [`Queue`].
+unsafe fn repeat_row(queue: &mut dyn Queue, region: &Region) -> Result<()> {
+    let Region { at, extent } = *region;
+    let rows = doublings(1, extent.rows).map(|(y, rows)| (Corner { x: 0, y, z: 0 }, Extent { rows, slices: 1, ..extent }));
+    let slices = doublings(1, extent.slices).map(|(z, slices)| (Corner { x: 0, y: 0, z }, Extent { slices, ..extent }));
+    rows.chain(slices).try_for_each(|(corner, extent)| {
+        let step = Transfer { to: at.moved_to(corner), from: at, extent, direction: Direction::OnDevice };
+        // SAFETY: both boxes lie in the region, the source wholly before the destination.
+        unsafe { transfer::submit(queue, &step, true) }
+    })
+}

@@ -1,0 +1,112 @@
+//! Copies between pageable memory and a device, through the pinned buffers of several queues.
+//!
+//! Each thread takes pieces of the box and alternates between two queues, so that it packs or
+//! unpacks one buffer while the device works on the other. Pieces cross the bus packed.
+
+use super::cpu::{self, threads};
+use super::{Direction, Plugin, Queue, Result, STAGING_BYTES, Transfer, run, transfer};
+use crate::region::Layout;
+use once_cell::sync::OnceCell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// The work that pays for starting a thread.
+const BYTES_PER_THREAD: usize = 4 << 20;
+/// A smaller piece costs more in commands than it gains in overlap.
+const LEAST_PIECE: usize = 256 << 10;
+
+/// Returns `false` if the plugin has no staging memory; the copy is then still to do.
+///
+/// # Safety
+/// As for [`Plugin::data_copy`], and the direction is not `OnDevice`.
+pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, whole: &Transfer) -> Result<bool> {
+    let bytes = whole.extent.bytes();
+    let pieces = whole.extent.pieces((bytes / 8).next_power_of_two().clamp(LEAST_PIECE, STAGING_BYTES));
+    let (copied, failure) = (AtomicUsize::new(0), OnceCell::new());
+    let host = if whole.direction == Direction::Upload { whole.from } else { whole.to };
+    let effort = if host.is_packed(whole.extent) { bytes } else { cpu::effort(whole.extent) };
+    threads::share(pieces.count(), effort / BYTES_PER_THREAD, &|indices| {
+        let mut parts = indices.take_while(|_| failure.get().is_none()).map(|index| whole.part(pieces.get(index)));
+        let mut work = |lanes: &mut [Lane]| {
+            // SAFETY: the parts are of the caller's boxes, and each goes to one thread.
+            let count = unsafe { pump(lanes, &mut parts) }?;
+            copied.fetch_add(count, Ordering::Relaxed);
+            Ok(())
+        };
+        let result = run(plugin, false, |first| {
+            let Some(first) = Lane::new(first) else { return Ok(()) };
+            if pieces.count() == 1 {
+                return work(&mut [first]);
+            }
+            run(plugin, false, |second| {
+                let first = Lane { queue: &mut *first.queue, ..first };
+                match Lane::new(second) {
+                    Some(second) => work(&mut [first, second]),
+                    None => work(&mut [first]),
+                }
+            })
+            .map(drop)
+        });
+        if let Err(error) = result {
+            let _ = failure.set(error);
+        }
+    });
+    failure.into_inner().map_or(Ok(copied.into_inner() == pieces.count()), Err)
+}
+
+/// A queue with its buffer, and the piece that the device is moving through it.
+struct Lane<'a> {
+    queue: &'a mut dyn Queue,
+    buffer: usize,
+    in_flight: Option<Transfer>,
+}
+
+impl<'a> Lane<'a> {
+    fn new(queue: &'a mut dyn Queue) -> Option<Self> {
+        Some(Self { buffer: queue.staging()?, queue, in_flight: None })
+    }
+
+    /// # Safety
+    /// `piece` is valid, fits the buffer, and stays valid until [`Self::finish`]; the lane is idle.
+    unsafe fn start(&mut self, piece: Transfer) -> Result<()> {
+        let packed = Layout::packed(self.buffer, piece.extent);
+        self.in_flight = Some(piece);
+        // SAFETY: the caller's contract; the buffer is pinned, and no command is using it.
+        unsafe {
+            if piece.direction == Direction::Upload {
+                cpu::copy_alone(packed, piece.from, piece.extent);
+                transfer::submit(self.queue, &Transfer { from: packed, ..piece }, true)
+            } else {
+                transfer::submit(self.queue, &Transfer { to: packed, ..piece }, true)
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let Some(piece) = self.in_flight.take() else { return Ok(()) };
+        self.queue.synchronize()?;
+        if piece.direction == Direction::Download {
+            // SAFETY: `start` was promised a valid piece, and the device has filled the buffer.
+            unsafe { cpu::copy_alone(piece.to, Layout::packed(self.buffer, piece.extent), piece.extent) };
+        }
+        Ok(())
+    }
+}
+
+/// Sends the pieces down the lanes in turn, and returns how many there were.
+///
+/// # Safety
+/// Each piece is valid and fits a staging buffer.
+unsafe fn pump(lanes: &mut [Lane], pieces: &mut dyn Iterator<Item = Transfer>) -> Result<usize> {
+    let mut count = 0;
+    for piece in pieces {
+        let lane = &mut lanes[count % lanes.len()];
+        lane.finish()?;
+        // SAFETY: the caller's contract, and the lane has just finished.
+        unsafe { lane.start(piece) }?;
+        count += 1;
+    }
+    for oldest in count..count + lanes.len() {
+        lanes[oldest % lanes.len()].finish()?;
+    }
+    Ok(count)
+}

@@ -1,0 +1,80 @@
+//! The ways to copy a box, tried fastest first.
+
+use super::{DeviceTime, Direction, DriverError, MemoryKind, Plugin, Queue, Result, Transfer, run, staged};
+use crate::region::Layout;
+
+/// Contiguous pageable memory of this size is staged by us rather than by the driver.
+const STAGE_FROM: usize = 4 << 20;
+/// The host buffer through which devices that cannot reach each other copy.
+const RELAY_BYTES: usize = 16 << 20;
+
+/// # Safety
+/// As for [`Plugin::data_copy`].
+pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
+    let extent = transfer.extent;
+    let plain = transfer.is_packed() && extent.bytes() < STAGE_FROM;
+    let pinned = |host: Layout| {
+        plugin.locate(host.address).is_some_and(|found| {
+            found.memory == MemoryKind::Pinned && found.bounds.is_some_and(|bounds| host.address + host.span(extent) <= bounds.end)
+        })
+    };
+    let reachable = match transfer.direction {
+        Direction::OnDevice => true,
+        Direction::Upload => !plain && pinned(transfer.from),
+        Direction::Download => !plain && pinned(transfer.to),
+    };
+    // SAFETY: the caller's contract, and `reachable` says whether a host side is pinned.
+    unsafe {
+        if !plain && !reachable && staged::copy(plugin, transfer)? {
+            return Ok(None);
+        }
+        run(plugin, timed, |queue| submit(queue, transfer, reachable))
+    }
+}
+
+/// Queues one box in as few commands as the queue allows.
+///
+/// # Safety
+/// See [`Queue`]. If `reachable`, a side on the host is pinned memory of this device.
+pub unsafe fn submit(queue: &mut dyn Queue, transfer: &Transfer, reachable: bool) -> Result<()> {
+    let Transfer { to, from, extent, direction } = *transfer;
+    // SAFETY: the caller's contract; each row is part of the box.
+    unsafe {
+        if transfer.is_packed() {
+            return queue.copy(to.address, from.address, extent.bytes(), direction);
+        }
+        if (reachable && queue.kernel_copy_box(transfer)?) || queue.native_copy_box(transfer)? {
+            return Ok(());
+        }
+        extent
+            .row_corners()
+            .try_for_each(|row| queue.copy(to.moved_to(row).address, from.moved_to(row).address, extent.width, direction))
+    }
+}
+
+/// Which side of a [`relay`] failed.
+pub enum RelayError {
+    Source(DriverError),
+    Destination(DriverError),
+}
+
+/// Copies from one device to another through a bounded buffer on the host.
+///
+/// # Safety
+/// `transfer.from` is readable memory of `source`, and `transfer.to` writable memory of `destination`.
+pub unsafe fn relay(destination: &dyn Plugin, source: &dyn Plugin, transfer: &Transfer) -> Result<(), RelayError> {
+    let mut buffer = Vec::<u8>::new();
+    let bytes = transfer.extent.bytes().min(RELAY_BYTES);
+    buffer.try_reserve_exact(bytes).map_err(|_| RelayError::Source(DriverError::OutOfMemory))?;
+    let pieces = transfer.extent.pieces(bytes);
+    (0..pieces.count()).try_for_each(|index| {
+        let piece = transfer.part(pieces.get(index));
+        let host = Layout::packed(buffer.as_mut_ptr() as usize, piece.extent);
+        // SAFETY: a piece fits the buffer, which the first copy fills before the second reads it.
+        unsafe {
+            source.data_copy(&Transfer { to: host, direction: Direction::Download, ..piece }, false).map_err(RelayError::Source)?;
+            destination.data_copy(&Transfer { from: host, direction: Direction::Upload, ..piece }, false).map_err(RelayError::Destination)?;
+        }
+        Ok(())
+    })
+}
