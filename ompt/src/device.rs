@@ -1,4 +1,4 @@
-//! An offload device as listeners know it. A tool's `ompt_device_t *` points to one.
+//! An offload device as listeners know it.
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicBool;

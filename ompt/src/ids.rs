@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A thread takes this many ids at a time, so that threads rarely touch the shared counter.
 const BLOCK: u64 = 1 << 12;
+static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
 
 /// A number for the calling thread, counted from 1 and never given out again.
 #[inline]
@@ -24,7 +25,6 @@ pub(crate) fn thread() -> u64 {
 /// A number that is unique in the process and not 0.
 #[inline]
 pub(crate) fn unique() -> u64 {
-    static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
     thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
     LAST.with(|last| {
         if last.get().is_multiple_of(BLOCK) {
@@ -35,6 +35,11 @@ pub(crate) fn unique() -> u64 {
     })
 }
 
+/// As [`unique`], and safe in a signal handler that interrupts it.
+pub(crate) fn unique_in_any_context() -> u64 {
+    NEXT_BLOCK.fetch_add(BLOCK, Relaxed) + 1
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -43,7 +48,9 @@ mod tests {
     #[test]
     fn ids_stay_unique_across_threads_and_blocks() {
         let each = 2 * BLOCK as usize + 5;
-        let draw = move || (0..each).map(|_| unique()).collect::<Vec<_>>();
+        let draw = move || {
+            (0..each).map(|n| if n % 1000 == 0 { unique_in_any_context() } else { unique() }).collect::<Vec<_>>()
+        };
         let threads: Vec<_> = (0..4).map(|_| std::thread::spawn(draw)).collect();
         let ids: HashSet<u64> = threads.into_iter().flat_map(|t| t.join().unwrap()).collect();
         assert_eq!(ids.len(), 4 * each);

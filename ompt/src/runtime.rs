@@ -1,6 +1,7 @@
 //! The side that the device manager calls.
 //!
-//! Reporting an operation allocates nothing and holds no lock while a listener runs.
+//! Reporting an operation holds no lock while a listener runs. It allocates only if a tracing tool
+//! falls behind.
 
 use crate::device::Device;
 use crate::published::Reading;
@@ -108,22 +109,28 @@ pub struct Span {
 
 impl Span {
     #[inline]
-    fn open(id: u64, op: &DataOp, tool: Option<Report>) -> Self {
+    fn open(id: u64, op: &DataOp, mut tool: Option<Report>) -> Self {
         let subscribers = subscribers::current().map(|roster| {
             roster.tell(&Event::Begin { id, op });
             (roster, Instant::now())
         });
+        if let Some(report) = &mut tool {
+            report.start_clock();
+        }
         Self { id, tool, subscribers }
     }
 
     /// Whether a tool traces one of the operation's devices, so that timing it there is worthwhile.
     #[inline]
     pub fn wants_device_time(&self) -> bool {
-        false
+        self.tool.as_ref().is_some_and(Report::is_traced)
     }
 
     /// Reports the end. `op` is as at the begin, but an allocation now has its address.
-    pub fn end(self, op: &DataOp, outcome: Outcome) {
+    pub fn end(mut self, op: &DataOp, outcome: Outcome) {
+        if let Some(report) = &mut self.tool {
+            report.stop_clock(outcome.device_time);
+        }
         if let Some((roster, started)) = self.subscribers {
             let Outcome { succeeded, device_time } = outcome;
             roster.tell(&Event::End { id: self.id, op, succeeded, started, device_time });

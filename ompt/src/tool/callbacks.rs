@@ -15,14 +15,14 @@ static REGISTERED: [AtomicPtr<c_void>; EVENTS] = [const { AtomicPtr::new(ptr::nu
 
 /// What registering for `event` promises.
 ///
-/// OpenMP demands `always` for the thread, parallel, task, target and device events, and tools quit
+/// OpenMP demands `always` for the thread, parallel, task, target, device and error events, and tools quit
 /// without it. It holds: each one that happens here is reported, and most never happen.
-pub(super) fn promise(event: c_int) -> c_int {
+fn promise(event: c_int) -> c_int {
     match event {
-        callback::THREAD_BEGIN..=callback::DEVICE_UNLOAD | callback::TARGET_EMI..=callback::TARGET_SUBMIT_EMI => {
-            set::ALWAYS
-        }
-        callback::THREAD_BEGIN..=callback::ERROR => set::NEVER,
+        callback::THREAD_BEGIN..=callback::DEVICE_UNLOAD
+        | callback::TARGET_EMI..=callback::TARGET_SUBMIT_EMI
+        | callback::ERROR => set::ALWAYS,
+        callback::THREAD_BEGIN..callback::ERROR => set::NEVER,
         _ => set::ERROR,
     }
 }

@@ -49,7 +49,7 @@ extern "C" fn finalize_tool() {
 }
 
 extern "C" fn get_unique_id() -> u64 {
-    ids::unique()
+    ids::unique_in_any_context()
 }
 
 extern "C" fn get_num_devices() -> c_int {

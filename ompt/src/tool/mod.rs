@@ -3,8 +3,10 @@
 mod callbacks;
 mod entry_points;
 mod form;
+mod gate;
 mod report;
 mod search;
+mod trace;
 
 pub(crate) use report::Report;
 
@@ -18,6 +20,10 @@ use std::sync::atomic::{
     AtomicBool, AtomicI32, AtomicPtr,
     Ordering::{Relaxed, SeqCst},
 };
+use std::time::Duration;
+
+/// How long to wait for a callback that runs on another thread. It may be waiting for this one.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 static HOST_DEVICE: AtomicI32 = AtomicI32::new(0);
@@ -66,9 +72,28 @@ pub(crate) fn start(options: Options) {
     };
     tracing::debug!(accepted, "ran the OMPT tool's initializer");
     if accepted {
+        watch_process();
         OWN.store(tool, SeqCst);
         listeners::add_tool();
         subscribers::devices().into_iter().for_each(announce);
+    }
+}
+
+/// Call it after the tool is loaded and initialised, so that the exit handler runs before the
+/// destructors of the tool's static objects, which its buffer callbacks use.
+fn watch_process() {
+    extern "C" fn at_exit() {
+        trace::end_all();
+    }
+    extern "C" fn in_child() {
+        gate::forget_other_threads();
+        // SAFETY: a child of `fork` has one thread.
+        unsafe { trace::forget_parent() };
+    }
+    // SAFETY: the handlers touch only statics, and libc forgets them if this library is unloaded.
+    unsafe {
+        libc::atexit(at_exit);
+        libc::pthread_atfork(None, None, Some(in_child));
     }
 }
 
@@ -82,13 +107,14 @@ pub(crate) unsafe fn attach(options: Options, get_callback: GetCallback) {
 
 /// Tells our own tool of a device, unless it knows.
 pub(crate) fn announce(device: &'static Device) {
+    let _inside = gate::enter();
     if own_is_active()
         && !device.known_to_tool.swap(true, SeqCst)
         && let Some(callback) = callbacks::device_initialize()
     {
-        let (kind, handle) = (device.c_description().as_ptr(), ptr::from_ref(device).cast());
+        let (kind, handle) = (device.c_description().as_ptr(), ptr::from_ref(trace::Trace::add(device.number)).cast());
         // SAFETY: the tool registered the function for this event; the pointers last for ever.
-        unsafe { callback(device.number, kind, handle, entry_points::lookup, ptr::null()) };
+        unsafe { callback(device.number, kind, handle, trace::lookup, trace::DOCUMENTATION.as_ptr()) };
     }
 }
 
@@ -99,6 +125,8 @@ pub(crate) fn finalize() {
         return;
     }
     listeners::remove_tool();
+    gate::wait_for_other_threads(PATIENCE);
+    trace::end_all();
     for device in subscribers::devices() {
         if device.known_to_tool.swap(false, SeqCst)
             && let Some(callback) = callbacks::device_finalize()

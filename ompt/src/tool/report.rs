@@ -1,11 +1,13 @@
 //! One operation on its way to the C tool.
 
 use super::form::Form;
-use super::{FOREIGN, callbacks, options, own_is_active};
+use super::trace::{self, Trace};
+use super::{FOREIGN, callbacks, gate, options, own_is_active};
 use crate::abi::{self, scope};
-use crate::{DataOp, Op};
+use crate::{DataOp, Op, ids};
 use std::ffi::{c_int, c_void};
 use std::ptr::with_exposed_provenance;
+use std::time::Duration;
 
 /// The callback is chosen at the begin, so a tool that registers meanwhile gets no lone end.
 #[derive(Clone, Copy)]
@@ -17,6 +19,10 @@ enum Callback {
 
 pub(crate) struct Report {
     callback: Callback,
+    /// The trace that gets a record, and the record's type.
+    trace: Option<(&'static Trace, c_int)>,
+    time: u64,
+    end_time: u64,
     // The tool may write these at the begin, and finds them again at the end.
     target_task_data: abi::Data,
     target_data: abi::Data,
@@ -30,41 +36,100 @@ fn tool_is_listening() -> bool {
 
 impl Report {
     #[inline]
-    fn new(id: u64) -> Option<Self> {
+    fn new(id: u64, op: &DataOp) -> Option<Self> {
         if !tool_is_listening() {
             return None;
         }
         let callback = (callbacks::data_op_emi().map(Callback::Emi))
             .or_else(|| callbacks::data_op_once().map(Callback::Once))
             .unwrap_or(Callback::None);
-        Some(Self { callback, target_task_data: 0, target_data: 0, host_op_id: id })
+        let trace = Trace::recording(op.destination.device).or_else(|| Trace::recording(op.source.device));
+        Some(Self { callback, trace, time: 0, end_time: 0, target_task_data: 0, target_data: 0, host_op_id: id })
     }
 
     #[inline]
     pub(crate) fn begin(id: u64, op: &DataOp) -> Option<Self> {
-        let mut report = Self::new(id)?;
-        report.call(scope::BEGIN, op);
+        let mut report = Self::new(id, op)?;
+        if !matches!(report.callback, Callback::None) {
+            let _inside = gate::enter();
+            report.call(scope::BEGIN, op);
+        }
         Some(report)
     }
 
     #[inline]
-    pub(crate) fn end(mut self, op: &DataOp) {
-        // The tool may have been finalised since the begin.
-        if tool_is_listening() {
-            self.call(scope::END, op);
+    pub(crate) fn is_traced(&self) -> bool {
+        self.trace.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn start_clock(&mut self) {
+        if self.is_traced() {
+            self.time = trace::now();
         }
+    }
+
+    /// The wait for the device returns as soon as it is done, so its time goes at the end of the host's.
+    #[inline]
+    pub(crate) fn stop_clock(&mut self, device_time: Option<Duration>) {
+        if self.is_traced() {
+            self.end_time = trace::now();
+            if let Some(device_time) = device_time {
+                self.time = self.time.max(self.end_time.saturating_sub(device_time.as_nanos() as u64));
+            }
+        }
+    }
+
+    /// The record follows the callback, because a tool may free an operation's data at its record.
+    #[inline]
+    pub(crate) fn end(mut self, op: &DataOp) {
+        let _inside = gate::enter();
+        let (target_id, host_op_id) = (self.target_data, self.host_op_id);
+        self.call(scope::END, op);
+        self.record(target_id, host_op_id, op);
     }
 
     pub(crate) fn instant(id: u64, op: &DataOp) {
-        if let Some(mut report) = Self::new(id) {
+        if let Some(mut report) = Self::new(id, op) {
+            let _inside = gate::enter();
+            report.start_clock();
+            report.end_time = report.time;
             report.call(scope::BEGINEND, op);
+            report.record(report.target_data, report.host_op_id, op);
         }
     }
 
+    #[inline]
+    fn record(&self, target_id: u64, host_op_id: u64, op: &DataOp) {
+        let Some((trace, kind)) = self.trace else { return };
+        // A record outlives the descriptions of subvolumes, so it holds the arrays' addresses.
+        let Form { optype, first, second } = Form::of(&DataOp { subvolumes: None, ..*op }, options());
+        trace.push(abi::Record {
+            kind,
+            time: self.time,
+            thread_id: ids::thread(),
+            target_id,
+            host_op_id,
+            optype,
+            src_addr: first.address,
+            src_device_num: first.device,
+            dest_addr: second.address,
+            dest_device_num: second.device,
+            bytes: op.bytes,
+            end_time: self.end_time,
+            codeptr_ra: op.caller,
+        });
+    }
+
+    /// Call it inside the gate.
     fn call(&mut self, endpoint: c_int, op: &DataOp) {
+        // The tool may have been finalised since the report was made.
+        if !tool_is_listening() {
+            return;
+        }
         let pointer = with_exposed_provenance::<c_void>;
-        // The older callback comes once: before the work, or after it where that yields the address.
-        let once_at = if op.op == Op::Alloc { scope::END } else { scope::BEGIN };
+        // The older callback comes once: after the work, or before it where that ends the memory's life.
+        let once_at = if op.op == Op::Delete { scope::BEGIN } else { scope::END };
         Form::with(op, options(), |&Form { optype, first, second }| match self.callback {
             // SAFETY: the tool registered the function for this event; the pointers outlast the call.
             Callback::Emi(callback) => unsafe {

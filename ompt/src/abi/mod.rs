@@ -2,6 +2,9 @@
 //!
 //! C enumerations are integers here, because a tool can pass any value.
 
+#[cfg(test)]
+mod tests;
+
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 /// The `_OPENMP` value of version 6.0.
@@ -11,7 +14,9 @@ pub(crate) const OPENMP_VERSION: c_uint = 202411;
 pub(crate) mod callback {
     use std::ffi::c_int;
     pub(crate) const THREAD_BEGIN: c_int = 1;
+    pub(crate) const TARGET: c_int = 8;
     pub(crate) const TARGET_DATA_OP: c_int = 9;
+    pub(crate) const TARGET_SUBMIT: c_int = 10;
     pub(crate) const DEVICE_INITIALIZE: c_int = 12;
     pub(crate) const DEVICE_FINALIZE: c_int = 13;
     pub(crate) const DEVICE_UNLOAD: c_int = 15;
@@ -51,6 +56,13 @@ pub(crate) mod data_op {
     pub(crate) const TRANSFER_RECT: c_int = 9;
     /// Added to any of the above but the associations.
     pub(crate) const ASYNC: c_int = 16;
+}
+
+/// `ompt_record_t`
+pub(crate) mod record {
+    use std::ffi::c_int;
+    pub(crate) const OMPT: c_int = 1;
+    pub(crate) const INVALID: c_int = 3;
 }
 
 /// `ompt_state_undefined`
@@ -116,6 +128,32 @@ pub(crate) type DataOpOnce = unsafe extern "C" fn(
     bytes: usize,
     codeptr_ra: *const c_void,
 );
+
+/// `ompt_callback_buffer_request_t`
+pub(crate) type BufferRequest = unsafe extern "C" fn(device_num: c_int, buffer: *mut *mut c_void, bytes: *mut usize);
+
+/// `ompt_callback_buffer_complete_t`
+pub(crate) type BufferComplete =
+    unsafe extern "C" fn(device_num: c_int, buffer: *mut c_void, bytes: usize, begin: u64, buffer_owned: c_int);
+
+/// `ompt_record_ompt_t`, holding a data operation, which is the largest member of its union.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Record {
+    pub(crate) kind: c_int,
+    pub(crate) time: u64,
+    pub(crate) thread_id: u64,
+    pub(crate) target_id: u64,
+    pub(crate) host_op_id: u64,
+    pub(crate) optype: c_int,
+    pub(crate) src_addr: usize,
+    pub(crate) src_device_num: c_int,
+    pub(crate) dest_addr: usize,
+    pub(crate) dest_device_num: c_int,
+    pub(crate) bytes: usize,
+    pub(crate) end_time: u64,
+    pub(crate) codeptr_ra: usize,
+}
 
 /// `ompt_subvolume_t`
 #[repr(C)]
