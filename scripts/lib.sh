@@ -29,7 +29,7 @@ python_packages() {
     [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
     echo "Installing with pip into $prefix: $*"
     python3 -m pip --version >/dev/null 2>&1 || apt_packages python3-pip
-    python3 -m pip install -q --disable-pip-version-check --upgrade --target "$prefix" "$@"
+    python3 -m pip install -q --root-user-action=ignore --disable-pip-version-check --upgrade --target "$prefix" "$@"
     echo "$*" >"$prefix/.installed"
 }
 

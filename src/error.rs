@@ -31,6 +31,12 @@ pub enum Error {
     #[error("{address:#x} is not in any allocation on device {device}")]
     UnknownPointer { address: usize, device: i32 },
 
+    #[error("{address:#x} is not in any allocation that ompmem or a driver knows")]
+    NoAllocation { address: usize },
+
+    #[error("{address:#x} was not allocated by ompmem on device {device}, or was already freed")]
+    NotAllocated { address: usize, device: i32 },
+
     #[error("{address:#x} is in an allocation on device {device} that was already freed")]
     Freed { address: usize, device: i32 },
 
@@ -55,7 +61,9 @@ pub enum Error {
     #[error("the element size is 0")]
     EmptyElement,
 
-    #[error("offset {offset} + volume {volume} runs past the {extent} elements of dimension {dimension} of the {array}")]
+    #[error(
+        "offset {offset} + volume {volume} runs past the {extent} elements of dimension {dimension} of the {array}"
+    )]
     PastDimension { array: &'static str, dimension: usize, offset: usize, volume: usize, extent: usize },
 
     #[error("the size of the {what} overflows the address space")]
@@ -67,10 +75,15 @@ pub enum Error {
     #[error("the ranges at {first:#x} and {second:#x} overlap, and would get different bytes of the pattern there")]
     BatchConflict { first: usize, second: usize },
 
+    #[error("{count} ranges were given; at most {} are supported", crate::MAX_BATCH)]
+    BatchTooLong { count: usize },
+
     #[error("range {index}: {cause}")]
     InBatch { index: usize, cause: Box<Error> },
 
-    #[error("{bytes} bytes at {address:#x} overlap the {size} bytes at {base:#x} that are already associated on device {device}")]
+    #[error(
+        "{bytes} bytes at {address:#x} overlap the {size} bytes at {base:#x} that are already associated on device {device}"
+    )]
     AlreadyAssociated { bytes: usize, address: usize, size: usize, base: usize, device: i32 },
 
     #[error("{address:#x} is not the start of an association on device {device}")]

@@ -1,1 +1,56 @@
-//! OpenMP device memory routines.
+//! OpenMP 6.0's device memory routines at the hardware's speed, with every range checked.
+//!
+//! C, C++ and Fortran programs link or preload the library and call `omp_target_memset` and its
+//! siblings. Rust programs use [`Device`] and [`Buffer`], on which safe code cannot cause undefined
+//! behaviour. Without a GPU there is one host-backed device, so this runs anywhere:
+//!
+//! ```
+//! use ompmem::{Device, Window};
+//!
+//! # fn main() -> ompmem::Result<()> {
+//! let mut grid = Device::default_device()?.alloc::<f64>(3 * 4)?;
+//! grid[..4].fill(1.0)?;
+//! grid.fill_rect(-1.0, &[3, 1], Window { offsets: &[0, 3], dimensions: &[3, 4] })?;
+//! assert_eq!(grid.to_vec()?, [1., 1., 1., -1., 0., 0., 0., -1., 0., 0., 0., -1.]);
+//! # Ok(()) }
+//! ```
+//!
+//! [`queue`] runs operations in the background, and [`subscribe`] reports each one to a closure.
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("ompmem runs on Linux, on x86-64 and AArch64");
+
+mod api;
+mod capi;
+mod config;
+mod error;
+mod log;
+mod manager;
+mod pattern;
+mod plugin;
+mod region;
+mod sync;
+mod volume;
+
+pub use api::{
+    Association, Buffer, Device, Lent, Memory, Queue, Slice, Window, plugins, pointer_info, queue, setting_problems,
+};
+pub use bytemuck::{Pod, Zeroable};
+pub use config::parse_size;
+pub use error::{DriverError, Error, Result};
+pub use manager::{PluginStatus, PointerInfo};
+pub use ompt::{DataOp, Event, Op, Place, Subscription, Subvolume, subscribe};
+pub use plugin::{DeviceInfo, DeviceKind, MemoryKind};
+
+/// The most dimensions that a sub-volume can have.
+pub const MAX_DIMENSIONS: usize = 32;
+
+/// The most ranges that one batch can fill.
+pub const MAX_BATCH: usize = 1 << 24;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::prelude::ProptestConfig {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(6);
+    proptest::prelude::ProptestConfig { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -26,9 +26,8 @@ pub fn generation() -> u32 {
 fn watch_forks() {
     extern "C" fn before() {
         // Racing threads can each have registered the handlers.
-        let guard = FORKING
-            .take()
-            .unwrap_or_else(|| ManuallyDrop::new(GATE.write().unwrap_or_else(PoisonError::into_inner)));
+        let guard =
+            FORKING.take().unwrap_or_else(|| ManuallyDrop::new(GATE.write().unwrap_or_else(PoisonError::into_inner)));
         FORKING.set(Some(guard));
     }
     extern "C" fn in_parent() {

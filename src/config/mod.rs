@@ -64,7 +64,9 @@ impl Reader<'_> {
     fn get<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let value = (self.variable)(name)?;
         let text = Some(value.trim()).filter(|text| !text.is_empty())?;
-        parse(text).map_err(|expected| self.problems.push(format!("{name}={value:?} is ignored: expected {expected}"))).ok()
+        parse(text)
+            .map_err(|expected| self.problems.push(format!("{name}={value:?} is ignored: expected {expected}")))
+            .ok()
     }
 }
 
@@ -72,15 +74,23 @@ impl Config {
     fn read(variable: &dyn Fn(&str) -> Option<String>) -> Self {
         let mut reader = Reader { variable, problems: Vec::new() };
         let log = reader.get("OMPMEM_LOG", log_filter);
-        let rungs = [("native", Rung::Native), ("stores", Rung::Stores), ("kernel", Rung::Kernel), ("doubling", Rung::Doubling)];
-        let offloads = [("default", Offload::Default), ("mandatory", Offload::Mandatory), ("disabled", Offload::Disabled)];
+        let rungs = [
+            ("native", Rung::Native),
+            ("stores", Rung::Stores),
+            ("kernel", Rung::Kernel),
+            ("doubling", Rung::Doubling),
+        ];
+        let offloads =
+            [("default", Offload::Default), ("mandatory", Offload::Mandatory), ("disabled", Offload::Disabled)];
         Self {
             plugins: reader.get("OMPMEM_PLUGINS", |text| Ok(names(text))).filter(|names| !names.is_empty()),
             host_devices: reader.get("OMPMEM_HOST_DEVICES", |text| number(text, 0, MAX_HOST_DEVICES)),
             threads: reader.get("OMPMEM_THREADS", |text| number(text, 1, MAX_THREADS)).unwrap_or(8),
             cache_limit: reader.get("OMPMEM_CACHE_LIMIT", parse_size).unwrap_or(512 << 20),
             forced_rung: reader.get("OMPMEM_FILL", |text| choice(text, &rungs)),
-            strict_ompt: reader.get("OMPMEM_OMPT", |text| choice(text, &[("compatible", false), ("6.0", true)])).unwrap_or(false),
+            strict_ompt: reader
+                .get("OMPMEM_OMPT", |text| choice(text, &[("compatible", false), ("6.0", true)]))
+                .unwrap_or(false),
             quiet: log.as_ref().is_some_and(|log| log.default_level() == Some(LevelFilter::OFF)),
             log,
             offload: reader.get("OMP_TARGET_OFFLOAD", |text| choice(text, &offloads)).unwrap_or(Offload::Default),
@@ -176,7 +186,10 @@ mod tests {
             ("OMP_TARGET_OFFLOAD", "on", "default, mandatory, disabled"),
         ] {
             let problems = read(&[(name, value)]).problems;
-            assert!(matches!(&problems[..], [p] if p.contains(name) && p.contains(value) && p.contains(expected)), "{problems:?}");
+            assert!(
+                matches!(&problems[..], [p] if p.contains(name) && p.contains(value) && p.contains(expected)),
+                "{problems:?}"
+            );
         }
     }
 }

@@ -24,7 +24,12 @@ pub enum Selector {
     And(Vec<Selector>),
     Or(Vec<Selector>),
     /// `length` of the matches from number `first` on, `stride` apart.
-    Section { of: Box<Selector>, first: usize, length: usize, stride: usize },
+    Section {
+        of: Box<Selector>,
+        first: usize,
+        length: usize,
+        stride: usize,
+    },
 }
 
 /// An item of `OMP_DEFAULT_DEVICE`; the first that names a device counts.
@@ -78,7 +83,10 @@ pub fn default_device(text: &str) -> Result<Vec<DefaultDevice>, String> {
         }
         match parser.number().map(i32::try_from) {
             Some(number) => number.map(DefaultDevice::Number).map_err(|_| "a smaller device number".into()),
-            None => parser.or().map(DefaultDevice::First).map_err(|expected| format!("a number, initial, invalid or {expected}")),
+            None => parser
+                .or()
+                .map(DefaultDevice::First)
+                .map_err(|expected| format!("a number, initial, invalid or {expected}")),
         }
     })
 }
@@ -151,7 +159,13 @@ impl Parser<'_> {
     }
 
     fn has(&mut self) -> Result<Selector, String> {
-        let traits = [("kind", Trait::Kind), ("vendor", Trait::Vendor), ("arch", Trait::Arch), ("isa", Trait::Isa), ("uid", Trait::Uid)];
+        let traits = [
+            ("kind", Trait::Kind),
+            ("vendor", Trait::Vendor),
+            ("arch", Trait::Arch),
+            ("isa", Trait::Isa),
+            ("uid", Trait::Uid),
+        ];
         let Some((_, name)) = traits.into_iter().find(|(word, _)| self.eat(word)) else {
             return Err(self.expected("a trait: kind(…), vendor(…), arch(…), isa(…) or uid(…)"));
         };
@@ -195,7 +209,10 @@ mod tests {
     fn expressions_pick_devices() {
         assert_eq!(picks(" KIND (gpu) && vendor(\"amd\") , *"), [vec![0], vec![0, 1, 2, 3, 4]]);
         assert_eq!(picks("!kind(gpu)&&vendor(amd)||uid(id-4)"), [[1, 4]]);
-        assert_eq!(picks("(kind(gpu)&&vendor(nvidia))[1:2],kind(gpu)[1],kind(gpu)[::2]"), [vec![3, 4], vec![2], vec![0, 3]]);
+        assert_eq!(
+            picks("(kind(gpu)&&vendor(nvidia))[1:2],kind(gpu)[1],kind(gpu)[::2]"),
+            [vec![3, 4], vec![2], vec![0, 3]]
+        );
         assert_eq!(picks("3,9"), [vec![3], vec![]]);
     }
 

@@ -69,10 +69,15 @@ impl DeviceInfo {
         let is = |text: &str| text.eq_ignore_ascii_case(value);
         match name {
             Trait::Kind => {
-                is("any") || is("nohost") || (is("gpu") && self.kind == DeviceKind::Gpu) || (is("cpu") && self.kind == DeviceKind::Cpu)
+                is("any")
+                    || is("nohost")
+                    || (is("gpu") && self.kind == DeviceKind::Gpu)
+                    || (is("cpu") && self.kind == DeviceKind::Cpu)
             }
             Trait::Vendor => is(&self.vendor),
-            Trait::Arch => is(&self.arch) || self.arch.strip_suffix("64").is_some_and(|family| family == "nvptx" && is(family)),
+            Trait::Arch => {
+                is(&self.arch) || self.arch.strip_suffix("64").is_some_and(|family| family == "nvptx" && is(family))
+            }
             Trait::Isa => is(&self.isa),
             Trait::Uid => is(&self.uid),
         }

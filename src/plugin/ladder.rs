@@ -136,7 +136,8 @@ unsafe fn double_row(queue: &mut dyn Queue, row: &Region, seed: &[u8]) -> Result
 /// See [`Queue`].
 unsafe fn repeat_row(queue: &mut dyn Queue, region: &Region) -> Result<()> {
     let Region { at, extent } = *region;
-    let rows = doublings(1, extent.rows).map(|(y, rows)| (Corner { x: 0, y, z: 0 }, Extent { rows, slices: 1, ..extent }));
+    let rows =
+        doublings(1, extent.rows).map(|(y, rows)| (Corner { x: 0, y, z: 0 }, Extent { rows, slices: 1, ..extent }));
     let slices = doublings(1, extent.slices).map(|(z, slices)| (Corner { x: 0, y: 0, z }, Extent { slices, ..extent }));
     rows.chain(slices).try_for_each(|(corner, extent)| {
         let step = Transfer { to: at.moved_to(corner), from: at, extent, direction: Direction::OnDevice };

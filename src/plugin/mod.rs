@@ -5,7 +5,9 @@
 //! the manager has, and it cannot reach tools. Addresses are plain integers.
 
 pub mod cpu;
+pub mod dynamic;
 pub mod host;
+pub mod idle;
 mod info;
 pub mod ladder;
 mod queue;

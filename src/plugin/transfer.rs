@@ -15,7 +15,8 @@ pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, transfer: &Transfer, timed: b
     let plain = transfer.is_packed() && extent.bytes() < STAGE_FROM;
     let pinned = |host: Layout| {
         plugin.locate(host.address).is_some_and(|found| {
-            found.memory == MemoryKind::Pinned && found.bounds.is_some_and(|bounds| host.address + host.span(extent) <= bounds.end)
+            found.memory == MemoryKind::Pinned
+                && found.bounds.is_some_and(|bounds| host.address + host.span(extent) <= bounds.end)
         })
     };
     let reachable = match transfer.direction {
@@ -46,9 +47,9 @@ pub unsafe fn submit(queue: &mut dyn Queue, transfer: &Transfer, reachable: bool
         if (reachable && queue.kernel_copy_box(transfer)?) || queue.native_copy_box(transfer)? {
             return Ok(());
         }
-        extent
-            .row_corners()
-            .try_for_each(|row| queue.copy(to.moved_to(row).address, from.moved_to(row).address, extent.width, direction))
+        extent.row_corners().try_for_each(|row| {
+            queue.copy(to.moved_to(row).address, from.moved_to(row).address, extent.width, direction)
+        })
     }
 }
 
@@ -72,8 +73,12 @@ pub unsafe fn relay(destination: &dyn Plugin, source: &dyn Plugin, transfer: &Tr
         let host = Layout::packed(buffer.as_mut_ptr() as usize, piece.extent);
         // SAFETY: a piece fits the buffer, which the first copy fills before the second reads it.
         unsafe {
-            source.data_copy(&Transfer { to: host, direction: Direction::Download, ..piece }, false).map_err(RelayError::Source)?;
-            destination.data_copy(&Transfer { from: host, direction: Direction::Upload, ..piece }, false).map_err(RelayError::Destination)?;
+            source
+                .data_copy(&Transfer { to: host, direction: Direction::Download, ..piece }, false)
+                .map_err(RelayError::Source)?;
+            destination
+                .data_copy(&Transfer { from: host, direction: Direction::Upload, ..piece }, false)
+                .map_err(RelayError::Destination)?;
         }
         Ok(())
     })

@@ -57,7 +57,9 @@ unsafe fn fill_any(at: Layout, extent: Extent, pattern: &[u8]) {
         return unsafe { filler.fill(at, extent, 0, cache) };
     }
     // SAFETY: the pieces are parts of the region that share no byte.
-    in_parallel(extent, |corner, piece| unsafe { filler.fill(at.moved_to(corner), piece, corner.x % pattern.len(), cache) });
+    in_parallel(extent, |corner, piece| unsafe {
+        filler.fill(at.moved_to(corner), piece, corner.x % pattern.len(), cache)
+    });
 }
 
 /// Copies a box, on several threads if it is large.

@@ -115,7 +115,13 @@ impl<'a> Filler<'a> {
     /// # Safety
     /// As for [`Self::fill`].
     #[inline(always)]
-    unsafe fn fill_row_with(&self, mut to: *mut u8, mut bytes: usize, mut phase: usize, line: impl Fn(*mut u8, *const u8)) {
+    unsafe fn fill_row_with(
+        &self,
+        mut to: *mut u8,
+        mut bytes: usize,
+        mut phase: usize,
+        line: impl Fn(*mut u8, *const u8),
+    ) {
         let (ring, period) = (self.ring.as_ptr(), self.period);
         // SAFETY: `to` and `bytes` always describe the rest of the row. Without a ring, each read
         // ends within the pattern. With one, `phase` is below the period and no read is longer

@@ -87,7 +87,9 @@ pub fn share(pieces: usize, wanted: usize, work: Work) {
             // SAFETY: the job outlives the thread, which is joined below on every path, and the
             // handle is written when creation succeeds.
             unsafe {
-                if libc::pthread_create(thread.as_mut_ptr(), ptr::null(), helper, (&raw const job).cast_mut().cast()) != 0 {
+                if libc::pthread_create(thread.as_mut_ptr(), ptr::null(), helper, (&raw const job).cast_mut().cast())
+                    != 0
+                {
                     break;
                 }
                 std::mem::forget(seat);
@@ -116,7 +118,9 @@ fn process_cpus() -> (libc::cpu_set_t, bool) {
         libc::sched_getaffinity(libc::getpid(), size_of_val(&main), &mut main);
         let mut both = mine;
         if !libc::CPU_EQUAL(&mine, &main) {
-            (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &main)).for_each(|cpu| libc::CPU_SET(cpu, &mut both));
+            (0..libc::CPU_SETSIZE as usize)
+                .filter(|&cpu| libc::CPU_ISSET(cpu, &main))
+                .for_each(|cpu| libc::CPU_SET(cpu, &mut both));
         }
         (both, !libc::CPU_EQUAL(&both, &mine))
     }

@@ -15,9 +15,13 @@ fn discover(request: &Request) -> Found {
     let by_default = usize::from(request.named || request.found_so_far == 0);
     match config::get().host_devices {
         Some(0) => Found::nothing("OMPMEM_HOST_DEVICES is 0"),
-        None if by_default == 0 => Found::nothing("not needed beside other devices; set OMPMEM_HOST_DEVICES=N to add some"),
+        None if by_default == 0 => {
+            Found::nothing("not needed beside other devices; set OMPMEM_HOST_DEVICES=N to add some")
+        }
         count => Found {
-            devices: (0..count.unwrap_or(by_default)).map(|ordinal| Box::new(Host::offload_device(ordinal)) as _).collect(),
+            devices: (0..count.unwrap_or(by_default))
+                .map(|ordinal| Box::new(Host::offload_device(ordinal)) as _)
+                .collect(),
             notes: Vec::new(),
         },
     }

@@ -1,0 +1,135 @@
+/* ompmem: OpenMP 6.0's device memory routines, and extensions to them.
+ *
+ * Usable from C99 and C++, alone or beside any omp.h, in either order.
+ *
+ * A refused call changes no byte. It returns NULL or a value that is not 0, prints the cause, and
+ * leaves it in ompx_target_last_error(). Device -1 and omp_get_num_devices() are the host.
+ * Routines without "_async" have finished their work when they return.
+ *
+ * SPDX-License-Identifier: MIT OR Apache-2.0
+ */
+#ifndef OMPMEM_H
+#define OMPMEM_H
+
+#include <stddef.h>
+
+/* The compiler's header goes first, because the layout of omp_depend_t is the compiler's. */
+#if defined(__has_include) && !defined(OMPMEM_NO_OMP_H)
+#if __has_include(<omp.h>)
+#include <omp.h>
+#endif
+#endif
+
+#if !defined(_OMP_H) && !defined(__OMP_H)
+typedef void *omp_depend_t;
+#endif
+
+/* C++ wants a second declaration to repeat the first one's exception specification. */
+#ifdef __GOMP_NOTHROW
+#define OMPMEM_NOTHROW __GOMP_NOTHROW
+#else
+#define OMPMEM_NOTHROW
+#endif
+
+/* OpenMP's omp_initial_device and omp_invalid_device, which older headers lack. */
+enum { ompx_initial_device = -1, ompx_invalid_device = -2 };
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Devices */
+
+int omp_get_num_devices(void) OMPMEM_NOTHROW;
+int omp_get_initial_device(void) OMPMEM_NOTHROW;
+int omp_get_device_num(void) OMPMEM_NOTHROW;
+int omp_get_default_device(void) OMPMEM_NOTHROW;
+void omp_set_default_device(int device_num) OMPMEM_NOTHROW;
+int omp_is_initial_device(void) OMPMEM_NOTHROW;
+const char *omp_get_uid_from_device(int device_num) OMPMEM_NOTHROW;
+int omp_get_device_from_uid(const char *uid) OMPMEM_NOTHROW;
+
+/* Allocation. Blocks are aligned to 64 bytes, and omp_target_free takes all three kinds. */
+
+void *omp_target_alloc(size_t size, int device_num) OMPMEM_NOTHROW;
+void omp_target_free(void *device_ptr, int device_num) OMPMEM_NOTHROW;
+
+/* Page-locked host memory, which the device copies fastest. Valid on that device and on the host. */
+void *ompx_target_alloc_pinned(size_t size, int device_num) OMPMEM_NOTHROW;
+
+/* Managed memory, which moves to the side that uses it. Valid on that device and on the host. */
+void *ompx_target_alloc_shared(size_t size, int device_num) OMPMEM_NOTHROW;
+
+/* Gives the freed blocks that a device keeps for reuse back to its driver. Returns their bytes. */
+size_t ompx_target_trim(int device_num) OMPMEM_NOTHROW;
+
+/* Fills. A pattern is in host memory, has any size and alignment, and starts at each range's first byte. */
+
+void *omp_target_memset(void *ptr, int val, size_t count, int device_num) OMPMEM_NOTHROW;
+void *omp_target_memset_async(void *ptr, int val, size_t count, int device_num, int depobj_count,
+                              omp_depend_t *depobj_list) OMPMEM_NOTHROW;
+
+/* Fills size bytes, which must be a whole number of patterns. */
+int ompx_target_fill(void *dst, const void *pattern, size_t pattern_size, size_t size, int device_num) OMPMEM_NOTHROW;
+int ompx_target_fill_async(void *dst, const void *pattern, size_t pattern_size, size_t size, int device_num,
+                           int depobj_count, omp_depend_t *depobj_list) OMPMEM_NOTHROW;
+
+/* Sets each element of a sub-volume, described as for omp_target_memcpy_rect, to the element_size
+ * bytes at pattern. */
+int ompx_target_fill_rect(void *dst, const void *pattern, size_t element_size, int num_dims, const size_t *volume,
+                          const size_t *offsets, const size_t *dimensions, int device_num) OMPMEM_NOTHROW;
+
+/* Fills sizes[i] bytes at dsts[i] for up to 2^24 ranges, with one wait. All are checked first.
+ * They may overlap where they would get the same bytes. */
+int ompx_target_fill_batch(void *const *dsts, const size_t *sizes, size_t count, const void *pattern,
+                           size_t pattern_size, int device_num) OMPMEM_NOTHROW;
+
+/* Copies. The source and the destination may not share a byte. */
+
+int omp_target_memcpy(void *dst, const void *src, size_t length, size_t dst_offset, size_t src_offset,
+                      int dst_device_num, int src_device_num) OMPMEM_NOTHROW;
+int omp_target_memcpy_async(void *dst, const void *src, size_t length, size_t dst_offset, size_t src_offset,
+                            int dst_device_num, int src_device_num, int depobj_count,
+                            omp_depend_t *depobj_list) OMPMEM_NOTHROW;
+
+/* With dst and src both NULL, these two return the most dimensions that they take. */
+int omp_target_memcpy_rect(void *dst, const void *src, size_t element_size, int num_dims, const size_t *volume,
+                           const size_t *dst_offsets, const size_t *src_offsets, const size_t *dst_dimensions,
+                           const size_t *src_dimensions, int dst_device_num, int src_device_num) OMPMEM_NOTHROW;
+int omp_target_memcpy_rect_async(void *dst, const void *src, size_t element_size, int num_dims, const size_t *volume,
+                                 const size_t *dst_offsets, const size_t *src_offsets, const size_t *dst_dimensions,
+                                 const size_t *src_dimensions, int dst_device_num, int src_device_num, int depobj_count,
+                                 omp_depend_t *depobj_list) OMPMEM_NOTHROW;
+
+/* Mappings and queries */
+
+int omp_target_associate_ptr(const void *host_ptr, const void *device_ptr, size_t size, size_t device_offset,
+                             int device_num) OMPMEM_NOTHROW;
+int omp_target_disassociate_ptr(const void *ptr, int device_num) OMPMEM_NOTHROW;
+int omp_target_is_present(const void *ptr, int device_num) OMPMEM_NOTHROW;
+int omp_target_is_accessible(const void *ptr, size_t size, int device_num) OMPMEM_NOTHROW;
+void *omp_get_mapped_ptr(const void *ptr, int device_num) OMPMEM_NOTHROW;
+
+enum { ompx_memory_device = 0, ompx_memory_pinned = 1, ompx_memory_shared = 2 };
+
+typedef struct ompx_pointer_info_t {
+    void *base;  /* NULL if the driver does not know it */
+    size_t size; /* 0 if the driver does not know it */
+    int device_num;
+    int kind; /* an ompx_memory_ value */
+} ompx_pointer_info_t;
+
+/* Describes the allocation that holds ptr, whether ompmem or a driver made it. */
+int ompx_target_pointer_info(const void *ptr, ompx_pointer_info_t *info) OMPMEM_NOTHROW;
+
+/* Why this thread's last refused or failed call was; "" if there has been none. Never NULL.
+ * The text stays until the thread's next such call. */
+const char *ompx_target_last_error(void) OMPMEM_NOTHROW;
+
+#ifdef __cplusplus
+}
+#endif
+
+#undef OMPMEM_NOTHROW
+
+#endif

@@ -1,0 +1,164 @@
+//! Devices, and questions about pointers.
+
+use super::span::Sealed;
+use super::{Buffer, Slice, here};
+use crate::error::{Error, Result};
+use crate::manager::{self, Place, PluginStatus, PointerInfo};
+use crate::plugin::{DeviceInfo, MemoryKind};
+use bytemuck::Pod;
+use std::fmt;
+use std::marker::PhantomData;
+
+/// An offload device, or the host. The first use of any finds them all.
+#[derive(Clone, Copy)]
+pub struct Device(&'static manager::Device);
+
+impl Device {
+    /// The device with this OpenMP number; -1 and the number of offload devices are the host.
+    pub fn new(number: i32) -> Result<Self> {
+        manager::device(number).map(Self)
+    }
+
+    /// The offload devices, in the order of their numbers.
+    pub fn all() -> Vec<Self> {
+        let devices = manager::roster().map_or(&[][..], |roster| roster.devices());
+        devices.iter().filter(|device| !device.is_initial).map(Self).collect()
+    }
+
+    /// The host, OpenMP's initial device.
+    pub fn host() -> Result<Self> {
+        Self::new(-1)
+    }
+
+    /// This thread's default device, which `OMP_DEFAULT_DEVICE` sets at first.
+    pub fn default_device() -> Result<Self> {
+        Self::new(manager::default_device()?)
+    }
+
+    /// Makes this the default device of this thread.
+    pub fn make_default(self) {
+        manager::set_default_device(self.number());
+    }
+
+    /// Its OpenMP number.
+    pub fn number(self) -> i32 {
+        self.0.number
+    }
+
+    /// Whether it is the host itself, and not an offload device.
+    pub fn is_host(self) -> bool {
+        self.0.is_initial
+    }
+
+    /// What it is.
+    pub fn info(self) -> &'static DeviceInfo {
+        self.0.plugin.info()
+    }
+
+    /// Allocates `len` elements in the device's memory, all bytes 0.
+    #[inline(always)]
+    pub fn alloc<T: Pod>(self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_in(len, MemoryKind::Device)
+    }
+
+    /// As [`alloc`](Self::alloc), in any kind of memory.
+    #[inline(always)]
+    pub fn alloc_in<T: Pod>(self, len: usize, memory: MemoryKind) -> Result<Buffer<T>> {
+        // SAFETY: the buffer is handed out only once it is written.
+        let mut buffer = unsafe { Buffer::unwritten(here(), self, len, memory) }?;
+        buffer.memset(0).map(|()| buffer)
+    }
+
+    /// Allocates `len` copies of `value`.
+    #[inline(always)]
+    pub fn alloc_filled<T: Pod>(self, len: usize, value: T) -> Result<Buffer<T>> {
+        // SAFETY: the buffer is handed out only once it is written.
+        let mut buffer = unsafe { Buffer::unwritten(here(), self, len, MemoryKind::Device) }?;
+        buffer.fill(value).map(|()| buffer)
+    }
+
+    /// Allocates a copy of `elements`.
+    #[inline(always)]
+    pub fn upload<T: Pod>(self, elements: &[T]) -> Result<Buffer<T>> {
+        // SAFETY: the buffer is handed out only once it is written.
+        let mut buffer = unsafe { Buffer::unwritten(here(), self, elements.len(), MemoryKind::Device) }?;
+        buffer.copy_from(elements).map(|()| buffer)
+    }
+
+    /// Gives the freed blocks that the device keeps for reuse back to its driver; returns their bytes.
+    pub fn trim(self) -> Result<usize> {
+        manager::trim(self.number())
+    }
+
+    /// Where a host address is mapped on this device, if it is present.
+    pub fn mapped_ptr<T>(self, host: *const T) -> Result<Option<*mut T>> {
+        let address = manager::mapped_address(self.place(host))?;
+        Ok((address != 0).then_some(address as *mut T))
+    }
+
+    /// Whether the routines take the `len` elements at `pointer` on this device.
+    pub fn is_accessible<T>(self, pointer: *const T, len: usize) -> Result<bool> {
+        manager::is_accessible(self.place(pointer), len.saturating_mul(size_of::<T>()))
+    }
+
+    fn place<T>(self, pointer: *const T) -> Place {
+        Place { address: pointer as usize, device: self.number() }
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.number() == other.number()
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "device {} ({})", self.number(), self.info().name)
+    }
+}
+
+/// Host elements mapped to device elements, until this is dropped.
+#[derive(Debug)]
+#[must_use = "dropping it ends the association"]
+pub struct Association<'a> {
+    host: Place,
+    both: PhantomData<&'a ()>,
+}
+
+impl<T: Pod> Slice<T> {
+    /// Maps host elements of the same length to these: `omp_target_associate_ptr`. Nothing is copied.
+    #[inline(always)]
+    pub fn associate<'a>(&'a self, host: &'a [T]) -> Result<Association<'a>> {
+        if host.len() != self.len() {
+            return Err(Error::LengthMismatch { argument: "the host slice", found: host.len(), expected: self.len() });
+        }
+        let (target, address) = (self.span().place()?, host.as_ptr() as usize);
+        manager::associate(here(), address, target, 0, size_of_val(host))?;
+        Ok(Association { host: Place { address, ..target }, both: PhantomData })
+    }
+}
+
+impl Drop for Association<'_> {
+    fn drop(&mut self) {
+        // It is gone already if the same pair was associated twice.
+        let _ = manager::disassociate(here(), self.host);
+    }
+}
+
+/// The allocation that holds `pointer`, whether ompmem or a driver made it.
+pub fn pointer_info<T>(pointer: *const T) -> Result<PointerInfo> {
+    manager::pointer_info(pointer as usize)
+}
+
+/// What each plugin found.
+pub fn plugins() -> &'static [PluginStatus] {
+    manager::roster().map_or(&[], |roster| &roster.plugins)
+}
+
+/// A message for each environment variable whose value was ignored.
+pub fn setting_problems() -> &'static [String] {
+    &crate::config::get().problems
+}

@@ -1,0 +1,68 @@
+//! What happens to an error or a panic on its way to C.
+
+use crate::config::{self, Offload};
+use crate::error::{Error, Result};
+use crate::log;
+use std::any::Any;
+use std::cell::Cell;
+use std::ffi::c_char;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+const MESSAGE_BYTES: usize = 512;
+
+thread_local! {
+    // Without a destructor, so that it works while the thread or the process ends.
+    static LAST_ERROR: Cell<[u8; MESSAGE_BYTES]> = const { Cell::new([0; MESSAGE_BYTES]) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ompx_target_last_error() -> *const c_char {
+    LAST_ERROR.with(|message| message.as_ptr().cast())
+}
+
+/// Runs the body of `routine`. If it fails or panics, says why and returns `fallback`.
+#[inline(always)]
+pub fn guard<T>(routine: &'static str, fallback: T, body: impl FnOnce() -> Result<T>) -> T {
+    let outcome = catch_unwind(AssertUnwindSafe(|| body().map_err(|error| refuse(routine, &error)).ok()));
+    outcome.map_err(|panic| refuse(routine, &internal(panic))).ok().flatten().unwrap_or(fallback)
+}
+
+#[cold]
+fn internal(panic: Box<dyn Any + Send>) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    Error::Internal(text.unwrap_or("panic").into())
+}
+
+#[cold]
+fn refuse(routine: &str, error: &Error) {
+    let message = format!("{routine}: {error}");
+    let mut bytes = [0; MESSAGE_BYTES];
+    let _ = (&mut bytes[..MESSAGE_BYTES - 1]).write(message.as_bytes());
+    LAST_ERROR.set(bytes);
+    // The two cases in which OpenMP demands runtime error termination.
+    let fatal = match error {
+        Error::InvalidDevice { .. } => "",
+        Error::NoSuchDevice { .. } | Error::Forked { .. } if config::get().offload == Offload::Mandatory => {
+            ", and OMP_TARGET_OFFLOAD is mandatory"
+        }
+        _ => return log::refusal(&message),
+    };
+    log::write_line(format!("{message}{fatal}; OpenMP requires that the program ends"));
+    // SAFETY: C callers allow for `exit`, and no lock of ours is held here.
+    unsafe { libc::exit(1) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::ffi::CStr;
+
+    #[test]
+    fn a_panic_becomes_the_fallback_and_a_message() {
+        assert_eq!(guard("routine", 7, || panic!("{}", "x".repeat(600))), 7);
+        // SAFETY: the message is this thread's, and ends with a zero.
+        let message = unsafe { CStr::from_ptr(ompx_target_last_error()) }.to_str().unwrap();
+        assert!(message.starts_with("routine: internal error: xxx") && message.len() == MESSAGE_BYTES - 1);
+    }
+}

@@ -1,0 +1,47 @@
+//! The exported C routines: argument conversion and the panic guard. `include/ompmem.h` documents them.
+//!
+//! The safety contract of every routine is C's: an argument that points to an array points to one
+//! of the stated length or is NULL, and memory that passes the manager's checks is the caller's.
+
+mod arrays;
+mod copy;
+mod deferred;
+mod devices;
+mod fill;
+mod guard;
+mod memory;
+
+use crate::manager::Place;
+use std::ffi::{c_int, c_void};
+
+/// What an `int` routine returns when it is refused or fails.
+const FAILURE: c_int = -1;
+
+#[inline]
+fn place(pointer: *const c_void, device: c_int) -> Place {
+    Place { address: pointer as usize, device }
+}
+
+/// Exports a routine. Its body returns a `Result`, and an error or a panic makes it return `or`.
+///
+/// The exported symbol is a trampoline that passes the return address on as one more argument. It
+/// goes in a floating-point register, which no routine uses, so that the stack stays as it is.
+macro_rules! routine {
+    (fn $name:ident($call:tt; $($argument:ident: $type:ty),* $(,)?) -> $result:ty, or $fallback:expr, $body:block) => {
+        #[unsafe(no_mangle)]
+        // SAFETY: the trampoline changes only a register that the caller does not expect kept, and
+        // `body` takes the same arguments and that register.
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            unsafe extern "C" fn body($($argument: $type,)* caller: f64) -> $result {
+                let $call = $crate::manager::Call::blocking(caller.to_bits() as usize);
+                $crate::capi::guard::guard(stringify!($name), $fallback, || $body)
+            }
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!(".cfi_startproc", "movq xmm0, [rsp]", "jmp {}", ".cfi_endproc", sym body);
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!(".cfi_startproc", "fmov d0, x30", "b {}", ".cfi_endproc", sym body);
+        }
+    };
+}
+use routine;

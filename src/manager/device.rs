@@ -1,0 +1,74 @@
+//! A numbered device and what the manager keeps for it.
+
+use super::mappings::Mappings;
+use super::pool::Pool;
+use super::{Place, roster};
+use crate::error::{DriverError, Error, Result};
+use crate::plugin::Plugin;
+use crate::sync::{self, Once};
+use std::ffi::CString;
+
+pub struct Device {
+    pub number: i32,
+    pub plugin: Box<dyn Plugin>,
+    pub uid: CString,
+    /// Whether this is the host, OpenMP's initial device.
+    pub is_initial: bool,
+    pub(super) host_backed: bool,
+    pub(super) pool: Pool,
+    pub(super) mappings: Mappings,
+    /// The fork generation in which its driver was started.
+    generation: u32,
+    announced: Once<()>,
+}
+
+impl Device {
+    pub(super) fn new(number: i32, plugin: Box<dyn Plugin>, is_initial: bool) -> Self {
+        Self {
+            number,
+            uid: CString::new(plugin.info().uid.as_str()).unwrap_or_default(),
+            is_initial,
+            host_backed: plugin.info().host_backed,
+            plugin,
+            pool: Pool::default(),
+            mappings: Mappings::default(),
+            generation: sync::generation(),
+            announced: Once::new(),
+        }
+    }
+
+    /// Device `number`, fit for an operation and known to tools.
+    #[inline]
+    pub(super) fn open(number: i32) -> Result<&'static Self> {
+        let device = roster::device(number)?;
+        if device.is_lost() {
+            return Err(Error::Forked { device: device.number });
+        }
+        device.announced.get_or_make(|| {
+            if !device.is_initial {
+                ompt::runtime::device_initialize(device.number, &device.plugin.info().name);
+            }
+        });
+        Ok(device)
+    }
+
+    /// Whether its driver stayed behind in a parent process.
+    #[inline]
+    pub(super) fn is_lost(&self) -> bool {
+        !self.host_backed && self.generation != sync::generation()
+    }
+
+    /// Whether it has a driver that has been put to work in this process.
+    #[inline]
+    pub(super) fn has_busy_driver(&self) -> bool {
+        !self.host_backed && self.announced.get().is_some() && !self.is_lost()
+    }
+
+    pub(super) fn place(&self, address: usize) -> Place {
+        Place { address, device: self.number }
+    }
+
+    pub(super) fn failure(&self, cause: DriverError) -> Error {
+        Error::Driver { device: self.number, cause }
+    }
+}

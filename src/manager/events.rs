@@ -1,0 +1,45 @@
+//! Telling tools of an operation.
+
+use super::{Call, Device, Mode, Place, roster};
+use crate::error::Result;
+use crate::plugin::DeviceTime;
+use ompt::runtime::{self, Outcome};
+use ompt::{DataOp, Op};
+
+impl Call {
+    pub(super) fn op<'a>(self, op: Op, source: Place, destination: Place, bytes: usize) -> DataOp<'a> {
+        let mut op = DataOp::new(op, source, destination, bytes, self.caller);
+        op.asynchronous = self.mode == Mode::Deferred;
+        op
+    }
+
+    /// An operation with one address.
+    pub(super) fn op_on<'a>(self, op: Op, device: &Device, address: usize, bytes: usize) -> DataOp<'a> {
+        let host = roster().map_or(roster::HOST, |roster| roster.count());
+        self.op(op, Place { address: 0, device: host }, device.place(address), bytes)
+    }
+
+    /// Does `work` between a begin and an end event, unless the call only checks. `work` is told
+    /// whether anyone wants the device's own time.
+    #[inline(always)]
+    pub(super) fn perform<'a>(
+        self,
+        describe: impl FnOnce() -> DataOp<'a>,
+        mut work: impl FnMut(bool) -> Result<DeviceTime>,
+    ) -> Result<()> {
+        match self.mode {
+            Mode::CheckOnly => Ok(()),
+            _ if runtime::active() => observed(describe(), &mut |_, timed| work(timed)),
+            _ => work(false).map(drop),
+        }
+    }
+}
+
+/// `work` may complete the description, as an allocation does with its address.
+#[inline(never)]
+pub(super) fn observed(mut op: DataOp, work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>) -> Result<()> {
+    let span = runtime::begin(&op);
+    let result = work(&mut op, span.wants_device_time());
+    span.end(&op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
+    result.map(drop)
+}

@@ -1,0 +1,188 @@
+//! Memset and the fills. Each is a check, and then the plugin's `data_fill` between two events.
+
+use super::{Array, Call, Device, Mode, Place, reserved, roster};
+use crate::error::{Error, Result};
+use crate::pattern::shortest_period;
+use crate::plugin::{DeviceTime, Fill, MemoryKind};
+use crate::region::Region;
+use crate::volume::Volume;
+use ompt::Op;
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// The most boxes of a sub-volume that go to the plugin at once.
+const BOXES_AT_ONCE: usize = 4096;
+
+/// A pattern in host memory. It is not yet a slice, because it may lie in what is to be filled.
+#[derive(Debug, Clone, Copy)]
+pub struct Pattern {
+    pub address: usize,
+    pub size: usize,
+}
+
+impl Pattern {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { address: bytes.as_ptr() as usize, size: bytes.len() }
+    }
+
+    /// Refuses a fill of `bytes` that is not a whole number of patterns.
+    fn divides(self, bytes: usize) -> Result<()> {
+        match bytes.checked_rem(self.size) {
+            None => Err(Error::EmptyPattern),
+            Some(0) => Ok(()),
+            Some(_) => Err(Error::PartialPattern { bytes, pattern: self.size }),
+        }
+    }
+
+    /// The bytes, copied if they lie in `written`.
+    ///
+    /// # Safety
+    /// If the pattern passes the host's check it is readable, and only this call can change it.
+    pub unsafe fn read<'a>(self, written: Range<usize>) -> Result<Cow<'a, [u8]>> {
+        roster()?.host().check("pattern", self.address, 0, self.size)?;
+        // SAFETY: the caller's contract; the slice is kept only if nothing will write to it.
+        let bytes = unsafe { std::slice::from_raw_parts(self.address as *const u8, self.size) };
+        if self.address >= written.end || self.address + self.size <= written.start {
+            return Ok(Cow::Borrowed(bytes));
+        }
+        let mut copy = reserved(self.size)?;
+        copy.extend_from_slice(bytes);
+        Ok(Cow::Owned(copy))
+    }
+}
+
+impl Device {
+    /// # Safety
+    /// The regions passed [`Self::check`] as this kind of memory, and the pattern lies apart.
+    #[inline]
+    unsafe fn fill(&self, regions: &[Region], pattern: &[u8], memory: MemoryKind, timed: bool) -> Result<DeviceTime> {
+        // SAFETY: the caller's contract.
+        unsafe { self.plugin.data_fill(&Fill { regions, pattern, memory, timed }) }.map_err(|cause| self.failure(cause))
+    }
+}
+
+/// # Safety
+/// If the range passes the checks, the caller may write it. The same holds for every fill here.
+#[inline]
+pub unsafe fn memset(call: Call, to: Place, value: u8, bytes: usize) -> Result<()> {
+    let device = Device::open(to.device)?;
+    if bytes == 0 {
+        return Ok(());
+    }
+    let memory = device.check("ptr", to.address, 0, bytes)?.memory;
+    call.perform(
+        || call.op_on(Op::Memset, device, to.address, bytes),
+        // SAFETY: the range was checked.
+        |timed| unsafe { device.fill(&[Region::linear(to.address, bytes)], &[value], memory, timed) },
+    )
+}
+
+/// # Safety
+/// As for [`memset`] and [`Pattern::read`].
+pub unsafe fn fill(call: Call, to: Place, pattern: Pattern, bytes: usize) -> Result<()> {
+    let device = Device::open(to.device)?;
+    pattern.divides(bytes)?;
+    if bytes == 0 {
+        return Ok(());
+    }
+    let memory = device.check("dst", to.address, 0, bytes)?.memory;
+    // SAFETY: the caller's contract, and the range was checked.
+    unsafe {
+        let pattern = pattern.read(to.address..to.address + bytes)?;
+        call.perform(
+            || call.op_on(Op::Memset, device, to.address, bytes),
+            |timed| device.fill(&[Region::linear(to.address, bytes)], &pattern, memory, timed),
+        )
+    }
+}
+
+/// Sets each element of a sub-volume to the pattern, whose size is that of an element.
+///
+/// # Safety
+/// As for [`fill`].
+pub unsafe fn fill_rect(call: Call, to: Array, pattern: Pattern, volume: &[usize]) -> Result<()> {
+    let device = Device::open(to.place.device)?;
+    let Some(shape) = Volume::new(pattern.size, volume, [to.window("array")])? else { return Ok(()) };
+    let first = device.check("dst", to.place.address, shape.starts[0], shape.span(0))?;
+    // SAFETY: the caller's contract.
+    let pattern = unsafe { pattern.read(first.address..first.address + shape.span(0)) }?;
+    let work = |timed| {
+        let mut boxes = shape.boxes([first.address]).map(|[at]| Region { at, extent: shape.extent() });
+        // SAFETY: every box lies in the span that was checked.
+        let fill = |regions: &[Region], timed| unsafe { device.fill(regions, &pattern, first.memory, timed) };
+        if boxes.len() == 1 {
+            return fill(boxes.next().as_slice(), timed);
+        }
+        let mut regions = reserved(boxes.len().min(BOXES_AT_ONCE))?;
+        let mut total = Some(std::time::Duration::ZERO);
+        while boxes.len() > 0 {
+            regions.clear();
+            regions.extend(boxes.by_ref().take(BOXES_AT_ONCE));
+            total = total.zip(fill(&regions, timed)?).map(|(total, time)| total + time);
+        }
+        Ok(total)
+    };
+    call.perform(|| call.op_on(Op::Memset, device, first.address, shape.bytes()), work)
+}
+
+/// Fills many ranges, each an address and a size, with one call of the plugin. Tools get an event
+/// pair for each range that has bytes, and the first pair encloses the work.
+///
+/// # Safety
+/// As for [`fill`].
+pub unsafe fn fill_batch(
+    call: Call,
+    device: i32,
+    ranges: impl ExactSizeIterator<Item = (usize, usize)>,
+    pattern: Pattern,
+) -> Result<()> {
+    let device = Device::open(device)?;
+    pattern.divides(0)?;
+    if ranges.len() > crate::MAX_BATCH {
+        return Err(Error::BatchTooLong { count: ranges.len() });
+    }
+    let mut given = reserved(ranges.len())?;
+    let mut kinds = None;
+    for (index, (address, bytes)) in ranges.enumerate().filter(|&(_, (_, bytes))| bytes > 0) {
+        let checked = pattern.divides(bytes).and_then(|()| device.check("its pointer", address, 0, bytes));
+        let memory = checked.map_err(|cause| Error::InBatch { index, cause: Box::new(cause) })?.memory;
+        kinds = Some(if kinds.is_none_or(|others| others == memory) { memory } else { MemoryKind::Device });
+        given.push(address..address + bytes);
+    }
+    let (Some(memory), Some(hull)) =
+        (kinds, given.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)))
+    else {
+        return Ok(());
+    };
+    // SAFETY: the caller's contract.
+    let pattern = unsafe { pattern.read(hull) }?;
+    let pattern = shortest_period(&pattern);
+    let regions = disjoint(&given, pattern.len())?;
+    let describe = |range: &Range<usize>| call.op_on(Op::Memset, device, range.start, range.len());
+    // SAFETY: the regions cover exactly the ranges that were checked.
+    call.perform(|| describe(&given[0]), |timed| unsafe { device.fill(&regions, pattern, memory, timed) })?;
+    if call.mode != Mode::CheckOnly && ompt::runtime::active() {
+        given[1..].iter().try_for_each(|range| call.perform(|| describe(range), |_| Ok(None)))?;
+    }
+    Ok(())
+}
+
+/// Joins ranges that overlap. Ranges that only touch may be of two allocations, and stay apart.
+fn disjoint(ranges: &[Range<usize>], period: usize) -> Result<Vec<Region>> {
+    let mut regions = reserved(ranges.len())?;
+    regions.extend(ranges.iter().map(|range| Region::linear(range.start, range.len())));
+    regions.sort_unstable_by_key(|region| region.at.address);
+    let mut conflict = None;
+    regions.dedup_by(|next, kept| {
+        let (first, second) = (kept.at.address, next.at.address);
+        let overlaps = second - first < kept.extent.width;
+        if overlaps {
+            *kept = Region::linear(first, kept.extent.width.max(second - first + next.extent.width));
+            if !(second - first).is_multiple_of(period) {
+                conflict.get_or_insert(Error::BatchConflict { first, second });
+            }
+        }
+        overlaps
+    });
+    conflict.map_or(Ok(regions), Err)
+}

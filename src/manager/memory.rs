@@ -1,0 +1,123 @@
+//! Allocating and freeing.
+
+use super::pool::size_class;
+use super::table::{self, Record};
+use super::{Call, Device, Place, events};
+use crate::config;
+use crate::error::{DriverError, Error, Result};
+use crate::plugin::{ALIGNMENT, MemoryKind};
+use ompt::Op;
+
+/// Allocates `bytes` and returns the address; 0 for no bytes.
+pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Result<usize> {
+    let device = Device::open(device)?;
+    if bytes == 0 {
+        return Ok(0);
+    }
+    if !ompt::runtime::active() {
+        return device.take_block(bytes, memory);
+    }
+    let mut address = 0;
+    events::observed(call.op_on(Op::Alloc, device, 0, bytes), &mut |op, _| {
+        address = device.take_block(bytes, memory)?;
+        op.destination.address = address;
+        Ok(None)
+    })?;
+    Ok(address)
+}
+
+/// Frees an allocation, and ends the associations with it.
+///
+/// # Safety
+/// If `place` is a live allocation, nothing uses it any more.
+pub unsafe fn free(call: Call, place: Place) -> Result<()> {
+    let (device, address) = (Device::open(place.device)?, place.address);
+    if address == 0 {
+        return Ok(());
+    }
+    let block = table::find(address).ok_or(Error::NotAllocated { address, device: device.number })?;
+    device.admit(block, address)?;
+    let owner = Device::open(block.owner())?;
+    if address != block.base() {
+        return Err(Error::InteriorPointer { address, base: block.base(), device: owner.number });
+    }
+    let size = block.set_size(0);
+    if size == 0 {
+        return Err(Error::Freed { address, device: owner.number });
+    }
+    owner.mappings.forget(address..address + block.capacity());
+    call.perform(|| call.op_on(Op::Delete, owner, address, size), |_| owner.put_block(block).map(|()| None))
+}
+
+/// Gives the device's cached blocks back to its driver, and returns how many bytes that was.
+pub fn trim(device: i32) -> Result<usize> {
+    Device::open(device)?.shrink_pool(0)
+}
+
+/// The device of the allocation of ours that holds `address`.
+pub fn owner(address: usize) -> Result<i32> {
+    table::find(address).map(Record::owner).ok_or(Error::NoAllocation { address })
+}
+
+/// The size of the cached block that would serve `bytes`, if the cache can hold one.
+fn cached_size(bytes: usize) -> Option<usize> {
+    size_class(bytes).filter(|&class| class <= config::get().cache_limit)
+}
+
+impl Device {
+    fn take_block(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+        let no_room = Error::OutOfMemory { bytes, device: self.number };
+        if bytes > isize::MAX as usize - ALIGNMENT {
+            return Err(no_room);
+        }
+        let (exact, class) = (bytes.next_multiple_of(ALIGNMENT), cached_size(bytes));
+        let block = match class.and_then(|class| self.pool.take(class, memory)) {
+            Some(block) => Ok(block),
+            None => match self.new_block(class.unwrap_or(exact), memory) {
+                Err(DriverError::OutOfMemory) => {
+                    self.shrink_pool(0)?;
+                    self.new_block(exact, memory)
+                }
+                other => other,
+            },
+        };
+        let block =
+            block.map_err(|cause| if cause == DriverError::OutOfMemory { no_room } else { self.failure(cause) })?;
+        block.set_size(bytes);
+        Ok(block.base())
+    }
+
+    fn new_block(&self, capacity: usize, memory: MemoryKind) -> Result<&'static Record, DriverError> {
+        let base = self.plugin.data_alloc(capacity, memory)?;
+        table::insert(base, capacity, self.number, memory).ok_or_else(|| {
+            // SAFETY: the block was just allocated, and no one has seen it.
+            unsafe { self.plugin.data_free(base, memory) }.err().unwrap_or(DriverError::OutOfMemory)
+        })
+    }
+
+    fn put_block(&self, block: &'static Record) -> Result<()> {
+        let limit = config::get().cache_limit;
+        let fits = cached_size(block.capacity()) == Some(block.capacity());
+        match fits.then(|| self.pool.put(block)).flatten() {
+            None => self.release(block),
+            Some(kept) if kept > limit => self.shrink_pool(limit).map(drop),
+            Some(_) => Ok(()),
+        }
+    }
+
+    fn shrink_pool(&self, limit: usize) -> Result<usize> {
+        let mut released = 0;
+        while let Some(block) = self.pool.evict(limit) {
+            released += block.capacity();
+            self.release(block)?;
+        }
+        Ok(released)
+    }
+
+    fn release(&self, block: &'static Record) -> Result<()> {
+        let (base, memory) = (block.base(), block.memory());
+        table::remove(block);
+        // SAFETY: the block is this plugin's, is free, and is in neither the pool nor the table.
+        unsafe { self.plugin.data_free(base, memory) }.map_err(|cause| self.failure(cause))
+    }
+}

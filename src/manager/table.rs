@@ -1,0 +1,197 @@
+//! Which allocation holds an address.
+//!
+//! A radix tree like a page table: an allocation is entered in the largest slots that it covers
+//! whole. A look-up writes nothing and takes at most six steps, however many allocations there
+//! are. Nodes and records are reused but never freed, so a reader needs no lock.
+
+use crate::plugin::{ALIGNMENT, MemoryKind};
+use crate::sync::Lock;
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU8, AtomicUsize};
+
+const LEVEL_BITS: u32 = 8;
+const LEAF_SHIFT: u32 = ALIGNMENT.ilog2();
+const ROOT_SHIFT: u32 = LEAF_SHIFT + 5 * LEVEL_BITS;
+/// Addresses have at most 57 bits; those above repeat the last, as Intel's GPU pointers do.
+const ROOT_SLOTS: usize = 1 << (57 - ROOT_SHIFT);
+const RECORDS_PER_SLAB: usize = 128;
+
+/// One block from a plugin: in use, or waiting in a pool.
+pub struct Record {
+    base: AtomicUsize,
+    capacity: AtomicUsize,
+    /// The bytes asked for, or 0 while the block is free.
+    size: AtomicUsize,
+    owner: AtomicI32,
+    memory: AtomicU8,
+    next_spare: AtomicPtr<Record>,
+}
+
+struct Slot {
+    record: AtomicPtr<Record>,
+    child: AtomicPtr<Node>,
+}
+
+type Node = [Slot; 1 << LEVEL_BITS];
+
+static ROOT: [Slot; ROOT_SLOTS] =
+    [const { Slot { record: AtomicPtr::new(ptr::null_mut()), child: AtomicPtr::new(ptr::null_mut()) } }; ROOT_SLOTS];
+static SPARE: Lock<Option<&Record>> = Lock::new(None);
+
+#[inline]
+fn follow<T>(link: &AtomicPtr<T>) -> Option<&'static T> {
+    // SAFETY: links hold only NULL and nodes or records, which are never freed once linked.
+    unsafe { link.load(Acquire).as_ref() }
+}
+
+/// The block that holds `address`.
+#[inline]
+pub fn find(address: usize) -> Option<&'static Record> {
+    let mut shift = ROOT_SHIFT;
+    let mut slot = &ROOT[(address >> shift) % ROOT_SLOTS];
+    loop {
+        if let Some(record) = follow(&slot.record) {
+            return Some(record).filter(|record| address.wrapping_sub(record.base()) < record.capacity());
+        }
+        let node = follow(&slot.child)?;
+        shift -= LEVEL_BITS;
+        slot = &node[(address >> shift) % node.len()];
+    }
+}
+
+/// Enters a block, still marked free. `None` means that the host is out of memory.
+pub fn insert(base: usize, capacity: usize, owner: i32, memory: MemoryKind) -> Option<&'static Record> {
+    let record = spare()?;
+    record.base.store(base, Relaxed);
+    record.capacity.store(capacity, Relaxed);
+    record.owner.store(owner, Relaxed);
+    record.memory.store(memory as u8, Relaxed);
+    if mark(&ROOT, ROOT_SHIFT, base..base + capacity, ptr::from_ref(record).cast_mut()).is_none() {
+        remove(record);
+        return None;
+    }
+    Some(record)
+}
+
+/// Forgets a free block. Call it before the plugin can give the address out again.
+pub fn remove(record: &'static Record) {
+    mark(&ROOT, ROOT_SHIFT, record.base()..record.base() + record.capacity(), ptr::null_mut());
+    SPARE.with(|first| push(first, record));
+}
+
+/// Points the slots under `range` to `record`. Ranges of different blocks share nodes but no slot.
+fn mark(slots: &[Slot], shift: u32, range: Range<usize>, record: *mut Record) -> Option<()> {
+    let mut at = range.start;
+    while at < range.end {
+        let slot = &slots[(at >> shift) % slots.len()];
+        let end = (at | ((1 << shift) - 1)).saturating_add(1).min(range.end);
+        if end - at == 1 << shift || shift == LEAF_SHIFT {
+            slot.record.store(record, Release);
+        } else if let Some(node) = follow(&slot.child) {
+            mark(node, shift - LEVEL_BITS, at..end, record)?;
+        } else if !record.is_null() {
+            grow(slot)?;
+            continue;
+        }
+        at = end;
+    }
+    Some(())
+}
+
+fn grow(slot: &Slot) -> Option<()> {
+    // SAFETY: a node has a size, zero bytes are a valid one, and it is freed only if never linked.
+    unsafe {
+        let node = ptr::NonNull::new(alloc_zeroed(Layout::new::<Node>()))?.as_ptr();
+        if slot.child.compare_exchange(ptr::null_mut(), node.cast(), AcqRel, Acquire).is_err() {
+            dealloc(node, Layout::new::<Node>());
+        }
+    }
+    Some(())
+}
+
+fn spare() -> Option<&'static Record> {
+    type Slab = [Record; RECORDS_PER_SLAB];
+    SPARE.with(|first| {
+        if first.is_none() {
+            // SAFETY: a slab has a size, zero bytes are valid records, and it is never freed.
+            let slab = unsafe { alloc_zeroed(Layout::new::<Slab>()).cast::<Slab>().as_ref() }?;
+            slab.iter().rev().for_each(|record| push(first, record));
+        }
+        std::mem::replace(first, first.and_then(|record| follow(&record.next_spare)))
+    })
+}
+
+fn push(first: &mut Option<&'static Record>, record: &'static Record) {
+    let next = first.replace(record).map_or(ptr::null(), ptr::from_ref);
+    record.next_spare.store(next.cast_mut(), Relaxed);
+}
+
+impl Record {
+    #[inline]
+    pub fn base(&self) -> usize {
+        self.base.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.capacity.load(Relaxed)
+    }
+
+    /// The bytes in use; 0 if the block is free.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size.load(Acquire)
+    }
+
+    /// Returns the size before, so that of two racing frees only one sees the block in use.
+    pub fn set_size(&self, size: usize) -> usize {
+        self.size.swap(size, AcqRel)
+    }
+
+    #[inline]
+    pub fn owner(&self) -> i32 {
+        self.owner.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn memory(&self) -> MemoryKind {
+        match self.memory.load(Relaxed) {
+            0 => MemoryKind::Device,
+            1 => MemoryKind::Pinned,
+            _ => MemoryKind::Shared,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn neighbours_of_any_size_are_told_apart(blocks in prop::collection::vec((0u32..34, 1usize..300, 0usize..2), 1..8)) {
+            // Far from any real allocation, and with the high bits set.
+            let mut at = 0xff00_ffff_ffff_0000;
+            let mut records = Vec::new();
+            for (shift, count, gap) in blocks {
+                let capacity = (ALIGNMENT * count) << shift;
+                records.push((at, capacity, gap, insert(at, capacity, 0, MemoryKind::Device).unwrap()));
+                at += capacity + gap * ALIGNMENT;
+            }
+            for (base, capacity, gap, record) in records {
+                let inside = [base, base + capacity / 3, base + capacity - 1];
+                prop_assert!(inside.iter().all(|&address| find(address).is_some_and(|found| ptr::eq(found, record))));
+                prop_assert!(gap == 0 || find(base + capacity).is_none());
+                prop_assert!(find(base ^ (1 << 63)).is_none());
+                remove(record);
+                prop_assert!(inside.iter().all(|&address| find(address).is_none()));
+            }
+        }
+    }
+}

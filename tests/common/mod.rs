@@ -1,0 +1,126 @@
+//! Building C, C++ and Fortran programs against the library, and running them under limits.
+#![allow(dead_code, reason = "each test target uses some of this")]
+
+use std::ffi::OsStr;
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+/// A program that takes longer has hung.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// A file of the repository.
+pub fn source(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The folder with the `libompmem.so` and `libompmem.a` that Cargo built for this test.
+pub fn library_dir() -> PathBuf {
+    std::env::current_exe().unwrap().parent().unwrap().into()
+}
+
+/// Something that `scripts/test.sh` installs outside the system's folders, if it is there.
+pub fn dependency(path: &str) -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let root = variable("OMPMEM_TEST_DEPS").or_else(|| Some(cache?.join("ompmem-test-deps")))?;
+    Some(root.join(path)).filter(|path| path.exists())
+}
+
+/// Whether `program` is on the PATH.
+pub fn installed(program: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
+}
+
+/// The arguments that link a program against the shared library.
+pub fn link_arguments() -> [String; 3] {
+    let folder = library_dir().display().to_string();
+    [format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lompmem".into()]
+}
+
+/// Runs a compiler in the repository's root, with warnings as errors and our headers at hand.
+/// The output is `name` in Cargo's scratch folder, and is replaced whole, so tests may race.
+pub fn compile(compiler: &str, name: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    std::fs::create_dir_all(folder).unwrap();
+    let draft = tempfile::tempdir_in(folder).unwrap();
+    let mut command = Command::new(compiler);
+    command.current_dir(source("")).args(["-g", "-Werror", "-Iinclude"]);
+    if !compiler.contains("flang") {
+        command.args(["-Wall", "-Wextra"]);
+    }
+    run(command.args(arguments).arg("-o").arg(draft.path().join("output"))).succeeded();
+    std::fs::rename(draft.path().join("output"), folder.join(name)).unwrap();
+    folder.join(name)
+}
+
+/// Builds one C file with `cc` and links it against the shared library.
+pub fn c_program(file: &str) -> PathBuf {
+    let name = file.trim_end_matches(".c").replace('/', "-");
+    compile("cc", &name, [file, "-pthread"].map(String::from).into_iter().chain(link_arguments()))
+}
+
+/// A command that inherits none of our settings and sees two host-backed devices and no other.
+pub fn on_host_devices(program: impl AsRef<OsStr>) -> Command {
+    let mut command = without_settings(program);
+    command.env("OMPMEM_PLUGINS", "host").env("OMPMEM_HOST_DEVICES", "2");
+    command
+}
+
+/// A command that inherits no `OMP*` variable but the place of the tests' dependencies.
+pub fn without_settings(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"OMP") && name != "OMPMEM_TEST_DEPS" {
+            command.env_remove(name);
+        }
+    }
+    // Cargo's own value could lead to a library from another build.
+    command.env("LD_LIBRARY_PATH", library_dir());
+    command
+}
+
+/// How a program ended, and what it printed.
+#[derive(Debug)]
+pub struct Ran {
+    pub command: String,
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        assert!(self.status.success(), "{}: {}\n{}{}", self.command, self.status, self.stdout, self.stderr);
+        self
+    }
+}
+
+/// Runs a command to its end. One that hangs is killed with its children.
+pub fn run(command: &mut Command) -> Ran {
+    run_within(command, TIME_LIMIT)
+}
+
+pub fn run_within(command: &mut Command, limit: Duration) -> Ran {
+    let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+    command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap()).process_group(0);
+    let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let started = Instant::now();
+    while child.try_wait().unwrap().is_none() && started.elapsed() < limit {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    if child.try_wait().unwrap().is_none() {
+        // SAFETY: the group is the child's own, and the child has not been reaped.
+        unsafe { libc::kill(-(child.id() as i32), libc::SIGKILL) };
+    }
+    let status = child.wait().unwrap();
+    let [stdout, stderr] = [stdout, stderr].map(|mut file| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+        String::from_utf8_lossy(&bytes).into_owned()
+    });
+    Ran { command: format!("{command:?}"), status, stdout, stderr }
+}
