@@ -20,8 +20,9 @@ impl Device {
         }))
     }
 
-    pub(crate) fn description(&self) -> &str {
-        self.description.to_str().unwrap_or_default()
+    pub(crate) fn model(&self) -> &str {
+        let description = self.description.to_str().unwrap_or_default();
+        description.split_once(';').map_or(description, |(_vendor, model)| model)
     }
 
     pub(crate) fn c_description(&self) -> &CStr {

@@ -63,7 +63,8 @@ pub fn set_host_device(host_device: i32) {
 }
 
 /// Announces an offload device. Call it once a device, before the device's first operation,
-/// whether or not anyone listens.
+/// whether or not anyone listens. `description` is `vendor;model`, as OpenMP wants it for a C tool;
+/// subscribers get the model.
 pub fn device_initialize(device: i32, description: &str) {
     let device = Device::new(device, description);
     subscribers::add_device(device);

@@ -76,7 +76,7 @@ pub(crate) fn devices() -> Vec<&'static Device> {
 }
 
 fn introduction(device: &Device) -> Event<'_> {
-    Event::DeviceInitialize { device: device.number, description: device.description() }
+    Event::DeviceInitialize { device: device.number, description: device.model() }
 }
 
 pub(crate) fn add_device(device: &'static Device) {

@@ -48,7 +48,7 @@ impl Log {
 #[test]
 fn each_subscriber_hears_of_a_device_once_and_of_operations_while_subscribed() {
     let (early, subscription) = Log::of(1);
-    runtime::device_initialize(1, "gpu");
+    runtime::device_initialize(1, "maker;gpu");
     perform(1, 1);
     let (late, _subscription) = Log::of(1);
     runtime::instant(&memset(1, 2));

@@ -46,7 +46,8 @@ impl Device {
         }
         device.announced.get_or_make(|| {
             if !device.is_initial {
-                ompt::runtime::device_initialize(device.number, &device.plugin.info().name);
+                let info = device.plugin.info();
+                ompt::runtime::device_initialize(device.number, &format!("{};{}", info.vendor, info.name));
             }
         });
         Ok(device)

@@ -165,3 +165,30 @@ impl Report {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_lasts_the_device_time_and_lies_within_the_call() {
+        let trace = Some((Trace::add(0), abi::callback::TARGET_DATA_OP_EMI));
+        let times = |device_time| {
+            let mut report = Report {
+                callback: Callback::None,
+                trace,
+                time: 1,
+                end_time: 0,
+                target_task_data: 0,
+                target_data: 0,
+                host_op_id: 1,
+            };
+            report.stop_clock(device_time);
+            (report.time, report.end_time)
+        };
+        let (time, end_time) = times(Some(Duration::from_micros(340)));
+        assert_eq!(end_time - time, 340_000);
+        assert_eq!(times(None).0, 1);
+        assert_eq!(times(Some(Duration::from_secs(1 << 32))).0, 1);
+    }
+}
