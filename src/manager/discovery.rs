@@ -51,7 +51,9 @@ pub fn discover() -> (Vec<Box<dyn Plugin>>, Vec<PluginStatus>) {
 
 fn ask(backend: &Backend, named: bool, devices: &mut Vec<Box<dyn Plugin>>) -> PluginStatus {
     let before = devices.len();
-    let Found { devices: found, mut notes } = (backend.discover)(&Request { named, found_so_far: before });
+    let vendors: Vec<_> = devices.iter().map(|device| device.info().vendor.as_str()).collect();
+    let request = Request { named, found_so_far: before, vendors_so_far: &vendors };
+    let Found { devices: found, mut notes } = (backend.discover)(&request);
     let failed = named && found.is_empty() && (backend.name != "host" || config::get().host_devices.is_none());
     for device in found {
         match devices.iter().find(|other| device.info().is_twin_of(other.info())) {

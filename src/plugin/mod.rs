@@ -10,6 +10,8 @@ pub mod host;
 pub mod idle;
 mod info;
 pub mod ladder;
+pub mod level_zero;
+pub mod opencl;
 mod queue;
 mod staged;
 pub mod transfer;
@@ -25,7 +27,7 @@ use std::time::Duration;
 pub type Result<T, E = DriverError> = std::result::Result<T, E>;
 
 /// Every plugin, in the default order.
-pub const BACKENDS: &[Backend] = &[host::BACKEND];
+pub const BACKENDS: &[Backend] = &[level_zero::BACKEND, opencl::BACKEND, host::BACKEND];
 
 /// What every allocation is aligned to, and what its size is a multiple of.
 pub const ALIGNMENT: usize = 64;
@@ -38,11 +40,13 @@ pub struct Backend {
     pub discover: fn(&Request) -> Found,
 }
 
-pub struct Request {
+pub struct Request<'a> {
     /// Whether `OMPMEM_PLUGINS` names this plugin.
     pub named: bool,
     /// How many devices the plugins before it gave.
     pub found_so_far: usize,
+    /// The [`DeviceInfo::vendor`] of each of those.
+    pub vendors_so_far: &'a [&'a str],
 }
 
 #[derive(Default)]

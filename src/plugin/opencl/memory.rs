@@ -1,0 +1,187 @@
+//! The calls that differ between USM and SVM.
+
+use super::api::{self, Usm, call, create};
+use super::{Context, Hardware};
+use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
+use opencl_sys::*;
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+/// How a device has pointers.
+#[derive(Clone, Copy)]
+pub enum Pointers {
+    /// With the kinds of memory that it has beside its own.
+    Usm { usm: Usm, pinned: bool, shared: bool },
+    /// The host may touch coarse-grained SVM only while it is mapped, so that serves as device
+    /// memory alone. Fine-grained SVM serves as both other kinds.
+    Svm { fine_grained: bool },
+}
+
+impl Pointers {
+    pub fn offer(&self, memory: MemoryKind) -> bool {
+        match (*self, memory) {
+            (_, MemoryKind::Device) => true,
+            (Self::Svm { fine_grained }, _) => fine_grained,
+            (Self::Usm { pinned, .. }, MemoryKind::Pinned) => pinned,
+            (Self::Usm { shared, .. }, MemoryKind::Shared) => shared,
+        }
+    }
+}
+
+impl Context {
+    pub fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+        let Hardware { api, id, ref pointers, largest_allocation, .. } = self.hardware;
+        if !pointers.offer(memory) {
+            let kind = if memory == MemoryKind::Pinned { "pinned" } else { "shared" };
+            return Err(DriverError::Unsupported(format!(
+                "its OpenCL driver has no {kind} memory, which takes fine-grained SVM or that kind of USM"
+            )));
+        }
+        let (context, alignment) = (self.handle.raw(), ALIGNMENT as cl_uint);
+        // SAFETY: the context is of this device, and the lists of properties may be null.
+        let made = unsafe {
+            match (pointers, memory) {
+                (Pointers::Svm { .. }, _) => {
+                    let grain = if memory == MemoryKind::Device { 0 } else { CL_MEM_SVM_FINE_GRAIN_BUFFER };
+                    Ok((api.clSVMAlloc)(context, CL_MEM_READ_WRITE | grain, bytes, alignment))
+                }
+                (Pointers::Usm { usm, .. }, MemoryKind::Device) => {
+                    create!(usm => clDeviceMemAllocINTEL(context, id.0, null(), bytes, alignment))
+                }
+                (Pointers::Usm { usm, .. }, MemoryKind::Pinned) => {
+                    create!(usm => clHostMemAllocINTEL(context, null(), bytes, alignment))
+                }
+                (Pointers::Usm { usm, .. }, MemoryKind::Shared) => {
+                    create!(usm => clSharedMemAllocINTEL(context, id.0, null(), bytes, alignment))
+                }
+            }
+        };
+        let no_room = [CL_OUT_OF_RESOURCES, CL_INVALID_BUFFER_SIZE].map(i64::from);
+        match made {
+            Ok(address) if !address.is_null() => Ok(address as usize),
+            Err(error @ DriverError::Call { code, .. }) if !no_room.contains(&code) => Err(error),
+            _ if bytes as u64 > largest_allocation && bytes as u64 <= self.hardware.memory => {
+                Err(DriverError::Unsupported(format!(
+                    "its OpenCL driver allocates at most {largest_allocation} bytes at once, not {bytes}"
+                )))
+            }
+            _ => Err(DriverError::OutOfMemory),
+        }
+    }
+
+    /// # Safety
+    /// `address` came from [`Self::alloc`], and no command in flight or to come uses it.
+    pub unsafe fn free(&self, address: usize) -> Result<()> {
+        let (context, address) = (self.handle.raw(), address as *mut c_void);
+        // SAFETY: the caller's contract.
+        unsafe {
+            match &self.hardware.pointers {
+                Pointers::Usm { usm, .. } => return call!(usm => clMemFreeINTEL(context, address)),
+                Pointers::Svm { .. } => (self.hardware.api.clSVMFree)(context, address),
+            }
+        }
+        Ok(())
+    }
+
+    /// SVM has no such query. Nothing is lost by that, as no one else allocates in this context.
+    pub fn locate(&self, address: usize) -> Option<Located> {
+        let Pointers::Usm { usm, .. } = &self.hardware.pointers else { return None };
+        let ask = |name| {
+            // SAFETY: the driver only looks the address up, and `value` gives room for `size` bytes.
+            move |size, to, needed| unsafe {
+                (usm.clGetMemAllocInfoINTEL)(self.handle.raw(), address as _, name, size, to, needed)
+            }
+        };
+        let memory = match api::value(ask(CL_MEM_ALLOC_TYPE_INTEL))? {
+            CL_MEM_TYPE_DEVICE_INTEL => MemoryKind::Device,
+            CL_MEM_TYPE_HOST_INTEL => MemoryKind::Pinned,
+            CL_MEM_TYPE_SHARED_INTEL => MemoryKind::Shared,
+            _ => return None,
+        };
+        let base: usize = api::value(ask(CL_MEM_ALLOC_BASE_PTR_INTEL))?;
+        let bounds = base..base.checked_add(api::value(ask(CL_MEM_ALLOC_SIZE_INTEL))?)?;
+        bounds.contains(&address).then_some(Located { memory, bounds: Some(bounds) })
+    }
+
+    /// # Safety
+    /// `queue` is of this context, and both ranges stay valid until it has finished.
+    pub unsafe fn copy(&self, queue: cl_command_queue, to: usize, from: usize, bytes: usize) -> Result<()> {
+        let (api, to, from) = (self.hardware.api, to as *mut c_void, from as *const c_void);
+        // SAFETY: the caller's contract.
+        unsafe {
+            match &self.hardware.pointers {
+                Pointers::Usm { usm, .. } => {
+                    call!(usm => clEnqueueMemcpyINTEL(queue, CL_FALSE, to, from, bytes, 0, null(), null_mut()))
+                }
+                Pointers::Svm { .. } => {
+                    call!(api => clEnqueueSVMMemcpy(queue, CL_FALSE, to, from, bytes, 0, null(), null_mut()))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::copy`], and the range was allocated in this context.
+    pub unsafe fn fill(&self, queue: cl_command_queue, to: usize, pattern: &[u8], bytes: usize) -> Result<()> {
+        let (api, to, period, pattern) = (self.hardware.api, to as *mut c_void, pattern.len(), pattern.as_ptr().cast());
+        // SAFETY: the caller's contract.
+        unsafe {
+            match &self.hardware.pointers {
+                Pointers::Usm { usm, .. } => {
+                    call!(usm => clEnqueueMemFillINTEL(queue, to, pattern, period, bytes, 0, null(), null_mut()))
+                }
+                Pointers::Svm { .. } => {
+                    call!(api => clEnqueueSVMMemFill(queue, to, pattern, period, bytes, 0, null(), null_mut()))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// `kernel` is of this context and no other thread uses it.
+    pub unsafe fn set_pointer(&self, kernel: cl_kernel, index: cl_uint, address: usize) -> Result<()> {
+        let (api, address) = (self.hardware.api, address as *const c_void);
+        // SAFETY: the caller's contract.
+        unsafe {
+            match &self.hardware.pointers {
+                Pointers::Usm { usm, .. } => call!(usm => clSetKernelArgMemPointerINTEL(kernel, index, address)),
+                Pointers::Svm { .. } => call!(api => clSetKernelArgSVMPointer(kernel, index, address)),
+            }
+        }
+    }
+
+    /// Names the allocations that `kernel` reaches other than through its arguments.
+    ///
+    /// # Safety
+    /// As for [`Self::set_pointer`].
+    pub unsafe fn set_reached(&self, kernel: cl_kernel, addresses: &[usize]) -> Result<()> {
+        let Hardware { api, ref pointers, .. } = self.hardware;
+        let name = match pointers {
+            Pointers::Usm { .. } => CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL,
+            Pointers::Svm { .. } => CL_KERNEL_EXEC_INFO_SVM_PTRS,
+        };
+        // SAFETY: the caller's contract, and the size is the list's.
+        unsafe { call!(api => clSetKernelExecInfo(kernel, name, size_of_val(addresses), addresses.as_ptr().cast())) }
+    }
+}
+
+/// Memory that a queue keeps for its own commands.
+pub struct Block {
+    context: Arc<Context>,
+    pub address: usize,
+    pub bytes: usize,
+}
+
+impl Block {
+    pub fn new(context: &Arc<Context>, bytes: usize, memory: MemoryKind) -> Result<Self> {
+        Ok(Self { context: context.clone(), address: context.alloc(bytes, memory)?, bytes })
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: a queue drops its blocks only when it is idle.
+        let _ = unsafe { self.context.free(self.address) };
+    }
+}

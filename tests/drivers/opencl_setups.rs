@@ -1,0 +1,38 @@
+//! The environments in which the OpenCL plugin is tested. Each is `None` if its runtime is not installed.
+#![allow(dead_code, reason = "each test target uses some of this")]
+
+use crate::common;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+type Variables = Vec<(&'static str, OsString)>;
+
+fn runtime(icd: PathBuf) -> Variables {
+    vec![("OMPMEM_PLUGINS", "opencl".into()), ("OCL_ICD_VENDORS", icd.into())]
+}
+
+/// Debian's PoCL, which has SVM.
+pub fn svm() -> Option<Variables> {
+    let icd = Path::new("/etc/OpenCL/vendors/pocl.icd");
+    icd.exists().then(|| runtime(icd.into()))
+}
+
+/// conda-forge's PoCL, which has Intel's USM.
+pub fn usm() -> Option<Variables> {
+    common::dependency("pocl/etc/OpenCL/vendors/pocl.icd").map(runtime)
+}
+
+/// Debian's PoCL, made to act as `opencl.c` describes for `words`.
+pub fn lesser(words: &str) -> Option<Variables> {
+    let mut variables = svm().filter(|_| Path::new("/usr/include/CL/cl_layer.h").exists())?;
+    static LAYER: std::sync::OnceLock<PathBuf> = std::sync::OnceLock::new();
+    let layer = LAYER
+        .get_or_init(|| common::compile("cc", "libopencl_layer.so", ["-shared", "-fPIC", "tests/drivers/opencl.c"]));
+    variables.extend([("OPENCL_LAYERS", layer.into()), ("TEST_LAYER", words.into())]);
+    Some(variables)
+}
+
+/// Coarse-grained SVM alone, as on NVIDIA's GPUs.
+pub fn coarse_svm() -> Option<Variables> {
+    lesser("coarse")
+}
