@@ -88,7 +88,6 @@ functions! {
         clHostMemAllocINTEL: clHostMemAllocINTEL_t,
         clSharedMemAllocINTEL: clSharedMemAllocINTEL_t,
         clMemFreeINTEL: clMemFreeINTEL_t,
-        clGetMemAllocInfoINTEL: clGetMemAllocInfoINTEL_t,
         clSetKernelArgMemPointerINTEL: clSetKernelArgMemPointerINTEL_t,
         clEnqueueMemFillINTEL: clEnqueueMemFillINTEL_t,
         clEnqueueMemcpyINTEL: clEnqueueMemcpyINTEL_t,

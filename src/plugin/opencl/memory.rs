@@ -1,8 +1,8 @@
 //! The calls that differ between USM and SVM.
 
-use super::api::{self, Usm, call, create};
+use super::api::{Usm, call, create};
 use super::{Context, Hardware};
-use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
+use crate::plugin::{ALIGNMENT, DriverError, MemoryKind, Result};
 use opencl_sys::*;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -31,13 +31,28 @@ impl Pointers {
 
 impl Context {
     pub fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
-        let Hardware { api, id, ref pointers, largest_allocation, .. } = self.hardware;
+        let Hardware { ref pointers, largest_allocation, memory: capacity, .. } = self.hardware;
         if !pointers.offer(memory) {
             let kind = if memory == MemoryKind::Pinned { "pinned" } else { "shared" };
             return Err(DriverError::Unsupported(format!(
                 "its OpenCL driver has no {kind} memory, which takes fine-grained SVM or that kind of USM"
             )));
         }
+        if bytes as u64 > largest_allocation && bytes as u64 <= capacity {
+            return Err(DriverError::Unsupported(format!(
+                "its OpenCL driver allocates at most {largest_allocation} bytes at once, not {bytes}"
+            )));
+        }
+        if !self.ledger.with(|ledger| ledger.reserve(bytes, memory, capacity)) {
+            return Err(DriverError::OutOfMemory);
+        }
+        let made = self.ask_driver(bytes, memory);
+        self.ledger.with(|ledger| ledger.settle(made.as_ref().ok().copied(), bytes, memory));
+        made
+    }
+
+    fn ask_driver(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+        let Hardware { api, id, ref pointers, .. } = self.hardware;
         let (context, alignment) = (self.handle.raw(), ALIGNMENT as cl_uint);
         // SAFETY: the context is of this device, and the lists of properties may be null.
         let made = unsafe {
@@ -61,11 +76,6 @@ impl Context {
         match made {
             Ok(address) if !address.is_null() => Ok(address as usize),
             Err(error @ DriverError::Call { code, .. }) if !no_room.contains(&code) => Err(error),
-            _ if bytes as u64 > largest_allocation && bytes as u64 <= self.hardware.memory => {
-                Err(DriverError::Unsupported(format!(
-                    "its OpenCL driver allocates at most {largest_allocation} bytes at once, not {bytes}"
-                )))
-            }
             _ => Err(DriverError::OutOfMemory),
         }
     }
@@ -73,6 +83,7 @@ impl Context {
     /// # Safety
     /// `address` came from [`Self::alloc`], and no command in flight or to come uses it.
     pub unsafe fn free(&self, address: usize) -> Result<()> {
+        self.ledger.with(|ledger| ledger.remove(address));
         let (context, address) = (self.handle.raw(), address as *mut c_void);
         // SAFETY: the caller's contract.
         unsafe {
@@ -82,26 +93,6 @@ impl Context {
             }
         }
         Ok(())
-    }
-
-    /// SVM has no such query. Nothing is lost by that, as no one else allocates in this context.
-    pub fn locate(&self, address: usize) -> Option<Located> {
-        let Pointers::Usm { usm, .. } = &self.hardware.pointers else { return None };
-        let ask = |name| {
-            // SAFETY: the driver only looks the address up, and `value` gives room for `size` bytes.
-            move |size, to, needed| unsafe {
-                (usm.clGetMemAllocInfoINTEL)(self.handle.raw(), address as _, name, size, to, needed)
-            }
-        };
-        let memory = match api::value(ask(CL_MEM_ALLOC_TYPE_INTEL))? {
-            CL_MEM_TYPE_DEVICE_INTEL => MemoryKind::Device,
-            CL_MEM_TYPE_HOST_INTEL => MemoryKind::Pinned,
-            CL_MEM_TYPE_SHARED_INTEL => MemoryKind::Shared,
-            _ => return None,
-        };
-        let base: usize = api::value(ask(CL_MEM_ALLOC_BASE_PTR_INTEL))?;
-        let bounds = base..base.checked_add(api::value(ask(CL_MEM_ALLOC_SIZE_INTEL))?)?;
-        bounds.contains(&address).then_some(Located { memory, bounds: Some(bounds) })
     }
 
     /// # Safety

@@ -3,12 +3,15 @@
 mod api;
 mod discover;
 mod kernels;
+mod ledger;
 mod memory;
 mod queue;
 
 use super::idle::Idle;
 use super::{Backend, DeviceInfo, Located, MemoryKind, Plugin, Queue, Result};
+use crate::sync::Lock;
 use api::{Api, Handle, Owned, create};
+use ledger::Ledger;
 use memory::Pointers;
 use once_cell::sync::OnceCell;
 use opencl_sys::{CL_CONTEXT_PLATFORM, cl_context_properties};
@@ -37,6 +40,7 @@ struct Context {
     hardware: Hardware,
     /// Built at first use; `None` if that failed.
     program: OnceCell<Option<kernels::Program>>,
+    ledger: Lock<Ledger>,
     handle: Owned,
 }
 
@@ -49,7 +53,7 @@ impl Context {
             let context = create!(api => clCreateContext(properties.as_ptr(), 1, &id.0, None, std::ptr::null_mut()))?;
             Owned::new(context, api.clReleaseContext)
         };
-        Ok(Self { hardware, program: OnceCell::new(), handle })
+        Ok(Self { hardware, program: OnceCell::new(), ledger: Lock::default(), handle })
     }
 }
 
@@ -85,7 +89,8 @@ impl Plugin for Device {
     }
 
     fn locate(&self, address: usize) -> Option<Located> {
-        self.context.get()?.locate(address)
+        // No one else can allocate in our context.
+        self.context.get()?.ledger.with(|ledger| ledger.locate(address))
     }
 
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
