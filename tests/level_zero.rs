@@ -8,7 +8,7 @@ mod scenario;
 mod setups;
 
 use ompmem::{Device, DriverError, Error, MemoryKind, Window};
-use scenario::{Scenario, is_loaded, million_rows, pattern, workout};
+use scenario::{Scenario, is_loaded, million_rows, pattern, timed, traced, workout};
 use setups::{new_loader, system_loader};
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -29,6 +29,10 @@ fn main() {
         test("a_failed_call_leaks_nothing_and_leaves_the_device_usable", failures),
         test("a_list_that_cannot_be_waited_for_is_replaced", lost_list),
         test("a_device_that_cannot_be_described_is_left_out", failed_discovery),
+        Scenario {
+            setup: || traced(new_loader().or_else(system_loader)?),
+            ..test("the_device_times_fills", || timed(devices()[0]))
+        },
     ]);
 }
 

@@ -7,7 +7,7 @@ mod scenario;
 mod setups;
 
 use ompmem::{Device, DeviceKind, MemoryKind};
-use scenario::{Scenario, Variables, is_loaded, million_rows, workout};
+use scenario::{Scenario, Variables, is_loaded, million_rows, timed, traced, workout};
 use setups::{coarse_svm, lesser, svm, usm};
 
 const WITH_KERNELS: &[&str] = &["Native period=16", "Kernel period=3", "Kernel period=300", "Kernel period=5000"];
@@ -60,6 +60,7 @@ fn main() {
             body: two_devices,
             logs: &[],
         },
+        Scenario { name: "the_device_times_fills", setup: || traced(svm()?), body: || timed(device()), logs: &[] },
     ]);
 }
 

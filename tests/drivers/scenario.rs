@@ -2,8 +2,10 @@
 
 use crate::common::{self, Ran};
 use libtest_mimic::{Arguments, Trial};
-use ompmem::{Device, Result, Window};
+use ompmem::{Device, Event, Result, Window};
 use std::ffi::OsString;
+use std::sync::Mutex;
+use std::time::Duration;
 
 pub type Variables = Vec<(&'static str, OsString)>;
 
@@ -100,4 +102,29 @@ pub fn million_rows(device: Device) -> Result<()> {
 /// Whether the library has loaded a file with `name` in its path.
 pub fn is_loaded(name: &str) -> bool {
     std::fs::read_to_string("/proc/self/maps").unwrap().contains(name)
+}
+
+/// Adds a tool that traces devices, without which no operation is timed.
+pub fn traced(mut variables: Variables) -> Option<Variables> {
+    let tool = common::compile("cc", "libtracing_tool.so", ["-shared", "-fPIC", "examples/tool.c"]);
+    variables.push(("OMP_TOOL_LIBRARIES", tool.into()));
+    Some(variables)
+}
+
+/// Checks the device's time for fills against the host's, in a process that is [`traced`].
+pub fn timed(device: Device) {
+    static TIMES: Mutex<Vec<(Duration, Duration)>> = Mutex::new(Vec::new());
+    let mut buffer = device.alloc::<[u8; 3]>(16 << 20).unwrap();
+    buffer.fill([1, 2, 3]).unwrap();
+    let _subscription = ompmem::subscribe(|event| {
+        if let Event::End { started, device_time: Some(time), .. } = event {
+            TIMES.lock().unwrap().push((*time, started.elapsed()));
+        }
+    });
+    (0..5).try_for_each(|value| buffer.fill([value, 8, 9])).unwrap();
+    let times = TIMES.lock().unwrap().clone();
+    // No memory takes 48 MiB in 10 µs, so a smaller figure has the wrong unit.
+    let plausible = |&(device, host): &(Duration, Duration)| device > Duration::from_micros(10) && device <= host;
+    assert!(times.len() == 5 && times.iter().all(plausible), "{times:?}");
+    workout(device).unwrap();
 }
