@@ -187,23 +187,16 @@ impl Kernels {
         let grid = |region| Grid::to_fill(region, self.group);
         // SAFETY: the caller's contract, and each grid is its region's.
         unsafe {
-            if regions.len() > 1 {
-                let addresses: Vec<_> = regions.iter().map(|region| region.at.address).collect();
-                // A driver that cannot follow pointers in a table gets them one by one.
-                if self.context.set_reached(self.fill_batch.raw(), &addresses).is_ok() {
-                    let arguments = [
-                        Pointer(copy + upload.table_offset),
-                        Number(regions.len()),
-                        Number(upload.period),
-                        Pointer(copy),
-                    ];
-                    return self.launch(
-                        queue,
-                        &self.fill_batch,
-                        regions.iter().map(|region| grid(region).groups).sum(),
-                        &arguments,
-                    );
-                }
+            // A driver that cannot follow pointers in a table gets them one by one.
+            if regions.len() > 1 && self.context.set_reached(self.fill_batch.raw(), regions).is_ok() {
+                let arguments =
+                    [Pointer(copy + upload.table_offset), Number(regions.len()), Number(upload.period), Pointer(copy)];
+                return self.launch(
+                    queue,
+                    &self.fill_batch,
+                    regions.iter().map(|region| grid(region).groups).sum(),
+                    &arguments,
+                );
             }
             regions.iter().try_for_each(|region| {
                 let Grid { words, groups } = grid(region);

@@ -2,7 +2,8 @@
 
 use super::api::{Usm, call, create};
 use super::{Context, Hardware};
-use crate::plugin::{ALIGNMENT, DriverError, MemoryKind, Result};
+use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
+use crate::region::Region;
 use opencl_sys::*;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -146,14 +147,40 @@ impl Context {
     ///
     /// # Safety
     /// As for [`Self::set_pointer`].
-    pub unsafe fn set_reached(&self, kernel: cl_kernel, addresses: &[usize]) -> Result<()> {
+    pub unsafe fn set_reached(&self, kernel: cl_kernel, regions: &[Region]) -> Result<()> {
         let Hardware { api, ref pointers, .. } = self.hardware;
-        let name = match pointers {
-            Pointers::Usm { .. } => CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL,
-            Pointers::Svm { .. } => CL_KERNEL_EXEC_INFO_SVM_PTRS,
+        // SAFETY: the caller's contract, and the size is the value's.
+        let set = |name, value: &[u8]| unsafe {
+            call!(api => clSetKernelExecInfo(kernel, name, value.len(), value.as_ptr().cast()))
         };
-        // SAFETY: the caller's contract, and the size is the list's.
-        unsafe { call!(api => clSetKernelExecInfo(kernel, name, size_of_val(addresses), addresses.as_ptr().cast())) }
+        let (mut bases, mut last) = (Vec::new(), 0..0);
+        for &Region { at, .. } in regions {
+            if !last.contains(&at.address) {
+                last = self.locate(at.address).and_then(|found| found.bounds).unwrap_or(at.address..at.address);
+                bases.push(last.start);
+            }
+        }
+        bases.sort_unstable();
+        bases.dedup();
+        if let Pointers::Svm { .. } = pointers {
+            return set(CL_KERNEL_EXEC_INFO_SVM_PTRS, bytemuck::cast_slice(&bases));
+        }
+        // Intel's runtime for CPUs refuses the launch unless the kinds are allowed as well as listed.
+        for (memory, name) in [
+            (MemoryKind::Device, CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL),
+            (MemoryKind::Pinned, CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL),
+            (MemoryKind::Shared, CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL),
+        ] {
+            if pointers.offer(memory) {
+                set(name, bytemuck::bytes_of(&CL_TRUE))?;
+            }
+        }
+        set(CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL, bytemuck::cast_slice(&bases))
+    }
+
+    /// No one else can allocate in this context, so the ledger has everything.
+    pub fn locate(&self, address: usize) -> Option<Located> {
+        self.ledger.with(|ledger| ledger.locate(address))
     }
 }
 

@@ -89,8 +89,7 @@ impl Plugin for Device {
     }
 
     fn locate(&self, address: usize) -> Option<Located> {
-        // No one else can allocate in our context.
-        self.context.get()?.ledger.with(|ledger| ledger.locate(address))
+        self.context.get()?.locate(address)
     }
 
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
