@@ -107,6 +107,13 @@ pub fn run(command: &mut Command) -> Ran {
 pub fn run_within(command: &mut Command, limit: Duration) -> Ran {
     let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
     command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap()).process_group(0);
+    // SAFETY: prctl is safe between fork and exec. With it, an interrupted test leaves no child behind.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            Ok(())
+        })
+    };
     let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let started = Instant::now();
     while child.try_wait().unwrap().is_none() && started.elapsed() < limit {
