@@ -9,6 +9,9 @@ pub fn check(plugin: &str, devices: &[Device], rung: &str) -> Outcome {
     if matches!(rung, "native" | "kernel") && devices.iter().all(|device| device.info().host_backed) {
         return Err("the host has no such way to fill".into());
     }
+    if rung == "kernel" && plugin == "level_zero" {
+        return Err("the plugin has no kernels".into());
+    }
     if rung == "kernel" && std::env::var_os("OMPMEM_TEST_NO_KERNEL").is_some() {
         return Err("OMPMEM_TEST_NO_KERNEL says that this driver cannot run kernels".into());
     }

@@ -1,5 +1,10 @@
 //! Environments under which the whole suite runs again, each in a child process.
 
+#[path = "../drivers/level_zero_setups.rs"]
+mod level_zero;
+#[path = "../drivers/opencl_setups.rs"]
+mod opencl;
+
 use std::process::Command;
 
 /// Sets a child's environment, which starts with no `OMP*` variable. `Err` names what is missing,
@@ -9,6 +14,10 @@ pub type Prepare = fn(&mut Command) -> Result<(), String>;
 pub const SETUPS: &[(&str, Prepare)] = &[
     // One line each.
     ("two_host_devices", two_host_devices),
+    ("opencl_svm", |child| opencl::prepare(child, opencl::svm())),
+    ("opencl_coarse_svm", |child| opencl::prepare(child, opencl::coarse_svm())),
+    ("opencl_usm", |child| opencl::prepare(child, opencl::usm())),
+    ("level_zero", level_zero::prepare),
 ];
 
 fn two_host_devices(child: &mut Command) -> Result<(), String> {

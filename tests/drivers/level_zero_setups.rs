@@ -4,6 +4,7 @@
 use crate::common;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 type Variables = Vec<(&'static str, OsString)>;
 
@@ -28,4 +29,10 @@ pub fn new_loader() -> Option<Variables> {
     let loader = common::dependency("level_zero/lib/libze_loader.so.1")?;
     let search = std::env::join_paths([common::library_dir().as_path(), loader.parent()?]).ok()?;
     Some([system_loader()?, vec![("LD_LIBRARY_PATH", search)]].concat())
+}
+
+/// Sets the stricter of them up for the conformance suite.
+pub fn prepare(child: &mut Command) -> Result<(), String> {
+    child.envs(new_loader().or_else(system_loader).ok_or("Level Zero is missing; see scripts/deps/level_zero.sh")?);
+    Ok(())
 }

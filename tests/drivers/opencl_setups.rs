@@ -4,6 +4,7 @@
 use crate::common;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 type Variables = Vec<(&'static str, OsString)>;
 
@@ -35,4 +36,10 @@ pub fn lesser(words: &str) -> Option<Variables> {
 /// Coarse-grained SVM alone, as on NVIDIA's GPUs.
 pub fn coarse_svm() -> Option<Variables> {
     lesser("coarse")
+}
+
+/// Sets one of them up for the conformance suite.
+pub fn prepare(child: &mut Command, variables: Option<Variables>) -> Result<(), String> {
+    child.envs(variables.ok_or("PoCL is missing; see scripts/deps/opencl.sh")?);
+    Ok(())
 }
