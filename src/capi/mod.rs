@@ -8,6 +8,7 @@ mod copy;
 mod deferred;
 mod devices;
 mod fill;
+mod fortran;
 mod guard;
 mod memory;
 

@@ -22,7 +22,7 @@ struct Tables {
     by_device: BTreeSet<(usize, usize)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 struct Mapping {
     bytes: usize,
     target: usize,
@@ -68,16 +68,18 @@ pub fn associate(call: Call, host: usize, target: Place, offset: usize, bytes: u
     let mapping = Mapping { bytes, target: device.check("device_ptr", target.address, offset, bytes)?.address };
     let last = host.checked_add(bytes.saturating_sub(1)).ok_or(Error::Overflow { what: "host range" })?;
     device.mappings.used.store(true, Relaxed);
-    let is_new = device.mappings.tables.with(|tables| match tables.meeting(host, last) {
-        Some(found) if found == (host, mapping) => Ok(false),
-        Some((base, other)) => {
-            Err(Error::AlreadyAssociated { bytes, address: host, size: other.bytes, base, device: device.number })
-        }
-        None => {
-            tables.by_host.insert(host, mapping);
-            Ok(tables.by_device.insert((mapping.target, host)))
-        }
-    })?;
+    let is_new =
+        device.mappings.tables.with(|tables| match tables.meeting(host, host).or(tables.meeting(host, last)) {
+            // OpenMP lets the same pair of pointers pass whatever the size, with no effect.
+            Some((base, other)) if (base, other.target) == (host, mapping.target) => Ok(false),
+            Some((base, other)) => {
+                Err(Error::AlreadyAssociated { bytes, address: host, size: other.bytes, base, device: device.number })
+            }
+            None => {
+                tables.by_host.insert(host, mapping);
+                Ok(tables.by_device.insert((mapping.target, host)))
+            }
+        })?;
     if is_new { report(call, Op::Associate, host, device, mapping) } else { Ok(()) }
 }
 

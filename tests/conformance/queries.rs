@@ -74,8 +74,9 @@ pub fn associations(target: &mut Target) -> Outcome {
         return Ok(());
     }
     assert!(mapped(10).is_null());
-    for _ in 0..2 {
-        succeeds(omp_target_associate_ptr(host.at(10), block.pointer, 50, 20, d));
+    // The same pair again has no effect.
+    for size in [50, 50, 70] {
+        succeeds(omp_target_associate_ptr(host.at(10), block.pointer, size, 20, d));
     }
     assert_eq!([9, 10, 59, 60].map(mapped), [null_mut(), block.at(20), block.at(69), null_mut()]);
     for other in target.others().into_iter().filter(|other| !other.is_host()) {
