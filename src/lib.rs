@@ -28,6 +28,7 @@ mod log;
 mod manager;
 mod pattern;
 mod plugin;
+mod profiler;
 mod region;
 mod sync;
 mod volume;

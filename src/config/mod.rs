@@ -40,6 +40,8 @@ pub struct Config {
     pub strict_ompt: bool,
     pub log: Option<Targets>,
     pub quiet: bool,
+    pub summary: bool,
+    pub device_by_rank: bool,
     pub offload: Offload,
     pub available_devices: Option<Vec<Selector>>,
     pub default_device: Vec<DefaultDevice>,
@@ -93,6 +95,8 @@ impl Config {
                 .unwrap_or(false),
             quiet: log.as_ref().is_some_and(|log| log.default_level() == Some(LevelFilter::OFF)),
             log,
+            summary: reader.get("OMPMEM_SUMMARY", switch).unwrap_or(false),
+            device_by_rank: reader.get("OMPMEM_DEVICE_BY_RANK", switch).unwrap_or(false),
             offload: reader.get("OMP_TARGET_OFFLOAD", |text| choice(text, &offloads)).unwrap_or(Offload::Default),
             available_devices: reader.get("OMP_AVAILABLE_DEVICES", traits::available_devices),
             default_device: reader.get("OMP_DEFAULT_DEVICE", traits::default_device).unwrap_or_default(),
@@ -120,6 +124,10 @@ fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
         let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
         format!("one of {}", names.join(", "))
     })
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    choice(text, &[("on", true), ("off", false), ("true", true), ("false", false), ("1", true), ("0", false)])
 }
 
 fn number(text: &str, least: usize, most: usize) -> Result<usize, String> {

@@ -32,6 +32,7 @@ pub fn roster() -> Result<&'static Roster> {
         .ok_or_else(|| Error::Misuse("a driver called ompmem while ompmem was looking for its devices".into()))?;
     // A tool's initializer may call routines, so it runs only now that they work.
     TOOL.get_or_make(|| {
+        crate::profiler::start(roster.count());
         ompt::runtime::start(ompt::runtime::Options { host_device: roster.count(), strict: config::get().strict_ompt });
     });
     Ok(roster)
@@ -122,5 +123,6 @@ fn initial_default(devices: &[Device]) -> i32 {
         DefaultDevice::First(selector) => selector.pick(devices.len(), &has).first().map(|&index| index as i32),
     });
     let none_fits = !config.default_device.is_empty() || (devices.is_empty() && config.offload == Offload::Mandatory);
+    let chosen = chosen.or_else(|| crate::profiler::rank::default_device(devices.len()));
     chosen.unwrap_or(if none_fits { INVALID[0] } else { 0 })
 }

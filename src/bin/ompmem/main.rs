@@ -1,6 +1,8 @@
 //! The `ompmem` command.
 
 mod devices;
+mod report;
+mod run;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -20,11 +22,17 @@ struct Arguments {
 enum Command {
     /// List the devices, and say why a plugin found none
     Devices,
+    /// Run a program with ompmem in front of its OpenMP runtime, and profile it if asked
+    Run(run::Arguments),
+    /// Merge the summary files of a job's ranks, and show the imbalance between them
+    Report(report::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Devices => devices::run(),
+        Command::Run(arguments) => run::run(arguments),
+        Command::Report(arguments) => report::run(arguments),
     };
     outcome.unwrap_or_else(|error| {
         let closed =

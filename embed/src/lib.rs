@@ -1,0 +1,20 @@
+//! Puts `libompmem.so` into the `ompmem` command, which is all that `cargo install` installs.
+//!
+//! Cargo builds the shared library together with the Rust library, before the command, so nothing
+//! has to be built twice. But for a package from git or a registry the file's name holds a hash,
+//! which only the compiler's arguments reveal. Hence a macro, which runs inside the compiler.
+
+use proc_macro::TokenStream;
+use std::path::Path;
+
+/// The bytes of the shared library that was built with the `ompmem` crate being linked. There are
+/// none where nothing is linked, as in `cargo check`.
+#[proc_macro]
+pub fn shared_library(_: TokenStream) -> TokenStream {
+    let library = std::env::args_os().find_map(|argument| {
+        let rust_library = argument.to_str()?.strip_prefix("ompmem=").filter(|path| path.ends_with(".rlib"))?;
+        Path::new(rust_library).with_extension("so").canonicalize().ok()
+    });
+    let code = library.map_or("&[]".into(), |library| format!("::core::include_bytes!({library:?})"));
+    code.parse().expect("a quoted path is a string literal")
+}

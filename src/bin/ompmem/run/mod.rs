@@ -1,0 +1,81 @@
+//! `ompmem run`.
+
+mod child;
+mod library;
+
+use crate::Outcome;
+use library::Library;
+use std::ffi::{OsStr, OsString};
+use std::io::{ErrorKind, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print calls, bytes and time by call site, peak memory and leaks when the program ends
+    #[arg(long)]
+    summary: bool,
+    /// Save the summary for `ompmem report`; each MPI rank adds its number to the name
+    #[arg(long, value_name = "FILE")]
+    summary_file: Option<PathBuf>,
+    /// Write a trace that Perfetto opens; each MPI rank adds its number to the name
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+pub fn run(Arguments { summary, summary_file, trace, command: words }: Arguments) -> Outcome {
+    let library = Library::find()?;
+    let program = words[0].display();
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    prepend(&mut command, "LD_PRELOAD", library.path.as_ref());
+    // AddressSanitizer ends a program in which any library is loaded before its own.
+    prepend(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    if summary {
+        command.env("OMPMEM_SUMMARY", "on");
+    }
+    for (name, file) in [("OMPMEM_SUMMARY_FILE", &summary_file), ("OMPMEM_TRACE", &trace)] {
+        if let Some(file) = file {
+            command.env(name, std::path::absolute(file)?);
+        }
+    }
+    // Each process that calls the library leaves a mark here. The program can run without it.
+    let marks = tempfile::Builder::new().prefix("ompmem-run-").tempdir().ok();
+    command.env("OMPMEM_RUN_FOLDER", marks.as_ref().map_or("".as_ref(), |marks| marks.path()));
+
+    let status = match child::run(&mut command) {
+        Ok(status) => status,
+        Err(error) => {
+            say(format!("cannot run {program}: {error}"));
+            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    let unreached = marks.is_some_and(|marks| marks.path().read_dir().is_ok_and(|mut marks| marks.next().is_none()));
+    match status.signal() {
+        Some(signal) if !unreached && (summary || summary_file.is_some()) => {
+            say(format!("{program} was ended by signal {signal}, before it could write its summary"));
+        }
+        None if unreached => say(format!(
+            "{program} never called ompmem. It calls no OpenMP device routine on this machine, or has them linked \
+             statically, or is set-user-ID, or something has changed LD_PRELOAD to put another runtime first."
+        )),
+        _ => {}
+    }
+    Ok(child::end_like(status))
+}
+
+/// Puts `first` at the start of a list that colons separate.
+fn prepend(command: &mut Command, name: &str, first: &OsStr) {
+    let rest = std::env::var_os(name).filter(|rest| !rest.is_empty());
+    let items: Vec<_> = [first].into_iter().chain(rest.as_deref()).collect();
+    command.env(name, items.join(":".as_ref()));
+}
+
+/// A closed stderr must not change the exit status.
+fn say(message: String) {
+    let _ = std::io::stderr().write_all(format!("ompmem: {message}\n").as_bytes());
+}

@@ -1,0 +1,110 @@
+//! The built-in profiler: a subscriber that keeps a summary and streams a trace.
+//!
+//! Each process has a [`Session`] of its own. The child of a `fork` starts a new one and never
+//! touches its parent's, so no lock or buffer in a session needs to survive a fork.
+
+mod ledger;
+mod output;
+pub mod rank;
+mod session;
+mod sites;
+mod summary;
+mod trace;
+
+use crate::config;
+use crate::sync::{self, Lock, Once};
+use ompt::{Event, Op};
+use session::Session;
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// What a forked child inherits.
+struct Settings {
+    print_summary: bool,
+    summary_file: Option<PathBuf>,
+    trace_file: Option<PathBuf>,
+    host_device: i32,
+    device_names: Lock<BTreeMap<i32, String>>,
+}
+
+/// The session of one process, and in its descendants the next one.
+struct Lineage {
+    generation: u32,
+    session: Session,
+    child: Once<Lineage>,
+}
+
+impl Lineage {
+    fn new(settings: &'static Settings, is_first: bool) -> Self {
+        Self { generation: sync::generation(), session: Session::new(settings, is_first), child: Once::new() }
+    }
+
+    /// This process's session, started now if `settings` are given.
+    #[inline]
+    fn session(mut self: &Self, settings: Option<&'static Settings>) -> Option<&Session> {
+        while self.generation != sync::generation() {
+            self = match settings {
+                Some(settings) => self.child.get_or_make(|| Self::new(settings, false)),
+                None => self.child.get(),
+            }?;
+        }
+        Some(&self.session)
+    }
+}
+
+/// Starts the profiler if a setting asks for it, and tells `ompmem run` that the program has called.
+pub fn start(host_device: i32) {
+    // A set-user-ID program must not write where its caller says.
+    // SAFETY: getauxval takes any number.
+    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+        return;
+    }
+    let is_first = output::check_in();
+    // The program may change its directory before a child opens its files.
+    let path = |name| std::path::absolute(std::env::var_os(name)?).ok();
+    let (summary_file, trace_file) = (path("OMPMEM_SUMMARY_FILE"), path("OMPMEM_TRACE"));
+    let print_summary = config::get().summary;
+    if !print_summary && summary_file.is_none() && trace_file.is_none() {
+        return;
+    }
+    let settings = Settings { print_summary, summary_file, trace_file, host_device, device_names: Lock::default() };
+    let settings = &*Box::leak(Box::new(settings));
+    // Leaked, because other threads can still be ending operations while the process exits.
+    let lineage = &*Box::leak(Box::new(Lineage::new(settings, is_first)));
+    std::mem::forget(ompt::subscribe(move |event| {
+        thread_local! {
+            static BUSY: Cell<bool> = const { Cell::new(false) };
+        }
+        // A signal handler that calls `exit` can arrive here while its thread holds our locks.
+        if !BUSY.replace(true) {
+            handle(event, settings, lineage);
+            BUSY.set(false);
+        }
+    }));
+}
+
+#[inline]
+fn handle(event: &Event, settings: &'static Settings, lineage: &Lineage) -> Option<()> {
+    let session = || lineage.session(Some(settings));
+    match *event {
+        Event::DeviceInitialize { device, description, .. } => {
+            settings.device_names.with(|names| names.insert(device, description.into()));
+        }
+        // By the end of a free, another thread may have been given the same address.
+        Event::Begin { op, .. } if op.op == Op::Delete => session()?.release(op.destination),
+        Event::End { op, succeeded, started, .. } => {
+            let took = started.elapsed();
+            session()?.record(op, succeeded, started, took);
+        }
+        Event::Instant { op, .. } => session()?.record(op, true, std::time::Instant::now(), Default::default()),
+        Event::Exit => lineage.session(None)?.finish(),
+        _ => {}
+    }
+    Some(())
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,66 @@
+//! This process's place in a parallel job, as its launcher's variables give it.
+
+/// The variables with the rank, the number of ranks and the rank on this node. Slurm comes last,
+/// because an `mpirun` inside a Slurm job leaves the batch script's values in place.
+const LAUNCHERS: [(&str, &[&str], &[&str]); 4] = [
+    ("OMPI_COMM_WORLD_RANK", &["OMPI_COMM_WORLD_SIZE"], &["OMPI_COMM_WORLD_LOCAL_RANK"]),
+    // `srun` starts PMI and PMIx programs too.
+    ("PMI_RANK", &["PMI_SIZE"], &["MPI_LOCALRANKID", "PMI_LOCAL_RANK", "SLURM_LOCALID"]),
+    ("PMIX_RANK", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"]),
+    ("SLURM_PROCID", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"]),
+];
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Job {
+    pub rank: Option<u32>,
+    pub ranks: Option<u32>,
+    pub local_rank: Option<u32>,
+}
+
+pub fn job() -> Job {
+    read(|name| std::env::var(name).ok())
+}
+
+/// The device that `OMPMEM_DEVICE_BY_RANK` makes the default among `count`, if it applies.
+pub fn default_device(count: usize) -> Option<i32> {
+    let config = crate::config::get();
+    if !config.device_by_rank || !config.default_device.is_empty() {
+        return None;
+    }
+    let job = job();
+    Some((job.local_rank.or(job.rank)? as usize).checked_rem(count)? as i32)
+}
+
+fn read(variable: impl Fn(&str) -> Option<String>) -> Job {
+    let first = |names: &[&str]| names.iter().find_map(|name| variable(name)?.trim().parse().ok());
+    let jobs = LAUNCHERS.map(|(rank, ranks, local_rank)| Job {
+        rank: first(&[rank]),
+        ranks: first(ranks),
+        local_rank: first(local_rank),
+    });
+    let found = jobs.iter().find(|job| job.rank.is_some());
+    found.or_else(|| jobs.iter().find(|job| job.local_rank.is_some())).copied().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_launcher_decides() {
+        let batch = "SLURM_PROCID=0 SLURM_LOCALID=0";
+        for (variables, rank, ranks, local_rank) in [
+            ("", None, None, None),
+            ("PMI_RANK=x", None, None, None),
+            ("PMIX_RANK=6", Some(6), None, None),
+            ("SLURM_LOCALID=1", None, None, Some(1)),
+            ("SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_STEP_NUM_TASKS=8", Some(5), Some(8), Some(1)),
+            (&format!("{batch} PMI_RANK=5 PMI_SIZE=8 MPI_LOCALRANKID=1"), Some(5), Some(8), Some(1)),
+            (&format!("{batch} OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_LOCAL_RANK=1"), Some(3), None, Some(1)),
+        ] {
+            let value =
+                |name: &str| variables.split(' ').find_map(|v| Some(v.strip_prefix(name)?.strip_prefix('=')?.into()));
+            assert_eq!(read(value), Job { rank, ranks, local_rank }, "{variables}");
+        }
+    }
+}

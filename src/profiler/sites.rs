@@ -1,0 +1,99 @@
+//! From a return address to a function, file and line.
+
+use super::summary::Site;
+use addr2line::Loader;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The program's file, even if it has been replaced or removed.
+const PROGRAM: &str = "/proc/self/exe";
+
+/// An address as its object's file has it.
+#[derive(Clone)]
+pub struct Location {
+    object: PathBuf,
+    offset: u64,
+}
+
+impl Location {
+    /// Must be called while the code is loaded, and with no lock held, as it takes the loader's.
+    pub fn of(address: usize) -> Option<Self> {
+        type Search = (u64, Option<Location>);
+        unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+            // SAFETY: the loader passes an object's description, and `search` is the local below.
+            let (info, (address, found)) = unsafe { (&*info, &mut *search.cast::<Search>()) };
+            // SAFETY: a loaded object has that many program headers, and a name.
+            let (headers, name) = unsafe {
+                (std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()), CStr::from_ptr(info.dlpi_name))
+            };
+            let offset = address.wrapping_sub(info.dlpi_addr);
+            if headers.iter().any(|h| h.p_type == libc::PT_LOAD && offset.wrapping_sub(h.p_vaddr) < h.p_memsz) {
+                let object = std::path::absolute(OsStr::from_bytes(name.to_bytes())).unwrap_or(PROGRAM.into());
+                *found = Some(Location { object, offset });
+            }
+            found.is_some().into()
+        }
+        // The call is the instruction before the return address.
+        let mut search: Search = (address.checked_sub(1)? as u64, None);
+        // SAFETY: `visit` takes its last argument for a `Search`.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+        search.1
+    }
+}
+
+/// Reads debug information, no sooner than a name is asked for.
+#[derive(Default)]
+pub struct Sites {
+    locations: BTreeMap<usize, Location>,
+    objects: BTreeMap<PathBuf, Option<Loader>>,
+}
+
+impl Sites {
+    pub fn note(&mut self, caller: usize, location: Location) {
+        self.locations.entry(caller).or_insert(location);
+    }
+
+    pub fn name(&mut self, caller: usize) -> Site {
+        let Some(Location { object, offset }) = self.locations.get(&caller) else { return Site::default() };
+        let loader = self.objects.entry(object.clone()).or_insert_with(|| Loader::new(object).ok()).as_ref();
+        let mut site = loader.and_then(|loader| callers_frame(frames(loader, *offset))).unwrap_or_default();
+        if site.function.is_none() {
+            let symbol = loader.and_then(|loader| loader.find_symbol(*offset));
+            site.function = symbol.map(|symbol| addr2line::demangle_auto(symbol.into(), None).into());
+        }
+        if site.line.is_none() {
+            let object = object.canonicalize().unwrap_or_else(|_| object.clone());
+            (site.object, site.offset) = (Some(object.to_string_lossy().into()), Some(*offset));
+        }
+        site
+    }
+}
+
+/// The functions that are inlined into one another at `offset`, innermost first.
+fn frames(loader: &Loader, offset: u64) -> Vec<Site> {
+    let Ok(mut frames) = loader.find_frames(offset) else { return Vec::new() };
+    let sites = std::iter::from_fn(|| frames.next().ok()?).map(|frame| Site {
+        function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())),
+        file: frame.location.as_ref().and_then(|location| location.file).map(String::from),
+        line: frame.location.and_then(|location| location.line),
+        ..Site::default()
+    });
+    sites.collect()
+}
+
+/// A Rust caller's address is in `api::here`, which is inlined through our methods, and for a drop
+/// through the standard library's, into the code that the user knows.
+fn callers_frame(frames: Vec<Site>) -> Option<Site> {
+    fn file(site: &Site) -> &Path {
+        site.file.as_deref().unwrap_or_default().as_ref()
+    }
+    let first = frames.first()?;
+    let is_here = first.function.as_ref().is_some_and(|name| name.ends_with("here"));
+    let Some(api) = file(first).parent().filter(|folder| is_here && folder.ends_with("src/api")) else {
+        return Some(first.clone());
+    };
+    let is_users = |site: &&Site| !file(site).starts_with(api) && !file(site).starts_with("/rustc");
+    frames.iter().find(is_users).or(frames.last()).cloned()
+}
