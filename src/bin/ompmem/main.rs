@@ -1,5 +1,6 @@
 //! The `ompmem` command.
 
+mod bench;
 mod devices;
 mod report;
 mod run;
@@ -26,6 +27,10 @@ enum Command {
     Run(run::Arguments),
     /// Merge the summary files of a job's ranks, and show the imbalance between them
     Report(report::Arguments),
+    /// Time fills on every device beside the driver or libc, and check them
+    Bench(bench::Options),
+    /// Print an SVG plot of what `bench --json` measured
+    Plot(bench::plot::Options),
 }
 
 fn main() -> ExitCode {
@@ -33,6 +38,8 @@ fn main() -> ExitCode {
         Command::Devices => devices::run(),
         Command::Run(arguments) => run::run(arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Bench(options) => bench::run(&options),
+        Command::Plot(options) => bench::plot::run(&options),
     };
     outcome.unwrap_or_else(|error| {
         let closed =
