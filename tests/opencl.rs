@@ -6,9 +6,10 @@ mod scenario;
 #[path = "drivers/opencl_setups.rs"]
 mod setups;
 
-use ompmem::{Device, DeviceKind, MemoryKind};
+use ompmem::{Buffer, Device, DeviceKind, MemoryKind};
 use scenario::{Scenario, Variables, is_loaded, million_rows, timed, traced, workout};
 use setups::{coarse_svm, lesser, svm, usm};
+use std::sync::Mutex;
 
 const WITH_KERNELS: &[&str] = &["Native period=16", "Kernel period=3", "Kernel period=300", "Kernel period=5000"];
 const WITHOUT_KERNELS: &[&str] = &["Native period=16", "Doubling period=3", "Doubling period=5000"];
@@ -61,6 +62,7 @@ fn main() {
             logs: &[],
         },
         Scenario { name: "the_device_times_fills", setup: || traced(svm()?), body: || timed(device()), logs: &[] },
+        Scenario { name: "late_exit_handlers_are_refused_but_may_free", setup: svm, body: exiting, logs: &[] },
     ]);
 }
 
@@ -126,4 +128,21 @@ fn two_devices() {
     let mut to = second.alloc::<u16>(3).unwrap();
     to.copy_from(&first.upload(&[1, 2, 3]).unwrap()).unwrap();
     assert_eq!(to.to_vec().unwrap(), [1, 2, 3]);
+}
+
+/// Without the refusal, the fill would start a compiler whose statics have been destroyed.
+fn exiting() {
+    static BUFFER: Mutex<Option<Buffer<[u8; 3]>>> = Mutex::new(None);
+    extern "C" fn late() {
+        let mut buffer = BUFFER.lock().unwrap().take().unwrap();
+        let error = buffer.fill([1, 2, 3]).unwrap_err().to_string();
+        assert!(error.contains("the process is exiting"), "{error}");
+        drop(buffer);
+        assert!(device().trim().unwrap() > 0);
+    }
+    // SAFETY: the handler is a function of this program.
+    unsafe { libc::atexit(late) };
+    *BUFFER.lock().unwrap() = Some(device().alloc(100).unwrap());
+    let mut busy = device().alloc::<u8>(1 << 20).unwrap();
+    std::thread::spawn(move || while busy.memset(1).is_ok() {});
 }

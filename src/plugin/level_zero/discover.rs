@@ -7,12 +7,17 @@ use crate::plugin::idle::Idle;
 use crate::plugin::{DeviceInfo, DeviceKind, DriverError, Found, Request, Result};
 use once_cell::sync::OnceCell;
 use std::ffi::CStr;
+use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 const INTEL: u32 = 0x8086;
 
-pub fn discover(_: &Request) -> Found {
+pub fn discover(request: &Request) -> Found {
+    // The second is WSL's.
+    if !request.named && !["/dev/dri", "/dev/dxg"].iter().any(|node| Path::new(node).exists()) {
+        return Found::nothing("not started, as the machine has no /dev/dri and so no Intel GPU");
+    }
     let api = match Api::open() {
         Ok(api) => api,
         Err(why) => return Found::nothing(why),

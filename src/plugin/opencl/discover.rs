@@ -112,6 +112,7 @@ fn survey(api: &'static Api, platforms: &[Handle], request: &Request) -> Found {
             }
         }
     }
+    super::exit::watch();
     if found.devices.is_empty() && found.notes.is_empty() {
         found.notes.push("no OpenCL platform has a device".into());
     }

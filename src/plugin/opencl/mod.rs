@@ -2,6 +2,7 @@
 
 mod api;
 mod discover;
+mod exit;
 mod kernels;
 mod ledger;
 mod memory;
@@ -53,6 +54,7 @@ impl Context {
             let context = create!(api => clCreateContext(properties.as_ptr(), 1, &id.0, None, std::ptr::null_mut()))?;
             Owned::new(context, api.clReleaseContext)
         };
+        exit::watch();
         Ok(Self { hardware, program: OnceCell::new(), ledger: Lock::default(), handle })
     }
 }
@@ -80,12 +82,14 @@ impl Plugin for Device {
     }
 
     fn data_alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
-        self.context()?.alloc(bytes, memory)
+        exit::while_open(|| self.context()?.alloc(bytes, memory))
     }
 
     unsafe fn data_free(&self, address: usize, _: MemoryKind) -> Result<()> {
         // SAFETY: the same contract; no command outlives the call that queued it.
-        unsafe { self.context()?.free(address) }
+        let freed = exit::while_open(|| unsafe { self.context()?.free(address) });
+        // The memory goes with the process.
+        if exit::is_closed() { Ok(()) } else { freed }
     }
 
     fn locate(&self, address: usize) -> Option<Located> {
@@ -93,13 +97,15 @@ impl Plugin for Device {
     }
 
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
-        self.queues.lend(
-            || Commands::new(self.context()?.clone()),
-            |queue| {
-                let result = work(queue);
-                queue.stop_timing();
-                result
-            },
-        )
+        exit::while_open(|| {
+            self.queues.lend(
+                || Commands::new(self.context()?.clone()),
+                |queue| {
+                    let result = work(queue);
+                    queue.stop_timing();
+                    result
+                },
+            )
+        })
     }
 }
