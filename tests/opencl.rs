@@ -6,7 +6,7 @@ mod scenario;
 #[path = "drivers/opencl_setups.rs"]
 mod setups;
 
-use ompmem::{Buffer, Device, DeviceKind, MemoryKind};
+use ompmem::{Buffer, Device, DeviceKind, MemoryKind, Window};
 use scenario::{Scenario, Variables, is_loaded, million_rows, timed, traced, workout};
 use setups::{coarse_svm, lesser, svm, usm};
 use std::sync::Mutex;
@@ -63,6 +63,7 @@ fn main() {
         },
         Scenario { name: "the_device_times_fills", setup: || traced(svm()?), body: || timed(device()), logs: &[] },
         Scenario { name: "late_exit_handlers_are_refused_but_may_free", setup: svm, body: exiting, logs: &[] },
+        Scenario { name: "a_large_grid_takes_several_launches", setup: svm, body: several_launches, logs: &[] },
     ]);
 }
 
@@ -145,4 +146,12 @@ fn exiting() {
     *BUFFER.lock().unwrap() = Some(device().alloc(100).unwrap());
     let mut busy = device().alloc::<u8>(1 << 20).unwrap();
     std::thread::spawn(move || while busy.memset(1).is_ok() {});
+}
+
+fn several_launches() {
+    // A launch has 2²⁰ groups of 256 narrow rows.
+    let rows = (1 << 28) + 1000;
+    let mut buffer = device().alloc::<u8>(2 * rows).unwrap();
+    buffer.fill_rect(7, &[rows - 1, 1], Window { offsets: &[0, 1], dimensions: &[rows, 2] }).unwrap();
+    assert_eq!(buffer[2 * (rows - 2000)..].to_vec().unwrap(), [[0, 7].repeat(1999), vec![0, 0]].concat());
 }
