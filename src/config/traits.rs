@@ -38,6 +38,8 @@ pub enum DefaultDevice {
     Number(i32),
     Initial,
     Invalid,
+    /// As if the variable were not set.
+    Default,
     First(Selector),
 }
 
@@ -70,7 +72,7 @@ impl Selector {
 }
 
 pub fn available_devices(text: &str) -> Result<Vec<Selector>, String> {
-    list(text, |parser| if parser.eat("*") { Ok(Selector::All) } else { parser.or() })
+    list(text, |parser| parser.item())
 }
 
 pub fn default_device(text: &str) -> Result<Vec<DefaultDevice>, String> {
@@ -81,12 +83,15 @@ pub fn default_device(text: &str) -> Result<Vec<DefaultDevice>, String> {
         if parser.eat("invalid") {
             return Ok(DefaultDevice::Invalid);
         }
+        if parser.eat("default") {
+            return Ok(DefaultDevice::Default);
+        }
         match parser.number().map(i32::try_from) {
             Some(number) => number.map(DefaultDevice::Number).map_err(|_| "a smaller device number".into()),
             None => parser
-                .or()
+                .item()
                 .map(DefaultDevice::First)
-                .map_err(|expected| format!("a number, initial, invalid or {expected}")),
+                .map_err(|expected| format!("a number, initial, invalid, default or {expected}")),
         }
     })
 }
@@ -134,6 +139,12 @@ impl Parser<'_> {
         Ok(items)
     }
 
+    /// A subscript applies to the whole expression before it.
+    fn item(&mut self) -> Result<Selector, String> {
+        let selector = if self.eat("*") { Selector::All } else { self.or()? };
+        if self.eat("[") { self.section(selector) } else { Ok(selector) }
+    }
+
     fn or(&mut self) -> Result<Selector, String> {
         self.separated("||", |parser| parser.separated("&&", Self::factor).map(Selector::And)).map(Selector::Or)
     }
@@ -149,13 +160,18 @@ impl Parser<'_> {
             let inner = self.or()?;
             self.need(")")?;
             inner
+        } else if self.eat("device_num") {
+            self.need("(")?;
+            let number = self.number().ok_or_else(|| self.expected("a device number"))?;
+            self.need(")")?;
+            Selector::Number(number)
         } else if let Some(number) = self.number() {
             Selector::Number(number)
         } else {
             self.has()?
         };
         self.depth -= 1;
-        if self.eat("[") { self.section(selector) } else { Ok(selector) }
+        Ok(selector)
     }
 
     fn has(&mut self) -> Result<Selector, String> {
@@ -213,7 +229,8 @@ mod tests {
             picks("(kind(gpu)&&vendor(nvidia))[1:2],kind(gpu)[1],kind(gpu)[::2]"),
             [vec![3, 4], vec![2], vec![0, 3]]
         );
-        assert_eq!(picks("3,9"), [vec![3], vec![]]);
+        assert_eq!(picks("3,9,device_num(1)"), [vec![3], vec![], vec![1]]);
+        assert_eq!(picks("*[3:],kind(gpu)&&vendor(nvidia)[0],!vendor(amd)[1]"), [vec![3, 4], vec![2], vec![3]]);
     }
 
     #[test]

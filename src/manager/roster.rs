@@ -114,15 +114,25 @@ impl Roster {
 
 /// What `OMP_DEFAULT_DEVICE` makes of the offload devices.
 fn initial_default(devices: &[Device]) -> i32 {
+    use crate::config::traits::Trait;
+    use crate::plugin::Plugin;
     let config = config::get();
-    let has = |device: usize, name, value: &str| devices[device].plugin.info().has(name, value);
+    let host = Host::initial_device();
+    let has = |device: usize, name, value: &str| match devices.get(device) {
+        Some(device) => device.plugin.info().has(name, value),
+        None if name == Trait::Kind => ["host", "cpu", "any"].iter().any(|kind| kind.eq_ignore_ascii_case(value)),
+        None => host.info().has(name, value),
+    };
+    let unset = if devices.is_empty() && config.offload == Offload::Mandatory { INVALID[0] } else { 0 };
     let chosen = config.default_device.iter().find_map(|item| match item {
-        DefaultDevice::Number(number) => Some(*number),
+        DefaultDevice::Number(number) => Some(*number).filter(|&number| number as usize <= devices.len()),
         DefaultDevice::Initial => Some(devices.len() as i32),
         DefaultDevice::Invalid => Some(INVALID[0]),
-        DefaultDevice::First(selector) => selector.pick(devices.len(), &has).first().map(|&index| index as i32),
+        DefaultDevice::Default => Some(unset),
+        DefaultDevice::First(selector) => selector.pick(devices.len() + 1, &has).first().map(|&index| index as i32),
     });
-    let none_fits = !config.default_device.is_empty() || (devices.is_empty() && config.offload == Offload::Mandatory);
-    let chosen = chosen.or_else(|| crate::profiler::rank::default_device(devices.len()));
-    chosen.unwrap_or(if none_fits { INVALID[0] } else { 0 })
+    chosen.or(config.default_device.is_empty().then_some(unset)).unwrap_or_else(|| {
+        log::say(format_args!("ompmem: OMP_DEFAULT_DEVICE matches no device, so the default is omp_invalid_device"));
+        INVALID[0]
+    })
 }
