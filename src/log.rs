@@ -2,6 +2,7 @@
 
 use crate::config;
 use std::fmt::{Arguments, Debug, Write as _};
+use std::io::{Cursor, Write as _};
 use std::sync::atomic::{AtomicU64, Ordering};
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
@@ -11,6 +12,7 @@ use tracing_subscriber::filter::Targets;
 /// Refusals printed in each [`WINDOW_SECONDS`].
 const BURST: u64 = 20;
 const WINDOW_SECONDS: u64 = 10;
+const LINE_BYTES: usize = 4096;
 
 /// Sends the log to stderr if `OMPMEM_LOG` asks for it and the program has no subscriber of its own.
 pub fn start() {
@@ -22,12 +24,17 @@ pub fn start() {
 /// Prints a line unless `OMPMEM_LOG=off`.
 pub fn say(message: Arguments) {
     if !config::get().quiet {
-        write_line(format!("{message}"));
+        // On the stack, because the message may be that the heap is full. A longer one is cut short.
+        let mut line = [b'\n'; LINE_BYTES];
+        let mut cursor = Cursor::new(&mut line[..LINE_BYTES - 1]);
+        let _ = cursor.write_fmt(message);
+        let end = cursor.position() as usize;
+        write_bytes(&line[..=end]);
     }
 }
 
 /// Prints a refusal, unless too many have been printed lately.
-pub fn refusal(message: &str) {
+pub fn refusal(message: Arguments) {
     /// The window in the high half, and the refusals seen in it in the low half.
     static SEEN: AtomicU64 = AtomicU64::new(0);
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
@@ -45,16 +52,19 @@ pub fn refusal(message: &str) {
             "ompmem: further errors are not printed for up to {WINDOW_SECONDS} s; \
              ompx_target_last_error() returns each, and OMPMEM_LOG=off silences all"
         )),
-        Ok(_) => say(format_args!("{message}")),
+        Ok(_) => say(message),
         Err(_) => {}
     }
 }
 
+pub fn write_line(line: String) {
+    write_bytes((line + "\n").as_bytes());
+}
+
 /// One `write`, without std's lock on stderr, which a fork could inherit locked.
-pub fn write_line(mut line: String) {
-    line.push('\n');
-    // SAFETY: the pointer and length are those of `line`.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+fn write_bytes(bytes: &[u8]) {
+    // SAFETY: the pointer and length are those of `bytes`.
+    unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
 }
 
 /// A subscriber without thread-locals or locks, so it works in destructors and after a fork.

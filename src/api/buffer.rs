@@ -88,7 +88,7 @@ impl<T> Drop for Buffer<T> {
         let place = Place { address: self.address, device: self.device.number() };
         // SAFETY: the buffer owns the allocation, and nothing borrows it any more.
         if let Err(error) = unsafe { manager::free(super::here(), place) } {
-            crate::log::refusal(&format!("ompmem: a buffer could not be freed: {error}"));
+            crate::log::refusal(format_args!("ompmem: a buffer could not be freed: {error}"));
         }
     }
 }

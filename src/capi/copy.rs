@@ -71,10 +71,12 @@ routine!(fn omp_target_memcpy_rect_async(
     // SAFETY: the contract of every routine.
     unsafe {
         rect(places, num_dims, lists, |to, from, volume| {
-            let lists = [volume, to.offsets, to.dimensions, from.offsets, from.dimensions].map(<[_]>::to_vec);
+            let (rank, lists) = (volume.len(), [volume, to.offsets, to.dimensions, from.offsets, from.dimensions]);
+            let copies: [[usize; MAX_DIMENSIONS]; 5] = lists.map(|list| std::array::from_fn(|index| *list.get(index).unwrap_or(&0)));
             defer("omp_target_memcpy_rect_async", call, Dependences(depobj_count, depobj_list), move |call| {
-                let array = |side: usize| Array { place: places[side], offsets: &lists[1 + 2 * side], dimensions: &lists[2 + 2 * side] };
-                manager::memcpy_rect(call, array(0), array(1), element_size, &lists[0])
+                let lists = copies.each_ref().map(|list| &list[..rank]);
+                let array = |side: usize| Array { place: places[side], offsets: lists[1 + 2 * side], dimensions: lists[2 + 2 * side] };
+                manager::memcpy_rect(call, array(0), array(1), element_size, lists[0])
             })
         })
     }

@@ -6,6 +6,7 @@ use super::{FAILURE, place, routine};
 use crate::error::Error;
 use crate::manager::{self, Mode, Pattern};
 use crate::volume::check_rank;
+use std::borrow::Cow;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
@@ -43,7 +44,7 @@ routine!(fn ompx_target_fill_async(
     unsafe {
         manager::fill(call.with(Mode::CheckOnly), to, pattern, size)?;
         // All memory counts as written, so that the pattern is copied.
-        let copy = if size == 0 { vec![0] } else { pattern.read(0..usize::MAX)?.into_owned() };
+        let copy = if size == 0 { Cow::from(&[0]) } else { pattern.read(0..usize::MAX)? };
         defer("ompx_target_fill_async", call, after, move |call| manager::fill(call, to, Pattern::of(&copy), size)).map(|()| 0)
     }
 });

@@ -36,9 +36,10 @@ fn internal(panic: Box<dyn Any + Send>) -> Error {
 
 #[cold]
 fn refuse(routine: &str, error: &Error) {
-    let message = format!("{routine}: {error}");
+    // On the stack, because the error may be that the heap is full.
+    let message = format_args!("{routine}: {error}");
     let mut bytes = [0; MESSAGE_BYTES];
-    let _ = (&mut bytes[..MESSAGE_BYTES - 1]).write(message.as_bytes());
+    let _ = (&mut bytes[..MESSAGE_BYTES - 1]).write_fmt(message);
     LAST_ERROR.set(bytes);
     // The two cases in which OpenMP demands runtime error termination.
     let fatal = match error {
@@ -46,7 +47,7 @@ fn refuse(routine: &str, error: &Error) {
         Error::NoSuchDevice { .. } | Error::Forked { .. } if config::get().offload == Offload::Mandatory => {
             ", and OMP_TARGET_OFFLOAD is mandatory"
         }
-        _ => return log::refusal(&message),
+        _ => return log::refusal(message),
     };
     log::write_line(format!("{message}{fatal}; OpenMP requires that the program ends"));
     // SAFETY: C callers allow for `exit`, and no lock of ours is held here.
