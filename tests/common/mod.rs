@@ -1,6 +1,7 @@
 //! Building C, C++ and Fortran programs against the library, and running them under limits.
 #![allow(dead_code, reason = "each test target uses some of this")]
 
+use libtest_mimic::Trial;
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 /// A program that takes longer has hung.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+const MEMORY_CAP: u64 = 6 << 30;
 
 /// A file of the repository.
 pub fn source(path: impl AsRef<Path>) -> PathBuf {
@@ -80,6 +82,44 @@ pub fn without_settings(program: impl AsRef<OsStr>) -> Command {
     // Cargo's own value could lead to a library from another build.
     command.env("LD_LIBRARY_PATH", library_dir());
     command
+}
+
+/// Caps the program's address space, so that a runaway cannot take the machine's memory.
+pub fn with_memory_cap(command: &mut Command) -> &mut Command {
+    let cap = libc::rlimit { rlim_cur: MEMORY_CAP, rlim_max: MEMORY_CAP };
+    // SAFETY: setrlimit is safe between fork and exec.
+    unsafe {
+        command.pre_exec(move || match libc::setrlimit(libc::RLIMIT_AS, &cap) {
+            0 => Ok(()),
+            _ => Err(std::io::Error::last_os_error()),
+        })
+    }
+}
+
+/// Runs a scenario of a program written with `tests/programs/scenarios.h`, under both limits.
+pub fn scenario(program: &Path, name: &str, settings: &[(&str, &str)]) -> Ran {
+    run(with_memory_cap(on_host_devices(program).arg(name).envs(settings.iter().copied())))
+}
+
+/// Runs a program with one argument under memcheck. A bad access or a lost block makes its status 97.
+pub fn under_valgrind(program: &Path, argument: impl AsRef<OsStr>) -> Ran {
+    let checks = ["-q", "--error-exitcode=97", "--leak-check=full", "--errors-for-leak-kinds=definite,indirect"];
+    run(on_host_devices("valgrind").args(checks).arg(program).arg(argument))
+}
+
+/// The names of the scenarios in such a program's source.
+pub fn scenarios_in(file: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(source(file)).unwrap();
+    text.lines().filter_map(|line| Some(line.strip_prefix("SCENARIO(")?.split_once(')')?.0.into())).collect()
+}
+
+/// A libtest-mimic test that fails by panicking, and is ignored unless the programs are installed.
+pub fn trial(name: impl Into<String>, needs: &[&str], test: impl FnOnce() + Send + 'static) -> Trial {
+    let trial = Trial::test(name, || {
+        test();
+        Ok(())
+    });
+    trial.with_ignored_flag(!needs.iter().all(|program| installed(program)))
 }
 
 /// How a program ended, and what it printed.
