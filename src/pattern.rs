@@ -3,10 +3,15 @@
 /// The shortest prefix whose repeats make up `pattern`.
 #[inline]
 pub fn shortest_period(pattern: &[u8]) -> &[u8] {
-    if pattern.len() < 2 { pattern } else { reduce(pattern) }
+    // A shorter period would end, with the same byte as the pattern, in the first half.
+    match pattern {
+        [_, .., last] if pattern[..pattern.len() / 2].contains(last) => reduce(pattern),
+        _ => pattern,
+    }
 }
 
 /// Periods that divide the length are closed under gcd, so prime factors can be taken out one by one.
+#[inline(never)]
 fn reduce(mut pattern: &[u8]) -> &[u8] {
     let mut rest = pattern.len();
     let mut factor = 2;

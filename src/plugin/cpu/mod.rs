@@ -34,21 +34,22 @@ fn in_parallel(extent: Extent, work: impl Fn(crate::region::Corner, Extent) + Sy
 /// The host can write the region, and `pattern` is not empty and lies apart from it.
 #[inline]
 pub unsafe fn fill(region: &Region, pattern: &[u8]) {
-    let Region { at, extent } = *region;
+    let (to, bytes) = (region.at.address as *mut u8, region.extent.width);
     // SAFETY: the caller's contract.
     unsafe {
         match pattern {
-            &[byte] if extent.is_linear() && extent.width < 2 * EFFORT_PER_THREAD => {
-                ptr::write_bytes(at.address as *mut u8, byte, extent.width);
-            }
-            _ => fill_any(at, extent, pattern),
+            _ if !region.extent.is_linear() || bytes >= 2 * EFFORT_PER_THREAD => fill_any(region, pattern),
+            &[byte] => ptr::write_bytes(to, byte, bytes),
+            _ => stores::fill_range(to, bytes, pattern),
         }
     }
 }
 
 /// # Safety
 /// As for [`fill`].
-unsafe fn fill_any(at: Layout, extent: Extent, pattern: &[u8]) {
+#[inline(never)]
+unsafe fn fill_any(region: &Region, pattern: &[u8]) {
+    let Region { at, extent } = *region;
     let cache = if extent.bytes() >= BYPASS_CACHE_FROM && extent.width >= 4096 { Cache::Bypass } else { Cache::Use };
     let mut ring = Filler::STORAGE;
     let filler = Filler::new(pattern, extent.width, &mut ring);

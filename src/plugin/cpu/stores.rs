@@ -5,8 +5,13 @@ use crate::region::{Extent, Layout};
 use std::mem::MaybeUninit;
 use std::ptr;
 
-/// The bytes that one turn of the main loop writes.
-const BLOCK: usize = 4 * CACHE_LINE;
+/// The bytes that one turn of the main loop writes. The common pattern sizes divide it, also 3, 12 and 24.
+const BLOCK: usize = 3 * CACHE_LINE;
+/// The bytes that every processor stores at once.
+const WORD: usize = 16;
+/// A small fill of this many patterns is done before a ring would be ready.
+const FEW_COPIES: usize = 8;
+const SMALL_FILL: usize = 32 << 10;
 /// Patterns up to this long are unrolled into a ring; longer ones are copied from where they are.
 const RING_PERIOD: usize = 4096;
 
@@ -25,11 +30,61 @@ pub struct Filler<'a> {
 
 pub type Storage = MaybeUninit<[u8; RING_PERIOD + BLOCK]>;
 
+/// Fills contiguous bytes through the cache.
+///
+/// # Safety
+/// They are writable, and `pattern` is not empty and lies apart from them.
+#[inline(never)]
+pub unsafe fn fill_range(to: *mut u8, bytes: usize, pattern: &[u8]) {
+    let mut storage = Filler::STORAGE;
+    // SAFETY: the caller's contract.
+    unsafe {
+        let period = pattern.len();
+        if bytes <= FEW_COPIES * period && bytes <= SMALL_FILL {
+            return steps(bytes, period, |at| {
+                ptr::copy_nonoverlapping(pattern.as_ptr(), to.add(at), period.min(bytes - at))
+            });
+        }
+        Filler::new(pattern, bytes, &mut storage).fill_row(to, bytes, 0, Cache::Use);
+    }
+}
+
+/// A word of repeats of a pattern that is no longer than one, made in registers.
+#[inline(always)]
+fn repeated(pattern: &[u8]) -> [u8; WORD] {
+    /// The pattern as a number, from its first and its last `N` bytes, which may overlap.
+    #[inline(always)]
+    fn from_ends<const N: usize>(pattern: &[u8]) -> Option<u128> {
+        let [front, back] = [pattern.first_chunk::<N>()?, pattern.last_chunk::<N>()?].map(|end| {
+            let mut word = [0; WORD];
+            word[..N].copy_from_slice(end);
+            u128::from_le_bytes(word)
+        });
+        Some(front | back << (8 * (pattern.len() - N)))
+    }
+    let ends = from_ends::<8>(pattern).or_else(|| from_ends::<4>(pattern)).or_else(|| from_ends::<2>(pattern));
+    let (mut word, mut done) = (ends.unwrap_or_else(|| pattern[0].into()), pattern.len());
+    while done < WORD {
+        (word, done) = (word | word << (8 * done), 2 * done);
+    }
+    word.to_le_bytes()
+}
+
+/// Calls `work` with the multiples of `step` below `end`, without the division that `step_by` starts with.
+#[inline(always)]
+fn steps(end: usize, step: usize, work: impl Fn(usize)) {
+    let mut at = 0;
+    while at < end {
+        work(at);
+        at += step;
+    }
+}
+
 impl<'a> Filler<'a> {
     pub const STORAGE: Storage = MaybeUninit::uninit();
 
     /// Prepares `pattern`, which is not empty, for rows of up to `width` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn new(pattern: &'a [u8], width: usize, storage: &'a mut Storage) -> Self {
         let period = pattern.len();
         if period > RING_PERIOD {
@@ -37,14 +92,22 @@ impl<'a> Filler<'a> {
         }
         let length = period + width.min(BLOCK);
         let ring = storage.as_mut_ptr().cast::<u8>();
-        // SAFETY: `length` fits the storage, and each step reads only what earlier ones wrote.
+        // No step reads the ring: a load that spans fresh stores has to wait for them all.
+        // SAFETY: `length` fits the storage. Only the steps of a short pattern write past it, by less
+        // than two words, and those rings are far from the storage's end. Each read lies in the pattern.
         unsafe {
-            ptr::copy_nonoverlapping(pattern.as_ptr(), ring, period);
-            let mut done = period;
-            while done < length {
-                let more = done.min(length - done);
-                ptr::copy_nonoverlapping(ring, ring.add(done), more);
-                done += more;
+            let from = pattern.as_ptr();
+            if period <= WORD {
+                let (word, whole) = (repeated(pattern), WORD - usize::from(WORD as u8 % period as u8));
+                steps(length, whole, |at| ring.add(at).cast::<[u8; WORD]>().write(word));
+            } else if period <= 2 * WORD {
+                let [front, back] = [0, period - WORD].map(|at| from.add(at).cast::<[u8; WORD]>().read());
+                steps(length, period, |at| {
+                    ring.add(at).cast::<[u8; WORD]>().write(front);
+                    ring.add(at + period - WORD).cast::<[u8; WORD]>().write(back);
+                });
+            } else {
+                steps(length, period, |at| ptr::copy_nonoverlapping(from, ring.add(at), period.min(length - at)));
             }
             Self { ring: std::slice::from_raw_parts(ring, length), period }
         }
@@ -74,7 +137,7 @@ impl<'a> Filler<'a> {
 
     /// # Safety
     /// As for [`Self::fill`].
-    #[inline]
+    #[inline(always)]
     unsafe fn fill_row(&self, to: *mut u8, bytes: usize, phase: usize, cache: Cache) {
         // SAFETY: the caller's contract; AVX is used only where the processor has it.
         unsafe {
@@ -144,13 +207,21 @@ impl<'a> Filler<'a> {
                 ptr::copy_nonoverlapping(ring.add(phase), to, head);
                 (to, bytes, phase) = (to.add(head), bytes - head, (phase + head) % period);
             }
-            let step = BLOCK % period;
-            while bytes >= BLOCK {
-                (0..BLOCK).step_by(CACHE_LINE).for_each(|at| line(to.add(at), ring.add(phase + at)));
-                (to, bytes, phase) = (to.add(BLOCK), bytes - BLOCK, phase + step);
-                phase = if phase >= period { phase - period } else { phase };
+            let block = |to: *mut u8, from: *const u8| steps(BLOCK, CACHE_LINE, |at| line(to.add(at), from.add(at)));
+            let (step, tail) = (BLOCK % period, bytes % BLOCK);
+            let end = to.add(bytes - tail);
+            if step == 0 && to < end {
+                // Every block is the same, and this copy of it stays in registers.
+                let same = ring.add(phase).cast::<[u8; BLOCK]>().read();
+                steps(bytes - tail, BLOCK, |at| block(to.add(at), same.as_ptr()));
+            } else {
+                while to < end {
+                    block(to, ring.add(phase));
+                    (to, phase) = (to.add(BLOCK), phase + step);
+                    phase = if phase >= period { phase - period } else { phase };
+                }
             }
-            ptr::copy_nonoverlapping(ring.add(phase), to, bytes);
+            ptr::copy_nonoverlapping(ring.add(phase), end, tail);
         }
     }
 }
@@ -173,8 +244,18 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 1000, ..crate::seeded() })]
 
         #[test]
+        fn ranges_match_the_model(period in prop_oneof![1usize..70, 4090usize..4200], repeats in 1usize..40, start in 0usize..64) {
+            let pattern: Vec<u8> = (0..period).map(|i| (i % 251) as u8 + 1).collect();
+            let expected = [vec![0; start], pattern.repeat(repeats), vec![0; 64]].concat();
+            let mut memory = vec![0; expected.len()];
+            // SAFETY: the range lies in `memory`.
+            unsafe { fill_range(memory[start..].as_mut_ptr(), period * repeats, &pattern) };
+            prop_assert!(memory == expected);
+        }
+
+        #[test]
         fn rows_match_the_model_at_any_phase(
-            period in prop_oneof![1usize..70, 250usize..262, 4090usize..4200],
+            period in prop_oneof![1usize..70, 94usize..98, 188usize..196, 4090usize..4200],
             width in prop_oneof![1usize..700, 4000usize..13000],
             (start, phase, bypass) in (0usize..64, 0usize..5000, any::<bool>()),
         ) {
