@@ -32,7 +32,7 @@ pub struct PointerInfo {
 
 impl Device {
     /// Checks `bytes` bytes at `offset` from `pointer` against the allocation that holds `pointer`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(&self, argument: &'static str, pointer: usize, offset: usize, bytes: usize) -> Result<Checked> {
         match table::find(pointer) {
             Some(record) => {
@@ -44,7 +44,7 @@ impl Device {
     }
 
     /// The size of a block that this device may use: its own or, for the host, a host-visible one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&self, record: &Record, address: usize) -> Result<usize> {
         let (owner, size) = (record.owner(), record.size());
         if size == 0 {
@@ -75,7 +75,6 @@ impl Device {
             return Err(Error::Null { argument });
         }
         let device = self.number;
-        let out_of_range = Error::OutOfRange { bytes, offset, address: pointer, device };
         let length = offset.checked_add(bytes).filter(|&length| isize::try_from(length).is_ok());
         let last = length.and_then(|length| pointer.checked_add(length.saturating_sub(1)));
         let located = match self.plugin.locate(pointer) {
@@ -94,13 +93,14 @@ impl Device {
             (Some(bounds), _) => self.within(bounds.start, bounds.len(), pointer, offset, bytes)?,
             (None, Some(last)) if self.is_initial && (last - pointer < PROBE_FROM || is_mapped(last)) => {}
             (None, Some(last)) if self.plugin.locate(last).is_some() => {}
-            (None, _) => return Err(out_of_range),
+            (None, _) => return Err(Error::OutOfRange { bytes, offset, address: pointer, device }),
         }
         Ok(Checked { address: pointer + offset, memory: located.memory })
     }
 }
 
 /// Asks the drivers that are at work; waking the others would cost more than the check is worth.
+#[inline(always)]
 fn locate_anywhere(address: usize) -> Result<Option<(i32, Located)>> {
     let mut busy = roster()?.devices().iter().filter(|device| device.has_busy_driver());
     Ok(busy.find_map(|device| Some((device.number, device.plugin.locate(address)?))))

@@ -38,7 +38,7 @@ impl Device {
     }
 
     /// Device `number`, fit for an operation and known to tools.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(number: i32) -> Result<&'static Self> {
         let device = roster::device(number)?;
         if device.is_lost() {

@@ -38,7 +38,7 @@ pub fn roster() -> Result<&'static Roster> {
     Ok(roster)
 }
 
-#[inline]
+#[inline(always)]
 pub fn device(number: i32) -> Result<&'static Device> {
     let roster = roster()?;
     match roster.devices.get(number as usize) {

@@ -40,7 +40,7 @@ pub unsafe fn fill<P: Plugin + ?Sized>(plugin: &P, fill: &Fill) -> Result<Device
 
 /// # Safety
 /// The host can write the regions.
-#[inline]
+#[inline(always)]
 unsafe fn store(regions: &[Region], pattern: &[u8]) {
     took(Rung::Stores, pattern);
     for region in regions {
