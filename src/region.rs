@@ -10,6 +10,7 @@ pub struct Extent {
 
 /// Where a box lies. Its rows ascend and do not overlap; a pitch along an axis of length 1 is
 /// never used. `slice_pitch` need not be a multiple of `row_pitch`.
+#[repr(C)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Layout {
     pub address: usize,

@@ -6,8 +6,8 @@
 //! | shared | native or kernel, then stores |
 //! | on the device | native or kernel, then doubling |
 //!
-//! The driver's fill comes before our kernel for one contiguous range, and after it for anything
-//! that would take the driver several calls. A forced rung replaces all but doubling.
+//! The driver's fill comes before our kernel where the queue prefers it, as for one contiguous
+//! range, and otherwise after it. A forced rung replaces all but doubling.
 
 use super::{DeviceTime, Direction, Fill, MemoryKind, Plugin, Queue, Result, Transfer, cpu, run, transfer};
 use crate::config::{self, Rung};
@@ -71,8 +71,8 @@ unsafe fn on_queue<P: Plugin + ?Sized>(plugin: &P, fill: &Fill, forced: Option<R
             }
             Ok(done)
         };
-        let one_range = matches!(regions, [only] if only.extent.is_linear());
-        if one_range && native(queue, &regions[0])? {
+        let native_first = matches!(regions, [only] if queue.prefers_native_fill(only));
+        if native_first && native(queue, &regions[0])? {
             return Ok(());
         }
         if allowed(Rung::Kernel) && queue.kernel_fill(regions, pattern)? {
@@ -80,7 +80,7 @@ unsafe fn on_queue<P: Plugin + ?Sized>(plugin: &P, fill: &Fill, forced: Option<R
             return Ok(());
         }
         for region in regions {
-            if !one_range && native(queue, region)? {
+            if !native_first && native(queue, region)? {
                 continue;
             }
             if fill.memory == MemoryKind::Shared && allowed(Rung::Stores) {

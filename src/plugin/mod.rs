@@ -5,7 +5,10 @@
 //! the manager has, and it cannot reach tools. Addresses are plain integers.
 
 pub mod cpu;
+pub mod cuda;
 pub mod dynamic;
+mod gpu;
+pub mod hip;
 pub mod host;
 pub mod idle;
 mod info;
@@ -27,7 +30,7 @@ use std::time::Duration;
 pub type Result<T, E = DriverError> = std::result::Result<T, E>;
 
 /// Every plugin, in the default order.
-pub const BACKENDS: &[Backend] = &[level_zero::BACKEND, opencl::BACKEND, host::BACKEND];
+pub const BACKENDS: &[Backend] = &[cuda::BACKEND, hip::BACKEND, level_zero::BACKEND, opencl::BACKEND, host::BACKEND];
 
 /// What every allocation is aligned to, and what its size is a multiple of.
 pub const ALIGNMENT: usize = 64;
@@ -59,6 +62,18 @@ pub struct Found {
 impl Found {
     pub fn nothing(note: impl Into<String>) -> Self {
         Self { devices: Vec::new(), notes: vec![note.into()] }
+    }
+
+    /// Devices `0..count` of a driver, with a note for each that cannot be opened.
+    pub fn each(count: i32, open: impl Fn(i32) -> Result<Box<dyn Plugin>>) -> Self {
+        let mut found = Self::default();
+        for ordinal in 0..count {
+            match open(ordinal) {
+                Ok(device) => found.devices.push(device),
+                Err(error) => found.notes.push(format!("its device {ordinal} is left out: {error}")),
+            }
+        }
+        found
     }
 }
 

@@ -30,6 +30,11 @@ pub trait Queue {
     /// Waits for every command. It is called after a failed command too.
     fn synchronize(&mut self) -> Result<()>;
 
+    /// Whether to try the driver's fill before our kernel, for a fill of this one region.
+    fn prefers_native_fill(&self, region: &Region) -> bool {
+        region.extent.is_linear()
+    }
+
     /// The driver's own fill, for the patterns, alignments and shapes that it takes.
     ///
     /// # Safety

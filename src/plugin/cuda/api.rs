@@ -1,0 +1,112 @@
+//! The part of CUDA's driver API that we use. Handles and device pointers are integers here.
+
+use crate::plugin::dynamic::driver_api;
+use crate::plugin::gpu::Handle;
+use crate::plugin::{DriverError, Result};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+
+pub const ERROR_OUT_OF_MEMORY: u32 = 2;
+pub const ERROR_NO_DEVICE: u32 = 100;
+pub const ERROR_PEER_ACCESS_ALREADY_ENABLED: u32 = 704;
+
+pub const ATTRIBUTE_PCI: [c_int; 3] = [50, 33, 34];
+pub const ATTRIBUTE_COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
+pub const ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM: c_int = 91;
+/// Memory type, is managed, device ordinal, range start, range size.
+pub const POINTER_ATTRIBUTES: [c_int; 5] = [2, 8, 9, 11, 12];
+
+pub const MEMORYTYPE_HOST: u32 = 1;
+pub const MEMORYTYPE_DEVICE: u32 = 2;
+pub const MEMHOSTALLOC_PORTABLE_DEVICEMAP: c_uint = 1 | 2;
+pub const MEM_ATTACH_GLOBAL: c_uint = 1;
+pub const STREAM_NON_BLOCKING: c_uint = 1;
+
+/// The source's or the destination's half of `CUDA_MEMCPY3D`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Side {
+    pub x_y_z_lod: [usize; 4],
+    pub memory_type: u32,
+    pub host: usize,
+    pub device: usize,
+    pub array_reserved: [usize; 2],
+    pub pitch: usize,
+    pub height: usize,
+}
+
+/// `CUDA_MEMCPY3D`.
+#[repr(C)]
+pub struct Memcpy3d {
+    pub from: Side,
+    pub to: Side,
+    pub width_height_depth: [usize; 3],
+}
+
+driver_api! {
+    pub struct Api {
+        fn cuInit(c_uint) -> u32;
+        fn cuGetErrorName(u32, *mut *const c_char) -> u32;
+        fn cuDeviceGetCount(*mut c_int) -> u32;
+        fn cuDeviceGet(*mut c_int, c_int) -> u32;
+        fn cuDeviceGetName(*mut u8, c_int, c_int) -> u32;
+        fn cuDeviceGetUuid_v2(*mut [u8; 16], c_int) -> u32;
+        fn cuDeviceTotalMem_v2(*mut usize, c_int) -> u32;
+        fn cuDeviceGetAttribute(*mut c_int, c_int, c_int) -> u32;
+        fn cuDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> u32;
+        fn cuDevicePrimaryCtxRetain(*mut Handle, c_int) -> u32;
+        fn cuCtxGetCurrent(*mut Handle) -> u32;
+        fn cuCtxPushCurrent_v2(Handle) -> u32;
+        fn cuCtxPopCurrent_v2(*mut Handle) -> u32;
+        fn cuCtxEnablePeerAccess(Handle, c_uint) -> u32;
+        fn cuMemAlloc_v2(*mut usize, usize) -> u32;
+        fn cuMemAllocManaged(*mut usize, usize, c_uint) -> u32;
+        fn cuMemHostAlloc(*mut usize, usize, c_uint) -> u32;
+        fn cuMemFree_v2(usize) -> u32;
+        fn cuMemFreeHost(usize) -> u32;
+        fn cuPointerGetAttributes(c_uint, *const c_int, *const *mut usize, usize) -> u32;
+        fn cuStreamCreate(*mut Handle, c_uint) -> u32;
+        fn cuStreamSynchronize(Handle) -> u32;
+        fn cuMemcpyAsync(usize, usize, usize, Handle) -> u32;
+        fn cuMemcpyHtoDAsync_v2(usize, usize, usize, Handle) -> u32;
+        fn cuMemcpyDtoHAsync_v2(usize, usize, usize, Handle) -> u32;
+        fn cuMemcpy3DAsync_v2(*const Memcpy3d, Handle) -> u32;
+        fn cuMemsetD8Async(usize, u8, usize, Handle) -> u32;
+        fn cuMemsetD16Async(usize, u16, usize, Handle) -> u32;
+        fn cuMemsetD32Async(usize, u32, usize, Handle) -> u32;
+        fn cuMemsetD2D8Async(usize, usize, u8, usize, usize, Handle) -> u32;
+        fn cuMemsetD2D16Async(usize, usize, u16, usize, usize, Handle) -> u32;
+        fn cuMemsetD2D32Async(usize, usize, u32, usize, usize, Handle) -> u32;
+        fn cuModuleLoadData(*mut Handle, *const u8) -> u32;
+        fn cuModuleGetFunction(*mut Handle, Handle, *const c_char) -> u32;
+        fn cuLaunchKernel(
+            Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const *const c_void, *mut *mut c_void,
+        ) -> u32;
+        fn cuEventCreate(*mut Handle, c_uint) -> u32;
+        fn cuEventRecord(Handle, Handle) -> u32;
+        fn cuEventElapsedTime(*mut f32, Handle, Handle) -> u32;
+    }
+}
+
+impl Api {
+    #[inline]
+    pub fn check(&self, call: &'static str, status: u32) -> Result<()> {
+        if status == 0 { Ok(()) } else { Err(self.error(call, status)) }
+    }
+
+    #[cold]
+    fn error(&self, call: &'static str, status: u32) -> DriverError {
+        if status == ERROR_OUT_OF_MEMORY {
+            return DriverError::OutOfMemory;
+        }
+        let mut name = std::ptr::null();
+        // SAFETY: on success the driver gives a static C string.
+        let name = unsafe {
+            if (self.cuGetErrorName)(status, &mut name) == 0 { CStr::from_ptr(name) } else { c"an unknown error" }
+        };
+        DriverError::Call {
+            call: call.trim_end_matches("_v2"),
+            code: status.into(),
+            name: name.to_string_lossy().into(),
+        }
+    }
+}

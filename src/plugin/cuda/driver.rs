@@ -1,0 +1,206 @@
+//! One CUDA device's commands.
+
+use super::api::{self, Api, Memcpy3d, Side};
+use crate::plugin::gpu::{Driver, Handle, THREADS, call};
+use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer};
+use crate::region::{Layout, Region};
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+const PTX: &str = concat!(include_str!("../gpu/kernels/kernels.ptx"), "\0");
+
+pub struct Cuda {
+    api: &'static Api,
+    ordinal: i32,
+    device: i32,
+    /// Whether kernels reach registered host memory at the host's own addresses.
+    shares_host_addresses: bool,
+    /// The primary context, once it has been used. It is never released.
+    context: AtomicUsize,
+}
+
+impl Cuda {
+    pub fn new(api: &'static Api, ordinal: i32, device: i32, shares_host_addresses: bool) -> Self {
+        Self { api, ordinal, device, shares_host_addresses, context: AtomicUsize::new(0) }
+    }
+}
+
+// The safety of every call below: its arguments are as `Driver` promises, and `_` is room for a result.
+impl Driver for Cuda {
+    #[inline]
+    fn enter(&self) -> Result<Option<Handle>> {
+        let api = self.api;
+        let mut context = self.context.load(Ordering::Acquire);
+        // SAFETY: see above. Racing threads retain the same context.
+        unsafe {
+            if context == 0 {
+                context = call!(api.cuDevicePrimaryCtxRetain(_, self.device))?;
+                self.context.store(context, Ordering::Release);
+            }
+            let before: Handle = call!(api.cuCtxGetCurrent(_))?;
+            if before == context { Ok(None) } else { call!(api.cuCtxPushCurrent_v2(context)).map(|()| Some(before)) }
+        }
+    }
+
+    fn leave(&self, _: Handle) -> Result<()> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe { call!(api.cuCtxPopCurrent_v2(_)) }.map(drop)
+    }
+
+    fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe {
+            match memory {
+                MemoryKind::Device => call!(api.cuMemAlloc_v2(_, bytes)),
+                MemoryKind::Pinned => call!(api.cuMemHostAlloc(_, bytes, api::MEMHOSTALLOC_PORTABLE_DEVICEMAP)),
+                MemoryKind::Shared => call!(api.cuMemAllocManaged(_, bytes, api::MEM_ATTACH_GLOBAL)),
+            }
+        }
+    }
+
+    unsafe fn free(&self, address: usize, memory: MemoryKind) -> Result<()> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe {
+            if memory == MemoryKind::Pinned {
+                call!(api.cuMemFreeHost(address))
+            } else {
+                call!(api.cuMemFree_v2(address))
+            }
+        }
+    }
+
+    fn locate(&self, address: usize) -> Option<Located> {
+        let (api, names) = (self.api, api::POINTER_ATTRIBUTES);
+        let mut values = [0; 5];
+        let places = values.each_mut().map(std::ptr::from_mut);
+        // SAFETY: the call takes any address and needs no context, and no value is wider than its
+        // place. A narrower one fills the low bytes.
+        unsafe { call!(api.cuPointerGetAttributes(5, names.as_ptr(), places.as_ptr(), address)) }.ok()?;
+        let [memory_type, managed, ordinal, start, size] = values;
+        let memory = match memory_type as u32 {
+            _ if managed != 0 => MemoryKind::Shared,
+            api::MEMORYTYPE_HOST if self.shares_host_addresses => MemoryKind::Pinned,
+            api::MEMORYTYPE_DEVICE if ordinal as i32 == self.ordinal => MemoryKind::Device,
+            _ => return None,
+        };
+        Some(Located {
+            memory,
+            bounds: Some(start..start.saturating_add(size)).filter(|bounds| bounds.contains(&address)),
+        })
+    }
+
+    fn enable_peer(&self, ordinal: usize) -> Result<bool> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe {
+            let peer = call!(api.cuDeviceGet(_, ordinal as i32))?;
+            if call!(api.cuDeviceCanAccessPeer(_, self.device, peer)).map(|can: i32| can == 0)? {
+                return Ok(false);
+            }
+            match (api.cuCtxEnablePeerAccess)(call!(api.cuDevicePrimaryCtxRetain(_, peer))?, 0) {
+                api::ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(true),
+                status => api.check("cuCtxEnablePeerAccess", status).map(|()| true),
+            }
+        }
+    }
+
+    fn new_stream(&self) -> Result<Handle> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe { call!(api.cuStreamCreate(_, api::STREAM_NON_BLOCKING)) }
+    }
+
+    unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe { call!(api.cuStreamSynchronize(stream)) }
+    }
+
+    unsafe fn copy(&self, stream: Handle, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe {
+            match direction {
+                Direction::Upload => call!(api.cuMemcpyHtoDAsync_v2(to, from, bytes, stream)),
+                Direction::Download => call!(api.cuMemcpyDtoHAsync_v2(to, from, bytes, stream)),
+                Direction::OnDevice => call!(api.cuMemcpyAsync(to, from, bytes, stream)),
+            }
+        }
+    }
+
+    unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<()> {
+        let (api, Transfer { to, from, extent, direction }) = (self.api, *transfer);
+        let side = |at: Layout, on_host: bool| {
+            let side = Side { pitch: at.row_pitch, height: at.slice_pitch / at.row_pitch, ..Side::default() };
+            if on_host {
+                Side { memory_type: api::MEMORYTYPE_HOST, host: at.address, ..side }
+            } else {
+                Side { memory_type: api::MEMORYTYPE_DEVICE, device: at.address, ..side }
+            }
+        };
+        let copy = Memcpy3d {
+            from: side(from, direction == Direction::Upload),
+            to: side(to, direction == Direction::Download),
+            width_height_depth: [extent.width, extent.rows, extent.slices],
+        };
+        // SAFETY: see above.
+        unsafe { call!(api.cuMemcpy3DAsync_v2(&copy, stream)) }
+    }
+
+    #[inline]
+    unsafe fn fill(&self, stream: Handle, region: &Region, value: u32, size: usize) -> Result<bool> {
+        let (api, Region { at: Layout { address, row_pitch, .. }, extent }) = (self.api, *region);
+        let (count, rows) = (extent.width >> size.ilog2(), extent.rows);
+        // SAFETY: see above.
+        let submitted = unsafe {
+            match (size, rows) {
+                (1, 1) => call!(api.cuMemsetD8Async(address, value as u8, count, stream)),
+                (2, 1) => call!(api.cuMemsetD16Async(address, value as u16, count, stream)),
+                (_, 1) => call!(api.cuMemsetD32Async(address, value, count, stream)),
+                (1, _) => call!(api.cuMemsetD2D8Async(address, row_pitch, value as u8, count, rows, stream)),
+                (2, _) => call!(api.cuMemsetD2D16Async(address, row_pitch, value as u16, count, rows, stream)),
+                (_, _) => call!(api.cuMemsetD2D32Async(address, row_pitch, value, count, rows, stream)),
+            }
+        };
+        submitted.map(|()| true)
+    }
+
+    fn load_kernels(&self, names: [&CStr; 3]) -> Result<[Handle; 3]> {
+        let api = self.api;
+        // SAFETY: see above; the PTX ends with a zero.
+        unsafe {
+            let module = call!(api.cuModuleLoadData(_, PTX.as_ptr()))?;
+            let [a, b, c] = names.map(|name| call!(api.cuModuleGetFunction(_, module, name.as_ptr())));
+            Ok([a?, b?, c?])
+        }
+    }
+
+    unsafe fn launch(&self, stream: Handle, kernel: Handle, blocks: u32, argument: *const c_void) -> Result<()> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe {
+            call!(api.cuLaunchKernel(kernel, blocks, 1, 1, THREADS, 1, 1, 0, stream, &argument, std::ptr::null_mut()))
+        }
+    }
+
+    fn new_event(&self) -> Result<Handle> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe { call!(api.cuEventCreate(_, 0)) }
+    }
+
+    unsafe fn record(&self, stream: Handle, event: Handle) -> Result<()> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe { call!(api.cuEventRecord(event, stream)) }
+    }
+
+    unsafe fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe { call!(api.cuEventElapsedTime(_, start, end)) }
+    }
+}

@@ -1,0 +1,181 @@
+//! The plugin that CUDA and HIP share. Each supplies a [`Driver`]; streams, kernels and the choice
+//! between a kernel and the driver's own command are here.
+
+mod launch;
+mod stream;
+
+pub use launch::THREADS;
+
+use super::idle::Idle;
+use super::{DeviceInfo, Direction, Located, MemoryKind, Plugin, Queue, Result, Transfer};
+use crate::region::{Corner, Extent, Layout, Region};
+use crate::sync::{Lock, Once};
+use std::ffi::{CStr, c_void};
+use stream::{Stream, Worker};
+
+/// A driver's stream, event, module, function or context.
+pub type Handle = usize;
+
+/// One device of a driver. Every method but `locate` is called between `enter` and `leave`.
+///
+/// The contract of every unsafe method: handles are this device's, and memory is as [`Queue`] says.
+pub trait Driver: Send + Sync {
+    /// Makes the device current on this thread, and returns what [`Self::leave`] must put back.
+    fn enter(&self) -> Result<Option<Handle>>;
+    fn leave(&self, before: Handle) -> Result<()>;
+
+    fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize>;
+    /// # Safety
+    /// As for [`Plugin::data_free`].
+    unsafe fn free(&self, address: usize, memory: MemoryKind) -> Result<()>;
+    fn locate(&self, address: usize) -> Option<Located>;
+    /// Lets this device read the one with that ordinal, if the hardware can.
+    fn enable_peer(&self, ordinal: usize) -> Result<bool>;
+
+    /// A stream that does not wait for the default stream.
+    fn new_stream(&self) -> Result<Handle>;
+    /// # Safety
+    /// See [`Driver`].
+    unsafe fn synchronize(&self, stream: Handle) -> Result<()>;
+    /// # Safety
+    /// See [`Driver`].
+    unsafe fn copy(&self, stream: Handle, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()>;
+    /// Copies a box whose row pitches are at least its width and below 2 GiB, and divide its slice pitches.
+    ///
+    /// # Safety
+    /// See [`Driver`].
+    unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<()>;
+    /// Fills one slice with elements of `size` bytes (1, 2 or 4), to which its address and pitch
+    /// are aligned; the pitch is below 2 GiB. Returns `false` if the driver has no such command.
+    ///
+    /// # Safety
+    /// See [`Driver`].
+    unsafe fn fill(&self, stream: Handle, region: &Region, value: u32, size: usize) -> Result<bool>;
+
+    /// Loads our kernels for this device, and returns those with these names.
+    fn load_kernels(&self, names: [&CStr; 3]) -> Result<[Handle; 3]>;
+    /// Launches blocks of [`THREADS`] threads. `argument` is copied.
+    ///
+    /// # Safety
+    /// See [`Driver`]; `argument` points to what the kernel takes.
+    unsafe fn launch(&self, stream: Handle, kernel: Handle, blocks: u32, argument: *const c_void) -> Result<()>;
+
+    fn new_event(&self) -> Result<Handle>;
+    /// # Safety
+    /// See [`Driver`].
+    unsafe fn record(&self, stream: Handle, event: Handle) -> Result<()>;
+    /// # Safety
+    /// See [`Driver`].
+    unsafe fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32>;
+}
+
+pub struct Gpu<D> {
+    driver: D,
+    info: DeviceInfo,
+    streams: Idle<Stream>,
+    kernels: Once<Option<[Handle; 3]>>,
+    /// The ordinals asked about, and whether this device reaches each.
+    peers: Lock<Vec<(usize, bool)>>,
+}
+
+impl<D: Driver> Gpu<D> {
+    pub fn new(driver: D, info: DeviceInfo) -> Self {
+        Self { driver, info, streams: Idle::new(), kernels: Once::new(), peers: Lock::default() }
+    }
+
+    /// Runs `work` with the device current.
+    #[inline]
+    fn current<R>(&self, work: impl FnOnce(&D) -> Result<R>) -> Result<R> {
+        let before = self.driver.enter()?;
+        let result = work(&self.driver);
+        // The work is done or has its own error, and an allocation must not be lost.
+        if let Some(Err(error)) = before.map(|before| self.driver.leave(before)) {
+            crate::log::refusal(&format!(
+                "ompmem: the thread's current {} device was not restored: {error}",
+                self.info.plugin
+            ));
+        }
+        result
+    }
+
+    fn kernels(&self) -> Option<&[Handle; 3]> {
+        let load = || {
+            let kernels = self.driver.load_kernels(launch::NAMES);
+            kernels
+                .inspect_err(|error| tracing::warn!(%error, device = self.info.name, "working without our kernels"))
+                .ok()
+        };
+        self.kernels.get_or_make(load)?.as_ref()
+    }
+}
+
+impl<D: Driver> Plugin for Gpu<D> {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn data_alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+        self.current(|driver| driver.alloc(bytes, memory))
+    }
+
+    unsafe fn data_free(&self, address: usize, memory: MemoryKind) -> Result<()> {
+        // SAFETY: the same contract.
+        match self.current(|driver| unsafe { driver.free(address, memory) }) {
+            // Both drivers' code for having shut down at exit, which frees everything.
+            Err(super::DriverError::Call { code: 4, .. }) => Ok(()),
+            other => other,
+        }
+    }
+
+    fn locate(&self, address: usize) -> Option<Located> {
+        self.driver.locate(address)
+    }
+
+    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
+        self.current(|driver| {
+            self.streams.lend(|| driver.new_stream().map(Stream::new), |stream| work(&mut Worker { gpu: self, stream }))
+        })
+    }
+
+    fn reaches(&self, other: &DeviceInfo) -> bool {
+        let known = self.peers.with(|peers| peers.iter().find(|peer| peer.0 == other.ordinal).map(|peer| peer.1));
+        known.unwrap_or_else(|| {
+            let answer = self.current(|driver| driver.enable_peer(other.ordinal));
+            answer.inspect(|&reaches| self.peers.with(|peers| peers.push((other.ordinal, reaches)))).unwrap_or(false)
+        })
+    }
+}
+
+/// Each slice of a box, as its corner and size.
+pub fn slices(extent: Extent) -> impl Iterator<Item = (Corner, Extent)> {
+    (0..extent.slices).map(move |z| (Corner { x: 0, y: 0, z }, Extent { slices: 1, ..extent }))
+}
+
+/// The same box with a value in every pitch, if the drivers can take its rows.
+fn for_driver(at: Layout, extent: Extent) -> Option<Layout> {
+    let row_pitch = if extent.rows > 1 { at.row_pitch } else { extent.width };
+    let slice_pitch = if extent.slices > 1 { at.slice_pitch } else { row_pitch * extent.rows };
+    [row_pitch, slice_pitch / row_pitch].iter().all(|&n| i32::try_from(n).is_ok()).then_some(Layout {
+        row_pitch,
+        slice_pitch,
+        ..at
+    })
+}
+
+/// `call!(api.function(arguments))` calls a driver and has `api.check` judge its status. With `_` as
+/// the first argument, it returns what the driver wrote there. It needs an `unsafe` block.
+macro_rules! call {
+    ($api:ident.$function:ident(_ $(, $argument:expr)*)) => {{
+        let mut written = Default::default();
+        $api.check(stringify!($function), ($api.$function)(&raw mut written $(, $argument)*)).map(|()| written)
+    }};
+    ($api:ident.$function:ident($($argument:expr),*)) => {
+        $api.check(stringify!($function), ($api.$function)($($argument),*))
+    };
+}
+pub(crate) use call;
+
+/// The text before the first zero byte.
+pub fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into()
+}

@@ -1,0 +1,249 @@
+//! A stream as a [`Queue`].
+
+use super::launch::{CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
+use super::{Driver, Gpu, Handle, for_driver, slices};
+use crate::pattern::repeat_into;
+use crate::plugin::{DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer};
+use crate::region::{Extent, Layout, Region};
+use std::time::Duration;
+
+/// During a fill, the staging memory holds a long pattern's ring in this much, and pieces in the rest.
+const RING_BYTES: usize = STAGING_BYTES / 2;
+const MOST_PIECES: usize = (STAGING_BYTES - RING_BYTES) / size_of::<Piece>();
+/// What one block fills of a batch.
+const PIECE_BYTES: usize = 64 << 10;
+/// Among many boxes, those with no more rows than this share a launch.
+const FEW_ROWS: usize = 64;
+const FILL_TURNS: usize = 4;
+const COPY_TURNS: usize = 4;
+
+/// A stream, and what it has needed so far.
+pub struct Stream {
+    handle: Handle,
+    staging: Option<usize>,
+    /// [`RING_BYTES`] of device memory.
+    ring: Option<usize>,
+    events: [Option<Handle>; 2],
+}
+
+impl Stream {
+    pub fn new(handle: Handle) -> Self {
+        Self { handle, staging: None, ring: None, events: [None; 2] }
+    }
+}
+
+/// A stream that is lent out, with its device current.
+pub struct Worker<'a, D> {
+    pub gpu: &'a Gpu<D>,
+    pub stream: &'a mut Stream,
+}
+
+fn made(slot: &mut Option<usize>, make: impl FnOnce() -> Result<usize>) -> Result<usize> {
+    slot.map_or_else(|| Ok(*slot.insert(make()?)), Ok)
+}
+
+impl<D: Driver> Worker<'_, D> {
+    /// # Safety
+    /// `argument` is what `kernel` takes, and names valid memory.
+    unsafe fn launch<A>(&self, kernels: &[Handle; 3], kernel: Kernel, blocks: u32, argument: &A) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            self.gpu.driver.launch(
+                self.stream.handle,
+                kernels[kernel as usize],
+                blocks,
+                std::ptr::from_ref(argument).cast(),
+            )
+        }
+    }
+
+    /// # Safety
+    /// See [`Queue`]; the device can reach both sides.
+    unsafe fn launch_copy(&self, kernels: &[Handle; 3], transfer: &Transfer, turns: usize) -> Result<()> {
+        let Transfer { to, from, extent, .. } = *transfer;
+        // SAFETY: the caller's contract, and the grid is this box's.
+        Grid::new(to, extent, turns).launches().try_for_each(|(grid, blocks)| unsafe {
+            self.launch(kernels, Kernel::CopyBox, blocks, &CopyBox(grid, to, from))
+        })
+    }
+
+    /// Puts the pattern where the kernels can read it, if there is room.
+    ///
+    /// # Safety
+    /// No command is using the staging memory.
+    unsafe fn ring(&mut self, kernels: &[Handle; 3], pattern: &[u8]) -> Result<Option<Ring>> {
+        let bytes = Ring::bytes(pattern.len());
+        let inline = Ring::inline(pattern);
+        if inline.is_some() || bytes > RING_BYTES {
+            return Ok(inline);
+        }
+        let on_device = made(&mut self.stream.ring, || self.gpu.driver.alloc(RING_BYTES, MemoryKind::Device));
+        let (Ok(on_device), Some(staging)) = (on_device, self.staging()) else { return Ok(None) };
+        // SAFETY: both buffers are this stream's, idle, and large enough.
+        unsafe {
+            repeat_into(std::slice::from_raw_parts_mut(staging as *mut u8, bytes), pattern);
+            // The next kernel starts sooner after a kernel than after the copy engine.
+            self.launch_copy(kernels, &Transfer::linear(on_device, staging, bytes, Direction::Upload), 1)?;
+        }
+        Ok(Some(Ring::at(on_device, pattern.len())))
+    }
+
+    /// Fills rows with one launch for every [`MOST_PIECES`] pieces.
+    ///
+    /// # Safety
+    /// See [`Queue`]; no command is using the part of `staging` that holds pieces.
+    unsafe fn fill_rows(
+        &mut self,
+        kernels: &[Handle; 3],
+        regions: &[Region],
+        ring: Ring,
+        period: usize,
+        staging: usize,
+    ) -> Result<()> {
+        let rows = regions.iter().flat_map(|&Region { at, extent }| {
+            extent.row_corners().map(move |row| (at.moved_to(row).address, extent.width))
+        });
+        let list = staging + RING_BYTES;
+        let mut count = 0;
+        // SAFETY: the pieces are parts of the regions, and the list is rewritten only after a wait.
+        unsafe {
+            for (address, width) in rows {
+                for done in (0..width).step_by(PIECE_BYTES) {
+                    if count == MOST_PIECES {
+                        self.launch(kernels, Kernel::FillPieces, count as u32, &FillPieces(list, ring))?;
+                        self.synchronize()?;
+                        count = 0;
+                    }
+                    let piece = Piece {
+                        address: address + done,
+                        width: (width - done).min(PIECE_BYTES) as u32,
+                        phase: (done % period) as u32,
+                    };
+                    (list as *mut Piece).add(count).write(piece);
+                    count += 1;
+                }
+            }
+            self.launch(kernels, Kernel::FillPieces, count as u32, &FillPieces(list, ring))
+        }
+    }
+}
+
+/// Whether our kernel copies a box faster than the driver.
+fn kernel_copies_faster(transfer: &Transfer) -> bool {
+    let Transfer { to, from, extent, direction } = *transfer;
+    let Extent { width, .. } = extent;
+    let driver_can = |at: Layout| for_driver(at, extent).is_some();
+    !(driver_can(to) && driver_can(from)) || direction == Direction::OnDevice || width < 1024
+}
+
+impl<D: Driver> Queue for Worker<'_, D> {
+    unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.gpu.driver.copy(self.stream.handle, to, from, bytes, direction) }
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        // SAFETY: the stream is this device's.
+        unsafe { self.gpu.driver.synchronize(self.stream.handle) }
+    }
+
+    fn prefers_native_fill(&self, region: &Region) -> bool {
+        let extent = region.extent;
+        extent.is_linear() || (extent.slices == 1 && extent.row_count() <= 256 && extent.bytes() <= 64 << 10)
+    }
+
+    unsafe fn native_fill(&mut self, region: &Region, pattern: &[u8]) -> Result<bool> {
+        let value = match *pattern {
+            [a] => a.into(),
+            [a, b] => u16::from_le_bytes([a, b]).into(),
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]),
+            _ => return Ok(false),
+        };
+        let (extent, size) = (region.extent, pattern.len());
+        let Some(at) = (if extent.is_linear() {
+            Some(Layout::packed(region.at.address, extent))
+        } else {
+            for_driver(region.at, extent)
+        }) else {
+            return Ok(false);
+        };
+        if (at.address | at.row_pitch | at.slice_pitch) & (size - 1) != 0 {
+            return Ok(false);
+        }
+        for (corner, extent) in slices(extent) {
+            // SAFETY: a slice of the caller's region. The driver takes all of them or none.
+            if !unsafe {
+                self.gpu.driver.fill(self.stream.handle, &Region { at: at.moved_to(corner), extent }, value, size)
+            }? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    unsafe fn kernel_fill(&mut self, regions: &[Region], pattern: &[u8]) -> Result<bool> {
+        let Some(kernels) = self.gpu.kernels() else { return Ok(false) };
+        // SAFETY: the caller's contract; a fill has its queue, and so the staging memory, to itself.
+        unsafe {
+            let Some(ring) = self.ring(kernels, pattern)? else { return Ok(false) };
+            if regions.len() > 1
+                && regions.iter().all(|region| region.extent.row_count() <= FEW_ROWS)
+                && let Some(staging) = self.staging()
+            {
+                return self.fill_rows(kernels, regions, ring, pattern.len(), staging).map(|()| true);
+            }
+            for &Region { at, extent } in regions {
+                for (grid, blocks) in Grid::new(at, extent, FILL_TURNS).launches() {
+                    self.launch(kernels, Kernel::FillBox, blocks, &FillBox(grid, at, ring))?;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    unsafe fn native_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
+        let extent = transfer.extent;
+        let (Some(to), Some(from)) = (for_driver(transfer.to, extent), for_driver(transfer.from, extent)) else {
+            return Ok(false);
+        };
+        let whole = Transfer { to, from, ..*transfer };
+        // SAFETY: the caller's box, or a slice of it, with pitches that the driver takes.
+        let copy = |transfer: &Transfer| unsafe { self.gpu.driver.copy_box(self.stream.handle, transfer) };
+        if [to, from]
+            .iter()
+            .all(|at| at.slice_pitch.is_multiple_of(at.row_pitch) && at.slice_pitch / at.row_pitch >= extent.rows)
+        {
+            return copy(&whole).map(|()| true);
+        }
+        let alone = |at: Layout| Layout { slice_pitch: at.row_pitch * extent.rows, ..at };
+        slices(extent)
+            .map(|slice| whole.part(slice))
+            .try_for_each(|part| copy(&Transfer { to: alone(part.to), from: alone(part.from), ..part }))?;
+        Ok(true)
+    }
+
+    unsafe fn kernel_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
+        let Some(kernels) = kernel_copies_faster(transfer).then(|| self.gpu.kernels()).flatten() else {
+            return Ok(false);
+        };
+        // SAFETY: the same contract.
+        unsafe { self.launch_copy(kernels, transfer, COPY_TURNS) }.map(|()| true)
+    }
+
+    fn staging(&mut self) -> Option<usize> {
+        made(&mut self.stream.staging, || self.gpu.driver.alloc(STAGING_BYTES, MemoryKind::Pinned)).ok()
+    }
+
+    fn mark(&mut self, mark: Mark) -> Result<()> {
+        let event = made(&mut self.stream.events[mark as usize], || self.gpu.driver.new_event())?;
+        // SAFETY: the stream and the event are this device's.
+        unsafe { self.gpu.driver.record(self.stream.handle, event) }
+    }
+
+    fn elapsed(&mut self) -> DeviceTime {
+        let [start, end] = self.stream.events;
+        // SAFETY: the events are this device's.
+        let milliseconds = unsafe { self.gpu.driver.milliseconds_between(start?, end?) }.ok()?;
+        Duration::try_from_secs_f32(milliseconds / 1e3).ok()
+    }
+}
