@@ -90,7 +90,7 @@ impl<D: Driver> Gpu<D> {
         let result = work(&self.driver);
         // The work is done or has its own error, and an allocation must not be lost.
         if let Some(Err(error)) = before.map(|before| self.driver.leave(before)) {
-            crate::log::refusal(&format!(
+            crate::log::refusal(format_args!(
                 "ompmem: the thread's current {} device was not restored: {error}",
                 self.info.plugin
             ));
