@@ -82,7 +82,7 @@ fn lines(
         Line { label, style, look, points: points.collect() }
     };
     let band = BASELINE.mix(0.55).stroke_width(9);
-    let baseline = line(device.baseline.clone(), band, Look::Band, |result| result.baseline.as_ref());
+    let baseline = line(format!("{}, 1 byte", device.baseline), band, Look::Band, |result| result.baseline.as_ref());
     let ours = line(format!("ompmem{suffix}"), OURS.stroke_width(2), look, |result| Some(&result.ompmem));
     let peer = format!("{}{suffix}", device.peer.as_deref().unwrap_or_default());
     let peer = line(peer, PEER.stroke_width(2), look, |result| result.peer.as_ref());
@@ -113,7 +113,7 @@ fn draw(device: &DeviceReport) -> Result<String> {
         return Err("the device has no memset, or a size or a bandwidth that cannot be".into());
     }
     let decades = extent(points.iter().map(|(_, y)| y.log10()));
-    // The legends need the lowest decade to themselves.
+    // Lines that are all level would leave the legends no room below them.
     let rates = 10f64.powf(decades.start.floor().min(decades.end.ceil() - 2.0))..10f64.powf(decades.end + 0.3);
 
     let mut svg = String::new();
@@ -172,6 +172,6 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, axis: &str, lines: &[Line], rate
             EmptyElement::at(at) + stroke(0, 10 - gap) + stroke(10 + gap, 20)
         });
     }
-    chart.configure_series_labels().position(SeriesLabelPosition::LowerRight).margin(6).label_font(text(16)).draw()?;
+    chart.configure_series_labels().position(SeriesLabelPosition::LowerRight).margin(14).label_font(text(16)).draw()?;
     Ok(())
 }
