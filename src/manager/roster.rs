@@ -131,6 +131,7 @@ fn initial_default(devices: &[Device]) -> i32 {
         DefaultDevice::Default => Some(unset),
         DefaultDevice::First(selector) => selector.pick(devices.len() + 1, &has).first().map(|&index| index as i32),
     });
+    let chosen = chosen.or_else(|| crate::profiler::device_by_rank(devices.len()));
     chosen.or(config.default_device.is_empty().then_some(unset)).unwrap_or_else(|| {
         log::say(format_args!("ompmem: OMP_DEFAULT_DEVICE matches no device, so the default is omp_invalid_device"));
         INVALID[0]

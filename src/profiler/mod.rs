@@ -5,7 +5,7 @@
 
 mod ledger;
 mod output;
-pub mod rank;
+mod rank;
 mod session;
 mod sites;
 mod summary;
@@ -85,12 +85,19 @@ pub fn start(host_device: i32) {
     }));
 }
 
+/// The device that `OMPMEM_DEVICE_BY_RANK` makes the default among `count`, if it applies.
+pub fn device_by_rank(count: usize) -> Option<i32> {
+    let config = config::get();
+    (config.device_by_rank && config.default_device.is_empty()).then(|| rank::job().device(count))?
+}
+
 #[inline]
 fn handle(event: &Event, settings: &'static Settings, lineage: &Lineage) -> Option<()> {
     let session = || lineage.session(Some(settings));
     match *event {
         Event::DeviceInitialize { device, description, .. } => {
-            settings.device_names.with(|names| names.insert(device, description.into()));
+            let name = description.split_once(';').map_or(description, |(_vendor, name)| name);
+            settings.device_names.with(|names| names.insert(device, name.into()));
         }
         // By the end of a free, another thread may have been given the same address.
         Event::Begin { op, .. } if op.op == Op::Delete => session()?.release(op.destination),

@@ -1,4 +1,6 @@
 //! This process's place in a parallel job, as its launcher's variables give it.
+//!
+//! The command compiles this file too.
 
 /// The variables with the rank, the number of ranks and the rank on this node. Slurm comes last,
 /// because an `mpirun` inside a Slurm job leaves the batch script's values in place.
@@ -21,14 +23,11 @@ pub fn job() -> Job {
     read(|name| std::env::var(name).ok())
 }
 
-/// The device that `OMPMEM_DEVICE_BY_RANK` makes the default among `count`, if it applies.
-pub fn default_device(count: usize) -> Option<i32> {
-    let config = crate::config::get();
-    if !config.device_by_rank || !config.default_device.is_empty() {
-        return None;
+impl Job {
+    /// The ranks of a node take its `count` devices in turn.
+    pub fn device(self, count: usize) -> Option<i32> {
+        Some((self.local_rank.or(self.rank)? as usize).checked_rem(count)? as i32)
     }
-    let job = job();
-    Some((job.local_rank.or(job.rank)? as usize).checked_rem(count)? as i32)
 }
 
 fn read(variable: impl Fn(&str) -> Option<String>) -> Job {

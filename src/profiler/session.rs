@@ -220,7 +220,7 @@ impl Session {
             let ledger = &lock(&self.ledger).0;
             (ledger.peaks(), ledger.leaks())
         };
-        for Calls { kind, .. } in &calls {
+        for Calls { kind, .. } in calls.iter().filter(|calls| calls.kind.device != Device::HOST) {
             peaks.entry(kind.device.0).or_default();
         }
         let names = self.settings.device_names.with(|names| names.clone());

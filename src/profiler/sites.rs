@@ -30,8 +30,8 @@ impl Location {
             };
             let offset = address.wrapping_sub(info.dlpi_addr);
             if headers.iter().any(|h| h.p_type == libc::PT_LOAD && offset.wrapping_sub(h.p_vaddr) < h.p_memsz) {
-                let object = std::path::absolute(OsStr::from_bytes(name.to_bytes())).unwrap_or(PROGRAM.into());
-                *found = Some(Location { object, offset });
+                let object = if name.is_empty() { PROGRAM.as_ref() } else { OsStr::from_bytes(name.to_bytes()) };
+                *found = Some(Location { object: object.into(), offset });
             }
             found.is_some().into()
         }
@@ -39,8 +39,22 @@ impl Location {
         let mut search: Search = (address.checked_sub(1)? as u64, None);
         // SAFETY: `visit` takes its last argument for a `Search`.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        search.1
+        let mut location = search.1?;
+        // The program may have changed its directory since it loaded the object.
+        if location.object.is_relative() {
+            location.object = mapped_file(search.0).unwrap_or(location.object);
+        }
+        Some(location)
     }
+}
+
+fn mapped_file(address: u64) -> Option<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let mut bounds = str::from_utf8(fields).ok()?.split(['-', ' ']).map(|hex| u64::from_str_radix(hex, 16).ok());
+        (bounds.next()??..bounds.next()??).contains(&address).then(|| OsStr::from_bytes(path).into())
+    })
 }
 
 /// Reads debug information, no sooner than a name is asked for.

@@ -1,14 +1,14 @@
-//! Chrome's trace format. Every event starts with its comma, so a file that is cut off between two
-//! writes lacks only its closing brackets.
+//! Chrome's trace format, in its form of a bare array: the one that Perfetto still reads when a
+//! killed program or a full disk has cut it short.
 
 use super::summary::{Device, Kind};
 use serde_json::json;
 
-pub const END: &[u8] = b"\n]}\n";
+pub const END: &[u8] = b"\n]\n";
 
 pub fn start(pid: u32, process: &str) -> String {
     let name = json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": process}});
-    format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{name}")
+    format!("[\n{name}")
 }
 
 /// What the slices of one kind of call have in common, up to the value of `bytes`.

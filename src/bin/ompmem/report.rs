@@ -53,7 +53,7 @@ fn read(path: &Path) -> Result<Summary, String> {
         _ if error.is_eof() => "the file is cut short".into(),
         _ => format!("not an ompmem summary, or damaged: {error}"),
     })?;
-    if value.get("traceEvents").is_some() {
+    if value[0].get("ph").is_some() {
         return Err("this is a trace, which Perfetto opens; a summary comes from --summary-file".into());
     }
     if value["format"] != FORMAT {

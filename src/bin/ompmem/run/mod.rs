@@ -2,11 +2,14 @@
 
 mod child;
 mod library;
+#[path = "../../../profiler/rank.rs"]
+mod rank;
 
 use crate::Outcome;
 use library::Library;
 use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, Write};
+use std::num::NonZeroUsize;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -22,12 +25,15 @@ pub struct Arguments {
     /// Write a trace that Perfetto opens; each MPI rank adds its number to the name
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Under mpirun or srun, set OMP_DEFAULT_DEVICE to the rank on this node modulo N
+    #[arg(long, value_name = "N")]
+    devices_per_node: Option<NonZeroUsize>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
-pub fn run(Arguments { summary, summary_file, trace, command: words }: Arguments) -> Outcome {
+pub fn run(Arguments { summary, summary_file, trace, devices_per_node, command: words }: Arguments) -> Outcome {
     let library = Library::find()?;
     let program = words[0].display();
     let mut command = Command::new(&words[0]);
@@ -42,6 +48,11 @@ pub fn run(Arguments { summary, summary_file, trace, command: words }: Arguments
         if let Some(file) = file {
             command.env(name, std::path::absolute(file)?);
         }
+    }
+    match devices_per_node.map(|count| rank::job().device(count.get())) {
+        Some(Some(device)) => _ = command.env("OMP_DEFAULT_DEVICE", device.to_string()),
+        Some(None) => say("--devices-per-node finds no rank; in a job, put `ompmem run` after mpirun or srun".into()),
+        None => {}
     }
     // Each process that calls the library leaves a mark here. The program can run without it.
     let marks = tempfile::Builder::new().prefix("ompmem-run-").tempdir().ok();
@@ -60,8 +71,8 @@ pub fn run(Arguments { summary, summary_file, trace, command: words }: Arguments
             say(format!("{program} was ended by signal {signal}, before it could write its summary"));
         }
         None if unreached => say(format!(
-            "{program} never called ompmem. It calls no OpenMP device routine on this machine, or has them linked \
-             statically, or is set-user-ID, or something has changed LD_PRELOAD to put another runtime first."
+            "{program} never called ompmem. It calls no device memory routine on this machine, or has them linked \
+             statically, or is set-user-ID, or a change to LD_PRELOAD has put another runtime first in the link order."
         )),
         _ => {}
     }
