@@ -1,7 +1,7 @@
 //! What the profiler costs a program: `cargo bench --bench profiler`.
 //!
 //! Settings are read once, so each case is a process. It makes ten million fills of 64 bytes on a
-//! host-backed device; the trace, 1.5 GB, goes to a file in Cargo's scratch folder.
+//! host-backed device; the trace, 2 GB, goes to a file in Cargo's scratch folder.
 
 use ompmem::Device;
 use std::error::Error;

@@ -10,6 +10,7 @@ mod session;
 mod sites;
 mod summary;
 mod trace;
+mod writer;
 
 use crate::config;
 use crate::sync::{self, Lock, Once};

@@ -97,7 +97,10 @@ fn claim(path: &Path, is_stream: bool) -> io::Result<Option<(ManuallyDrop<File>,
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             return Ok(None);
         }
-        file.set_len(0)?;
+        // ext4 writes a file that has been truncated out to the disk when it is closed.
+        if file.metadata()?.len() > 0 {
+            file.set_len(0)?;
+        }
     }
     let identity = identity(&file)?;
     Ok(Some((ManuallyDrop::new(file), identity)))

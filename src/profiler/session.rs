@@ -4,6 +4,7 @@ use super::ledger::Ledger;
 use super::output::{Output, without_signals};
 use super::sites::{Location, Sites};
 use super::summary::{self, Calls, Device, DeviceUse, Kind, Leak, Process, Summary, Totals, Usage};
+use super::writer::Writer;
 use super::{Settings, lock, rank, trace};
 use crate::{log, sync};
 use ompt::{DataOp, Op, Place};
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 
 const SHARDS: usize = 64;
 /// A shard writes its trace events when it has this many bytes of them, or when they are this old.
-const FLUSH_BYTES: usize = 128 << 10;
+const FLUSH_BYTES: usize = 256 << 10;
 const FLUSH_NANOSECONDS: u64 = 1_000_000_000;
 
 pub struct Session {
@@ -27,7 +28,7 @@ pub struct Session {
     /// With the time of its last change.
     ledger: Mutex<(Ledger, u64)>,
     sites: Mutex<Sites>,
-    trace: Option<Mutex<Output>>,
+    trace: Option<&'static Writer>,
     summary_file: Option<Mutex<Output>>,
 }
 
@@ -79,7 +80,7 @@ impl Session {
             shards: (0..SHARDS).map(|_| Padded::default()).collect(),
             ledger: Mutex::default(),
             sites: Mutex::default(),
-            trace: trace.map(Mutex::new),
+            trace: trace.map(|output| &*Box::leak(Box::new(Writer::new(output)))),
             summary_file: open("summary", &settings.summary_file).map(Mutex::new),
         }
     }
@@ -182,9 +183,9 @@ impl Session {
     }
 
     fn flush(&self, shard: &mut Shard) {
-        if let Some(trace) = self.trace.as_ref().filter(|_| !shard.events.is_empty()) {
-            lock(trace).write(&shard.events);
-            shard.events.clear();
+        if let Some(trace) = self.trace.filter(|_| !shard.events.is_empty()) {
+            let is_full = shard.events.len() >= FLUSH_BYTES;
+            trace.write(&mut shard.events, is_full);
         }
     }
 
@@ -193,7 +194,7 @@ impl Session {
             for Padded(shard) in &self.shards {
                 self.flush(&mut lock(shard));
             }
-            lock(trace).finish(trace::END);
+            trace.finish(trace::END);
         }
         if self.summary_file.is_none() && !self.settings.print_summary {
             return;

@@ -307,7 +307,7 @@ fn perfetto_reads_a_trace(folder: &Path) {
 fn perfetto_reads_a_trace_that_was_cut_short(folder: &Path) {
     assert!(!run(&mut profiled(&APP, folder, &["killed"])).status.success());
     let fills = perfetto::query(&folder.join("trace.json"), "select count(*) from slice where name = 'memset'");
-    assert!((8000..=10000).contains(&fills.parse().unwrap()), "{fills}");
+    assert!((5000..=10000).contains(&fills.parse().unwrap()), "{fills}");
     // This one ends in the middle of an event.
     finished(&mut profiled(&APP, folder, &["limited"]));
     let fills = perfetto::query(&folder.join("trace.json"), "select count(*) from slice where name = 'memset'");

@@ -128,7 +128,7 @@ fn process_cpus() -> (libc::cpu_set_t, bool) {
 
 /// Threads started in `start` leave the program's signals to the program's own threads. Faults
 /// stay unblocked, for programs that handle them on purpose.
-fn without_signals(start: impl FnOnce()) {
+pub fn without_signals(start: impl FnOnce()) {
     // SAFETY: a signal set is plain bits, and the thread's mask is put back.
     unsafe {
         let (mut blocked, mut before): (libc::sigset_t, libc::sigset_t) = (zeroed(), zeroed());
