@@ -108,6 +108,14 @@ pub enum Error {
     Internal(String),
 }
 
+/// An empty vector with room for `count` items; a full heap is an error, not an abort.
+pub fn reserved<T>(count: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    let bytes = count.saturating_mul(size_of::<T>());
+    items.try_reserve_exact(count).map_err(|_| Error::OutOfMemory { bytes, device: -1 })?;
+    Ok(items)
+}
+
 fn numbering(count: i32) -> String {
     match count {
         0 => "there is no offload device, and the host is 0 or -1".into(),

@@ -24,6 +24,7 @@ mod api;
 mod capi;
 mod config;
 mod error;
+mod host_runtime;
 mod log;
 mod manager;
 mod pattern;

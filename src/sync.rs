@@ -81,6 +81,11 @@ impl<T> Once<T> {
         Self { value: OnceBox::new(), maker: AtomicU64::new(0) }
     }
 
+    /// One that is made already.
+    pub fn with(value: T) -> Self {
+        Self { value: OnceBox::with_value(Box::new(value)), maker: AtomicU64::new(0) }
+    }
+
     #[inline]
     pub fn get(&self) -> Option<&T> {
         self.value.get()

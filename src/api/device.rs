@@ -21,8 +21,8 @@ impl Device {
 
     /// The offload devices, in the order of their numbers.
     pub fn all() -> Vec<Self> {
-        let devices = manager::roster().map_or(&[][..], |roster| roster.devices());
-        devices.iter().filter(|device| !device.is_initial).map(Self).collect()
+        let devices = manager::roster().into_iter().flat_map(|roster| roster.devices());
+        devices.filter(|device| !device.is_initial).map(Self).collect()
     }
 
     /// The host, OpenMP's initial device.
@@ -32,12 +32,12 @@ impl Device {
 
     /// This thread's default device, which `OMP_DEFAULT_DEVICE` sets at first.
     pub fn default_device() -> Result<Self> {
-        Self::new(manager::default_device()?)
+        Self::new(manager::default_device(here())?)
     }
 
     /// Makes this the default device of this thread.
     pub fn make_default(self) {
-        manager::set_default_device(self.number());
+        manager::set_default_device(here(), self.number());
     }
 
     /// Its OpenMP number.

@@ -1,7 +1,9 @@
 //! What the asynchronous routines share.
 
 use super::arrays::items;
+use super::guard::guard;
 use crate::error::{Error, Result};
+use crate::host_runtime::{self, tasks};
 use crate::manager::{Call, Mode};
 use std::ffi::{c_int, c_void};
 
@@ -14,7 +16,7 @@ pub struct Dependences(pub c_int, pub *const c_void);
 /// # Safety
 /// The list is NULL or holds the stated number of depend objects.
 pub unsafe fn defer(
-    _routine: &'static str,
+    routine: &'static str,
     call: Call,
     Dependences(count, list): Dependences,
     work: impl Fn(Call) -> Result<()> + Send + 'static,
@@ -23,7 +25,16 @@ pub unsafe fn defer(
         usize::try_from(count).map_err(|_| Error::Negative { argument: "depobj_count", value: count.into() })?;
     // SAFETY: the caller's contract; a depend object has at least one byte.
     unsafe { items("depobj_list", list.cast::<u8>(), count) }?;
+    host_runtime::notice(call.caller);
     work(call.with(Mode::CheckOnly))?;
+    let deferred = move || work(call.with(Mode::Deferred));
+    if tasks::are_available() {
+        // SAFETY: the caller's contract.
+        return unsafe { tasks::spawn(list, count, Box::new(move || guard(routine, (), deferred))) };
+    }
+    if count > 0 && host_runtime::is_present() {
+        return Err(Error::Misuse("only the depend objects of libomp and libgomp are understood".into()));
+    }
     // With no OpenMP runtime, the caller has nothing to wait with.
-    work(call.with(Mode::Deferred))
+    deferred()
 }

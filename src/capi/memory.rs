@@ -37,7 +37,7 @@ routine!(fn omp_target_disassociate_ptr(call; host: *const c_void, device: c_int
 });
 
 routine!(fn omp_target_is_present(_; host: *const c_void, device: c_int) -> c_int, or 0, {
-    Ok((manager::mapped_address(place(host, device))? != 0).into())
+    Ok(manager::is_present(place(host, device))?.into())
 });
 
 routine!(fn omp_get_mapped_ptr(_; host: *const c_void, device: c_int) -> *mut c_void, or null_mut(), {

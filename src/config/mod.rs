@@ -38,6 +38,8 @@ pub struct Config {
     pub cache_limit: usize,
     pub forced_rung: Option<Rung>,
     pub strict_ompt: bool,
+    /// Whether we number the devices even in a program that has an OpenMP runtime.
+    pub standalone: bool,
     pub log: Option<Targets>,
     pub quiet: bool,
     pub summary: bool,
@@ -92,6 +94,9 @@ impl Config {
             forced_rung: reader.get("OMPMEM_FILL", |text| choice(text, &rungs)),
             strict_ompt: reader
                 .get("OMPMEM_OMPT", |text| choice(text, &[("compatible", false), ("6.0", true)]))
+                .unwrap_or(false),
+            standalone: reader
+                .get("OMPMEM_MODE", |text| choice(text, &[("auto", false), ("standalone", true)]))
                 .unwrap_or(false),
             quiet: log.as_ref().is_some_and(|log| log.default_level() == Some(LevelFilter::OFF)),
             log,
@@ -190,6 +195,7 @@ mod tests {
             ("OMPMEM_THREADS", "0", "1 to 256"),
             ("OMPMEM_CACHE_LIMIT", "99999999999999G", "such as 512M"),
             ("OMPMEM_LOG", "verbose", "debug or trace"),
+            ("OMPMEM_MODE", "alone", "auto, standalone"),
             ("OMPMEM_OMPT", "5", "compatible, 6.0"),
             ("OMP_TARGET_OFFLOAD", "on", "default, mandatory, disabled"),
         ] {

@@ -1,8 +1,9 @@
 //! Copies, contiguous and rectangular.
 
 use super::access::Checked;
-use super::{Call, Device, Place};
+use super::{Call, Device, Place, roster};
 use crate::error::{Error, Result};
+use crate::host_runtime::Offload;
 use crate::plugin::transfer::{RelayError, relay};
 use crate::plugin::{DeviceTime, Direction, MemoryKind, Transfer, cpu};
 use crate::volume::{Volume, Window};
@@ -26,9 +27,19 @@ impl<'a> Array<'a> {
 /// Who moves the bytes.
 #[derive(Clone, Copy)]
 enum Route {
+    /// No one: they are where they belong.
+    InPlace,
     Host,
     Through(&'static Device, Direction),
-    Relay { to: &'static Device, from: &'static Device },
+    Relay {
+        to: &'static Device,
+        from: &'static Device,
+    },
+    Runtime {
+        runtime: &'static Offload,
+        to: &'static Device,
+        from: &'static Device,
+    },
 }
 
 impl Route {
@@ -42,7 +53,13 @@ impl Route {
             _ if to.number == from.number || (info.plugin == other.plugin && to.plugin.reaches(other)) => {
                 Self::Through(to, Direction::OnDevice)
             }
-            _ => Self::Relay { to, from },
+            _ => {
+                match to.runtime.filter(|runtime| (to.forwarded || from.forwarded) && runtime.copies_between_devices())
+                {
+                    Some(runtime) => Self::Runtime { runtime, to, from },
+                    None => Self::Relay { to, from },
+                }
+            }
         }
     }
 
@@ -52,6 +69,7 @@ impl Route {
         // SAFETY: the caller's contract, and each arm reaches both sides.
         unsafe {
             match self {
+                Self::InPlace => {}
                 Self::Host => cpu::copy(transfer.to, transfer.from, transfer.extent),
                 Self::Through(device, direction) => {
                     return device
@@ -59,12 +77,13 @@ impl Route {
                         .data_copy(&Transfer { direction, ..transfer }, timed)
                         .map_err(|cause| device.failure(cause));
                 }
-                Self::Relay { to, from } => {
-                    relay(&*to.plugin, &*from.plugin, &transfer).map_err(|error| match error {
-                        RelayError::Source(cause) => from.failure(cause),
-                        RelayError::Destination(cause) => to.failure(cause),
-                    })?
+                Self::Runtime { runtime, to, from } => {
+                    runtime.copy(&transfer, to.number, from.number).map_err(|cause| to.failure(cause))?
                 }
+                Self::Relay { to, from } => relay(to.plugin, from.plugin, &transfer).map_err(|error| match error {
+                    RelayError::Source(cause) => from.failure(cause),
+                    RelayError::Destination(cause) => to.failure(cause),
+                })?,
             }
         }
         Ok(None)
@@ -72,7 +91,18 @@ impl Route {
 
     /// Devices of different drivers may use the same addresses for different memory.
     fn is_one_address_space(self) -> bool {
-        !matches!(self, Self::Relay { .. })
+        !matches!(self, Self::Relay { .. } | Self::Runtime { .. })
+    }
+}
+
+/// What to make of a copy whose sides overlap. Where a runtime's regions use the host's memory, a
+/// mapped array is its own device copy, and a correct program copies it onto itself.
+#[cold]
+fn overlapping(to: usize, from: usize, same_shape: bool) -> Result<Route> {
+    if to == from && same_shape && roster()?.follows_runtime() {
+        Ok(Route::InPlace)
+    } else {
+        Err(Error::Overlap { from, to })
     }
 }
 
@@ -92,9 +122,9 @@ pub unsafe fn memcpy(
     }
     let written = destination.check("dst", to.address, to_offset, bytes)?;
     let read = source.check("src", from.address, from_offset, bytes)?;
-    let route = Route::new((destination, written), (source, read));
+    let mut route = Route::new((destination, written), (source, read));
     if route.is_one_address_space() && written.address.abs_diff(read.address) < bytes {
-        return Err(Error::Overlap { from: read.address, to: written.address });
+        route = overlapping(written.address, read.address, true)?;
     }
     call.perform(
         || call.op(Op::Transfer, source.place(read.address), destination.place(written.address), bytes),
@@ -117,9 +147,9 @@ pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usiz
     let written = destination.check("dst", to.place.address, shape.starts[0], shape.span(0))?;
     let read = source.check("src", from.place.address, shape.starts[1], shape.span(1))?;
     let firsts = [written.address, read.address];
-    let route = Route::new((destination, written), (source, read));
+    let mut route = Route::new((destination, written), (source, read));
     if route.is_one_address_space() && shape.overlaps(firsts) {
-        return Err(Error::Overlap { from: read.address, to: written.address });
+        route = overlapping(written.address, read.address, to.dimensions == from.dimensions)?;
     }
     let describe = || {
         let mut op = call.op(

@@ -37,8 +37,19 @@ impl Call {
 
 /// `work` may complete the description, as an allocation does with its address.
 #[inline(never)]
-pub(super) fn observed(mut op: DataOp, work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>) -> Result<()> {
-    let span = runtime::begin(&op);
+pub(super) fn observed(op: DataOp, work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>) -> Result<()> {
+    let is_echoed =
+        |place: Place| roster::device(place.device).is_ok_and(|device| device.forwarded && device.runtime_reports());
+    observed_as(is_echoed(op.source) || is_echoed(op.destination), op, work)
+}
+
+/// If the operation is `echoed`, the OpenMP runtime does the work and tells the C tool itself.
+pub(super) fn observed_as(
+    echoed: bool,
+    mut op: DataOp,
+    work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>,
+) -> Result<()> {
+    let span = if echoed { runtime::begin_for_subscribers(&op) } else { runtime::begin(&op) };
     let result = work(&mut op, span.wants_device_time());
     span.end(&op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
     result.map(drop)

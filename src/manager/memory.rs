@@ -2,14 +2,15 @@
 
 use super::pool::size_class;
 use super::table::{self, Record};
-use super::{Call, Device, Place, events};
+use super::{Call, Device, Place, events, foreign, pointer_info};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
-use crate::plugin::{ALIGNMENT, MemoryKind};
+use crate::plugin::{ALIGNMENT, Located, MemoryKind};
 use ompt::Op;
 
 /// Allocates `bytes` and returns the address; 0 for no bytes.
 pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Result<usize> {
+    crate::host_runtime::notice(call.caller);
     let device = Device::open(device)?;
     if bytes == 0 {
         return Ok(0);
@@ -35,7 +36,10 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
     if address == 0 {
         return Ok(());
     }
-    let block = table::find(address).ok_or(Error::NotAllocated { address, device: device.number })?;
+    let Some(block) = table::find(address) else {
+        // SAFETY: the caller's contract.
+        return unsafe { device.free_for_runtime(call, address) };
+    };
     device.admit(block, address)?;
     let owner = Device::open(block.owner())?;
     if address != block.base() {
@@ -45,7 +49,7 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
     if size == 0 {
         return Err(Error::Freed { address, device: owner.number });
     }
-    owner.mappings.forget(address..address + block.capacity());
+    owner.end_associations(address..address + block.capacity());
     call.perform(|| call.op_on(Op::Delete, owner, address, size), |_| owner.put_block(block).map(|()| None))
 }
 
@@ -54,9 +58,9 @@ pub fn trim(device: i32) -> Result<usize> {
     Device::open(device)?.shrink_pool(0)
 }
 
-/// The device of the allocation of ours that holds `address`.
+/// The device of the allocation that holds `address`.
 pub fn owner(address: usize) -> Result<i32> {
-    table::find(address).map(Record::owner).ok_or(Error::NoAllocation { address })
+    table::find(address).map_or_else(|| Ok(pointer_info(address)?.device), |block| Ok(block.owner()))
 }
 
 /// The size of the cached block that would serve `bytes`, if the cache can hold one.
@@ -65,10 +69,42 @@ fn cached_size(bytes: usize) -> Option<usize> {
 }
 
 impl Device {
+    /// Gives back to the OpenMP runtime what is not ours and may be its.
+    ///
+    /// # Safety
+    /// As for [`free`].
+    #[cold]
+    unsafe fn free_for_runtime(&self, call: Call, address: usize) -> Result<()> {
+        let unknown = Error::NotAllocated { address, device: self.number };
+        let Some(runtime) = self.runtime else { return Err(unknown) };
+        let bytes = match self.plugin.locate(address) {
+            Some(Located { bounds: Some(block), .. }) if block.start != address => {
+                return Err(Error::InteriorPointer { address, base: block.start, device: self.number });
+            }
+            Some(Located { bounds, .. }) => bounds.map_or(0, |block| block.len()),
+            None if self.host_backed && foreign::may_be_from_malloc(address) => 0,
+            None => return Err(unknown),
+        };
+        self.end_associations(address..address.saturating_add(bytes.max(1)));
+        // SAFETY: the caller's contract, and no one but the runtime can have allocated it.
+        events::observed_as(self.runtime_reports(), call.op_on(Op::Delete, self, address, bytes), &mut |_, _| unsafe {
+            if self.forwarded {
+                self.plugin.data_free(address, MemoryKind::Device).map_err(|cause| self.failure(cause))?;
+            } else {
+                runtime.free(self.number, address);
+            }
+            Ok(None)
+        })
+    }
+
     fn take_block(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
         let no_room = Error::OutOfMemory { bytes, device: self.number };
         if bytes > isize::MAX as usize - ALIGNMENT {
             return Err(no_room);
+        }
+        let failure = |cause| if cause == DriverError::OutOfMemory { no_room } else { self.failure(cause) };
+        if self.forwarded {
+            return self.plugin.data_alloc(bytes, memory).map_err(failure);
         }
         let (exact, class) = (bytes.next_multiple_of(ALIGNMENT), cached_size(bytes));
         let block = match class.and_then(|class| self.pool.take(class, memory)) {
@@ -81,15 +117,14 @@ impl Device {
                 other => other,
             },
         };
-        let block =
-            block.map_err(|cause| if cause == DriverError::OutOfMemory { no_room } else { self.failure(cause) })?;
+        let block = block.map_err(failure)?;
         block.set_size(bytes);
         Ok(block.base())
     }
 
     fn new_block(&self, capacity: usize, memory: MemoryKind) -> Result<&'static Record, DriverError> {
         let base = self.plugin.data_alloc(capacity, memory)?;
-        table::insert(base, capacity, self.number, memory).ok_or_else(|| {
+        table::insert(base, capacity, self.key, memory).ok_or_else(|| {
             // SAFETY: the block was just allocated, and no one has seen it.
             unsafe { self.plugin.data_free(base, memory) }.err().unwrap_or(DriverError::OutOfMemory)
         })

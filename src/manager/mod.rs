@@ -10,21 +10,24 @@ mod device;
 mod discovery;
 mod events;
 mod fill;
+mod foreign;
 mod mappings;
+mod matching;
 mod memory;
 mod pool;
 mod roster;
 mod table;
 
+pub use crate::error::reserved;
 pub use access::{PointerInfo, is_accessible, pointer_info};
 pub use copy::{Array, memcpy, memcpy_rect};
 pub use device::Device;
 pub use discovery::PluginStatus;
 pub use fill::{Pattern, fill, fill_batch, fill_rect, memset};
-pub use mappings::{associate, disassociate, mapped_address};
+pub use mappings::{associate, disassociate, is_present, mapped_address};
 pub use memory::{alloc, free, owner, trim};
 pub use ompt::Place;
-pub use roster::{default_device, device, roster, set_default_device};
+pub use roster::{default_device, device, device_count, roster, set_default_device};
 
 /// Who asks for an operation, and how.
 #[derive(Debug, Clone, Copy)]
@@ -51,12 +54,4 @@ impl Call {
     pub fn with(self, mode: Mode) -> Self {
         Self { mode, ..self }
     }
-}
-
-/// An empty vector with room for `count` items; a full heap is an error, not an abort.
-pub fn reserved<T>(count: usize) -> crate::Result<Vec<T>> {
-    let mut items = Vec::new();
-    let bytes = count.saturating_mul(size_of::<T>());
-    items.try_reserve_exact(count).map_err(|_| crate::Error::OutOfMemory { bytes, device: roster::HOST })?;
-    Ok(items)
 }

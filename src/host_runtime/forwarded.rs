@@ -1,0 +1,106 @@
+//! A device of the runtime that no plugin serves, as a plugin over the runtime's own routines.
+
+use super::Offload;
+use crate::plugin::{
+    DeviceInfo, DeviceKind, Direction, DriverError, Located, MemoryKind, Plugin, Queue, Result, Transfer,
+};
+use crate::region::Region;
+use crate::sync::Lock;
+use std::collections::BTreeMap;
+
+/// Its allocations have the runtime's alignment and any size, so the manager neither caches nor tables them.
+pub struct Forwarded {
+    info: DeviceInfo,
+    commands: Commands,
+    /// The size of each block allocated through us, by its address.
+    blocks: Lock<BTreeMap<usize, usize>>,
+}
+
+impl Forwarded {
+    /// What `DeviceInfo::plugin` says of such a device.
+    pub const NAME: &str = "runtime";
+
+    pub fn new(runtime: &'static Offload, device: i32) -> Self {
+        let info = DeviceInfo {
+            plugin: Self::NAME,
+            ordinal: device as usize,
+            name: format!("Device {device} of the OpenMP runtime"),
+            uid: format!("RUNTIME-{device}"),
+            kind: DeviceKind::Other,
+            vendor: "unknown".into(),
+            ..DeviceInfo::default()
+        };
+        Self { info, commands: Commands { runtime, device }, blocks: Lock::default() }
+    }
+}
+
+impl Plugin for Forwarded {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn data_alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+        if memory != MemoryKind::Device {
+            return Err(DriverError::Unsupported("no plugin serves it, so it has no pinned or shared memory".into()));
+        }
+        let address = self.commands.runtime.alloc(self.commands.device, bytes)?;
+        self.blocks.with(|blocks| blocks.insert(address, bytes));
+        Ok(address)
+    }
+
+    unsafe fn data_free(&self, address: usize, _: MemoryKind) -> Result<()> {
+        self.blocks.with(|blocks| blocks.remove(&address));
+        // SAFETY: the caller's contract.
+        unsafe { self.commands.runtime.free(self.commands.device, address) };
+        Ok(())
+    }
+
+    /// No one can say that an address is not the runtime's, so each is left for it to judge.
+    fn locate(&self, address: usize) -> Option<Located> {
+        let block =
+            self.blocks.with(|blocks| blocks.range(..=address).next_back().map(|(&base, &size)| base..base + size));
+        Some(Located { memory: MemoryKind::Device, bounds: block.filter(|block| block.contains(&address)) })
+    }
+
+    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
+        work(&mut { self.commands })
+    }
+}
+
+/// Each has finished when it returns.
+#[derive(Clone, Copy)]
+struct Commands {
+    runtime: &'static Offload,
+    device: i32,
+}
+
+impl Queue for Commands {
+    unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.native_copy_box(&Transfer::linear(to, from, bytes, direction)) }.map(drop)
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn native_fill(&mut self, region: &Region, pattern: &[u8]) -> Result<bool> {
+        match *pattern {
+            // SAFETY: the caller's contract.
+            [value] if region.extent.is_linear() => unsafe {
+                self.runtime.memset(self.device, region.at.address, value, region.extent.width)
+            },
+            _ => Ok(false),
+        }
+    }
+
+    unsafe fn native_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
+        let (to, from) = match transfer.direction {
+            Direction::Upload => (self.device, super::device_count()),
+            Direction::Download => (super::device_count(), self.device),
+            Direction::OnDevice => (self.device, self.device),
+        };
+        // SAFETY: the caller's contract.
+        unsafe { self.runtime.copy(transfer, to, from) }.map(|()| true)
+    }
+}

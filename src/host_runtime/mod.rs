@@ -1,0 +1,198 @@
+//! The OpenMP runtime that the program's compiler gave it: libomp, libomptarget or libgomp.
+//!
+//! A runtime has up to three roles, which different libraries may hold. One runs the host's tasks
+//! and keeps the default device, one owns the offload devices and their mappings, and libomp
+//! starts the OMPT tool. We call their functions by handle, so link order cannot lead back to us.
+
+mod depend;
+mod forwarded;
+mod library;
+mod offload;
+mod registration;
+pub mod tasks;
+pub mod tool;
+
+pub use forwarded::Forwarded;
+pub use offload::Offload;
+
+use crate::log;
+use library::{Library, Object};
+use once_cell::race::OnceBox;
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
+use tasks::{Libgomp, Libomp};
+
+// No thread ever waits for these: its maker may need the loader's lock, which a constructor holds.
+static LIBOMP: OnceBox<Host<Libomp>> = OnceBox::new();
+static LIBGOMP: OnceBox<Host<Libgomp>> = OnceBox::new();
+static LIBOMPTARGET: OnceBox<Offload> = OnceBox::new();
+/// libgomp, or another vendor's library with the standard routines.
+static OTHER_OFFLOAD: OnceBox<Offload> = OnceBox::new();
+
+static EPOCH: AtomicU32 = AtomicU32::new(0);
+
+/// A runtime for the host.
+struct Host<Tasks> {
+    library: Library,
+    tasks: Tasks,
+    default_device: DefaultDevice,
+}
+
+/// A runtime's `default-device-var`.
+#[derive(Clone, Copy)]
+pub struct DefaultDevice {
+    pub get: extern "C" fn() -> c_int,
+    pub set: extern "C" fn(c_int),
+}
+
+impl DefaultDevice {
+    fn of(library: &Library) -> Option<Self> {
+        // SAFETY: OpenMP fixes the types, and both routines take any argument.
+        unsafe {
+            Some(Self {
+                get: library.function(c"omp_get_default_device")?,
+                set: library.function(c"omp_set_default_device")?,
+            })
+        }
+    }
+}
+
+impl<Tasks> Host<Tasks> {
+    fn new(library: &Library, tasks: Tasks) -> Option<Self> {
+        Some(Self { library: library.clone(), tasks, default_device: DefaultDevice::of(library)? })
+    }
+}
+
+/// Changes whenever a runtime appears or its number of devices changes.
+#[inline]
+pub fn epoch() -> u32 {
+    EPOCH.load(Acquire)
+}
+
+/// Looks for runtimes if `caller` is code that has not called before: `dlopen` may have brought one with it.
+#[inline]
+pub fn notice(caller: usize) {
+    static PAGES: [AtomicUsize; 64] = [const { AtomicUsize::new(usize::MAX) }; 64];
+    let page = caller >> 12;
+    let seen = &PAGES[page % PAGES.len()];
+    if seen.load(Acquire) != page {
+        search();
+        seen.store(page, Release);
+    }
+}
+
+/// Looks for runtimes among the libraries in the process, if there are new ones.
+#[cold]
+pub fn search() {
+    static SEARCHED: AtomicU64 = AtomicU64::new(0);
+    let loads = library::loads();
+    if SEARCHED.load(Acquire) == loads {
+        return;
+    }
+    // Names find those that are out of our scope or before us in it, and symbols those of other vendors.
+    let next = [c"omp_target_alloc", c"__tgt_register_lib"].map(|name| library::symbol(libc::RTLD_NEXT, name));
+    let is_candidate = |object: &&Object| {
+        ["libomp", "libiomp", "libgomp"].iter().any(|prefix| object.file_starts_with(prefix))
+            || next.iter().flatten().any(|&address| object.holds(address))
+    };
+    for library in library::objects().iter().filter(is_candidate).filter_map(Object::open) {
+        if !library.defines(c"ompx_target_last_error") {
+            give_roles(&library);
+        }
+    }
+    SEARCHED.store(loads, Release);
+}
+
+fn give_roles(library: &Library) {
+    if library.defines(c"__kmpc_global_thread_num") {
+        adopt(&LIBOMP, library, "tasks", || Host::new(library, Libomp::load(library)?));
+    } else if library.defines(c"GOMP_task") {
+        adopt(&LIBGOMP, library, "tasks", || Host::new(library, Libgomp::load(library)?));
+    }
+    if library.defines(registration::REGISTER) {
+        registration::found(library);
+        adopt(&LIBOMPTARGET, library, "devices", || Offload::load(library, true));
+    } else if library.defines(c"omp_target_alloc") {
+        adopt(&OTHER_OFFLOAD, library, "devices", || Offload::load(library, false));
+    }
+}
+
+fn adopt<T>(slot: &OnceBox<T>, library: &Library, role: &str, load: impl FnOnce() -> Option<T>) {
+    if slot.get().is_some() {
+        return;
+    }
+    log::start();
+    match load().map(|loaded| slot.set(Box::new(loaded))) {
+        Some(Ok(())) => {
+            EPOCH.fetch_add(1, AcqRel);
+            tracing::info!(library = library.path(), role, "found an OpenMP runtime");
+        }
+        Some(Err(_)) => {}
+        None => tracing::warn!(library = library.path(), role, "this OpenMP runtime lacks routines that we need"),
+    }
+}
+
+/// Whether the program has an OpenMP runtime, as of the last search.
+pub fn is_present() -> bool {
+    LIBOMP.get().is_some() || LIBGOMP.get().is_some() || offload().is_some()
+}
+
+/// The runtime that runs the program's target regions. libomp alone runs them on the host.
+pub fn offload() -> Option<&'static Offload> {
+    LIBOMPTARGET.get().or_else(|| OTHER_OFFLOAD.get())
+}
+
+/// Whether `caller` is in libomptarget, which asks the exported routines about its own devices.
+pub fn is_own_call(caller: usize) -> bool {
+    LIBOMPTARGET.get().is_some_and(|runtime| runtime.library.object.holds(caller))
+}
+
+/// The runtime's number of offload devices. Once it has shut down, that is the last number it gave.
+pub fn device_count() -> i32 {
+    static LAST: AtomicI32 = AtomicI32::new(0);
+    let Some(count) = offload().and_then(Offload::device_count) else { return LAST.load(Relaxed) };
+    if LAST.load(Acquire) != count {
+        EPOCH.fetch_add(1, AcqRel);
+        LAST.store(count, Release);
+    }
+    count
+}
+
+/// The number of devices, and an epoch that will change if it does.
+pub fn epoch_and_device_count() -> (u32, i32) {
+    // The first answer may itself begin an epoch.
+    device_count();
+    (epoch(), device_count())
+}
+
+/// libgomp, unless libomp stands before it and so gets the calls of code built by GCC.
+fn libgomp_in_use() -> Option<&'static Host<Libgomp>> {
+    let hidden = |libomp: &Host<Libomp>| {
+        library::symbol(libc::RTLD_DEFAULT, c"GOMP_task").is_some_and(|first| libomp.library.object.holds(first))
+    };
+    LIBGOMP.get().filter(|_| !LIBOMP.get().is_some_and(hidden))
+}
+
+pub fn default_device() -> Option<DefaultDevice> {
+    let gnu = LIBOMPTARGET.get().is_none().then(libgomp_in_use).flatten().map(|host| host.default_device);
+    gnu.or_else(|| Some(LIBOMP.get()?.default_device)).or_else(|| DefaultDevice::of(&offload()?.library))
+}
+
+/// Whether `address` is in the code or the static data of the program or a library.
+pub fn is_static(address: usize) -> bool {
+    library::objects().iter().any(|object| object.holds(address))
+}
+
+/// The plugins whose driver the process has already loaded: only those can know a runtime's memory.
+pub fn loaded_drivers() -> Vec<&'static str> {
+    const DRIVERS: [(&str, &str); 4] = [
+        ("cuda", "libcuda.so"),
+        ("hip", "libhsa-runtime64.so"),
+        ("level_zero", "libze_loader.so"),
+        ("opencl", "libOpenCL.so"),
+    ];
+    let objects = library::objects();
+    let loaded = |file: &str| objects.iter().any(|object| object.file_starts_with(file));
+    DRIVERS.iter().filter(|(_, file)| loaded(file)).map(|&(plugin, _)| plugin).collect()
+}

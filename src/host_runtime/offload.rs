@@ -1,0 +1,195 @@
+//! The device routines of the runtime that runs the program's target regions.
+
+use super::library::Library;
+use super::{registration, tool};
+use crate::error::DriverError;
+use crate::plugin::{Result, Transfer};
+use crate::region::{Corner, Extent, Layout};
+use std::ffi::{CStr, CString, c_char, c_int};
+
+type Sizes = *const [usize; 3];
+
+/// Its functions abort for a bad device number, so every method takes a number that was checked.
+pub struct Offload {
+    pub(super) library: Library,
+    is_llvm: bool,
+    count: extern "C" fn() -> c_int,
+    alloc: extern "C" fn(usize, c_int) -> usize,
+    free: unsafe extern "C" fn(usize, c_int),
+    memcpy: unsafe extern "C" fn(usize, usize, usize, usize, usize, c_int, c_int) -> c_int,
+    rect: unsafe extern "C" fn(usize, usize, usize, c_int, Sizes, Sizes, Sizes, Sizes, Sizes, c_int, c_int) -> c_int,
+    associate: extern "C" fn(usize, usize, usize, usize, c_int) -> c_int,
+    disassociate: extern "C" fn(usize, c_int) -> c_int,
+    is_present: extern "C" fn(usize, c_int) -> c_int,
+    memset: Option<unsafe extern "C" fn(usize, c_int, usize, c_int) -> usize>,
+    mapped_ptr: Option<extern "C" fn(usize, c_int) -> usize>,
+    is_accessible: Option<extern "C" fn(usize, usize, c_int) -> c_int>,
+    uid: Option<extern "C" fn(c_int) -> *const c_char>,
+    /// What GCC makes of the start and the end of a `target data` region.
+    data_region: Option<(extern "C" fn(c_int, usize, &mut usize, &usize, &u16), extern "C" fn())>,
+}
+
+const GOMP_MAP_USE_DEVICE_PTR: u16 = 14;
+
+impl Offload {
+    pub(super) fn load(library: &Library, is_llvm: bool) -> Option<Self> {
+        // SAFETY: OpenMP and libgomp's ABI fix the types. An address is passed as a pointer is, and
+        // the functions declared safe use theirs only as keys.
+        unsafe {
+            Some(Self {
+                library: library.clone(),
+                is_llvm,
+                count: library.function(c"omp_get_num_devices")?,
+                alloc: library.function(c"omp_target_alloc")?,
+                free: library.function(c"omp_target_free")?,
+                memcpy: library.function(c"omp_target_memcpy")?,
+                rect: library.function(c"omp_target_memcpy_rect")?,
+                associate: library.function(c"omp_target_associate_ptr")?,
+                disassociate: library.function(c"omp_target_disassociate_ptr")?,
+                is_present: library.function(c"omp_target_is_present")?,
+                memset: library.function(c"omp_target_memset"),
+                mapped_ptr: library.function(c"omp_get_mapped_ptr"),
+                is_accessible: library.function(c"omp_target_is_accessible"),
+                uid: library.function(c"omp_get_uid_from_device"),
+                data_region: library.function(c"GOMP_target_data_ext").zip(library.function(c"GOMP_target_end_data")),
+            })
+        }
+    }
+
+    /// `None` if the runtime has not started or has shut down.
+    fn call<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
+        if self.is_llvm { registration::while_alive(call) } else { Some(call()) }
+    }
+
+    fn status(&self, routine: &'static str, call: impl FnOnce() -> c_int) -> Result<()> {
+        match self.call(call).ok_or_else(shut_down)? {
+            0 => Ok(()),
+            code => Err(DriverError::Call { call: routine, code: code.into(), name: "an error".into() }),
+        }
+    }
+
+    pub(super) fn device_count(&self) -> Option<i32> {
+        self.call(|| (self.count)().max(0))
+    }
+
+    /// Whether it tells the C tool of what it does.
+    pub fn reports_to_tool(&self) -> bool {
+        self.is_llvm && tool::is_reached_by_libomptarget()
+    }
+
+    /// Whether it copies from one offload device to another; libgomp refuses to.
+    pub fn copies_between_devices(&self) -> bool {
+        self.is_llvm
+    }
+
+    pub fn uid(&self, device: i32) -> Option<CString> {
+        let uid = self.uid?;
+        // SAFETY: the routine returns NULL or a C string that lasts as long as the runtime.
+        self.call(|| Some(uid(device)).filter(|uid| !uid.is_null()).map(|uid| unsafe { CStr::from_ptr(uid) }.into()))?
+    }
+
+    /// Whether the device with this UID is one of LLVM's host devices, whose memory is the C heap's.
+    pub fn is_host_device(&self, uid: Option<&CStr>) -> bool {
+        let is_named_so = |uid: &CStr| uid.to_bytes().starts_with(std::env::consts::ARCH.as_bytes());
+        self.is_llvm && uid.map_or_else(|| super::loaded_drivers().is_empty(), is_named_so)
+    }
+
+    pub fn alloc(&self, device: i32, bytes: usize) -> Result<usize> {
+        let address = self.call(|| (self.alloc)(bytes, device)).ok_or_else(shut_down)?;
+        if address == 0 { Err(DriverError::OutOfMemory) } else { Ok(address) }
+    }
+
+    /// After the runtime has shut down there is nothing left to free.
+    ///
+    /// # Safety
+    /// The runtime allocated `address` on `device`, and it is not used again.
+    pub unsafe fn free(&self, device: i32, address: usize) {
+        // SAFETY: the caller's contract.
+        self.call(|| unsafe { (self.free)(address, device) });
+    }
+
+    /// Returns false if the runtime has no memset.
+    ///
+    /// # Safety
+    /// The range is writable memory of `device`.
+    pub(super) unsafe fn memset(&self, device: i32, address: usize, value: u8, bytes: usize) -> Result<bool> {
+        let Some(memset) = self.memset else { return Ok(false) };
+        // SAFETY: the caller's contract.
+        let call = || -c_int::from(unsafe { memset(address, value.into(), bytes, device) } == 0);
+        self.status("the OpenMP runtime's omp_target_memset", call).map(|()| true)
+    }
+
+    /// # Safety
+    /// The source is readable on device `from`, and the destination writable on device `to`.
+    pub unsafe fn copy(&self, transfer: &Transfer, to: i32, from: i32) -> Result<()> {
+        let Transfer { to: written, from: read, extent, .. } = *transfer;
+        if transfer.is_packed() {
+            // SAFETY: the caller's contract.
+            let call = || unsafe { (self.memcpy)(written.address, read.address, extent.bytes(), 0, 0, to, from) };
+            return self.status("the OpenMP runtime's omp_target_memcpy", call);
+        }
+        // The dimensions of an array of bytes in which the box lies, if there is one.
+        let array = |Layout { row_pitch, slice_pitch, .. }| match (extent.rows, extent.slices) {
+            (1, slices) => Some([slices, 1, slice_pitch]),
+            (rows, 1) => Some([1, rows, row_pitch]),
+            (_, slices) => (slice_pitch % row_pitch == 0).then_some([slices, slice_pitch / row_pitch, row_pitch]),
+        };
+        let (Some(outer), Some(inner)) = (array(written), array(read)) else {
+            let slice = Extent { slices: 1, ..extent };
+            return (0..extent.slices).try_for_each(|z| {
+                // SAFETY: a slice is part of the box.
+                unsafe { self.copy(&transfer.part((Corner { x: 0, y: 0, z }, slice)), to, from) }
+            });
+        };
+        let (volume, origin) = ([extent.slices, extent.rows, extent.width], [0; 3]);
+        // SAFETY: the caller's contract, and each list has three entries.
+        self.status("the OpenMP runtime's omp_target_memcpy_rect", || unsafe {
+            (self.rect)(written.address, read.address, 1, 3, &volume, &origin, &origin, &outer, &inner, to, from)
+        })
+    }
+
+    pub fn associate(&self, device: i32, host: usize, target: usize, bytes: usize) -> Result<()> {
+        self.status("the OpenMP runtime's omp_target_associate_ptr", || {
+            (self.associate)(host, target, bytes, 0, device)
+        })
+    }
+
+    pub fn disassociate(&self, device: i32, host: usize) -> Result<()> {
+        self.status("the OpenMP runtime's omp_target_disassociate_ptr", || (self.disassociate)(host, device))
+    }
+
+    pub fn is_present(&self, device: i32, host: usize) -> bool {
+        host != 0 && self.call(|| (self.is_present)(host, device) != 0).unwrap_or(false)
+    }
+
+    /// Where `host` is mapped on the device, or 0.
+    pub fn mapped_address(&self, device: i32, host: usize) -> usize {
+        match (self.mapped_ptr, self.data_region) {
+            _ if !self.is_present(device, host) => 0,
+            (Some(mapped_ptr), _) => self.call(|| mapped_ptr(host, device)).unwrap_or(0),
+            // GCC 12 lacks the routine, but has `use_device_ptr`.
+            (None, Some((begin, end))) => {
+                let mut address = host;
+                begin(device, 1, &mut address, &0, &GOMP_MAP_USE_DEVICE_PTR);
+                end();
+                address
+            }
+            (None, None) => 0,
+        }
+    }
+
+    /// The runtime's `omp_target_is_accessible`, if it has one.
+    pub fn is_accessible(&self, device: i32, address: usize, bytes: usize) -> Option<bool> {
+        let is_accessible = self.is_accessible?;
+        self.call(|| is_accessible(address, bytes, device) != 0)
+    }
+
+    /// Whether this host memory counts as the device's too, as under `requires unified_shared_memory`.
+    pub fn shares(&self, device: i32, address: usize, bytes: usize) -> bool {
+        registration::requires_shared_memory() || self.is_accessible(device, address, bytes) == Some(true)
+    }
+}
+
+fn shut_down() -> DriverError {
+    DriverError::Unsupported("the OpenMP runtime that owns it has shut down".into())
+}

@@ -1,0 +1,67 @@
+//! Reaching the OMPT tool that libomp has started.
+//!
+//! `ompt_libomp_connect` starts libomp and lends its callbacks. It also remembers its last caller,
+//! and tells only that one when the tool ends. That must be libomptarget, so we go before it.
+
+use super::{LIBOMP, library, registration};
+use crate::config;
+use ompt::runtime::{GetCallback, Options};
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+static CONNECTED: AtomicBool = AtomicBool::new(false);
+
+/// `ompt_start_tool_result_t`.
+#[repr(C)]
+struct Connector {
+    initialize: unsafe extern "C" fn(Lookup, c_int, *mut c_void) -> c_int,
+    finalize: extern "C" fn(*mut c_void),
+    data: u64,
+}
+
+/// `ompt_function_lookup_t`, for the one name that we ask about.
+type Lookup = unsafe extern "C" fn(*const c_char) -> Option<GetCallback>;
+
+/// libomp calls this only if it has a tool.
+unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: *mut c_void) -> c_int {
+    // SAFETY: the name is a C string, and what libomp gives for it works on any thread, for ever.
+    unsafe {
+        match lookup(c"ompt_get_callback".as_ptr()) {
+            Some(get) => ompt::runtime::attach(Options { host_device: 0, strict: config::get().strict_ompt }, get),
+            None => tracing::warn!("libomp does not share its tool's callbacks, so the tool misses our operations"),
+        }
+    }
+    1
+}
+
+extern "C" fn finalize(_: *mut c_void) {}
+
+/// Whether it is for libomp to start and finalise a tool.
+pub fn belongs_to_runtime() -> bool {
+    LIBOMP.get().is_some()
+}
+
+pub(super) fn connect_before_libomptarget() {
+    let Some(libomp) = LIBOMP.get().filter(|_| !CONNECTED.swap(true, SeqCst)) else { return };
+    // SAFETY: this is the function's type, and the connector is never freed.
+    unsafe {
+        match libomp.library.function::<unsafe extern "C" fn(&'static mut Connector)>(c"ompt_libomp_connect") {
+            Some(connect) => connect(Box::leak(Box::new(Connector { initialize, finalize, data: 0 }))),
+            None => tracing::warn!("this libomp has no ompt_libomp_connect, so a tool misses our operations"),
+        }
+    }
+}
+
+/// Reports our operations to libomp's tool from now on, if it has one.
+pub fn connect() {
+    if registration::is_unwatched() {
+        tracing::warn!("libomptarget has reached libomp's tool first, so a tool misses our operations");
+    } else {
+        connect_before_libomptarget();
+    }
+}
+
+/// libomptarget finds the tool through a library of exactly this name, and is silent without it.
+pub(super) fn is_reached_by_libomptarget() -> bool {
+    library::handle(c"libomp.so").is_some()
+}

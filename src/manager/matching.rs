@@ -1,0 +1,65 @@
+//! Finding the plugin for a device of the program's OpenMP runtime.
+
+use super::Device;
+use crate::config;
+use crate::host_runtime::{self, Forwarded, Offload};
+use crate::plugin::host::{self, Host};
+use crate::plugin::{BACKENDS, Found, Plugin, Request};
+use crate::sync::Once;
+use std::ffi::CStr;
+
+/// The runtime's device `number`, served by a plugin or else by the runtime itself.
+pub fn device(runtime: &'static Offload, number: i32) -> Device {
+    let uid = runtime.uid(number);
+    let plugin = plugin_for(runtime, number, uid.as_deref()).unwrap_or_else(|why| {
+        tracing::info!(number, why, "no plugin serves this device, so its work is forwarded to the runtime");
+        Box::leak(Box::new(Forwarded::new(runtime, number)))
+    });
+    let mut device = Device::new(number, plugin, false, Some(runtime));
+    device.uid = uid.unwrap_or(device.uid);
+    device
+}
+
+fn is_allowed(plugin: &str) -> bool {
+    config::get().plugins.as_ref().is_none_or(|names| names.iter().any(|name| name == plugin))
+}
+
+fn plugin_for(runtime: &Offload, number: i32, uid: Option<&CStr>) -> Result<&'static dyn Plugin, &'static str> {
+    if runtime.is_host_device(uid) {
+        if !is_allowed(host::BACKEND.name) {
+            return Err("OMPMEM_PLUGINS leaves out the host plugin");
+        }
+        return Ok(Box::leak(Box::new(Host::offload_device(number as usize))));
+    }
+    let drivers = || host_runtime::loaded_drivers().into_iter().filter(|name| is_allowed(name));
+    // Lazily, so that a match by UID leaves the later drivers alone.
+    let mut candidates = drivers().flat_map(devices_of).peekable();
+    if candidates.peek().is_none() {
+        return Err("no plugin in use has a device on a driver that the runtime has loaded");
+    }
+    let same_uid =
+        |uid: &CStr| candidates.find(|plugin| plugin.info().uid.as_bytes().eq_ignore_ascii_case(uid.to_bytes()));
+    if let Some(&plugin) = uid.and_then(same_uid) {
+        return Ok(plugin);
+    }
+    let probe = runtime.alloc(number, 1).map_err(|_| "the runtime cannot allocate on it")?;
+    let owner = drivers().flat_map(devices_of).find(|plugin| plugin.locate(probe).is_some());
+    // SAFETY: the runtime just allocated it there.
+    unsafe { runtime.free(number, probe) };
+    owner.copied().ok_or("no plugin's driver knows the memory that the runtime allocates on it")
+}
+
+/// The devices of one plugin, which is asked once.
+fn devices_of(name: &str) -> &'static [&'static dyn Plugin] {
+    static FOUND: [Once<Vec<&'static dyn Plugin>>; BACKENDS.len()] = [const { Once::new() }; BACKENDS.len()];
+    let Some((backend, found)) = BACKENDS.iter().zip(&FOUND).find(|(backend, _)| backend.name == name) else {
+        return &[];
+    };
+    let found = found.get_or_make(|| {
+        let request = Request { named: config::get().plugins.is_some(), found_so_far: 0, vendors_so_far: &[] };
+        let Found { devices, notes } = (backend.discover)(&request);
+        tracing::info!(plugin = name, devices = devices.len(), ?notes, "discovered");
+        devices.into_iter().map(|device| &*Box::leak(device)).collect()
+    });
+    found.map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,28 @@
+/* What the programs that run on a compiler's OpenMP runtime share. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CHECK(condition)                                                                                               \
+    do {                                                                                                               \
+        if (!(condition)) {                                                                                            \
+            fprintf(stderr, "%s:%d: not true: %s\n", __FILE__, __LINE__, #condition);                                  \
+            _exit(1);                                                                                                  \
+        }                                                                                                              \
+    } while (0)
+
+/* Runs the function that the first argument names. */
+#define SCENARIO(name)                                                                                                 \
+    if (argc > 1 && strcmp(argv[1], #name) == 0)                                                                       \
+    return name(), 0
+
+/* Whether all `count` bytes on the device have this value. */
+#define HOLDS(pointer, value, count, device)                                                                           \
+    ({                                                                                                                 \
+        unsigned char *copy = (unsigned char *)malloc(count);                                                          \
+        CHECK(omp_target_memcpy(copy, pointer, count, 0, 0, omp_get_initial_device(), device) == 0);                   \
+        int holds = copy[0] == (value) && memcmp(copy, copy + 1, (count) - 1) == 0;                                    \
+        free(copy);                                                                                                    \
+        holds;                                                                                                         \
+    })
