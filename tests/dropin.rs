@@ -95,7 +95,8 @@ fn compare(toolchain: Toolchain, file: &str, settings: &[(&str, &str)]) -> Ran {
 }
 
 fn prints_the_same(toolchain: Toolchain, file: &str) {
-    compare(toolchain, file, &[]);
+    let stdout = compare(toolchain, file, &[]).stdout;
+    assert_eq!(stdout.split_whitespace().find_map(|word| word.parse().ok()), Some(toolchain.devices()), "{stdout}");
 }
 
 fn with_other_settings(toolchain: Toolchain) {
@@ -106,7 +107,7 @@ fn with_other_settings(toolchain: Toolchain) {
 
 fn linked_statically(toolchain: Toolchain) {
     let [alone, linked] =
-        [Link::Without, Link::Static].map(|link| run(toolchain.command(&toolchain.build(SAME, link)).envs([INFO])));
+        [Link::Without, Link::Static].map(|link| run(toolchain.command(&toolchain.build(STENCIL, link)).envs([INFO])));
     assert_same(linked, &alone);
 }
 
@@ -145,7 +146,14 @@ fn log(toolchain: Toolchain) {
 
 fn no_driver(toolchain: Toolchain) {
     let opened_by_us = |mode| {
-        let log = toolchain.run(LINKED, "work", &[("LD_DEBUG", "files"), ("OMPMEM_MODE", mode)]).succeeded().stderr;
+        let log = toolchain
+            .run(
+                LINKED,
+                "work",
+                &[("LD_DEBUG", "files"), ("OMPMEM_MODE", mode), ("OMPMEM_PLUGINS", "cuda,opencl,host")],
+            )
+            .succeeded()
+            .stderr;
         log.lines().filter(|line| line.contains("dynamically loaded by") && line.contains("/libompmem.so")).count()
     };
     assert_eq!(opened_by_us("auto"), 0);

@@ -25,7 +25,7 @@ routine!(fn omp_target_memcpy_async(
     let (to, from) = ((place(dst, dst_device), dst_offset), (place(src, src_device), src_offset));
     let after = Dependences(depobj_count, depobj_list);
     // SAFETY: the contract of every routine.
-    unsafe { defer("omp_target_memcpy_async", call, after, move |call| manager::memcpy(call, to, from, length)) }.map(|()| 0)
+    unsafe { defer("omp_target_memcpy_async", call, after, length, move |call| manager::memcpy(call, to, from, length)) }.map(|()| 0)
 });
 
 /// Converts the arguments of a rectangular copy for `copy`, or answers the query for the greatest rank.
@@ -73,7 +73,8 @@ routine!(fn omp_target_memcpy_rect_async(
         rect(places, num_dims, lists, |to, from, volume| {
             let (rank, lists) = (volume.len(), [volume, to.offsets, to.dimensions, from.offsets, from.dimensions]);
             let copies: [[usize; MAX_DIMENSIONS]; 5] = lists.map(|list| std::array::from_fn(|index| *list.get(index).unwrap_or(&0)));
-            defer("omp_target_memcpy_rect_async", call, Dependences(depobj_count, depobj_list), move |call| {
+            let bytes = volume.iter().fold(element_size, |bytes, &count| bytes.saturating_mul(count));
+            defer("omp_target_memcpy_rect_async", call, Dependences(depobj_count, depobj_list), bytes, move |call| {
                 let lists = copies.each_ref().map(|list| &list[..rank]);
                 let array = |side: usize| Array { place: places[side], offsets: lists[1 + 2 * side], dimensions: lists[2 + 2 * side] };
                 manager::memcpy_rect(call, array(0), array(1), element_size, lists[0])

@@ -11,7 +11,7 @@ use std::ffi::{c_int, c_void};
 #[derive(Clone, Copy)]
 pub struct Dependences(pub c_int, pub *const c_void);
 
-/// Checks `work` now, and does it once its dependences allow. It owns copies of its arguments.
+/// Checks `work` now, and does it once its dependences allow. It writes `bytes`, and owns copies of its arguments.
 ///
 /// # Safety
 /// The list is NULL or holds the stated number of depend objects.
@@ -19,6 +19,7 @@ pub unsafe fn defer(
     routine: &'static str,
     call: Call,
     Dependences(count, list): Dependences,
+    bytes: usize,
     work: impl Fn(Call) -> Result<()> + Send + 'static,
 ) -> Result<()> {
     let count =
@@ -30,7 +31,7 @@ pub unsafe fn defer(
     let deferred = move || work(call.with(Mode::Deferred));
     if tasks::are_available() {
         // SAFETY: the caller's contract.
-        return unsafe { tasks::spawn(list, count, Box::new(move || guard(routine, (), deferred))) };
+        return unsafe { tasks::spawn(list, count, bytes, Box::new(move || guard(routine, (), deferred))) };
     }
     if count > 0 && host_runtime::is_present() {
         return Err(Error::Misuse("only the depend objects of libomp and libgomp are understood".into()));

@@ -22,7 +22,7 @@ routine!(fn omp_target_memset_async(
 ) -> *mut c_void, or null_mut(), {
     let (to, after) = (place(pointer, device), Dependences(depobj_count, depobj_list));
     // SAFETY: the contract of every routine.
-    unsafe { defer("omp_target_memset_async", call, after, move |call| manager::memset(call, to, value as u8, count)) }?;
+    unsafe { defer("omp_target_memset_async", call, after, count, move |call| manager::memset(call, to, value as u8, count)) }?;
     Ok(pointer)
 });
 
@@ -45,7 +45,7 @@ routine!(fn ompx_target_fill_async(
         manager::fill(call.with(Mode::CheckOnly), to, pattern, size)?;
         // All memory counts as written, so that the pattern is copied.
         let copy = if size == 0 { Cow::from(&[0]) } else { pattern.read(0..usize::MAX)? };
-        defer("ompx_target_fill_async", call, after, move |call| manager::fill(call, to, Pattern::of(&copy), size)).map(|()| 0)
+        defer("ompx_target_fill_async", call, after, size, move |call| manager::fill(call, to, Pattern::of(&copy), size)).map(|()| 0)
     }
 });
 

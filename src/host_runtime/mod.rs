@@ -4,6 +4,7 @@
 //! and keeps the default device, one owns the offload devices and their mappings, and libomp
 //! starts the OMPT tool. We call their functions by handle, so link order cannot lead back to us.
 
+mod background;
 mod depend;
 mod forwarded;
 mod library;

@@ -91,7 +91,7 @@ impl Offload {
     /// Whether the device with this UID is one of LLVM's host devices, whose memory is the C heap's.
     pub fn is_host_device(&self, uid: Option<&CStr>) -> bool {
         let is_named_so = |uid: &CStr| uid.to_bytes().starts_with(std::env::consts::ARCH.as_bytes());
-        self.is_llvm && uid.map_or_else(|| super::loaded_drivers().is_empty(), is_named_so)
+        self.is_llvm && uid.map_or_else(registration::has_only_host_devices, is_named_so)
     }
 
     pub fn alloc(&self, device: i32, bytes: usize) -> Result<usize> {

@@ -3,7 +3,7 @@
 //! Its users are the images that programs register and the callers of `__tgt_rtl_init`. We export
 //! the four functions that add and remove them, and count as we pass the calls on.
 
-use super::library::{self, Library};
+use super::library::{self, Library, Object};
 use super::tool;
 use once_cell::race::OnceBox;
 use std::ffi::CStr;
@@ -22,15 +22,41 @@ static USERS: AtomicIsize = AtomicIsize::new(0);
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 /// Whether the program's registrations come through us.
 static WATCHED: AtomicBool = AtomicBool::new(false);
+/// Whether another definition of these functions comes before ours.
+static BEHIND: AtomicBool = AtomicBool::new(false);
 static SHARED_MEMORY: AtomicBool = AtomicBool::new(false);
+/// Whether a user may have brought devices that are not the host's.
+static OTHER_DEVICES: AtomicBool = AtomicBool::new(false);
 
 /// `__tgt_bin_desc`.
 #[repr(C)]
 struct Binary {
     image_count: i32,
-    images: usize,
+    images: *const Image,
     first_entry: *const Entry,
     end_of_entries: *const Entry,
+}
+
+/// `__tgt_device_image`.
+#[repr(C)]
+struct Image {
+    start: *const u8,
+    end: *const u8,
+    entries: [usize; 2],
+}
+
+impl Image {
+    /// Whether it is an ELF file for the host's processor.
+    ///
+    /// # Safety
+    /// Its bytes are readable.
+    unsafe fn is_for_the_host(&self) -> bool {
+        let machine = if cfg!(target_arch = "x86_64") { libc::EM_X86_64 } else { libc::EM_AARCH64 };
+        let is_long_enough = (self.end as usize).saturating_sub(self.start as usize) >= size_of::<libc::Elf64_Ehdr>();
+        // SAFETY: the caller's contract, and any bits are a header.
+        let header = is_long_enough.then(|| unsafe { self.start.cast::<libc::Elf64_Ehdr>().read_unaligned() });
+        header.is_some_and(|header| header.e_ident.starts_with(b"\x7fELF") && header.e_machine == machine)
+    }
 }
 
 /// `llvm::offloading::EntryTy`, since LLVM 20. Before, the first word was an address.
@@ -51,6 +77,10 @@ const ENTRY_IS_REQUIRES: u32 = 0x10;
 const REQUIRES_UNIFIED_SHARED_MEMORY: u64 = 0x8;
 
 pub fn found(library: &Library) {
+    let is_first =
+        |object: &Object| library::symbol(libc::RTLD_DEFAULT, REGISTER).is_none_or(|first| object.holds(first));
+    let is_us = |object: &&Object| object.holds(&raw const USERS as usize);
+    BEHIND.store(!library::objects().iter().find(is_us).is_some_and(is_first), SeqCst);
     let _ = LIBRARY.set(Box::new(library.clone()));
 }
 
@@ -59,12 +89,14 @@ pub fn requires_shared_memory() -> bool {
     SHARED_MEMORY.load(Relaxed)
 }
 
+/// Whether all its devices are certainly host devices.
+pub fn has_only_host_devices() -> bool {
+    !OTHER_DEVICES.load(SeqCst) && !BEHIND.load(SeqCst)
+}
+
 /// Whether libomptarget started before us, or out of our sight.
 pub fn is_unwatched() -> bool {
-    let in_front = |library: &Library| {
-        library::symbol(libc::RTLD_DEFAULT, REGISTER).is_some_and(|first| library.object.holds(first))
-    };
-    !WATCHED.load(SeqCst) && LIBRARY.get().is_some_and(in_front)
+    !WATCHED.load(SeqCst) && BEHIND.load(SeqCst)
 }
 
 /// Runs `call` unless libomptarget has not started or has shut down.
@@ -143,6 +175,9 @@ unsafe extern "C" fn __tgt_register_lib(binary: &Binary) {
     {
         SHARED_MEMORY.store(true, Relaxed);
     }
+    // SAFETY: the compiler's description has that many images.
+    let is_for_the_host = |index| unsafe { (*binary.images.offset(index)).is_for_the_host() };
+    OTHER_DEVICES.fetch_or(!(0..binary.image_count as isize).all(is_for_the_host), SeqCst);
     add_user(REGISTER, binary);
 }
 
@@ -153,6 +188,7 @@ unsafe extern "C" fn __tgt_unregister_lib(binary: &Binary) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_rtl_init() {
+    OTHER_DEVICES.store(true, SeqCst);
     add_user(c"__tgt_rtl_init", std::ptr::null());
 }
 

@@ -10,6 +10,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 static CONNECTED: AtomicBool = AtomicBool::new(false);
+static ATTACHED: AtomicBool = AtomicBool::new(false);
 
 /// `ompt_start_tool_result_t`.
 #[repr(C)]
@@ -24,6 +25,7 @@ type Lookup = unsafe extern "C" fn(*const c_char) -> Option<GetCallback>;
 
 /// libomp calls this only if it has a tool.
 unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: *mut c_void) -> c_int {
+    ATTACHED.store(true, SeqCst);
     // SAFETY: the name is a C string, and what libomp gives for it works on any thread, for ever.
     unsafe {
         match lookup(c"ompt_get_callback".as_ptr()) {
@@ -39,6 +41,10 @@ extern "C" fn finalize(_: *mut c_void) {}
 /// Whether it is for libomp to start and finalise a tool.
 pub fn belongs_to_runtime() -> bool {
     LIBOMP.get().is_some()
+}
+
+pub(super) fn is_attached() -> bool {
+    ATTACHED.load(SeqCst)
 }
 
 pub(super) fn connect_before_libomptarget() {

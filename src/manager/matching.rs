@@ -4,7 +4,7 @@ use super::Device;
 use crate::config;
 use crate::host_runtime::{self, Forwarded, Offload};
 use crate::plugin::host::{self, Host};
-use crate::plugin::{BACKENDS, Found, Plugin, Request};
+use crate::plugin::{BACKENDS, Found, Plugin, Request, cuda};
 use crate::sync::Once;
 use std::ffi::CStr;
 
@@ -32,15 +32,15 @@ fn plugin_for(runtime: &Offload, number: i32, uid: Option<&CStr>) -> Result<&'st
         return Ok(Box::leak(Box::new(Host::offload_device(number as usize))));
     }
     let drivers = || host_runtime::loaded_drivers().into_iter().filter(|name| is_allowed(name));
-    // Lazily, so that a match by UID leaves the later drivers alone.
-    let mut candidates = drivers().flat_map(devices_of).peekable();
-    if candidates.peek().is_none() {
-        return Err("no plugin in use has a device on a driver that the runtime has loaded");
-    }
-    let same_uid =
-        |uid: &CStr| candidates.find(|plugin| plugin.info().uid.as_bytes().eq_ignore_ascii_case(uid.to_bytes()));
-    if let Some(&plugin) = uid.and_then(same_uid) {
+    // All users of CUDA share one address space. Other drivers must show that they know the runtime's memory.
+    let has_uid = |plugin: &&&dyn Plugin| {
+        uid.is_some_and(|uid| plugin.info().uid.as_bytes().eq_ignore_ascii_case(uid.to_bytes()))
+    };
+    if let Some(&plugin) = drivers().filter(|&name| name == cuda::BACKEND.name).flat_map(devices_of).find(has_uid) {
         return Ok(plugin);
+    }
+    if drivers().flat_map(devices_of).next().is_none() {
+        return Err("no plugin in use has a device on a driver that the runtime has loaded");
     }
     let probe = runtime.alloc(number, 1).map_err(|_| "the runtime cannot allocate on it")?;
     let owner = drivers().flat_map(devices_of).find(|plugin| plugin.locate(probe).is_some());

@@ -19,7 +19,7 @@ const char *GOMP_OFFLOAD_get_name(void) {
     return "nvptx";
 }
 unsigned GOMP_OFFLOAD_get_caps(void) {
-    return 2; /* OpenMP 4.0 */
+    return 4; /* OpenMP 4.0 */
 }
 int GOMP_OFFLOAD_get_type(void) {
     return 5; /* NVIDIA PTX */

@@ -11,7 +11,7 @@ static char array[BYTES];
 static int read_in_region(const char *byte, int device) {
     int value = 0;
 #ifdef NO_REGIONS
-    CHECK(omp_target_memcpy(&value, byte, 1, 0, 0, -1, device) == 0);
+    CHECK(omp_target_memcpy(&value, byte, 1, 0, 0, omp_get_initial_device(), device) == 0);
 #else
 #pragma omp target device(device) is_device_ptr(byte) map(from : value)
     value = *byte;

@@ -83,6 +83,11 @@ pub fn library() -> PathBuf {
 }
 
 impl Toolchain {
+    /// How many offload devices its runtime has.
+    pub fn devices(self) -> usize {
+        if self.flags.contains(&HOST_OFFLOAD) { 4 } else { 2 * usize::from(self.test_device) }
+    }
+
     pub fn build(self, file: &str, link: Link) -> PathBuf {
         built(format!("{}-{}-{link:?}", file.replace('/', "-"), self.name), |name| {
             let mut arguments: Vec<String> =

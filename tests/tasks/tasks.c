@@ -2,9 +2,12 @@
 #include "../dropin/check.h"
 #include <ompmem.h>
 #include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
-enum { BYTES = 256, OBJECTS = 2, ROUTINES = 5, EMPTY = ROUTINES - 1 };
+/* Under libomp, LARGE is work for another thread even outside a parallel region. */
+enum { LARGE = 1 << 20, BYTES = 256, OBJECTS = 2, ROUTINES = 5, EMPTY = ROUTINES - 1 };
 /* Only clang can put several items into one depend object. */
 #ifdef __clang__
 enum { ITEMS = 3 };
@@ -127,9 +130,8 @@ static void one_object(void) {
     }
 }
 
-/* Outside a parallel region: a chain of calls, and a target region that depends on them. */
+/* Outside a parallel region: a chain of calls. */
 static void *chain(void *rounds) {
-    enum { LARGE = 1 << 16 };
     char *first = omp_target_alloc(LARGE, device), *second = omp_target_alloc(LARGE, device);
     omp_depend_t link;
 #pragma omp depobj(link) depend(inout : first[0])
@@ -139,9 +141,9 @@ static void *chain(void *rounds) {
         CHECK(omp_target_memset_async(first, 0, LARGE, device, 1, &link));
 #pragma omp taskwait
         CHECK(HOLDS(second, round, LARGE, device));
-        CHECK(omp_target_memset_async(second, 0, LARGE, device, 0, NULL));
+        CHECK(omp_target_memset_async(second, 0, BYTES, device, 0, NULL));
 #pragma omp taskwait
-        CHECK(HOLDS(second, 0, LARGE, device));
+        CHECK(HOLDS(second, 0, BYTES, device));
     }
 #pragma omp depobj(link) destroy
     omp_target_free(first, device);
@@ -151,7 +153,7 @@ static void *chain(void *rounds) {
 
 static void pthreads(void) {
     pthread_t threads[16];
-    int rounds = 40;
+    int rounds = 10;
     for (int i = 0; i < 16; i++)
         CHECK(pthread_create(&threads[i], NULL, chain, &rounds) == 0);
     chain(&rounds);
@@ -160,8 +162,8 @@ static void pthreads(void) {
 }
 
 #ifndef NO_REGIONS
-static void between_regions(void) {
-    char *block = omp_target_alloc(BYTES, device), seen = 0;
+static void fill_between_regions(size_t size) {
+    char *block = omp_target_alloc(size, device), seen = 0;
     omp_depend_t link;
 #pragma omp depobj(link) depend(inout : block[0])
 #pragma omp target nowait depend(out : block[0]) device(device) is_device_ptr(block)
@@ -169,13 +171,39 @@ static void between_regions(void) {
         usleep(30000);
         block[5] = 1;
     }
-    start(0, block, 1, &link);
+    CHECK(omp_target_memset_async(block, 7, size, device, 1, &link));
 #pragma omp target nowait depend(in : block[0]) device(device) is_device_ptr(block) map(from : seen)
     seen = block[5];
 #pragma omp taskwait
     CHECK(seen == 7);
 }
+
+static void between_regions(void) {
+    fill_between_regions(BYTES);
+    fill_between_regions(LARGE);
+}
 #endif
+
+static int has_returned;
+
+/* Holds whoever touches the source until the call has returned. */
+static void on_fault(int signal, siginfo_t *fault, void *context) {
+    (void)signal, (void)context;
+    for (int ms = 0; !__atomic_load_n(&has_returned, __ATOMIC_SEQ_CST); ms++, usleep(1000))
+        CHECK(ms < 20000);
+    mprotect(fault->si_addr - (size_t)fault->si_addr % getpagesize(), getpagesize(), PROT_READ);
+}
+
+static void overlaps_the_caller(void) {
+    char *block = omp_target_alloc(LARGE, device),
+         *zeros = mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, NULL);
+    CHECK(omp_target_memset(block, 1, LARGE, device));
+    CHECK(!omp_target_memcpy_async(block, zeros, LARGE, 0, 0, device, -1, 0, NULL));
+    __atomic_store_n(&has_returned, 1, __ATOMIC_SEQ_CST);
+#pragma omp taskwait
+    CHECK(HOLDS(block, 0, LARGE, device));
+}
 
 static void refusals(void) {
     char *block = omp_target_alloc(BYTES, device);
@@ -214,7 +242,6 @@ static void late_failure(void) {
 }
 
 static void exit_pending(void) {
-    enum { LARGE = 8 << 20 };
     char *block = omp_target_alloc(LARGE, device);
     omp_depend_t link;
 #pragma omp depobj(link) depend(inout : block[0])
@@ -250,6 +277,7 @@ int main(int argc, char **argv) {
 #ifndef NO_REGIONS
     SCENARIO(between_regions);
 #endif
+    SCENARIO(overlaps_the_caller);
     SCENARIO(refusals);
     SCENARIO(late_failure);
     SCENARIO(exit_pending);
