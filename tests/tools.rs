@@ -114,7 +114,7 @@ fn every_callback_may_call_memory_routines() {
 fn a_trace_holds_each_operation_once_and_obeys_its_controls() {
     let program = linked("gcc", "tools-records", &["tests/tools/records.c", "-fopenmp"]);
     for name in ["contents", "control", "buffers"] {
-        run_with(&program, &[("SCENARIO", &name), ("OMPMEM_OMPT", &"6.0")]).succeeded();
+        run_with(&program, &[("SCENARIO", &name), ("OMPMEM_OMPT", &"6.0"), ("OMPMEM_MODE", &"standalone")]).succeeded();
     }
 }
 
