@@ -119,8 +119,10 @@ impl<D: Driver> Plugin for Gpu<D> {
     }
 
     unsafe fn data_free(&self, address: usize, memory: MemoryKind) -> Result<()> {
-        // SAFETY: the same contract.
-        match self.current(|driver| unsafe { driver.free(address, memory) }) {
+        // SAFETY: the same contract; the outer result is an error only if the driver was not asked to free.
+        let free = || self.current(|driver| Ok(unsafe { driver.free(address, memory) }));
+        // No one remembers the block after this call, so making the device current gets a second try.
+        match free().or_else(|_| free()).flatten() {
             // Both drivers' code for having shut down at exit, which frees everything.
             Err(super::DriverError::Call { code: 4, .. }) => Ok(()),
             other => other,
