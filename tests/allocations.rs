@@ -1,8 +1,10 @@
 //! What the routines take from the heap, by a counting allocator.
 
+#[path = "common/heap.rs"]
+mod heap;
+
+use heap::allocated;
 use ompmem::{Buffer, Device, Window};
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
 unsafe extern "C" {
@@ -10,38 +12,7 @@ unsafe extern "C" {
     fn ompx_target_fill(dst: *mut u8, pattern: *const u8, pattern_size: usize, size: usize, device: c_int) -> c_int;
 }
 
-struct Counting;
-
-thread_local! {
-    static BYTES: Cell<usize> = const { Cell::new(0) };
-}
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        BYTES.set(BYTES.get() + layout.size());
-        // SAFETY: the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the same contract.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 const LARGE: usize = 48 << 20;
-
-/// The bytes that this thread allocates in the second of two runs; the first may start a driver's queue.
-fn allocated(mut work: impl FnMut()) -> usize {
-    work();
-    BYTES.set(0);
-    work();
-    BYTES.get()
-}
 
 fn on_each_device(test: impl Fn(&mut Buffer<u8>)) {
     Device::all().into_iter().chain(Device::host()).for_each(|device| test(&mut device.alloc(LARGE + 1).unwrap()));

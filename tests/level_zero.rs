@@ -2,15 +2,17 @@
 //! The driver also aborts if a pattern or a seed changes before the wait, or if a barrier is missing.
 
 mod common;
+#[path = "drivers/counts.rs"]
+mod counts;
 #[path = "drivers/scenario.rs"]
 mod scenario;
 #[path = "drivers/level_zero_setups.rs"]
 mod setups;
 
-use ompmem::{Device, DriverError, Error, MemoryKind, Window};
+use counts::{Counts, devices, driver, fail, fail_each_call, growth};
+use ompmem::{Device, Error, MemoryKind, Window};
 use scenario::{Scenario, is_loaded, million_rows, pattern, timed, traced, workout};
 use setups::{new_loader, system_loader};
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
 
 fn main() {
@@ -34,50 +36,6 @@ fn main() {
             ..test("the_device_times_fills", || timed(devices()[0]))
         },
     ]);
-}
-
-/// `test_driver_counts` of tests/drivers/level_zero_control.h.
-#[repr(C)]
-struct Counts {
-    calls: AtomicI64,
-    failures: AtomicI64,
-    commands: AtomicI64,
-    fills: AtomicI64,
-    waits: AtomicI64,
-    uploaded_bytes: AtomicI64,
-    relaxed_allocations: AtomicI64,
-    pending: AtomicI64,
-    allocations: AtomicI64,
-    objects: AtomicI64,
-    fail_from: AtomicI64,
-    fail_until: AtomicI64,
-}
-
-fn driver() -> &'static Counts {
-    // SAFETY: the file is the test driver, which stays loaded, and the symbol has this layout.
-    unsafe {
-        let library = libloading::Library::new(std::env::var("ZE_ENABLE_ALT_DRIVERS").unwrap()).unwrap();
-        &**Box::leak(Box::new(library)).get::<*const Counts>("test_driver_counts").unwrap()
-    }
-}
-
-/// Makes `count` calls fail, after `after` more have succeeded.
-fn fail(after: i64, count: i64) {
-    let from = driver().calls.load(SeqCst) + after;
-    driver().fail_from.store(from, SeqCst);
-    driver().fail_until.store(from + count, SeqCst);
-}
-
-/// How much `work` adds to each counter.
-fn growth<const N: usize>(counters: [&AtomicI64; N], work: impl FnOnce() -> ompmem::Result<()>) -> [i64; N] {
-    let before = counters.map(|counter| counter.load(SeqCst));
-    work().unwrap();
-    assert_eq!(driver().pending.load(SeqCst), 0, "a command outlived its call");
-    std::array::from_fn(|index| counters[index].load(SeqCst) - before[index])
-}
-
-fn devices() -> [Device; 2] {
-    [0, 1].map(|number| Device::new(number).unwrap())
 }
 
 fn validated() {
@@ -221,31 +179,9 @@ fn peers() {
     assert_eq!(to.to_vec().unwrap(), pattern(999));
 }
 
-/// Each call fails in a process of its own, so that the calls of a first use are among them.
 fn failures() {
     let device = devices()[0];
-    let Ok(call) = std::env::var("FAILING_CALL") else {
-        let [calls] = growth([&driver().calls], || workout(device));
-        let left = |call: i64| {
-            let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-            common::run(command.env("FAILING_CALL", call.to_string())).succeeded().stdout
-        };
-        let clean = left(-1);
-        return (0..calls).for_each(|call| assert_eq!(left(call), clean, "after call {call} failed"));
-    };
-    let call = call.parse().unwrap();
-    fail(call, 1);
-    let outcome = workout(device);
-    assert_eq!((driver().failures.load(SeqCst), driver().pending.load(SeqCst)), (i64::from(call >= 0), 0));
-    if let Err(error) = outcome {
-        assert!(
-            matches!(&error, Error::Driver { cause: DriverError::Call { name, .. }, .. } if name == "ZE_RESULT_ERROR_UNKNOWN"),
-            "{error}"
-        );
-    }
-    workout(device).unwrap();
-    device.trim().unwrap();
-    println!("{:?} allocations, {:?} objects", driver().allocations, driver().objects);
+    fail_each_call("ZE_RESULT_ERROR_UNKNOWN", || workout(device));
 }
 
 fn lost_list() {

@@ -18,6 +18,7 @@ pub fn system_loader() -> Option<Variables> {
     })?;
     Some(vec![
         ("OMPMEM_PLUGINS", "level_zero".into()),
+        ("TEST_DRIVER", driver.into()),
         ("ZE_ENABLE_ALT_DRIVERS", driver.into()),
         ("ZE_ENABLE_VALIDATION_LAYER", "1".into()),
         ("ZE_ENABLE_PARAMETER_VALIDATION", "1".into()),
