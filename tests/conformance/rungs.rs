@@ -30,6 +30,10 @@ pub fn check(plugin: &str, devices: &[Device], rung: &str) -> Outcome {
         // A driver takes only some patterns, but always a single byte.
         strays.retain(|line| line.ends_with(" period=1"));
     }
+    if rung == "kernel" && matches!(plugin, "cuda" | "hip") {
+        // Their kernels take patterns of up to about 1 MiB.
+        strays.retain(|line| line.rsplit_once(" period=").unwrap().1.parse::<usize>().unwrap() < 1_000_000);
+    }
     assert!(!forced.is_empty(), "none of {} fills took the {rung} rung", fills.len());
     assert!(strays.is_empty(), "{} of {} fills left the {rung} rung, first: {}", strays.len(), fills.len(), strays[0]);
     Ok(())

@@ -1,5 +1,7 @@
 //! Environments under which the whole suite runs again, each in a child process.
 
+#[path = "../drivers/gpu_setups.rs"]
+mod gpu;
 #[path = "../drivers/level_zero_setups.rs"]
 mod level_zero;
 #[path = "../drivers/opencl_setups.rs"]
@@ -18,6 +20,10 @@ pub const SETUPS: &[(&str, Prepare)] = &[
     ("opencl_coarse_svm", |child| opencl::prepare(child, opencl::coarse_svm())),
     ("opencl_usm", |child| opencl::prepare(child, opencl::usm())),
     ("level_zero", level_zero::prepare),
+    ("cuda", |child| gpu::prepare(child, "cuda", &[])),
+    ("cuda_bare", |child| gpu::prepare(child, "cuda", gpu::BARE)),
+    ("hip", |child| gpu::prepare(child, "hip", &[])),
+    ("hip_bare", |child| gpu::prepare(child, "hip", gpu::BARE)),
 ];
 
 fn two_host_devices(child: &mut Command) -> Result<(), String> {

@@ -1,0 +1,214 @@
+// Streams and their commands, for the CUDA and HIP test drivers. Nothing runs before a wait.
+#include "gpu_kernels.h"
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// What a handle points to.
+struct Object {
+    int device = current();
+    virtual ~Object() = default;
+};
+
+struct Stream : Object {
+    std::vector<std::function<void()>> commands;
+    pthread_t user;
+};
+
+struct Event : Object {
+    bool reached = false;
+    Clock::time_point time;
+};
+
+struct Module : Object {
+    const char *image;
+};
+
+struct Function : Object {
+    const Kernel *kernel;
+};
+
+auto &objects = *new std::map<const void *, Object *>;
+
+template <class T, class Handle> T &create(Handle *handle) {
+    T *made = new T;
+    objects[ *handle = Handle(made)] = made;
+    test_driver_counts.objects++;
+    return *made;
+}
+
+template <class T> T &object(const void *handle) {
+    T *found = objects.count(handle) ? dynamic_cast<T *>(objects[handle]) : nullptr;
+    require(found, "a handle is one that the driver made, and never the default stream");
+    require(found->device == current(), "a handle is used with its own device current");
+    return *found;
+}
+
+template <class Handle> void create_stream(Handle *handle, bool non_blocking) {
+    require(non_blocking, "a stream does not wait for the default stream");
+    create<Stream>(handle);
+    test_gpu_counts.streams++;
+}
+
+Stream &use_stream(const void *handle) {
+    Stream &stream = object<Stream>(handle);
+    require(stream.commands.empty() || pthread_equal(stream.user, pthread_self()), "threads do not share a stream");
+    stream.user = pthread_self();
+    return stream;
+}
+
+void submit(const void *stream, std::function<void()> command) {
+    use_stream(stream).commands.push_back([name = running_call, command = std::move(command)] {
+        running_call = name;
+        command();
+    });
+    test_driver_counts.commands++;
+    test_driver_counts.pending++;
+}
+
+// A wait that is made to fail drops its commands.
+int wait(const char *name, const void *handle) {
+    Counter &absent = test_gpu_counts.absent_threads;
+    if (absent > 0 && !forked)
+        for (absent--; absent > 0;)
+            usleep(1000);
+    Call call(name);
+    auto commands = std::move(use_stream(handle).commands);
+    if (!call.fault)
+        for (auto &command : commands)
+            command();
+    test_driver_counts.pending -= commands.size();
+    test_driver_counts.waits++;
+    return call.fault;
+}
+
+struct Extent {
+    size_t width, rows = 1, slices = 1;
+};
+
+// Where a call says that memory is.
+enum class Side { Host, Device, Either };
+
+struct Box {
+    Address address;
+    Side side;
+    size_t pitch = 0, height = 0;
+};
+
+// The pitch of a 2-D or 3-D command.
+size_t pitch(size_t bytes, size_t width) {
+    require(bytes >= width, "a pitch is at least the width");
+    require(bytes <= INT32_MAX, "a pitch is below 2 GiB");
+    return bytes;
+}
+
+// A box that has passed the checks.
+struct Rows {
+    Shared block;
+    char *first;
+    size_t row_pitch, slice_pitch;
+
+    Rows(Box box, Extent extent) : block(find(box.address)), row_pitch(box.pitch), slice_pitch(box.pitch * box.height) {
+        require(extent.width && extent.rows && extent.slices, "a command has bytes");
+        first = (char *)box.address;
+        if (box.side != Side::Either)
+            require(box.side == Side::Host ? !on_device() : block && !block->on_host(),
+                    "memory is on the side that the call names");
+        if (!block)
+            return;
+        size_t span = (extent.slices - 1) * slice_pitch + (extent.rows - 1) * row_pitch + extent.width;
+        require(block->holds(box.address, span), "a command stays in its allocation");
+        block->check_reach(current());
+        first = block->bytes + (box.address - block->base);
+    }
+    bool on_device() const {
+        return block && block->on_device();
+    }
+    char *at(size_t y, size_t z) const {
+        return first + y * row_pitch + z * slice_pitch;
+    }
+};
+
+void copy(const void *stream, Box destination, Box source, Extent extent) {
+    Rows to(destination, extent), from(source, extent);
+    if (to.on_device() != from.on_device())
+        (to.on_device() ? test_driver_counts.uploaded_bytes : test_gpu_counts.downloaded_bytes) +=
+            extent.width * extent.rows * extent.slices;
+    submit(stream, [=] {
+        for (size_t z = extent.slices; z--;)
+            for (size_t y = extent.rows; y--;) {
+                char *written = to.at(y, z), *read = from.at(y, z);
+                require(size_t(std::abs(written - read)) >= extent.width, "the sides of a copy do not overlap");
+                memcpy(written, read, extent.width);
+            }
+    });
+}
+
+template <class T>
+void fill(const void *stream, Address address, T value, size_t count, size_t rows = 1, size_t row_pitch = 0) {
+    require((address | row_pitch) % sizeof(T) == 0, "a fill is aligned to its element");
+    Rows to({address, Side::Either, row_pitch}, {count * sizeof(T), rows});
+    require(to.block != nullptr, "a fill is of the driver's memory");
+    test_driver_counts.fills++;
+    submit(stream, [=] {
+        for (size_t y = 0; y < rows; y++)
+            std::fill_n((T *)to.at(y, 0), count, value);
+    });
+}
+
+// False if modules are switched off.
+template <class Handle> bool load_module(Handle *handle, const void *image) {
+    if (getenv("TEST_GPU_NO_KERNELS"))
+        return false;
+    create<Module>(handle).image = (const char *)image;
+    test_gpu_counts.modules++;
+    return true;
+}
+
+template <class Handle> const Kernel &find_function(Handle *handle, const void *module, const char *name) {
+    object<Module>(module);
+    for (const Kernel &kernel : KERNELS)
+        if (!strcmp(kernel.name, name))
+            return *(create<Function>(handle).kernel = &kernel);
+    breach("the kernel is in gpu_kernels.h");
+}
+
+struct Dimensions {
+    unsigned x, y, z;
+};
+
+void launch(const void *function, Dimensions grid, Dimensions block, unsigned shared_bytes, const void *stream,
+            void **arguments, void **extra) {
+    const Kernel *code = object<Function>(function).kernel;
+    require(grid.x > 0 && grid.x <= INT32_MAX && grid.y == 1 && grid.z == 1, "a grid is 1 to 2^31 - 1 blocks in a row");
+    require(block.x == kernel::THREADS && block.y == 1 && block.z == 1, "a block is as the kernel was compiled for");
+    require(shared_bytes == 0 && arguments && !extra, "a kernel gets its argument and nothing else");
+    test_gpu_counts.launches++;
+    submit(stream, [=, device = current(), argument = std::string((char *)arguments[0], code->argument_bytes)] {
+        kernel::device = device;
+        code->run(argument.data(), grid.x);
+    });
+}
+
+void record(const void *handle, const void *stream) {
+    Event *event = &object<Event>(handle);
+    event->reached = false;
+    submit(stream, [=] {
+        event->reached = true;
+        event->time = Clock::now();
+    });
+}
+
+float milliseconds_between(const void *first, const void *second) {
+    Event &from = object<Event>(first), &to = object<Event>(second);
+    require(from.reached && to.reached, "events are waited for before they are read");
+    return std::chrono::duration<float, std::milli>(to.time - from.time).count();
+}
+
+} // namespace

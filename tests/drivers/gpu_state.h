@@ -1,0 +1,205 @@
+// The core of the CUDA and HIP test drivers: two devices that end the process when a rule is broken.
+// This part has the calls, the current device and the memory; gpu.h has the rest.
+//
+// | Variable            | Effect                                  |
+// | TEST_GPU_MEMORY     | each device's bytes, 16 GiB if not set  |
+// | TEST_GPU_NO_PEERS   | the devices cannot reach each other     |
+// | TEST_GPU_NO_KERNELS | no module loads                         |
+#include "counts.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+// `Gpu` in tests/gpu/control.rs mirrors it.
+struct GpuCounts {
+    Counter launches, streams, modules, pinned_bytes, downloaded_bytes;
+    // The tests set these: the status of a call that is made to fail, which by default is in neither
+    // vendor's list, and how many more threads must come to a wait before any goes on.
+    Counter fail_status{1001}, absent_threads;
+} test_gpu_counts;
+
+namespace {
+
+using Address = uintptr_t;
+
+constexpr int DEVICES = 2, NO_DEVICE = -1;
+
+std::mutex lock;
+const char *running_call;
+bool started, forked;
+
+[[noreturn]] void breach(const char *rule) {
+    fprintf(stderr, "GPU test driver: %s broke the rule: %s\n", running_call, rule);
+    abort();
+}
+
+inline void require(bool condition, const char *rule) {
+    if (!condition)
+        breach(rule);
+}
+
+const char *setting(const char *name, const char *otherwise) {
+    return getenv(name) ? getenv(name) : otherwise;
+}
+
+void start() {
+    if (!started)
+        pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    started = true;
+}
+
+// One call of the vendor's API. Calls run one at a time.
+struct Call {
+    std::unique_lock<std::mutex> held;
+    // The status that the call must fail with, or 0.
+    int fault;
+
+    explicit Call(const char *name) {
+        // The lock may belong to a thread that the child lacks.
+        if (!forked)
+            held = std::unique_lock(lock);
+        running_call = name;
+        require(!forked, "a driver does not survive fork");
+        require(started, "the driver is initialised first");
+        fault = must_fail() ? int(test_gpu_counts.fail_status) : 0;
+    }
+};
+
+struct Device {
+    size_t used;
+    bool reaches_peer;
+} devices[DEVICES];
+
+// Each front defines it.
+int &current_device();
+
+int current() {
+    require(current_device() != NO_DEVICE, "a context is current");
+    return current_device();
+}
+
+int valid(int device) {
+    require(device >= 0 && device < DEVICES, "the device exists");
+    return device;
+}
+
+size_t device_bytes() {
+    return strtoull(setting("TEST_GPU_MEMORY", "0x400000000"), nullptr, 0);
+}
+
+bool can_reach(int device, int peer) {
+    return valid(device) != valid(peer) && !getenv("TEST_GPU_NO_PEERS");
+}
+
+// False if it was enabled already.
+bool enable_peer(int peer, unsigned flags) {
+    require(flags == 0, "the flags are 0");
+    require(can_reach(current(), peer), "the hardware has peer access");
+    bool before = devices[current()].reaches_peer;
+    devices[current()].reaches_peer = true;
+    return !before;
+}
+
+// `Kind` in tests/gpu/control.rs mirrors it. Pool memory is device memory from below HIP.
+enum class Kind { Device, Pinned, Managed, Registered, Pool };
+
+struct Allocation {
+    Address base;
+    size_t size;
+    Kind kind;
+    int device;
+    // The bytes. Those of device memory are not at `base`, where the host finds nothing readable.
+    char *bytes;
+    void *mapping;
+    size_t mapped;
+
+    bool on_device() const {
+        return kind == Kind::Device || kind == Kind::Pool;
+    }
+    bool on_host() const {
+        return kind == Kind::Pinned || kind == Kind::Registered;
+    }
+    bool holds(Address address, size_t length) const {
+        return address - base < size && length <= size - (address - base);
+    }
+    void check_reach(int from) const {
+        require(!on_device() || device == from || devices[from].reaches_peer, "peer access is enabled");
+    }
+};
+
+// Commands share what they use. The map is never destroyed, because calls come during exit.
+using Shared = std::shared_ptr<Allocation>;
+auto &allocations = *new std::map<Address, Shared, std::greater<>>;
+
+Shared find(Address address) {
+    auto found = allocations.lower_bound(address);
+    return found != allocations.end() && found->second->holds(address, 1) ? found->second : nullptr;
+}
+
+void account(const Allocation &block, long sign) {
+    test_driver_counts.allocations += sign;
+    if (block.on_device())
+        devices[block.device].used += sign * block.size;
+    if (block.on_host())
+        test_gpu_counts.pinned_bytes += sign * block.size;
+}
+
+// Returns 0 if there is no room. The bytes end at a page that faults, and do not start as zeros.
+Address allocate(size_t size, Kind kind, int device) {
+    require(size > 0, "an allocation has bytes");
+    Allocation block{0, size, kind, device, nullptr, nullptr, 0};
+    if (size > device_bytes() - (block.on_device() ? devices[device].used : 0))
+        return 0;
+    size_t page = getpagesize(), padded = (size + 63) & ~size_t(63), pages = (padded + page - 1) & -page;
+    block.mapped = pages + page + (block.on_device() ? pages + page : 0);
+    block.mapping = mmap(nullptr, block.mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (block.mapping == MAP_FAILED)
+        return 0;
+    require(mprotect(block.mapping, pages, PROT_READ | PROT_WRITE) == 0, "the host has memory");
+    block.bytes = (char *)block.mapping + pages - padded;
+    block.base = Address(block.bytes) + (block.on_device() ? pages + page : 0);
+    memset(block.bytes, 0xcd, std::min(size, page));
+    allocations[block.base] = std::make_shared<Allocation>(block);
+    account(block, 1);
+    return block.base;
+}
+
+// A free that is made to fail still frees, so that nothing can depend on its not having happened.
+void release(Address address, bool pinned) {
+    Shared block = find(address);
+    require(block && block->base == address, "only a live allocation is freed");
+    require(block->on_host() == pinned, "memory is freed by the call for its kind");
+    require(block->device == current(), "memory is freed on its own device");
+    allocations.erase(address);
+    require(block.use_count() == 1, "no pending command uses memory that is freed");
+    account(*block, -1);
+    munmap(block->mapping, block->mapped);
+}
+
+} // namespace
+
+// What a program would do with the vendor's API behind the library's back.
+extern "C" {
+
+Address test_gpu_allocate(size_t size, Kind kind, int device) {
+    std::lock_guard held(lock);
+    return allocate(size, kind, device);
+}
+
+int *test_gpu_current_device() {
+    return &current_device();
+}
+
+void test_gpu_enable_peer(int device) {
+    devices[device].reaches_peer = true;
+}
+}
