@@ -1,0 +1,107 @@
+//! What the CUDA and HIP plugins ask of their drivers, seen by the test drivers in tests/drivers.
+//! A driver ends the process if one of its vendor's rules is broken.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../drivers/counts.rs"]
+mod counts;
+#[path = "../conformance/ffi.rs"]
+#[allow(dead_code, reason = "the conformance suite uses the rest")]
+mod ffi;
+#[path = "../common/heap.rs"]
+mod heap;
+#[path = "../drivers/scenario.rs"]
+#[allow(dead_code, reason = "other drivers' tests use the rest")]
+mod scenario;
+#[path = "../drivers/gpu_setups.rs"]
+mod setups;
+
+mod commands;
+mod control;
+mod discovery;
+mod faults;
+mod neighbours;
+
+use scenario::{Scenario, timed, traced};
+use setups::{BARE, with};
+
+macro_rules! test {
+    ($plugins:literal, $name:literal, $body:expr) => {
+        test!($plugins, $name, $body, &[])
+    };
+    ($plugins:literal, $name:literal, $body:expr, $settings:expr $(, $then:expr)?) => {
+        Scenario {
+            name: concat!($plugins, "::", $name),
+            setup: || with($plugins, $settings)$(.and_then($then))?,
+            body: $body,
+            logs: &[],
+        }
+    };
+}
+
+/// With one thread, the driver's calls come in the same order on every run.
+const ONE_THREAD: (&str, &str) = ("OMPMEM_THREADS", "1");
+const KERNEL: (&str, &str) = ("OMPMEM_FILL", "kernel");
+
+macro_rules! on_either {
+    ($plugin:literal) => {
+        [
+            test!($plugin, "devices_are_described_but_not_started", discovery::described),
+            test!($plugin, "a_failure_in_discovery_is_explained", discovery::failures),
+            test!($plugin, "memset_is_one_command_and_one_wait", commands::memset),
+            test!($plugin, "memset_allocates_nothing", commands::no_heap),
+            test!($plugin, "no_bytes_make_no_call", commands::no_bytes),
+            test!($plugin, "aligned_elements_take_the_drivers_fill", commands::native, &[("OMPMEM_FILL", "native")]),
+            test!($plugin, "a_batch_is_one_launch_and_one_wait", commands::batch),
+            test!($plugin, "a_batch_longer_than_its_list_is_filled", commands::long_batch, &[KERNEL]),
+            test!($plugin, "narrow_boxes_take_few_commands", commands::narrow),
+            test!($plugin, "narrow_boxes_take_few_commands_without_kernels", commands::narrow, BARE),
+            test!($plugin, "pitches_past_2_gib_work", commands::wide_pitches),
+            test!($plugin, "pitches_past_2_gib_work_without_kernels", commands::wide_pitches, BARE),
+            Scenario {
+                logs: &["working without our kernels"],
+                ..test!($plugin, "a_fill_without_kernels_takes_logarithmic_commands", commands::logarithmic, BARE)
+            },
+            test!($plugin, "peers_copy_directly", || commands::peers(0)),
+            test!($plugin, "other_devices_copy_through_the_host", || commands::peers(999), BARE),
+            test!($plugin, "the_device_times_fills", || timed(counts::devices()[1]), &[], traced),
+            test!($plugin, "the_current_device_is_left_as_found", neighbours::current_device),
+            test!($plugin, "threads_do_not_share_a_stream", neighbours::streams),
+            test!($plugin, "foreign_memory_is_accepted_and_bounded", neighbours::foreign_memory),
+            test!($plugin, "foreign_memory_on_the_wrong_side_is_refused", neighbours::wrong_side),
+            test!($plugin, "a_full_device_gets_the_cache_back", faults::full, &[("TEST_GPU_MEMORY", "0x1000000")]),
+            test!($plugin, "a_device_without_room_to_stage_works", faults::cramped, &[("TEST_GPU_MEMORY", "0x80000")]),
+            test!($plugin, "a_drivers_error_is_reported_with_its_name", faults::named),
+            test!($plugin, "a_free_after_the_drivers_shutdown_succeeds", faults::shut_down),
+            test!($plugin, "a_failed_call_leaks_nothing", faults::each_call, &[ONE_THREAD], traced),
+            test!(
+                $plugin,
+                "a_failed_call_leaks_nothing_without_kernels",
+                faults::each_call,
+                &[BARE, &[ONE_THREAD]].concat()
+            ),
+            test!($plugin, "after_fork_gpus_refuse_and_the_host_works", faults::fork),
+            test!($plugin, "the_driver_catches_a_broken_rule", faults::strictness),
+        ]
+    };
+}
+
+fn main() {
+    const UNLISTED: (&str, &str) = ("TEST_HIP_ISA", "gfx1031");
+    const HIP_6_4: (&str, &str) = ("TEST_HIP_VERSION", "60400000");
+    let particular = [
+        test!("cuda", "a_driver_without_a_gpu_is_explained", discovery::cuda_without_gpu),
+        test!("hip", "pool_memory_is_accepted_up_to_its_end", neighbours::pool_memory),
+        test!("hip", "the_last_error_is_the_programs_own", neighbours::last_hip_error),
+        test!("hip", "an_old_runtime_is_not_shown_generic_code", || discovery::modules(0), &[KERNEL, UNLISTED]),
+        test!("hip", "a_new_runtime_gets_generic_code", || discovery::modules(1), &[KERNEL, UNLISTED, HIP_6_4]),
+        test!("cuda,hip", "vendors_copy_through_bounded_staging", commands::between_vendors, &[ONE_THREAD]),
+        Scenario {
+            name: "hip::the_real_runtime_without_a_gpu_is_explained",
+            setup: discovery::no_gpu,
+            body: discovery::real_hip,
+            logs: &[],
+        },
+    ];
+    scenario::main(on_either!("cuda").into_iter().chain(on_either!("hip")).chain(particular).collect());
+}
