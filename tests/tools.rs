@@ -33,6 +33,11 @@ fn scenario(program: &Path, name: &str) -> Ran {
     run_with(program, &[("SCENARIO", &name)])
 }
 
+/// Runs a program that has an OpenMP runtime on our devices.
+fn beside_a_runtime(program: &Path, name: &str) -> Ran {
+    run_with(program, &[("SCENARIO", &name), ("OMPMEM_OMPT", &"6.0"), ("OMPMEM_MODE", &"standalone")]).succeeded()
+}
+
 #[test]
 fn a_tool_in_the_program_is_found_and_lives_once() {
     assert_eq!(run_with(&WITH_TOOL, &[]).succeeded().stdout, LIFE);
@@ -114,8 +119,19 @@ fn every_callback_may_call_memory_routines() {
 fn a_trace_holds_each_operation_once_and_obeys_its_controls() {
     let program = linked("gcc", "tools-records", &["tests/tools/records.c", "-fopenmp"]);
     for name in ["contents", "control", "buffers"] {
-        run_with(&program, &[("SCENARIO", &name), ("OMPMEM_OMPT", &"6.0"), ("OMPMEM_MODE", &"standalone")]).succeeded();
+        beside_a_runtime(&program, name);
     }
+}
+
+/// libomp starts and finalises the tool, and has no devices to tell it of.
+#[test]
+fn the_tool_of_libomp_is_told_of_our_devices_and_traces_them() {
+    let with_libomp =
+        |name, sources: &[&str]| linked("clang-22", name, &[sources, &["-fopenmp", "-DUNDER_LIBOMP"]].concat());
+    let life = with_libomp("tools-libomp-life", &["tests/tools/program.c", "tests/tools/life.c"]);
+    assert_eq!(beside_a_runtime(&life, "").stdout, LIFE);
+    let records = with_libomp("tools-libomp-records", &["tests/tools/records.c"]);
+    beside_a_runtime(&records, "contents");
 }
 
 #[test]

@@ -6,16 +6,19 @@ use std::sync::atomic::AtomicBool;
 pub(crate) struct Device {
     pub(crate) number: i32,
     description: CString,
-    /// Whether the C tool has had `device_initialize` and not yet `device_finalize`.
+    /// Whether no other runtime knows it.
+    pub(crate) ours_alone: bool,
+    /// Whether we have announced it to the C tool.
     pub(crate) known_to_tool: AtomicBool,
 }
 
 impl Device {
     /// A tool may keep its pointers for ever, so a device is never freed.
-    pub(crate) fn new(number: i32, description: &str) -> &'static Self {
+    pub(crate) fn new(number: i32, description: &str, ours_alone: bool) -> &'static Self {
         Box::leak(Box::new(Self {
             number,
             description: CString::new(description.replace('\0', " ")).unwrap_or_default(),
+            ours_alone,
             known_to_tool: AtomicBool::new(false),
         }))
     }

@@ -66,7 +66,16 @@ pub fn set_host_device(host_device: i32) {
 /// whether or not anyone listens. `description` is `vendor;model`, as OpenMP wants it for a C tool;
 /// subscribers get the model.
 pub fn device_initialize(device: i32, description: &str) {
-    let device = Device::new(device, description);
+    add_device(Device::new(device, description, false));
+}
+
+/// As [`device_initialize`], for a device that no other runtime knows. It is announced, traced and
+/// finalised here even after [`attach`].
+pub fn own_device_initialize(device: i32, description: &str) {
+    add_device(Device::new(device, description, true));
+}
+
+fn add_device(device: &'static Device) {
     subscribers::add_device(device);
     tool::announce(device);
 }

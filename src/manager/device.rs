@@ -64,7 +64,11 @@ impl Device {
             roster::keep_numbers();
             if !device.is_initial {
                 let info = device.plugin.info();
-                ompt::runtime::device_initialize(device.number, &format!("{};{}", info.vendor, info.name));
+                let description = format!("{};{}", info.vendor, info.name);
+                match device.runtime {
+                    Some(_) => ompt::runtime::device_initialize(device.number, &description),
+                    None => ompt::runtime::own_device_initialize(device.number, &description),
+                }
             }
         });
         Ok(device)

@@ -53,8 +53,8 @@ static void contents(void) {
     CHECK(op->host_op_id == 1234 && op->optype == ompt_target_data_memset && op->codeptr_ra == last_caller);
     CHECK(!op->src_addr && op->dest_addr == a + 1 && op->dest_device_num == 0 && op->bytes == 1 << 20);
     CHECK(before <= last.time && last.time < op->end_time && op->end_time <= after);
-    CHECK(wall_before - 1e-6 <= translate(devices[0], last.time));
-    CHECK(translate(devices[0], op->end_time) <= wall_after + 1e-6);
+    CHECK(wall_before - 1e-5 <= translate(devices[0], last.time));
+    CHECK(translate(devices[0], op->end_time) <= wall_after + 1e-5);
 
     /* Each operation has one record: on its destination, or else on its source. */
     CHECK(omp_target_memcpy(b, a, 8, 0, 0, 1, 0) == 0 && flushed(0) == 0 && flushed(1) == 1);

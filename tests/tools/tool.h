@@ -51,7 +51,11 @@ static void finalize(ompt_data_t *tool_data) {
 }
 
 ompt_start_tool_result_t *ompt_start_tool(unsigned int omp_version, const char *runtime_version) {
+#ifdef UNDER_LIBOMP
+    CHECK(omp_version && strncmp(runtime_version, "LLVM ", 5) == 0);
+#else
     CHECK(omp_version == 202411 && strncmp(runtime_version, "ompmem ", 7) == 0);
+#endif
     static ompt_start_tool_result_t tool = {initialize, finalize, {5}};
 #ifdef DECLINE
     puts("declined");

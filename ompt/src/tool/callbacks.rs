@@ -1,6 +1,6 @@
 //! The functions that the tool has registered.
 
-use super::{FOREIGN, own_is_active};
+use super::{foreign, own_is_active};
 use crate::abi::{self, callback, set};
 use std::ffi::{c_int, c_void};
 use std::mem::transmute;
@@ -53,7 +53,7 @@ pub(super) extern "C" fn get_callback(event: c_int, function: Option<&mut *mut c
     }
 }
 
-/// The function for a data-operation event, from whichever runtime has the tool.
+/// The function for an event, from whichever runtime has the tool.
 #[inline]
 fn current(event: c_int) -> *mut c_void {
     if own_is_active() {
@@ -61,7 +61,7 @@ fn current(event: c_int) -> *mut c_void {
     }
     let mut function = ptr::null_mut();
     // SAFETY: `attach`'s caller vouched for `get`, and the pointer is writable.
-    let found = FOREIGN.get().is_some_and(|get| unsafe { get(event, &mut function) } != 0);
+    let found = foreign().is_some_and(|get| unsafe { get(event, &mut function) } != 0);
     if found { function } else { ptr::null_mut() }
 }
 
@@ -79,10 +79,10 @@ pub(super) fn data_op_once() -> Option<abi::DataOpOnce> {
 
 pub(super) fn device_initialize() -> Option<abi::DeviceInitialize> {
     // SAFETY: as in `data_op_emi`.
-    unsafe { transmute(registered(callback::DEVICE_INITIALIZE)) }
+    unsafe { transmute(current(callback::DEVICE_INITIALIZE)) }
 }
 
 pub(super) fn device_finalize() -> Option<abi::DeviceFinalize> {
     // SAFETY: as in `data_op_emi`.
-    unsafe { transmute(registered(callback::DEVICE_FINALIZE)) }
+    unsafe { transmute(current(callback::DEVICE_FINALIZE)) }
 }

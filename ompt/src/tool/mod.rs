@@ -14,8 +14,8 @@ use crate::abi::{GetCallback, StartToolResult};
 use crate::device::Device;
 use crate::runtime::Options;
 use crate::{listeners, subscribers};
+use std::ffi::c_void;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::{
     AtomicBool, AtomicI32, AtomicPtr,
     Ordering::{Relaxed, SeqCst},
@@ -31,8 +31,8 @@ static STRICT: AtomicBool = AtomicBool::new(false);
 
 /// The tool that we started, from its initializer's success until its finalization begins.
 static OWN: AtomicPtr<StartToolResult> = AtomicPtr::new(ptr::null_mut());
-/// The way to the callbacks of a tool that another runtime started.
-static FOREIGN: OnceLock<GetCallback> = OnceLock::new();
+/// The [`GetCallback`] of another runtime that has a tool, until the process ends.
+static FOREIGN: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
 /// Takes the options, if this is the first call.
 fn claim(options: Options) -> bool {
@@ -55,6 +55,17 @@ pub(crate) fn set_host_device(host_device: i32) {
 #[inline]
 fn own_is_active() -> bool {
     !OWN.load(SeqCst).is_null()
+}
+
+#[inline]
+fn foreign() -> Option<GetCallback> {
+    // SAFETY: it is NULL or what `attach` stored.
+    unsafe { std::mem::transmute(FOREIGN.load(SeqCst)) }
+}
+
+#[inline]
+fn is_listening() -> bool {
+    own_is_active() || foreign().is_some()
 }
 
 pub(crate) fn start(options: Options) {
@@ -100,36 +111,43 @@ fn watch_process() {
 /// # Safety
 /// As [`crate::runtime::attach`].
 pub(crate) unsafe fn attach(options: Options, get_callback: GetCallback) {
-    if claim(options) && FOREIGN.set(get_callback).is_ok() {
+    if claim(options) {
+        watch_process();
+        FOREIGN.store(get_callback as _, SeqCst);
         listeners::add_tool();
     }
 }
 
-/// Tells our own tool of a device, unless it knows.
+/// Tells the tool of a device, unless it knows or its runtime will tell it.
 pub(crate) fn announce(device: &'static Device) {
     let _inside = gate::enter();
-    if own_is_active()
+    if (own_is_active() || device.ours_alone && foreign().is_some())
         && !device.known_to_tool.swap(true, SeqCst)
         && let Some(callback) = callbacks::device_initialize()
     {
+        if foreign().is_some() {
+            trace::follow_host_clock();
+        }
         let (kind, handle) = (device.c_description().as_ptr(), ptr::from_ref(trace::Trace::add(device.number)).cast());
         // SAFETY: the tool registered the function for this event; the pointers last for ever.
         unsafe { callback(device.number, kind, handle, trace::lookup, trace::DOCUMENTATION.as_ptr()) };
     }
 }
 
-/// Finalises the devices that our own tool knows and then the tool, the first time it is called.
+/// Ends the reports, finalises the devices that we announced and then the tool, if it is our own.
+/// Only the first call has an effect.
 pub(crate) fn finalize() {
+    let device_finalize = callbacks::device_finalize();
     let tool = OWN.swap(ptr::null_mut(), SeqCst);
-    if tool.is_null() {
+    if tool.is_null() && FOREIGN.swap(ptr::null_mut(), SeqCst).is_null() {
         return;
     }
     listeners::remove_tool();
     gate::wait_for_other_threads(PATIENCE);
     trace::end_all();
     for device in subscribers::devices() {
-        if device.known_to_tool.swap(false, SeqCst)
-            && let Some(callback) = callbacks::device_finalize()
+        if device.known_to_tool.load(SeqCst)
+            && let Some(callback) = device_finalize
         {
             // SAFETY: the tool registered the function for this event.
             unsafe { callback(device.number) };
@@ -137,7 +155,7 @@ pub(crate) fn finalize() {
     }
     // SAFETY: as in `start`.
     unsafe {
-        if let Some(finalize) = (*tool).finalize {
+        if let Some(finalize) = tool.as_ref().and_then(|tool| tool.finalize) {
             finalize(&raw mut (*tool).tool_data);
         }
     }

@@ -2,7 +2,7 @@
 
 use super::form::Form;
 use super::trace::{self, Trace};
-use super::{FOREIGN, callbacks, gate, options, own_is_active};
+use super::{callbacks, gate, is_listening, options};
 use crate::abi::{self, scope};
 use crate::{DataOp, Op, ids};
 use std::ffi::{c_int, c_void};
@@ -29,15 +29,10 @@ pub(crate) struct Report {
     host_op_id: u64,
 }
 
-#[inline]
-fn tool_is_listening() -> bool {
-    own_is_active() || FOREIGN.get().is_some()
-}
-
 impl Report {
     #[inline]
     fn new(id: u64, op: &DataOp) -> Option<Self> {
-        if !tool_is_listening() {
+        if !is_listening() {
             return None;
         }
         let callback = (callbacks::data_op_emi().map(Callback::Emi))
@@ -124,7 +119,7 @@ impl Report {
     /// Call it inside the gate.
     fn call(&mut self, endpoint: c_int, op: &DataOp) {
         // The tool may have been finalised since the report was made.
-        if !tool_is_listening() {
+        if !is_listening() {
             return;
         }
         let pointer = with_exposed_provenance::<c_void>;

@@ -1,7 +1,7 @@
 //! The functions that a tool can look up for a device. A handle that is not a device's is refused.
 
 use super::buffer::Cursor;
-use super::{BATCH, EMI_RECORDS, OLDER_RECORDS, PAUSED, STARTED, Trace, all, now};
+use super::{BATCH, EMI_RECORDS, OLDER_RECORDS, PAUSED, STARTED, Trace, all, clock};
 use crate::abi::{BufferComplete, BufferRequest, Record, callback, record, set};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
@@ -42,11 +42,11 @@ fn trace_of(device: Handle) -> Option<&'static Trace> {
 }
 
 extern "C" fn get_device_time(_device: Handle) -> u64 {
-    now()
+    clock::now()
 }
 
 extern "C" fn translate_time(_device: Handle, time: u64) -> f64 {
-    time as f64 / 1e9
+    clock::on_host(time)
 }
 
 extern "C" fn set_trace_ompt(device: Handle, enable: c_uint, event: c_uint) -> c_int {

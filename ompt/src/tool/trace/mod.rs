@@ -5,9 +5,11 @@
 //! and an operation that a buffer callback causes simply joins the queue.
 
 mod buffer;
+mod clock;
 mod entry_points;
 mod turn;
 
+pub(super) use clock::{follow_host_clock, now};
 pub(super) use entry_points::{DOCUMENTATION, lookup};
 
 use super::PATIENCE;
@@ -33,15 +35,6 @@ const STARTED: u32 = 1;
 const PAUSED: u32 = 2;
 const EMI_RECORDS: u32 = 4;
 const OLDER_RECORDS: u32 = 8;
-
-/// Every device's clock: nanoseconds of `CLOCK_MONOTONIC`.
-#[inline]
-pub(super) fn now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is writable, and this clock always exists.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
 
 #[derive(Default)]
 struct Queue {
