@@ -1,16 +1,20 @@
 //! Programs that have an OpenMP runtime, with ompmem preloaded or linked in front of it.
 
 mod common;
+#[path = "drivers/gpu_setups.rs"]
+mod gpu_setups;
 #[path = "dropin/toolchains.rs"]
 mod toolchains;
 
 use common::{Ran, run};
 use libtest_mimic::Arguments;
+use std::path::Path;
 use toolchains::*;
 
 const SAME: &str = "tests/dropin/same.c";
 const LINKED: &str = "tests/dropin/linked.c";
 const STENCIL: &str = "examples/stencil.c";
+const CUDA_HEADERS: &str = "cuda/nvidia/cuda_runtime/include";
 /// Leaves LLVM's host devices without a plugin.
 const UNSERVED: (&str, &str) = ("OMPMEM_PLUGINS", "cuda");
 const INFO: (&str, &str) = ("OMPMEM_LOG", "info");
@@ -33,6 +37,14 @@ fn main() {
     add("a_tool_sees_each_call_once", &[CLANG_OFFLOAD, GCC_DEVICE], tool_on_devices);
     add("a_tool_sees_each_call_once", &[CLANG, GCC, GCC_ON_LIBOMP], tool_on_the_host);
     add("a_tool_hears_of_forwarded_calls_from_the_runtime_alone", &[CLANG_OFFLOAD], tool_and_forwarding);
+    add("a_callback_of_the_runtime_may_call_us", &[CLANG_OFFLOAD], |toolchain| {
+        let ran = toolchain.run(LINKED, "region", &[("OMP_TOOL_LIBRARIES", &tool()), ("TOOL_CALLS", "1")]).succeeded();
+        assert!(ran.stdout.starts_with(" (1 (8))"), "{ran:?}");
+    });
+    add("the_requirement_of_shared_memory_is_noticed", &[CLANG_OFFLOAD, CLANG_UNIFIED], |toolchain| {
+        let ran = run(toolchain.command(&toolchain.build(SAME, Link::Shared)).envs([INFO])).succeeded();
+        assert_eq!(ran.stderr.contains("requires unified shared memory"), toolchain.name == CLANG_UNIFIED.name);
+    });
     add("a_missing_memset_is_seeded_and_doubled", &[GCC_DEVICE], doubling);
     add("misuse_is_refused_and_boxes_arrive", &[CLANG_OFFLOAD, GCC_DEVICE], |toolchain| {
         for (scenario, settings) in
@@ -63,6 +75,9 @@ fn main() {
             assert_eq!(toolchain.run(LINKED, "exit_while_called", &[]).status.code(), Some(5));
         }
     });
+    let matched = GCC.test("a_gpu_is_matched_by_whose_memory_it_has", matched_by_pointer);
+    let is_ignored = matched.has_ignored_flag() || common::dependency(CUDA_HEADERS).is_none();
+    tests.push(matched.with_ignored_flag(is_ignored));
     libtest_mimic::run(&Arguments::from_args(), tests).exit();
 }
 
@@ -160,10 +175,36 @@ fn no_driver(toolchain: Toolchain) {
     assert!(opened_by_us("standalone") > 0, "the check sees the drivers that we do look for");
 }
 
+/// libgomp's devices are those of the CUDA test driver, in the other order.
+fn matched_by_pointer(toolchain: Toolchain) {
+    let variables = gpu_setups::with("cuda", &[]).unwrap();
+    let driver = Path::new(&variables.iter().find(|variable| variable.0 == "TEST_DRIVER").unwrap().1);
+    let headers = common::dependency(CUDA_HEADERS).unwrap();
+    let [headers, library] = [&headers, driver].map(|path| path.to_str().unwrap());
+    let plugin = test_device("gomp-cuda", &["-DON_CUDA", "-isystem", headers, library]);
+    let search = std::env::join_paths([&*plugin, driver.parent().unwrap(), &common::library_dir()]).unwrap();
+    let run = |file, link, scenario| {
+        let mut command = toolchain.command(&GCC_DEVICE.build(file, link));
+        run(command.arg(scenario).envs([INFO]).env("LD_LIBRARY_PATH", &search)).succeeded()
+    };
+    let linked = run(SAME, Link::Shared, "");
+    for text in [r#"number=0 plugin="cuda" name="Test GPU 1""#, r#"number=1 plugin="cuda" name="Test GPU 0""#] {
+        assert!(linked.stderr.contains(text), "{linked:?}");
+    }
+    assert_same(linked, &run(SAME, Link::Without, ""));
+    for scenario in ["misuse", "boxes", "large_fill"] {
+        assert!(run(LINKED, Link::Shared, scenario).stderr.contains("test device: 0 bytes uploaded, 0 copies"));
+    }
+}
+
+fn tool() -> String {
+    plain("gcc-12", "dropin-tool.so", &["-shared", "-fPIC", "tests/dropin/tool.c"]).display().to_string()
+}
+
 /// The events of each call, after checking that the tool and each device start and end once.
 fn events(toolchain: Toolchain, settings: &[(&str, &str)]) -> String {
-    let tool = plain("gcc-12", "dropin-tool.so", &["-shared", "-fPIC", "tests/dropin/tool.c"]);
-    let settings = [settings, &[("OMP_TOOL_LIBRARIES", tool.to_str().unwrap())]].concat();
+    let tool = tool();
+    let settings = [settings, &[("OMP_TOOL_LIBRARIES", &*tool)]].concat();
     let Ran { stdout, stderr, .. } = toolchain.run(LINKED, "events", &settings).succeeded();
     let told: Vec<_> = stderr.lines().filter_map(|line| line.strip_prefix("tool: ")).collect();
     assert!(told.starts_with(&["start", "initialize"]) && told.ends_with(&["finalize"]), "{told:?}");

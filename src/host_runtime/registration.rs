@@ -174,6 +174,8 @@ unsafe extern "C" fn __tgt_register_lib(binary: &Binary) {
         .any(|entry| entry.flags == ENTRY_IS_REQUIRES && entry.data & REQUIRES_UNIFIED_SHARED_MEMORY != 0)
     {
         SHARED_MEMORY.store(true, Relaxed);
+        crate::log::start();
+        tracing::info!("the program requires unified shared memory");
     }
     // SAFETY: the compiler's description has that many images.
     let is_for_the_host = |index| unsafe { (*binary.images.offset(index)).is_for_the_host() };

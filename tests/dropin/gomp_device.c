@@ -1,5 +1,7 @@
 /* An offload device for GCC 12's libgomp, built as its NVIDIA plugin. It runs no regions.
- * Its addresses are not the host's, so whatever does not go through libgomp crashes. */
+ *
+ * Its addresses are not the host's, so whatever does not go through libgomp crashes. With -DON_CUDA
+ * its memory is that of the CUDA test driver, whose devices it numbers the other way round. */
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -8,9 +10,49 @@
 
 static size_t uploaded, copies;
 
-static void *flipped(const void *address) {
+#ifdef ON_CUDA
+#include "check.h"
+#include <cuda.h>
+
+static CUcontext contexts[2];
+static CUstream streams[2];
+
+#define WITHIN(device, call) CHECK(!cuCtxPushCurrent(contexts[device]) && !(call) && !cuCtxPopCurrent(&(CUcontext){0}))
+
+static void start(int device) {
+    CUdevice handle;
+    CHECK(!cuInit(0) && !cuDeviceGet(&handle, 1 - device) && !cuDevicePrimaryCtxRetain(&contexts[device], handle));
+    WITHIN(device, cuStreamCreate(&streams[device], CU_STREAM_NON_BLOCKING));
+}
+
+static void *allocate(int device, size_t size) {
+    CUdeviceptr block;
+    WITHIN(device, cuMemAlloc(&block, size));
+    return (void *)block;
+}
+
+static void release(int device, void *block) {
+    WITHIN(device, cuMemFree((CUdeviceptr)block));
+}
+
+static const void *reach(const void *address) {
+    return address;
+}
+
+static void copy(int device, const void *to, const void *from, size_t size) {
+    WITHIN(device, cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, size, streams[device]) ||
+                       cuStreamSynchronize(streams[device]));
+}
+#else
+static void *reach(const void *address) {
     return (void *)((uintptr_t)address ^ (uintptr_t)1 << 55);
 }
+
+#define start(device) (void)(device)
+#define allocate(device, size) ((void)(device), reach(calloc(1, size)))
+#define release(device, block) ((void)(device), free(reach(block)))
+#define copy(device, to, from, size) ((void)(device), memcpy(to, from, size))
+#endif
 
 unsigned GOMP_OFFLOAD_version(void) {
     return 1;
@@ -27,7 +69,8 @@ int GOMP_OFFLOAD_get_type(void) {
 int GOMP_OFFLOAD_get_num_devices(void) {
     return 2;
 }
-bool GOMP_OFFLOAD_init_device(void) {
+bool GOMP_OFFLOAD_init_device(int device) {
+    start(device);
     return true;
 }
 int GOMP_OFFLOAD_load_image(void) {
@@ -46,30 +89,27 @@ bool GOMP_OFFLOAD_fini_device(void) {
 }
 
 void *GOMP_OFFLOAD_alloc(int device, size_t size) {
-    (void)device;
-    void *block = calloc(1, size);
-    return block ? flipped(block) : NULL;
+    return allocate(device, size);
 }
 
 bool GOMP_OFFLOAD_free(int device, void *block) {
-    (void)device;
-    free(flipped(block));
+    release(device, block);
     return true;
 }
 
 bool GOMP_OFFLOAD_dev2host(int device, void *to, const void *from, size_t size) {
-    (void)device;
-    return memcpy(to, flipped(from), size);
+    copy(device, to, reach(from), size);
+    return true;
 }
 
 bool GOMP_OFFLOAD_host2dev(int device, void *to, const void *from, size_t size) {
-    (void)device;
     uploaded += size;
-    return memcpy(flipped(to), from, size);
+    copy(device, reach(to), from, size);
+    return true;
 }
 
 bool GOMP_OFFLOAD_dev2dev(int device, void *to, const void *from, size_t size) {
-    (void)device;
     copies++;
-    return memcpy(flipped(to), flipped(from), size);
+    copy(device, reach(to), reach(from), size);
+    return true;
 }

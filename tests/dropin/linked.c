@@ -56,6 +56,10 @@ static void events(void) {
     CALL("free", omp_target_free(block, 0));
 }
 
+static void region(void) {
+    CHECK(read_in_region("\5", 0) == 5);
+}
+
 static void large_fill(void) {
     enum { LARGE = 12 << 20 };
     char *block = omp_target_alloc(LARGE, 0), last[3];
@@ -164,6 +168,7 @@ int main(int argc, char **argv) {
     SCENARIO(work);
     SCENARIO(extension);
     SCENARIO(events);
+    SCENARIO(region);
     SCENARIO(large_fill);
     SCENARIO(boxes);
     SCENARIO(misuse);

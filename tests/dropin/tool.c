@@ -1,12 +1,20 @@
 /* An OMPT tool that prints what it is told, for any runtime. */
+#include <dlfcn.h>
 #include <ompmem-tools.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static void data_op(ompt_scope_endpoint_t endpoint, ompt_data_t *task, ompt_data_t *target, ompt_id_t *id,
                     ompt_target_data_op_t kind, void *first, int first_device, void *second, int second_device,
                     size_t bytes, const void *caller) {
-    (void)task, (void)target, (void)id, (void)first, (void)first_device, (void)second, (void)second_device;
-    (void)bytes, (void)caller;
+    (void)task, (void)target, (void)id, (void)first, (void)first_device;
+    (void)caller;
+    /* A routine called from within the runtime's own report of a mapping. */
+    if (getenv("TOOL_CALLS") && kind == ompt_target_data_alloc && endpoint == ompt_scope_end) {
+        void *(*set)(void *, int, size_t, int) =
+            (void *(*)(void *, int, size_t, int))dlsym(RTLD_DEFAULT, "omp_target_memset");
+        set(second, 0, bytes, second_device);
+    }
     if (endpoint != ompt_scope_end)
         printf(" (%d", kind);
     if (endpoint != ompt_scope_begin)

@@ -78,6 +78,15 @@ pub fn plain(compiler: &str, name: &str, arguments: &[&str]) -> PathBuf {
     built(name.into(), |name| common::compile(compiler, name, arguments))
 }
 
+/// Builds `gomp_device.c` in a folder of this name, and returns that.
+pub fn test_device(name: &str, arguments: &[&str]) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    std::fs::create_dir_all(&folder).unwrap();
+    let arguments = [&["-shared", "-fPIC", "tests/dropin/gomp_device.c"], arguments].concat();
+    plain("gcc-12", &format!("{name}/libgomp-plugin-nvptx.so.1"), &arguments);
+    folder
+}
+
 pub fn library() -> PathBuf {
     common::library_dir().join("libompmem.so")
 }
@@ -124,10 +133,7 @@ impl Toolchain {
     pub fn command(self, program: &Path) -> Command {
         let mut folders = vec![common::library_dir()];
         if self.test_device {
-            std::fs::create_dir_all(Path::new(env!("CARGO_TARGET_TMPDIR")).join("gomp")).unwrap();
-            let plugin =
-                plain("gcc-12", "gomp/libgomp-plugin-nvptx.so.1", &["-shared", "-fPIC", "tests/dropin/gomp_device.c"]);
-            folders.push(plugin.parent().unwrap().into());
+            folders.push(test_device("gomp", &[]));
         } else if self.compiler.ends_with("-22") {
             folders.push(LLVM_LIBRARIES.into());
         }
