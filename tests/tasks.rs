@@ -44,6 +44,7 @@ fn main() {
         ("one_object", ALL),
         ("pthreads", ALL),
         ("refusals", ALL),
+        ("late_follower", ALL),
         ("overlaps_the_caller", &[CLANG_OFFLOAD, GCC_ON_LIBOMP]),
         ("between_regions", &[CLANG_OFFLOAD, GCC]),
         ("in_exit_handler", &[CLANG_OFFLOAD, CLANG, GCC, GCC_ON_LIBOMP]),

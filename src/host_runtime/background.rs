@@ -22,7 +22,7 @@ pub fn is_worthwhile(bytes: usize) -> bool {
 }
 
 /// Does `work` and then `finish`, on another thread if one can be had.
-pub fn run(work: Work, finish: impl FnOnce() + Send + 'static) {
+pub fn run(work: Work, finish: Work) {
     static ARRANGED: Once<c_int> = Once::new();
     // SAFETY: the handler touches only statics, and this library is never unloaded.
     ARRANGED.get_or_make(|| unsafe { libc::atexit(wait_at_exit) });

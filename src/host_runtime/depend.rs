@@ -21,6 +21,12 @@ const MUTEXINOUTSET: u8 = 4;
 const INOUTSET: u8 = 8;
 const ALL_MEMORY: u8 = 0x80;
 
+impl Record {
+    pub fn inout(address: usize) -> Self {
+        Self { address, length: 0, flags: INOUT }
+    }
+}
+
 /// The kind that GCC leaves in an object that was destroyed.
 const DESTROYED: usize = usize::MAX;
 

@@ -37,11 +37,11 @@ pub unsafe fn spawn(list: *const c_void, count: usize, bytes: usize, work: Work)
             }
         },
     };
-    let mut records = list.map_or(Ok(Vec::new()), List::records)?;
+    let records = list.map_or(Ok(Vec::new()), List::records)?;
     match (libomp, libgomp, list) {
         (_, Some(libgomp), Some(List::Gcc(objects))) => libgomp.spawn(objects, work),
         (None, Some(libgomp), _) => libgomp.spawn(&[], work),
-        (Some(libomp), None, _) | (Some(libomp), _, Some(_)) => libomp.spawn(&mut records, bytes, work),
+        (Some(libomp), None, _) | (Some(libomp), _, Some(_)) => libomp.spawn(records, bytes, work),
         // Nothing tells whose `taskwait` the caller will use, and finished work satisfies both.
         _ => {
             work();
@@ -99,6 +99,9 @@ struct Task {
     rest: [usize; 4],
 }
 
+const TIED: i32 = 1;
+const DETACHABLE: i32 = 0x40;
+
 type Routine = unsafe extern "C" fn(i32, *mut Task) -> i32;
 type Location = *const c_void;
 
@@ -130,32 +133,52 @@ impl Libomp {
 
     /// A team of one would do a task at once, so a long one is detached and left to a thread of ours.
     /// libomp's hidden helper threads exist for that, but crash once any thread that used libomp has ended.
-    fn spawn(&self, records: &mut [Record], bytes: usize, work: Work) -> Result<()> {
-        const TIED: i32 = 1;
-        const DETACHABLE: i32 = 0x40;
+    fn spawn(&self, mut records: Vec<Record>, bytes: usize, work: Work) -> Result<()> {
+        if records.len() >= i32::MAX as usize {
+            return Err(Error::Overflow { what: "list of dependences" });
+        }
+        let thread = (self.thread)(null());
+        // A tool expects events only on threads that libomp has told it of.
+        if !background::is_worthwhile(bytes) || (self.team_size)() > 1 || tool::is_attached() {
+            self.submit(thread, self.task(thread, TIED), &mut records, work);
+            return Ok(());
+        }
+        let (task, fulfill) = self.detachable_task(thread);
+        let link = Record::inout(task as usize);
+        records.push(link);
+        self.submit(thread, task, &mut records, Box::new(|| background::run(work, fulfill)));
+        // libomp counts a detached task as done before it has released the tasks that depend on it,
+        // and a `taskwait` then misses those. This follower keeps the count up until it has.
+        let (follower, fulfill) = self.detachable_task(thread);
+        self.submit(thread, follower, &mut [link], fulfill);
+        Ok(())
+    }
+
+    fn task(&self, thread: i32, flags: i32) -> *mut Task {
         unsafe extern "C" fn run(_: i32, task: *mut Task) -> i32 {
             // SAFETY: the task was given the box, and runs once.
             (unsafe { Box::from_raw(*(*task).shareds) })();
             0
         }
-        let count = i32::try_from(records.len()).map_err(|_| Error::Overflow { what: "list of dependences" })?;
-        let thread = (self.thread)(null());
-        // A tool expects events only on threads that libomp has told it of.
-        let detach = background::is_worthwhile(bytes) && (self.team_size)() == 1 && !tool::is_attached();
-        let flags = if detach { TIED | DETACHABLE } else { TIED };
-        // SAFETY: libomp gives a task with room for the pointer or ends the program, and any
-        // thread may fulfil the task's event, once.
+        // SAFETY: the thread is the caller's, and the routine is for such a task.
+        unsafe { (self.alloc)(null(), thread, flags, size_of::<Task>(), size_of::<*mut Work>(), run) }
+    }
+
+    /// A task, and what must be done before it counts as complete.
+    fn detachable_task(&self, thread: i32) -> (*mut Task, Work) {
+        let (task, fulfill) = (self.task(thread, TIED | DETACHABLE), self.fulfill_event);
+        // SAFETY: the task is detachable, and any thread may fulfil its event, once.
         unsafe {
-            let task = (self.alloc)(null(), thread, flags, size_of::<Task>(), size_of::<*mut Work>(), run);
-            let work: Work = if detach {
-                let (event, fulfill) = ((self.allow_completion_event)(null(), thread, task), self.fulfill_event);
-                Box::new(move || background::run(work, move || fulfill(event)))
-            } else {
-                work
-            };
-            (*task).shareds.write(Box::into_raw(Box::new(work)));
-            (self.submit)(null(), thread, task, count, records.as_mut_ptr(), 0, null());
+            let event = (self.allow_completion_event)(null(), thread, task);
+            (task, Box::new(move || fulfill(event)))
         }
-        Ok(())
+    }
+
+    fn submit(&self, thread: i32, task: *mut Task, records: &mut [Record], work: Work) {
+        // SAFETY: the task is new, with room for the pointer; libomp ends the program if it has none.
+        unsafe {
+            (*task).shareds.write(Box::into_raw(Box::new(work)));
+            (self.submit)(null(), thread, task, records.len() as i32, records.as_mut_ptr(), 0, null());
+        }
     }
 }

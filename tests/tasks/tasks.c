@@ -184,6 +184,22 @@ static void between_regions(void) {
 }
 #endif
 
+/* The program's own task is made when the work is over, but libomp has yet to hear of that. */
+static void late_follower(void) {
+    char *block = omp_target_alloc(LARGE, device);
+    omp_depend_t link;
+#pragma omp depobj(link) depend(out : block[0])
+    for (int round = 1; round < 6; round++) {
+        int saw = 0;
+        CHECK(omp_target_memset_async(block, round, LARGE, device, 1, &link));
+        usleep(20000);
+#pragma omp task depend(in : block[0]) shared(saw)
+        saw = HOLDS(block, round, LARGE, device);
+#pragma omp taskwait
+        CHECK(saw);
+    }
+}
+
 static int has_returned;
 
 /* Holds whoever touches the source until the call has returned. */
@@ -278,6 +294,7 @@ int main(int argc, char **argv) {
     SCENARIO(between_regions);
 #endif
     SCENARIO(overlaps_the_caller);
+    SCENARIO(late_follower);
     SCENARIO(refusals);
     SCENARIO(late_failure);
     SCENARIO(exit_pending);
