@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+apt_packages binutils cmake make pkg-config

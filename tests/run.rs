@@ -1,0 +1,167 @@
+//! `ompmem run`.
+
+mod common;
+#[path = "profiler/files.rs"]
+mod files;
+
+use common::{Ran, compile, library_dir, on_host_devices, run};
+use files::{assert_row, json, names, total};
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
+
+const OMPMEM: &str = env!("CARGO_BIN_EXE_ompmem");
+
+/// It has no path to the library, so it starts only if the library is preloaded.
+static APP: LazyLock<PathBuf> = LazyLock::new(|| build("preloaded", &["-lompmem"]));
+
+fn build(name: &str, flags: &[&str]) -> PathBuf {
+    let folder = format!("-L{}", library_dir().display());
+    compile("cc", name, ["tests/profiler/app.c", "-pthread", &folder].iter().chain(flags))
+}
+
+fn run_by(ompmem: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
+    let mut command = on_host_devices(ompmem);
+    command.env_remove("LD_LIBRARY_PATH").env("APP", &*APP).arg("run").args(arguments);
+    command
+}
+
+fn shell(script: &str) -> Ran {
+    run(&mut run_by(OMPMEM, &["sh", "-c", script]))
+}
+
+#[test]
+fn arguments_arrive_unchanged() {
+    let mut command = run_by(OMPMEM, &["printf", "[%s]", "--summary", "--", "", "a b", "$HOME"]);
+    let output = command.arg(OsStr::from_bytes(b"\xff")).output().unwrap();
+    assert_eq!(output.stdout, b"[--summary][--][][a b][$HOME][\xff]");
+}
+
+#[test]
+fn the_status_is_the_programs() {
+    assert_eq!(shell("exit 0").status.code(), Some(0));
+    assert_eq!(shell("exit 42").status.code(), Some(42));
+    for signal in [libc::SIGSEGV, libc::SIGTERM, libc::SIGPIPE, libc::SIGKILL] {
+        let status = shell(&format!("ulimit -c 0; kill -{signal} $$")).status;
+        assert_eq!((status.signal(), status.core_dumped()), (Some(signal), false));
+    }
+}
+
+#[test]
+fn a_program_that_cannot_start_gives_a_shells_status() {
+    for (program, code, message) in [("no-such-program", 127, "No such file"), ("/dev/null", 126, "Permission denied")]
+    {
+        let ran = run(&mut run_by(OMPMEM, &["--", program]));
+        assert_eq!(ran.status.code(), Some(code));
+        assert!(ran.stderr.starts_with(&format!("ompmem: cannot run {program}: {message}")), "{ran:?}");
+    }
+}
+
+/// Starts a script that loops after `setup`, and waits until it does.
+fn looping(setup: &str, folder: &Path) -> (Child, BufReader<ChildStdout>) {
+    let script = format!("{setup}; echo ready; for i in $(seq 600); do sleep 0.1; done; echo timeout");
+    let mut command = run_by(OMPMEM, &["sh", "-c", &script]);
+    let mut child = command.env("TMPDIR", folder).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
+    stdout.read_line(&mut String::new()).unwrap();
+    (child, stdout)
+}
+
+#[test]
+fn signals_reach_the_program() {
+    let folder = tempfile::tempdir().unwrap();
+    for signal in [libc::SIGTERM, libc::SIGUSR1, libc::SIGALRM] {
+        let (mut child, _stdout) = looping(&format!("trap 'exit {signal}' {signal}"), folder.path());
+        // SAFETY: the child has not been reaped.
+        unsafe { libc::kill(child.id() as i32, signal) };
+        assert_eq!(child.wait().unwrap().code(), Some(signal));
+    }
+    assert_eq!(names(&folder), [""; 0]);
+}
+
+#[test]
+fn killing_the_command_kills_the_program() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut child, mut stdout) = looping(":", folder.path());
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(stdout.read_to_end(&mut Vec::new()).unwrap(), 0);
+}
+
+#[test]
+fn the_program_inherits_blocked_and_ignored_signals() {
+    let masks = |through: &[&str]| {
+        let mut command = on_host_devices("env");
+        command.args(["--ignore-signal=HUP,CHLD", "--block-signal=USR2"]).args(through);
+        run(command.args(["grep", "^Sig[BI]", "/proc/self/status"])).succeeded().stdout
+    };
+    assert_eq!(masks(&[OMPMEM, "run"]), masks(&[]));
+}
+
+#[test]
+fn an_existing_preload_is_kept() {
+    let ran = run(run_by(OMPMEM, &["printenv", "LD_PRELOAD"]).env("LD_PRELOAD", "libm.so.6 libdl.so.2")).succeeded();
+    let (ours, rest) = ran.stdout.split_once(':').unwrap();
+    assert!(ours.ends_with("/libompmem.so") && rest == "libm.so.6 libdl.so.2\n", "{ran:?}");
+}
+
+#[test]
+fn the_command_works_alone_and_from_any_folder() {
+    let root = tempfile::tempdir().unwrap();
+    let ours = library_dir().join("libompmem.so");
+    for (name, library) in [("alone", None), ("a b:c", Some(&*ours)), ("$ORIGIN", Some(&ours)), ("stale", Some(&APP))] {
+        let folder = root.path().join(name);
+        std::fs::create_dir(&folder).unwrap();
+        // A copy made by this process could be open for writing in another test's child when it is run.
+        run(Command::new("cp").arg(OMPMEM).arg(&folder)).succeeded();
+        if let Some(library) = library {
+            std::fs::copy(library, folder.join("libompmem.so")).unwrap();
+        }
+        let ran = run(&mut run_by(folder.join("ompmem"), &["--summary", "sh", "-c", r#"cd / && "$APP" fill 4; true"#]));
+        assert!(ran.stderr.starts_with("ompmem summary of preloaded"), "{ran:?}");
+        assert_row(&ran.stderr, "By operation", "memset 4 256 B", "");
+    }
+}
+
+#[test]
+fn a_program_with_address_sanitizer_runs() {
+    let program = build("preloaded-asan", &["-fsanitize=address", "-lompmem"]);
+    let mut command = run_by(OMPMEM, &[program.to_str().unwrap(), "fill", "1"]);
+    assert_eq!(run(command.env("ASAN_OPTIONS", "detect_leaks=0")).succeeded().stdout, "done\n");
+}
+
+#[test]
+fn it_says_when_the_program_never_called() {
+    assert_eq!(shell(r#""$APP" fill 1"#).succeeded().stderr, "");
+    assert!(shell("true").stderr.starts_with("ompmem: sh never called ompmem"));
+
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("own.c");
+    std::fs::write(&file, "int omp_get_num_devices(void);\nint main(void) { return omp_get_num_devices(); }").unwrap();
+    let program = compile("cc", "static-openmp", [file.to_str().unwrap(), "-fopenmp", "-static"]);
+    let ran = run(&mut run_by(OMPMEM, &["--summary", program.to_str().unwrap()])).succeeded();
+    assert!(ran.stderr.contains("never called ompmem") && ran.stderr.contains("statically"), "{ran:?}");
+}
+
+#[test]
+fn it_says_when_a_signal_cost_the_summary() {
+    let ran = run(&mut run_by(OMPMEM, &["--summary", APP.to_str().unwrap(), "killed"]));
+    assert!(ran.stderr.contains("was ended by signal 9, before it could write its summary"), "{ran:?}");
+}
+
+#[test]
+fn programs_that_run_in_turn_keep_their_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"cd / && "$APP" fill 2 && "$APP" fill 3"#;
+    let mut command = run_by(OMPMEM, &["--summary-file", "s.json", "--trace", "t \"é\"", "--", "sh", "-c", script]);
+    run(command.current_dir(&folder)).succeeded();
+    let names = names(&folder);
+    let [first, second, trace, second_trace] = &names[..] else { panic!("{names:?}") };
+    assert_eq!([first, trace], ["s.json", "t \"é\""]);
+    let [first, second, second_trace] = [first, second, second_trace].map(|name| json(folder.path().join(name)));
+    assert_eq!([&first, &second].map(|summary| total(summary, "memset", "calls")), [2, 3]);
+    assert_eq!(second_trace[0]["pid"], second["process"]["pid"]);
+}
