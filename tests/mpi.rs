@@ -66,7 +66,8 @@ fn the_stencil_gives_the_same_result_on_three_ranks_with_and_without_us() {
     let mut command = on_host_devices(OMPMEM);
     command.envs(launcher.get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(&folder);
     command.args(["run", "--summary-file", "s", "mpirun"]).args(launcher.get_args()).arg(&program).args(["12", "5"]);
-    let ours = run(&mut command).succeeded();
+    let ours = run(command.env("OMPMEM_DEVICE_BY_RANK", "on")).succeeded();
+    assert_eq!(ours.stderr.matches("OMPMEM_DEVICE_BY_RANK is ignored").count(), 3, "{ours:?}");
     assert!(plain.stdout.starts_with("checksum ") && ours.stdout == plain.stdout, "{plain:?} {ours:?}");
 
     assert_eq!(names(&folder), ["s.rank0", "s.rank1", "s.rank2"]);
@@ -74,6 +75,7 @@ fn the_stencil_gives_the_same_result_on_three_ranks_with_and_without_us() {
     let text = report(folder.path(), &names(&folder)).succeeded().stdout;
     assert_row(&text, "By operation", &format!("memset {} ", 3 * (1 + 5 * 3)), "");
     assert_row(&text, "By operation", &format!("memcpy_rect {} ", 3 * 5 * 6), "");
+    assert_row(&text, "By call site", "memcpy_rect 2->host 10 ", ")");
     assert!(text.contains("Every allocation was freed"), "{text}");
 }
 

@@ -39,7 +39,13 @@ pub fn roster() -> Result<&'static Roster> {
     let roster = current()?;
     // A tool's initializer may call routines, so it runs only now that they work.
     TOOL.get_or_make(|| {
-        crate::profiler::start(roster.count());
+        crate::profiler::start(|| current().map_or(HOST, Roster::count));
+        if roster.follows_runtime && config::get().device_by_rank {
+            log::say(format_args!(
+                "ompmem: OMPMEM_DEVICE_BY_RANK is ignored, because the program's OpenMP runtime keeps the default \
+                 device; use `ompmem run --devices-per-node N`"
+            ));
+        }
         if tool::belongs_to_runtime() {
             tool::connect();
             ompt::runtime::set_host_device(roster.count());

@@ -26,7 +26,8 @@ struct Settings {
     print_summary: bool,
     summary_file: Option<PathBuf>,
     trace_file: Option<PathBuf>,
-    host_device: i32,
+    /// The host's number, which grows when a library brings an OpenMP runtime its first device code.
+    host_device: fn() -> i32,
     device_names: Lock<BTreeMap<i32, String>>,
 }
 
@@ -56,7 +57,7 @@ impl Lineage {
 }
 
 /// Starts the profiler if a setting asks for it, and tells `ompmem run` that the program has called.
-pub fn start(host_device: i32) {
+pub fn start(host_device: fn() -> i32) {
     // A set-user-ID program must not write where its caller says.
     // SAFETY: getauxval takes any number.
     if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {

@@ -48,8 +48,8 @@ struct Key {
     caller: usize,
     op: Op,
     asynchronous: bool,
-    source: i32,
-    destination: i32,
+    source: Device,
+    destination: Device,
 }
 
 struct Row {
@@ -88,7 +88,8 @@ impl Session {
     #[inline]
     pub fn record(&self, op: &DataOp, succeeded: bool, started: Instant, took: Duration) {
         let DataOp { caller, asynchronous, source, destination, .. } = *op;
-        let key = Key { caller, op: op.op, asynchronous, source: source.device, destination: destination.device };
+        let [from, to] = self.devices([source, destination]);
+        let key = Key { caller, op: op.op, asynchronous, source: from, destination: to };
         let (thread, bytes, duration) = (thread(), op.bytes as u64, took.as_nanos() as u64);
         let mutex = self.shard(thread);
         let mut shard = lock(mutex);
@@ -125,7 +126,7 @@ impl Session {
 
     /// Changes the ledger, and traces the live bytes that `change` returns.
     fn account(&self, place: Place, change: impl FnOnce(&mut Ledger, i32) -> Option<u64>) {
-        let device = self.device(place.device);
+        let [device] = self.devices([place]);
         let mut ledger = lock(&self.ledger);
         if let Some(live) = change(&mut ledger.0, device.0)
             && self.trace.is_some()
@@ -150,8 +151,9 @@ impl Session {
         }
     }
 
-    fn device(&self, number: i32) -> Device {
-        if number == self.settings.host_device { Device::HOST } else { Device(number) }
+    fn devices<const N: usize>(&self, places: [Place; N]) -> [Device; N] {
+        let host = (self.settings.host_device)();
+        places.map(|place| if place.device == host { Device::HOST } else { Device(place.device) })
     }
 
     #[cold]
@@ -176,8 +178,8 @@ impl Session {
         };
         Kind {
             operation: format!("{name}{}", if key.asynchronous { "_async" } else { "" }),
-            source_device: matches!(key.op, Op::Transfer | Op::TransferRect).then(|| self.device(key.source)),
-            device: self.device(key.destination),
+            source_device: matches!(key.op, Op::Transfer | Op::TransferRect).then_some(key.source),
+            device: key.destination,
             site: lock(&self.sites).name(key.caller),
         }
     }
