@@ -48,7 +48,7 @@ done
 version=$(sed -n '0,/^version = "\(.*\)"$/s//\1/p' "$root/Cargo.toml")
 soname=$(LC_ALL=C readelf -d "$from/libompmem.so" | sed -n 's/.*(SONAME).*\[\(.*\)\]$/\1/p')
 # What a static link needs: Rust's standard library's list, and HIP's library if it was built in.
-hip=$(ldd "$from/libompmem.so" | awk '/^\slibamdhip64/ { print " " ($3 == "not" ? "-lamdhip64" : $3) }')
+hip=$(ldd "$from/libompmem.so" | awk '$1 ~ /^libamdhip64/ { print " " ($3 == "not" ? "-lamdhip64" : $3) }')
 system="-lpthread -ldl -lm -lrt -lutil$hip"
 
 install -m 755 "$from/ompmem" "$to/bin"
