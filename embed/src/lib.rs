@@ -1,8 +1,8 @@
 //! Puts `libompmem.so` into the `ompmem` command, which is all that `cargo install` installs.
 //!
 //! Cargo builds the shared library together with the Rust library, before the command, so nothing
-//! has to be built twice. But for a package from git or a registry the file's name holds a hash,
-//! which only the compiler's arguments reveal. Hence a macro, which runs inside the compiler.
+//! has to be built twice. But the file's folder and name, and whether it exists, depend on how
+//! Cargo was run, which only the compiler's arguments reveal. Hence a macro, which runs inside the compiler.
 
 use proc_macro::TokenStream;
 use std::path::Path;
