@@ -2,7 +2,7 @@
 
 use super::api::{self, Api, Handle, Usm, check};
 use super::memory::Pointers;
-use super::{BACKEND, Device, Hardware};
+use super::{BACKEND, Device, Hardware, native};
 use crate::plugin::{DeviceInfo, DeviceKind, Found, Request, Result};
 use opencl_sys::*;
 use std::fmt::Write;
@@ -220,6 +220,7 @@ impl Probe {
             memory: info.memory,
             largest_allocation: self.get(CL_DEVICE_MAX_MEM_ALLOC_SIZE).unwrap_or(u64::MAX),
             largest_group: self.get(CL_DEVICE_MAX_WORK_GROUP_SIZE).filter(|&size| size > 0 && runs_kernels),
+            fast_pattern: if info.vendor == "nvidia" { native::NVIDIA_FAST_PATTERN } else { native::LONGEST_PATTERN },
             intel_gpu: info.vendor == "intel" && info.kind == DeviceKind::Gpu && self.has("cl_intel_subgroups"),
         })
     }

@@ -6,6 +6,7 @@ mod exit;
 mod kernels;
 mod ledger;
 mod memory;
+mod native;
 mod queue;
 
 use super::idle::Idle;
@@ -32,6 +33,8 @@ struct Hardware {
     largest_allocation: u64,
     /// The most work-items in a group; `None` if it cannot compile our kernels.
     largest_group: Option<usize>,
+    /// The longest pattern with which the driver's fill is worth using on a large range.
+    fast_pattern: usize,
     /// Whether Intel's GPU compiler serves it.
     intel_gpu: bool,
 }

@@ -1,9 +1,10 @@
 //! An in-order command queue, with the memory and kernels that its commands use.
 
-use super::Context;
 use super::api::{self, Owned, call, create};
 use super::kernels::{self, Kernels, Upload};
 use super::memory::Block;
+use super::{Context, native};
+use crate::pattern::repeat_into;
 use crate::plugin::{DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer};
 use crate::region::{Layout, Region};
 use opencl_sys::*;
@@ -11,8 +12,6 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The longest pattern of the driver's fill.
-const NATIVE_PATTERN: usize = 128;
 /// The driver copies rows this long faster, one by one, than our kernel moves them in small units.
 const LONG_ROW: usize = 1 << 20;
 
@@ -105,8 +104,10 @@ impl Commands {
 
 impl Queue for Commands {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, _: Direction) -> Result<()> {
-        // SAFETY: the same contract.
-        unsafe { self.context.copy(self.raw(), to, from, bytes) }
+        native::pieces(0..bytes).try_for_each(|piece| {
+            // SAFETY: the same contract, for a part of each range.
+            unsafe { self.context.copy(self.raw(), to + piece.start, from + piece.start, piece.len()) }
+        })
     }
 
     fn synchronize(&mut self) -> Result<()> {
@@ -119,16 +120,19 @@ impl Queue for Commands {
     }
 
     unsafe fn native_fill(&mut self, &Region { at, extent }: &Region, pattern: &[u8]) -> Result<bool> {
-        let period = pattern.len();
-        if !(extent.is_linear()
-            && period.is_power_of_two()
-            && period <= NATIVE_PATTERN
-            && at.address.is_multiple_of(period))
-        {
+        let (period, large) = (pattern.len(), extent.width >= native::LARGE);
+        let longest = if large { self.context.hardware.fast_pattern } else { native::LONGEST_PATTERN };
+        if !(extent.is_linear() && period.is_power_of_two() && period <= longest && at.address.is_multiple_of(period)) {
             return Ok(false);
         }
-        // SAFETY: the same contract.
-        unsafe { self.context.fill(self.raw(), at.address, pattern, extent.width) }.map(|()| true)
+        let mut wide = [0; native::WIDE];
+        repeat_into(&mut wide, pattern);
+        for (range, length) in native::fills(at.address..at.address + extent.width, period) {
+            let pattern = if length == period { pattern } else { &wide };
+            // SAFETY: the same contract, for a part of the range; the driver copies the pattern at once.
+            unsafe { self.context.fill(self.raw(), range.start, pattern, range.len()) }?;
+        }
+        Ok(true)
     }
 
     unsafe fn kernel_fill(&mut self, regions: &[Region], pattern: &[u8]) -> Result<bool> {
