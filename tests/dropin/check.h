@@ -1,16 +1,7 @@
 /* What the programs that run on a compiler's OpenMP runtime share. */
-#include <stdio.h>
+#include "../common/check.h"
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-#define CHECK(condition)                                                                                               \
-    do {                                                                                                               \
-        if (!(condition)) {                                                                                            \
-            fprintf(stderr, "%s:%d: not true: %s\n", __FILE__, __LINE__, #condition);                                  \
-            _exit(1);                                                                                                  \
-        }                                                                                                              \
-    } while (0)
 
 /* Runs the function that the first argument names. */
 #define SCENARIO(name)                                                                                                 \

@@ -1,19 +1,12 @@
 /* What the test tools share. A file that includes this defines `set_up`, which registers its callbacks. */
 #define _GNU_SOURCE
+#include "../common/check.h"
 #include <ompmem-tools.h>
 #include <ompmem.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define CHECK(condition)                                                                                               \
-    do {                                                                                                               \
-        if (!(condition)) {                                                                                            \
-            fprintf(stderr, "%s:%d: not true: %s\n", __FILE__, __LINE__, #condition);                                  \
-            _exit(1);                                                                                                  \
-        }                                                                                                              \
-    } while (0)
 
 #define UNUSED __attribute__((unused))
 #define ENTRY(lookup, name) ((ompt_##name##_t)(lookup)("ompt_" #name))
