@@ -10,7 +10,7 @@ use once_cell::sync::OnceCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The work that pays for starting a thread.
-const BYTES_PER_THREAD: usize = 4 << 20;
+const BYTES_PER_THREAD: usize = 1 << 20;
 /// A smaller piece costs more in commands than it gains in overlap.
 const LEAST_PIECE: usize = 256 << 10;
 

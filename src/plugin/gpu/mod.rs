@@ -1,6 +1,7 @@
 //! The plugin that CUDA and HIP share. Each supplies a [`Driver`]; streams, kernels and the choice
 //! between a kernel and the driver's own command are here.
 
+mod choice;
 mod launch;
 mod stream;
 

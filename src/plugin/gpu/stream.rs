@@ -1,10 +1,11 @@
 //! A stream as a [`Queue`].
 
+use super::choice::{self, Way};
 use super::launch::{CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
 use super::{Driver, Gpu, Handle, for_driver, slices};
 use crate::pattern::repeat_into;
 use crate::plugin::{DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer};
-use crate::region::{Extent, Layout, Region};
+use crate::region::{Layout, Region};
 use std::time::Duration;
 
 /// During a fill, the staging memory holds a long pattern's ring in this much, and pieces in the rest.
@@ -14,21 +15,21 @@ const MOST_PIECES: usize = (STAGING_BYTES - RING_BYTES) / size_of::<Piece>();
 const PIECE_BYTES: usize = 64 << 10;
 /// Among many boxes, those with no more rows than this share a launch.
 const FEW_ROWS: usize = 64;
-const FILL_TURNS: usize = 4;
+const FILL_TURNS: usize = 2;
 const COPY_TURNS: usize = 4;
 
 /// A stream, and what it has needed so far.
 pub struct Stream {
     handle: Handle,
     staging: Option<usize>,
-    /// [`RING_BYTES`] of device memory.
-    ring: Option<usize>,
+    /// [`STAGING_BYTES`] of device memory.
+    scratch: Option<usize>,
     events: [Option<Handle>; 2],
 }
 
 impl Stream {
     pub fn new(handle: Handle) -> Self {
-        Self { handle, staging: None, ring: None, events: [None; 2] }
+        Self { handle, staging: None, scratch: None, events: [None; 2] }
     }
 }
 
@@ -43,6 +44,10 @@ fn made(slot: &mut Option<usize>, make: impl FnOnce() -> Result<usize>) -> Resul
 }
 
 impl<D: Driver> Worker<'_, D> {
+    fn scratch(&mut self) -> Option<usize> {
+        made(&mut self.stream.scratch, || self.gpu.driver.alloc(STAGING_BYTES, MemoryKind::Device)).ok()
+    }
+
     /// # Safety
     /// `argument` is what `kernel` takes, and names valid memory.
     unsafe fn launch<A>(&self, kernels: &[Handle; 3], kernel: Kernel, blocks: u32, argument: &A) -> Result<()> {
@@ -77,8 +82,7 @@ impl<D: Driver> Worker<'_, D> {
         if inline.is_some() || bytes > RING_BYTES {
             return Ok(inline);
         }
-        let on_device = made(&mut self.stream.ring, || self.gpu.driver.alloc(RING_BYTES, MemoryKind::Device));
-        let (Ok(on_device), Some(staging)) = (on_device, self.staging()) else { return Ok(None) };
+        let (Some(on_device), Some(staging)) = (self.scratch(), self.staging()) else { return Ok(None) };
         // SAFETY: both buffers are this stream's, idle, and large enough.
         unsafe {
             repeat_into(std::slice::from_raw_parts_mut(staging as *mut u8, bytes), pattern);
@@ -128,14 +132,6 @@ impl<D: Driver> Worker<'_, D> {
     }
 }
 
-/// Whether our kernel copies a box faster than the driver.
-fn kernel_copies_faster(transfer: &Transfer) -> bool {
-    let Transfer { to, from, extent, direction } = *transfer;
-    let Extent { width, .. } = extent;
-    let driver_can = |at: Layout| for_driver(at, extent).is_some();
-    !(driver_can(to) && driver_can(from)) || direction == Direction::OnDevice || width < 1024
-}
-
 impl<D: Driver> Queue for Worker<'_, D> {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
         // SAFETY: the same contract.
@@ -148,8 +144,7 @@ impl<D: Driver> Queue for Worker<'_, D> {
     }
 
     fn prefers_native_fill(&self, region: &Region) -> bool {
-        let extent = region.extent;
-        extent.is_linear() || (extent.slices == 1 && extent.row_count() <= 256 && extent.bytes() <= 64 << 10)
+        choice::driver_fills_faster(region.extent)
     }
 
     unsafe fn native_fill(&mut self, region: &Region, pattern: &[u8]) -> Result<bool> {
@@ -223,11 +218,25 @@ impl<D: Driver> Queue for Worker<'_, D> {
     }
 
     unsafe fn kernel_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
-        let Some(kernels) = kernel_copies_faster(transfer).then(|| self.gpu.kernels()).flatten() else {
-            return Ok(false);
-        };
-        // SAFETY: the same contract.
-        unsafe { self.launch_copy(kernels, transfer, COPY_TURNS) }.map(|()| true)
+        let way = choice::way_to_copy(transfer);
+        let Some(kernels) = (way != Way::Driver).then(|| self.gpu.kernels()).flatten() else { return Ok(false) };
+        let Transfer { to, from, extent, direction } = *transfer;
+        let scratch = (way == Way::Repack).then(|| self.scratch()).flatten();
+        // SAFETY: the same contract. A box to repack fits the scratch memory, which is this stream's.
+        unsafe {
+            match scratch.map(|scratch| Layout::packed(scratch, extent)) {
+                None => self.launch_copy(kernels, transfer, COPY_TURNS)?,
+                Some(packed) if direction == Direction::Upload => {
+                    self.copy(packed.address, from.address, extent.bytes(), direction)?;
+                    self.launch_copy(kernels, &Transfer { from: packed, ..*transfer }, COPY_TURNS)?;
+                }
+                Some(packed) => {
+                    self.launch_copy(kernels, &Transfer { to: packed, ..*transfer }, COPY_TURNS)?;
+                    self.copy(to.address, packed.address, extent.bytes(), direction)?;
+                }
+            }
+        }
+        Ok(true)
     }
 
     fn staging(&mut self) -> Option<usize> {
