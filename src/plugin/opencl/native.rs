@@ -36,9 +36,9 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn fills_are_aligned_and_fit_32_bits(bits in 0..8, first in 0usize..99, scale in 0..34, count in 1usize..99) {
+        fn fills_are_aligned_and_fit_32_bits(bits in 0u32..8, first in 0usize..99, scale in 0u32..34, count in 1usize..99) {
             let period = 1usize << bits;
-            let (mut next, end) = (first * period, (first + count + (1 << scale)) * period);
+            let (mut next, end) = (first * period, (first + count + (1usize << scale)) * period);
             let large = end - next >= LARGE;
             for (range, length) in fills(next..end, period) {
                 prop_assert!(range.start == next && (1..1 << 31).contains(&range.len()));
