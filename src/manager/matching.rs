@@ -33,9 +33,7 @@ fn plugin_for(runtime: &Offload, number: i32, uid: Option<&CStr>) -> Result<&'st
     }
     let drivers = || host_runtime::loaded_drivers().into_iter().filter(|name| is_allowed(name));
     // All users of CUDA share one address space. Other drivers must show that they know the runtime's memory.
-    let has_uid = |plugin: &&&dyn Plugin| {
-        uid.is_some_and(|uid| plugin.info().uid.as_bytes().eq_ignore_ascii_case(uid.to_bytes()))
-    };
+    let has_uid = |plugin: &&&dyn Plugin| uid.is_some_and(|uid| is_same_uid(&plugin.info().uid, uid));
     if let Some(&plugin) = drivers().filter(|&name| name == cuda::BACKEND.name).flat_map(devices_of).find(has_uid) {
         return Ok(plugin);
     }
@@ -47,6 +45,11 @@ fn plugin_for(runtime: &Offload, number: i32, uid: Option<&CStr>) -> Result<&'st
     // SAFETY: the runtime just allocated it there.
     unsafe { runtime.free(number, probe) };
     owner.copied().ok_or("no plugin's driver knows the memory that the runtime allocates on it")
+}
+
+/// LLVM writes a UUID without its hyphens.
+fn is_same_uid(ours: &str, theirs: &CStr) -> bool {
+    ours.replace('-', "").eq_ignore_ascii_case(&theirs.to_string_lossy().replace('-', ""))
 }
 
 /// The devices of one plugin, which is asked once.
@@ -62,4 +65,16 @@ fn devices_of(name: &str) -> &'static [&'static dyn Plugin] {
         devices.into_iter().map(|device| &*Box::leak(device)).collect()
     });
     found.map_or(&[], Vec::as_slice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_uid_is_the_same_without_hyphens() {
+        let ours = "CUDA-00102030-4050-6070-8090-a0b0c0d0e0f0";
+        assert!(is_same_uid(ours, c"CUDA-00102030405060708090a0b0c0d0e0f0"));
+        assert!(!is_same_uid(ours, c"CUDA-00102030405060708090a0b0c0d0e0f1"));
+    }
 }
