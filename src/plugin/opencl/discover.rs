@@ -30,7 +30,7 @@ pub fn discover(request: &Request) -> Found {
     let platforms = handles("clGetPlatformIDs", |count, to, found| unsafe { (api.clGetPlatformIDs)(count, to, found) });
     match platforms {
         Ok(platforms) if platforms.is_empty() => {
-            Found::nothing("no OpenCL driver is registered in /etc/OpenCL/vendors or OCL_ICD_VENDORS")
+            Found::nothing("no OpenCL driver is registered in /etc/OpenCL/vendors or OCL_ICD_VENDORS, or none loads")
         }
         Ok(platforms) => survey(api, &platforms, request),
         Err(error) => Found::nothing(error.to_string()),
