@@ -2,9 +2,15 @@
 
 use super::Result;
 use crate::sync::Lock;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 
 /// A stack of queues. It grows to the most calls that were ever under way at once.
-pub struct Idle<T>(Lock<Vec<Box<T>>>);
+pub struct Idle<T> {
+    /// A boxed queue or NULL. One call at a time gets by with this, and takes no lock.
+    top: AtomicPtr<T>,
+    rest: Lock<Vec<Box<T>>>,
+}
 
 impl<T> Default for Idle<T> {
     fn default() -> Self {
@@ -14,18 +20,33 @@ impl<T> Default for Idle<T> {
 
 impl<T> Idle<T> {
     pub const fn new() -> Self {
-        Self(Lock::new(Vec::new()))
+        Self { top: AtomicPtr::new(ptr::null_mut()), rest: Lock::new(Vec::new()) }
     }
 
     /// Lends `work` the queue that was used last, or a new one from `make`.
     #[inline]
     pub fn lend<R>(&self, make: impl FnOnce() -> Result<T>, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
-        let mut queue = match self.0.with(Vec::pop) {
+        let mut queue = match self.replace_top(None).or_else(|| self.rest.with(Vec::pop)) {
             Some(queue) => queue,
             None => Box::new(make()?),
         };
         let result = work(&mut queue);
-        self.0.with(|idle| idle.push(queue));
+        if let Some(other) = self.replace_top(Some(queue)) {
+            self.rest.with(|rest| rest.push(other));
+        }
         result
+    }
+
+    #[inline]
+    fn replace_top(&self, queue: Option<Box<T>>) -> Option<Box<T>> {
+        let before = self.top.swap(queue.map_or(ptr::null_mut(), Box::into_raw), AcqRel);
+        // SAFETY: it came from `Box::into_raw` above, and the swap gave it to this thread alone.
+        (!before.is_null()).then(|| unsafe { Box::from_raw(before) })
+    }
+}
+
+impl<T> Drop for Idle<T> {
+    fn drop(&mut self) {
+        self.replace_top(None);
     }
 }

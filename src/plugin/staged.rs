@@ -10,7 +10,7 @@ use once_cell::sync::OnceCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The work that pays for starting a thread.
-const BYTES_PER_THREAD: usize = 1 << 20;
+const BYTES_PER_THREAD: usize = 2 << 20;
 /// A smaller piece costs more in commands than it gains in overlap.
 const LEAST_PIECE: usize = 256 << 10;
 
@@ -20,7 +20,7 @@ const LEAST_PIECE: usize = 256 << 10;
 /// As for [`Plugin::data_copy`], and the direction is not `OnDevice`.
 pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, whole: &Transfer) -> Result<bool> {
     let bytes = whole.extent.bytes();
-    let pieces = whole.extent.pieces((bytes / 8).next_power_of_two().clamp(LEAST_PIECE, STAGING_BYTES));
+    let pieces = whole.extent.pieces((bytes / 32).next_power_of_two().clamp(LEAST_PIECE, STAGING_BYTES));
     let (copied, failure) = (AtomicUsize::new(0), OnceCell::new());
     let host = if whole.direction == Direction::Upload { whole.from } else { whole.to };
     let effort = if host.is_packed(whole.extent) { bytes } else { cpu::effort(whole.extent) };
@@ -73,7 +73,7 @@ impl<'a> Lane<'a> {
         // SAFETY: the caller's contract; the buffer is pinned, and no command is using it.
         unsafe {
             if piece.direction == Direction::Upload {
-                cpu::copy_alone(packed, piece.from, piece.extent);
+                cpu::copy_for_device(packed, piece.from, piece.extent);
                 transfer::submit(self.queue, &Transfer { from: packed, ..piece }, true)
             } else {
                 transfer::submit(self.queue, &Transfer { to: packed, ..piece }, true)

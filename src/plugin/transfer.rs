@@ -4,7 +4,7 @@ use super::{DeviceTime, Direction, DriverError, MemoryKind, Plugin, Queue, Resul
 use crate::region::Layout;
 
 /// Contiguous pageable memory of this size is staged by us rather than by the driver.
-const STAGE_FROM: usize = 4 << 20;
+const STAGE_FROM: usize = 8 << 20;
 /// The host buffer through which devices that cannot reach each other copy.
 const RELAY_BYTES: usize = 16 << 20;
 

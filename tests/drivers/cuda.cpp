@@ -122,6 +122,12 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
     DO(*context = context_of(current_device()));
 }
 
+// The second device's context is set up as libomptarget does it.
+CUresult cuCtxGetFlags(unsigned *flags) {
+    DO(require(current_device() >= 0, "a context is current"),
+       *flags = current_device() ? CU_CTX_SCHED_BLOCKING_SYNC : CU_CTX_SCHED_AUTO);
+}
+
 CUresult cuCtxPushCurrent(CUcontext context) {
     DO(require(depth + 1 < int(std::size(stack)), "a pushed context is popped"), stack[++depth] = device_of(context));
 }
@@ -193,6 +199,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     DO(create_stream(stream, flags == CU_STREAM_NON_BLOCKING));
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+    thread_local unsigned polls;
+    return ++polls % 3 ? CUDA_ERROR_NOT_READY : CUresult(wait(__func__, stream));
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {

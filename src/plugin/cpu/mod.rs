@@ -115,6 +115,23 @@ pub unsafe fn copy_alone(to: Layout, from: Layout, extent: Extent) {
     }
 }
 
+/// As [`copy_alone`], into memory that a device reads next and the host does not.
+///
+/// # Safety
+/// As for [`copy`].
+pub unsafe fn copy_for_device(to: Layout, from: Layout, extent: Extent) {
+    let extent = if to.is_packed(extent) && from.is_packed(extent) { Extent::linear(extent.bytes()) } else { extent };
+    let whole_lines = extent.width.is_multiple_of(CACHE_LINE) || extent.width >= 4096;
+    // SAFETY: the caller's contract.
+    unsafe {
+        if !whole_lines || extent.bytes() < 16 << 10 {
+            return copy_alone(to, from, extent);
+        }
+        each_row(to, from, extent, |to, from| stores::copy_past_cache(to, from, extent.width));
+    }
+    stores::fence();
+}
+
 #[inline(always)]
 fn each_row(to: Layout, from: Layout, extent: Extent, row: impl Fn(*mut u8, *const u8)) {
     for z in 0..extent.slices {

@@ -226,8 +226,33 @@ impl<'a> Filler<'a> {
     }
 }
 
+/// Copies without first fetching the destination's cache lines. [`fence`] must follow.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline]
+pub unsafe fn copy_past_cache(to: *mut u8, from: *const u8, bytes: usize) {
+    let head = to.align_offset(CACHE_LINE).min(bytes);
+    let lines = head..bytes - (bytes - head) % CACHE_LINE;
+    // SAFETY: the three parts make up the caller's range, and the lines are aligned.
+    unsafe {
+        for part in [0..head, lines.end..bytes].into_iter().filter(|part| !part.is_empty()) {
+            ptr::copy_nonoverlapping(from.add(part.start), to.add(part.start), part.len());
+        }
+        #[cfg(target_arch = "x86_64")]
+        for line in lines.step_by(CACHE_LINE) {
+            use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
+            for at in [line, line + 16, line + 32, line + 48] {
+                _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+            }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        ptr::copy_nonoverlapping(from.add(head), to.add(head), lines.len());
+    }
+}
+
 /// Orders the stores that bypassed the cache before whatever tells another thread that they are done.
-fn fence() {
+pub fn fence() {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE.
     unsafe {

@@ -6,7 +6,9 @@ use crate::plugin::{DriverError, Result};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 pub const ERROR_OUT_OF_MEMORY: u32 = 2;
+const ERROR_DEINITIALIZED: u32 = 4;
 pub const ERROR_NO_DEVICE: u32 = 100;
+pub const ERROR_NOT_READY: u32 = 600;
 pub const ERROR_PEER_ACCESS_ALREADY_ENABLED: u32 = 704;
 
 pub const ATTRIBUTE_PCI: [c_int; 3] = [50, 33, 34];
@@ -19,6 +21,7 @@ pub const MEMORYTYPE_HOST: u32 = 1;
 pub const MEMORYTYPE_DEVICE: u32 = 2;
 pub const MEMHOSTALLOC_PORTABLE_DEVICEMAP: c_uint = 1 | 2;
 pub const MEM_ATTACH_GLOBAL: c_uint = 1;
+pub const CTX_SCHED_BLOCKING_SYNC: c_uint = 4;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
 
 /// The source's or the destination's half of `CUDA_MEMCPY3D`.
@@ -55,6 +58,7 @@ driver_api! {
         fn cuDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> u32;
         fn cuDevicePrimaryCtxRetain(*mut Handle, c_int) -> u32;
         fn cuCtxGetCurrent(*mut Handle) -> u32;
+        fn cuCtxGetFlags(*mut c_uint) -> u32;
         fn cuCtxPushCurrent_v2(Handle) -> u32;
         fn cuCtxPopCurrent_v2(*mut Handle) -> u32;
         fn cuCtxEnablePeerAccess(Handle, c_uint) -> u32;
@@ -65,6 +69,7 @@ driver_api! {
         fn cuMemFreeHost(usize) -> u32;
         fn cuPointerGetAttributes(c_uint, *const c_int, *const *mut usize, usize) -> u32;
         fn cuStreamCreate(*mut Handle, c_uint) -> u32;
+        fn cuStreamQuery(Handle) -> u32;
         fn cuStreamSynchronize(Handle) -> u32;
         fn cuMemcpyAsync(usize, usize, usize, Handle) -> u32;
         fn cuMemcpyHtoDAsync_v2(usize, usize, usize, Handle) -> u32;
@@ -101,7 +106,12 @@ impl Api {
         let mut name = std::ptr::null();
         // SAFETY: on success the driver gives a static C string.
         let name = unsafe {
-            if (self.cuGetErrorName)(status, &mut name) == 0 { CStr::from_ptr(name) } else { c"an unknown error" }
+            match status {
+                // By then the driver cannot name it.
+                ERROR_DEINITIALIZED => c"CUDA_ERROR_DEINITIALIZED: the process is exiting, and CUDA has shut down",
+                _ if (self.cuGetErrorName)(status, &mut name) == 0 => CStr::from_ptr(name),
+                _ => c"an unknown error",
+            }
         };
         DriverError::Call {
             call: call.trim_end_matches("_v2"),

@@ -5,9 +5,14 @@ use crate::plugin::gpu::{Driver, Handle, THREADS, call};
 use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer};
 use crate::region::{Layout, Region};
 use std::ffi::{CStr, c_void};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 const PTX: &str = concat!(include_str!("../gpu/kernels/kernels.ptx"), "\0");
+
+/// How long a wait polls in a context that sleeps, as libomptarget's does. Waking up takes 20 to
+/// 130 µs, which is longer than most fills.
+const POLL_FOR: Duration = Duration::from_millis(2);
 
 pub struct Cuda {
     api: &'static Api,
@@ -17,11 +22,20 @@ pub struct Cuda {
     shares_host_addresses: bool,
     /// The primary context, once it has been used. It is never released.
     context: AtomicUsize,
+    /// Whether the context puts a waiting thread to sleep.
+    sleeps: AtomicBool,
 }
 
 impl Cuda {
     pub fn new(api: &'static Api, ordinal: i32, device: i32, shares_host_addresses: bool) -> Self {
-        Self { api, ordinal, device, shares_host_addresses, context: AtomicUsize::new(0) }
+        Self {
+            api,
+            ordinal,
+            device,
+            shares_host_addresses,
+            context: AtomicUsize::new(0),
+            sleeps: AtomicBool::new(false),
+        }
     }
 }
 
@@ -110,11 +124,25 @@ impl Driver for Cuda {
     fn new_stream(&self) -> Result<Handle> {
         let api = self.api;
         // SAFETY: see above.
-        unsafe { call!(api.cuStreamCreate(_, api::STREAM_NON_BLOCKING)) }
+        unsafe {
+            let flags: u32 = call!(api.cuCtxGetFlags(_))?;
+            self.sleeps.store(flags & api::CTX_SCHED_BLOCKING_SYNC != 0, Ordering::Relaxed);
+            call!(api.cuStreamCreate(_, api::STREAM_NON_BLOCKING))
+        }
     }
 
     unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
         let api = self.api;
+        if self.sleeps.load(Ordering::Relaxed) {
+            let started = Instant::now();
+            while started.elapsed() < POLL_FOR {
+                // SAFETY: see above.
+                match unsafe { (api.cuStreamQuery)(stream) } {
+                    api::ERROR_NOT_READY => std::hint::spin_loop(),
+                    status => return api.check("cuStreamQuery", status),
+                }
+            }
+        }
         // SAFETY: see above.
         unsafe { call!(api.cuStreamSynchronize(stream)) }
     }

@@ -33,7 +33,6 @@ pub fn way_to_copy(transfer: &Transfer) -> Way {
     let whole_accesses = access == 16 || access == width;
     let repackable = |host: Layout| host.is_packed(extent) && extent.bytes() <= STAGING_BYTES && rows >= 8192;
     match direction {
-        Direction::OnDevice if extent.slices == 1 && rows <= 1024 && extent.bytes() <= 2 << 20 => Way::Driver,
         Direction::OnDevice => Way::Kernel,
         _ if width > NARROW => Way::Driver,
         Direction::Upload if access < 4 && width > 8 && repackable(from) => Way::Repack,

@@ -3,8 +3,7 @@
 use super::choice::{self, Way};
 use super::launch::{CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
 use super::{Driver, Gpu, Handle, for_driver, slices};
-use crate::pattern::repeat_into;
-use crate::plugin::{DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer};
+use crate::plugin::{DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer, cpu};
 use crate::region::{Layout, Region};
 use std::time::Duration;
 
@@ -85,7 +84,12 @@ impl<D: Driver> Worker<'_, D> {
         let (Some(on_device), Some(staging)) = (self.scratch(), self.staging()) else { return Ok(None) };
         // SAFETY: both buffers are this stream's, idle, and large enough.
         unsafe {
-            repeat_into(std::slice::from_raw_parts_mut(staging as *mut u8, bytes), pattern);
+            // The pattern is longer than the ring's tail, so two copies make the ring.
+            for (offset, bytes) in [(0, pattern.len()), (pattern.len(), bytes - pattern.len())] {
+                let Transfer { to, from, extent, .. } =
+                    Transfer::linear(staging + offset, pattern.as_ptr() as usize, bytes, Direction::Upload);
+                cpu::copy_for_device(to, from, extent);
+            }
             // The next kernel starts sooner after a kernel than after the copy engine.
             self.launch_copy(kernels, &Transfer::linear(on_device, staging, bytes, Direction::Upload), 1)?;
         }

@@ -127,6 +127,10 @@ pub fn run(options: &Options) -> Outcome {
         let (pattern, largest) = (size_text(pattern), size_text(largest));
         return Err(format!("a pattern of {pattern} is longer than the largest size, {largest}").into());
     }
+    if options.liboffload.is_some() {
+        // liboffload makes a context that it starts sleep in every wait, which would slow the driver's side.
+        devices.iter().try_for_each(|device| device.alloc::<u8>(1).map(drop))?;
+    }
     let offload = options.liboffload.as_deref().map(Offload::open).transpose()?;
     let count = devices.len() * options.cases(&sizes).len();
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
