@@ -5,7 +5,7 @@
 
 use super::cpu::{self, threads};
 use super::{Direction, Plugin, Queue, Result, STAGING_BYTES, Transfer, run, transfer};
-use crate::region::Layout;
+use crate::region::{Extent, Layout};
 use once_cell::sync::OnceCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -13,6 +13,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 const BYTES_PER_THREAD: usize = 2 << 20;
 /// A smaller piece costs more in commands than it gains in overlap.
 const LEAST_PIECE: usize = 256 << 10;
+
+/// An upload this large is limited by the host's memory, and gains from staging in the cache.
+const STAGE_IN_CACHE_FROM: usize = 64 << 20;
+
+/// Copies a box into a staging buffer.
+type Pack = unsafe fn(Layout, Layout, Extent);
 
 /// Returns `false` if the plugin has no staging memory; the copy is then still to do.
 ///
@@ -24,11 +30,12 @@ pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, whole: &Transfer) -> Result<b
     let (copied, failure) = (AtomicUsize::new(0), OnceCell::new());
     let host = if whole.direction == Direction::Upload { whole.from } else { whole.to };
     let effort = if host.is_packed(whole.extent) { bytes } else { cpu::effort(whole.extent) };
+    let pack: Pack = if bytes < STAGE_IN_CACHE_FROM { cpu::copy_for_device } else { cpu::copy_alone };
     threads::share(pieces.count(), effort / BYTES_PER_THREAD, &|indices| {
         let mut parts = indices.take_while(|_| failure.get().is_none()).map(|index| whole.part(pieces.get(index)));
         let mut work = |lanes: &mut [Lane]| {
             // SAFETY: the parts are of the caller's boxes, and each goes to one thread.
-            let count = unsafe { pump(lanes, &mut parts) }?;
+            let count = unsafe { pump(lanes, &mut parts, pack) }?;
             copied.fetch_add(count, Ordering::Relaxed);
             Ok(())
         };
@@ -67,13 +74,13 @@ impl<'a> Lane<'a> {
 
     /// # Safety
     /// `piece` is valid, fits the buffer, and stays valid until [`Self::finish`]; the lane is idle.
-    unsafe fn start(&mut self, piece: Transfer) -> Result<()> {
+    unsafe fn start(&mut self, piece: Transfer, pack: Pack) -> Result<()> {
         let packed = Layout::packed(self.buffer, piece.extent);
         self.in_flight = Some(piece);
         // SAFETY: the caller's contract; the buffer is pinned, and no command is using it.
         unsafe {
             if piece.direction == Direction::Upload {
-                cpu::copy_for_device(packed, piece.from, piece.extent);
+                pack(packed, piece.from, piece.extent);
                 transfer::submit(self.queue, &Transfer { from: packed, ..piece }, true)
             } else {
                 transfer::submit(self.queue, &Transfer { to: packed, ..piece }, true)
@@ -96,13 +103,13 @@ impl<'a> Lane<'a> {
 ///
 /// # Safety
 /// Each piece is valid and fits a staging buffer.
-unsafe fn pump(lanes: &mut [Lane], pieces: &mut dyn Iterator<Item = Transfer>) -> Result<usize> {
+unsafe fn pump(lanes: &mut [Lane], pieces: &mut dyn Iterator<Item = Transfer>, pack: Pack) -> Result<usize> {
     let mut count = 0;
     for piece in pieces {
         let lane = &mut lanes[count % lanes.len()];
         lane.finish()?;
         // SAFETY: the caller's contract, and the lane has just finished.
-        unsafe { lane.start(piece) }?;
+        unsafe { lane.start(piece, pack) }?;
         count += 1;
     }
     for oldest in count..count + lanes.len() {
