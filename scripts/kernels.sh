@@ -15,7 +15,8 @@ generic=(gfx9-generic gfx9-4-generic gfx10-1-generic gfx10-3-generic gfx11-gener
 common=(-std=c++17 -O3 -Wall -Wextra -Werror -nogpulib -nogpuinc --cuda-device-only -fno-ident -fuse-cuid=none kernels.cu)
 
 cuda() { clang-22 -x cuda --offload-arch=sm_50 --cuda-feature=+ptx63 --cuda-path=/nonexistent -S "${common[@]}" "$@"; }
-hip() { clang-22 -x hip -Xoffload-linker --strip-all -Xoffload-linker -zmax-page-size=256 "${common[@]}" "$@"; }
+# The objects are not stripped: HIP crashes on one without a symbol table.
+hip() { clang-22 -x hip "${common[@]}" "$@"; }
 
 cuda -o "$built/kernels.ptx"
 hip -mcode-object-version=5 "${concrete[@]/#/--offload-arch=}" -o "$built/concrete.hipfb"
