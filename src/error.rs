@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields mean")]
 pub enum Error {
-    #[error("there is no device {device}: {}{}", numbering(*count), because(hint))]
+    #[error(fmt = no_such_device)]
     NoSuchDevice { device: i32, count: i32, hint: Option<&'static str> },
 
     #[error("device number {device} is omp_invalid_device")]
@@ -116,16 +116,16 @@ pub fn reserved<T>(count: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
-fn numbering(count: i32) -> String {
+/// Builds no string, because the heap may be full.
+fn no_such_device(device: &i32, count: &i32, hint: &Option<&str>, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+    write!(out, "there is no device {device}: ")?;
     match count {
-        0 => "there is no offload device, and the host is 0 or -1".into(),
-        1 => "the offload device is 0, and the host is 1 or -1".into(),
-        _ => format!("the offload devices are 0 to {}, and the host is {count} or -1", count - 1),
-    }
-}
-
-fn because(hint: &Option<&str>) -> String {
-    hint.map(|hint| format!(" ({hint})")).unwrap_or_default()
+        0 => write!(out, "there is no offload device"),
+        1 => write!(out, "the offload device is 0"),
+        _ => write!(out, "the offload devices are 0 to {}", count - 1),
+    }?;
+    write!(out, ", and the host is {count} or -1")?;
+    hint.map_or(Ok(()), |hint| write!(out, " ({hint})"))
 }
 
 /// What went wrong below the device manager.

@@ -78,6 +78,8 @@ pub fn associate(call: Call, host: usize, target: Place, offset: usize, bytes: u
     }
     let mapping = Mapping { bytes, target: device.check("device_ptr", target.address, offset, bytes)?.address };
     let last = host.checked_add(bytes.saturating_sub(1)).ok_or(Error::Overflow { what: "host range" })?;
+    // A B-tree aborts if it cannot grow, so see first that the heap has room for its nodes.
+    drop(std::hint::black_box(super::reserved::<u8>(16 << 10)?));
     device.mappings.used.store(true, Relaxed);
     let is_new =
         device.mappings.tables.with(|tables| match tables.meeting(host, host).or(tables.meeting(host, last)) {

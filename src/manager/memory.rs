@@ -111,7 +111,7 @@ impl Device {
             Some(block) => Ok(block),
             None => match self.new_block(class.unwrap_or(exact), memory) {
                 Err(DriverError::OutOfMemory) => {
-                    self.shrink_pool(0)?;
+                    self.make_room(memory)?;
                     self.new_block(exact, memory)
                 }
                 other => other,
@@ -120,6 +120,19 @@ impl Device {
         let block = block.map_err(failure)?;
         block.set_size(bytes);
         Ok(block.base())
+    }
+
+    /// Empties this device's cache and, for memory on the host, those of the others that draw on it.
+    #[cold]
+    fn make_room(&self, memory: MemoryKind) -> Result<()> {
+        self.shrink_pool(0)?;
+        if self.host_backed || memory != MemoryKind::Device {
+            let roster = super::roster()?;
+            for other in roster.matched_devices().chain([roster.host()]).filter(|other| other.host_backed) {
+                other.shrink_pool(0)?;
+            }
+        }
+        Ok(())
     }
 
     fn new_block(&self, capacity: usize, memory: MemoryKind) -> Result<&'static Record, DriverError> {
