@@ -97,7 +97,9 @@ pub fn search() {
         ["libomp", "libiomp", "libgomp"].iter().any(|prefix| object.file_starts_with(prefix))
             || next.iter().flatten().any(|&address| object.holds(address))
     };
-    for library in library::objects().iter().filter(is_candidate).filter_map(Object::open) {
+    // Opening ourselves while another thread exits would run our dependencies' constructors again.
+    let is_other = |object: &&Object| !object.holds(search as fn() as usize);
+    for library in library::objects().iter().filter(is_candidate).filter(is_other).filter_map(Object::open) {
         if !library.defines(c"ompx_target_last_error") {
             give_roles(&library);
         }
