@@ -103,7 +103,13 @@ pub fn scenario(program: &Path, name: &str, settings: &[(&str, &str)]) -> Ran {
 
 /// Runs a program with one argument under memcheck. A bad access or a lost block makes its status 97.
 pub fn under_valgrind(program: &Path, argument: impl AsRef<OsStr>) -> Ran {
-    let checks = ["-q", "--error-exitcode=97", "--leak-check=full", "--errors-for-leak-kinds=definite,indirect"];
+    let checks = [
+        "-q",
+        "--error-exitcode=97",
+        "--leak-check=full",
+        "--show-leak-kinds=definite,indirect",
+        "--errors-for-leak-kinds=definite,indirect",
+    ];
     let known = format!("--suppressions={}", source("tests/common/valgrind.supp").display());
     run(on_host_devices("valgrind").args(checks).arg(known).arg(program).arg(argument))
 }
