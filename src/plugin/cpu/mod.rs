@@ -110,7 +110,14 @@ pub unsafe fn copy_alone(to: Layout, from: Layout, extent: Extent) {
             16 => moves!(16),
             17..=32 => moves!(twice 16),
             33..=64 => moves!(twice 32),
-            _ => each_row(to, from, extent, |to, from| ptr::copy_nonoverlapping(from, to, width)),
+            _ => {
+                let (to_ahead, from_ahead) = (Ahead::new(to, extent), Ahead::new(from, extent));
+                each_row(to, from, extent, |to, from| {
+                    to_ahead.prefetch(to);
+                    from_ahead.prefetch(from);
+                    ptr::copy_nonoverlapping(from, to, width);
+                });
+            }
         }
     }
 }
@@ -127,9 +134,40 @@ pub unsafe fn copy_for_device(to: Layout, from: Layout, extent: Extent) {
         if !whole_lines || extent.bytes() < 16 << 10 {
             return copy_alone(to, from, extent);
         }
-        each_row(to, from, extent, |to, from| stores::copy_past_cache(to, from, extent.width));
+        let ahead = Ahead::new(from, extent);
+        each_row(to, from, extent, |to, from| {
+            ahead.prefetch(from);
+            stores::copy_past_cache(to, from, extent.width);
+        });
     }
     stores::fence();
+}
+
+/// The row to prefetch, where rows are too short for the processor's own prefetching to keep up.
+struct Ahead {
+    distance: usize,
+    /// 0 if prefetching would not pay.
+    bytes: usize,
+}
+
+impl Ahead {
+    fn new(at: Layout, extent: Extent) -> Self {
+        if extent.width > 1024 || extent.bytes() < 64 << 10 || at.row_pitch == 0 {
+            return Self { distance: 0, bytes: 0 };
+        }
+        Self { distance: at.row_pitch.wrapping_mul(2048 / extent.width), bytes: extent.width + CACHE_LINE - 1 }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, row: *const u8) {
+        for _line in (0..self.bytes).step_by(CACHE_LINE).map(|at| row.wrapping_add(self.distance).wrapping_add(at)) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a prefetch is a hint, which takes any address and never faults.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+            }
+        }
+    }
 }
 
 #[inline(always)]
