@@ -1,7 +1,8 @@
 // A layer for the OpenCL loader (OPENCL_LAYERS) that makes a CPU runtime look like a lesser device.
 //
 // TEST_LAYER holds any of these words:
-//   coarse       its SVM is only coarse-grained, as NVIDIA's is
+//   coarse       as with NVIDIA, its SVM is only coarse-grained, and an allocation fails while another
+//                thread allocates or frees
 //   no-pointers  it has no SVM
 //   no-compiler  it has no compiler
 //   bad-compiler its compiler fails
@@ -11,9 +12,11 @@
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static cl_icd_dispatch layer;
 static const cl_icd_dispatch *below;
@@ -60,9 +63,19 @@ static cl_int device_info(cl_device_id device, cl_device_info name, size_t size,
     return status;
 }
 
+// Lingers, so that calls which may overlap do. Returns whether this one met another.
+static int meets_another_thread(void) {
+    static atomic_int inside;
+    if (!acts("coarse"))
+        return 0;
+    int met = inside++ > 0;
+    usleep(100);
+    return --inside > 0 || met;
+}
+
 static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t size, cl_uint alignment) {
     require(!acts("coarse") || !(flags & CL_MEM_SVM_FINE_GRAIN_BUFFER), "fine-grained SVM needs the capability");
-    void *address = below->clSVMAlloc(context, flags, size, alignment);
+    void *address = meets_another_thread() ? NULL : below->clSVMAlloc(context, flags, size, alignment);
     if (address) {
         pthread_mutex_lock(&lock);
         blocks = realloc(blocks, (block_count + 1) * sizeof *blocks);
@@ -74,6 +87,7 @@ static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t size, 
 
 static void svm_free(cl_context context, void *address) {
     require_svm(address, 1);
+    meets_another_thread();
     below->clSVMFree(context, address);
 }
 

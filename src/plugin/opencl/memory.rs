@@ -5,9 +5,14 @@ use super::{Context, Hardware};
 use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
 use crate::region::Region;
 use opencl_sys::*;
+use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
+
+/// Held across each allocation and free of SVM. NVIDIA's `clSVMAlloc` returns NULL at random, with
+/// memory to spare, if other threads are doing either. The child of a `fork` never gets here.
+static SVM_TURN: Mutex<()> = Mutex::new(());
 
 /// How a device has pointers.
 #[derive(Clone, Copy)]
@@ -60,6 +65,7 @@ impl Context {
             match (pointers, memory) {
                 (Pointers::Svm { .. }, _) => {
                     let grain = if memory == MemoryKind::Device { 0 } else { CL_MEM_SVM_FINE_GRAIN_BUFFER };
+                    let _turn = SVM_TURN.lock();
                     Ok((api.clSVMAlloc)(context, CL_MEM_READ_WRITE | grain, bytes, alignment))
                 }
                 (Pointers::Usm { usm, .. }, MemoryKind::Device) => {
@@ -90,7 +96,10 @@ impl Context {
         unsafe {
             match &self.hardware.pointers {
                 Pointers::Usm { usm, .. } => return call!(usm => clMemFreeINTEL(context, address)),
-                Pointers::Svm { .. } => (self.hardware.api.clSVMFree)(context, address),
+                Pointers::Svm { .. } => {
+                    let _turn = SVM_TURN.lock();
+                    (self.hardware.api.clSVMFree)(context, address);
+                }
             }
         }
         Ok(())
