@@ -1,5 +1,7 @@
 //! Fills and copies that the host's processors do themselves.
 
+#[cfg(target_arch = "x86_64")]
+mod permute;
 mod stores;
 pub mod threads;
 
@@ -40,6 +42,8 @@ pub unsafe fn fill(region: &Region, pattern: &[u8]) {
         match pattern {
             _ if !region.extent.is_linear() || bytes >= 2 * EFFORT_PER_THREAD => fill_any(region, pattern),
             &[byte] => ptr::write_bytes(to, byte, bytes),
+            #[cfg(target_arch = "x86_64")]
+            _ if permute::fill(to, bytes, pattern) => {}
             _ => stores::fill_range(to, bytes, pattern),
         }
     }

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 /// The bytes that one turn of the main loop writes. The common pattern sizes divide it, also 3, 12 and 24.
-const BLOCK: usize = 3 * CACHE_LINE;
+pub const BLOCK: usize = 3 * CACHE_LINE;
 /// The bytes that every processor stores at once.
 const WORD: usize = 16;
 /// A small fill of this many patterns is done before a ring would be ready.
