@@ -405,7 +405,7 @@ int main(int count, char **arguments) {
     double start = microseconds();
     set_up();
     for (size_t section = 0; section < COUNT(sections); section++)
-        if (count == 1 || chosen >> section & 1)
+        if (!chosen || chosen >> section & 1)
             sections[section].run();
     if (llvm_path)
         llvm(llvm_path);
