@@ -63,7 +63,7 @@ impl Device {
 
 /// # Safety
 /// If the range passes the checks, the caller may write it. The same holds for every fill here.
-#[inline]
+#[inline(always)]
 pub unsafe fn memset(call: Call, to: Place, value: u8, bytes: usize) -> Result<()> {
     let device = Device::open(to.device)?;
     if bytes == 0 {

@@ -14,7 +14,9 @@ use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU8, AtomicUsize};
 
 const LEVEL_BITS: u32 = 8;
 const LEAF_SHIFT: u32 = ALIGNMENT.ilog2();
-const ROOT_SHIFT: u32 = LEAF_SHIFT + 5 * LEVEL_BITS;
+/// Below the root.
+const LEVELS: u32 = 5;
+const ROOT_SHIFT: u32 = LEAF_SHIFT + LEVELS * LEVEL_BITS;
 /// Addresses have at most 57 bits; those above repeat the last, as Intel's GPU pointers do.
 const ROOT_SLOTS: usize = 1 << (57 - ROOT_SHIFT);
 const RECORDS_PER_SLAB: usize = 128;
@@ -50,16 +52,17 @@ fn follow<T>(link: &AtomicPtr<T>) -> Option<&'static T> {
 /// The block that holds `address`.
 #[inline]
 pub fn find(address: usize) -> Option<&'static Record> {
-    let mut shift = ROOT_SHIFT;
-    let mut slot = &ROOT[(address >> shift) % ROOT_SLOTS];
-    loop {
+    let holding = |record: &&Record| address.wrapping_sub(record.base()) < record.capacity();
+    let mut slot = &ROOT[(address >> ROOT_SHIFT) % ROOT_SLOTS];
+    // A fixed count, so that the loop is unrolled and its shifts are constants.
+    for level in (0..LEVELS).rev() {
         if let Some(record) = follow(&slot.record) {
-            return Some(record).filter(|record| address.wrapping_sub(record.base()) < record.capacity());
+            return Some(record).filter(holding);
         }
         let node = follow(&slot.child)?;
-        shift -= LEVEL_BITS;
-        slot = &node[(address >> shift) % node.len()];
+        slot = &node[(address >> (LEAF_SHIFT + level * LEVEL_BITS)) % node.len()];
     }
+    follow(&slot.record).filter(holding)
 }
 
 /// Enters a block, still marked free. `None` means that the host is out of memory.

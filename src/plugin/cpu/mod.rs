@@ -34,7 +34,7 @@ fn in_parallel(extent: Extent, work: impl Fn(crate::region::Corner, Extent) + Sy
 ///
 /// # Safety
 /// The host can write the region, and `pattern` is not empty and lies apart from it.
-#[inline]
+#[inline(always)]
 pub unsafe fn fill(region: &Region, pattern: &[u8]) {
     let (to, bytes) = (region.at.address as *mut u8, region.extent.width);
     // SAFETY: the caller's contract.

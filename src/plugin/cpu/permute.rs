@@ -38,7 +38,7 @@ fn indices_for(period: usize) -> Option<&'static Indices> {
 ///
 /// # Safety
 /// The range is writable, and `pattern` lies apart from it.
-#[inline(always)]
+#[inline(never)]
 pub unsafe fn fill(to: *mut u8, bytes: usize, pattern: &[u8]) -> bool {
     let suits = bytes >= CACHE_LINE && is_x86_feature_detected!("avx512vbmi") && is_x86_feature_detected!("avx512bw");
     let Some(indices) = indices_for(pattern.len()).filter(|_| suits) else { return false };
