@@ -71,25 +71,3 @@ unsafe fn fill_lines(to: *mut u8, bytes: usize, pattern: &[u8], indices: &Indice
         _mm512_storeu_si512(to.add(last).cast(), line(last));
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use crate::region::Region;
-    use proptest::prelude::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 4000, ..crate::seeded() })]
-
-        #[test]
-        fn short_patterns_match_the_model(period in 2usize..=65, least in 1usize..700, start in 0usize..64) {
-            let pattern = Vec::from_iter(1..=period as u8);
-            let filled = pattern.repeat(least.div_ceil(period));
-            let expected = [&vec![0; start][..], &filled, &[0; 64]].concat();
-            let mut memory = vec![0; expected.len()];
-            let region = Region::linear(memory[start..].as_mut_ptr() as usize, filled.len());
-            // SAFETY: the region lies in `memory`.
-            unsafe { crate::plugin::cpu::fill(&region, &pattern) };
-            prop_assert!(memory == expected);
-        }
-    }
-}

@@ -263,19 +263,40 @@ pub fn fence() {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::region::Region;
     use proptest::prelude::*;
+
+    /// Whether `fill` repeats a pattern over a range that starts at byte `start`, and writes nothing else.
+    fn matches_the_model(period: usize, repeats: usize, start: usize, fill: impl Fn(&mut [u8], &[u8])) -> bool {
+        let pattern: Vec<u8> = (0..period).map(|i| (i % 251) as u8 + 1).collect();
+        let expected = [vec![0; start], pattern.repeat(repeats), vec![0; 64]].concat();
+        let mut memory = vec![0; expected.len()];
+        fill(&mut memory[start..][..period * repeats], &pattern);
+        memory == expected
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 4000, ..crate::seeded() })]
+
+        /// With the stores that this processor gets, which may be permuted ones.
+        #[test]
+        fn short_patterns_match_the_model(period in 2usize..=65, least in 1usize..700, start in 0usize..64) {
+            // SAFETY: the range is borrowed exclusively.
+            let fill = |range: &mut [u8], pattern: &[u8]| unsafe {
+                crate::plugin::cpu::fill(&Region::linear(range.as_mut_ptr() as usize, range.len()), pattern)
+            };
+            prop_assert!(matches_the_model(period, least.div_ceil(period), start, fill));
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 1000, ..crate::seeded() })]
 
         #[test]
         fn ranges_match_the_model(period in prop_oneof![1usize..70, 4090usize..4200], repeats in 1usize..40, start in 0usize..64) {
-            let pattern: Vec<u8> = (0..period).map(|i| (i % 251) as u8 + 1).collect();
-            let expected = [vec![0; start], pattern.repeat(repeats), vec![0; 64]].concat();
-            let mut memory = vec![0; expected.len()];
-            // SAFETY: the range lies in `memory`.
-            unsafe { fill_range(memory[start..].as_mut_ptr(), period * repeats, &pattern) };
-            prop_assert!(memory == expected);
+            // SAFETY: the range is borrowed exclusively.
+            let fill = |range: &mut [u8], pattern: &[u8]| unsafe { fill_range(range.as_mut_ptr(), range.len(), pattern) };
+            prop_assert!(matches_the_model(period, repeats, start, fill));
         }
 
         #[test]
