@@ -26,7 +26,8 @@ fn build(name: &str, flags: &[&str]) -> PathBuf {
 
 fn run_by(ompmem: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
     let mut command = on_host_devices(ompmem);
-    command.env_remove("LD_LIBRARY_PATH").env("APP", &*APP).arg("run").args(arguments);
+    command.env_remove("LD_LIBRARY_PATH").env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    command.env("APP", &*APP).arg("run").args(arguments);
     command
 }
 
@@ -93,12 +94,45 @@ fn killing_the_command_kills_the_program() {
 
 #[test]
 fn the_program_inherits_blocked_and_ignored_signals() {
-    let masks = |through: &[&str]| {
+    let masks = |ignored: &str, through: &[&str]| {
         let mut command = on_host_devices("env");
-        command.args(["--ignore-signal=HUP,CHLD", "--block-signal=USR2"]).args(through);
+        command.args([ignored, "--block-signal=USR2"]).args(through);
         run(command.args(["grep", "^Sig[BI]", "/proc/self/status"])).succeeded().stdout
     };
-    assert_eq!(masks(&[OMPMEM, "run"]), masks(&[]));
+    for ignored in ["--ignore-signal=HUP,CHLD", "--ignore-signal=PIPE"] {
+        assert_eq!(masks(ignored, &[OMPMEM, "run"]), masks(ignored, &[]));
+    }
+}
+
+#[test]
+fn a_closed_standard_stream_stays_closed() {
+    let script = r#""$0" run sh -c 'test -e /proc/self/fd/0 || echo closed' <&-"#;
+    assert_eq!(run(on_host_devices("sh").args(["-c", script, OMPMEM])).stdout, "closed\n");
+}
+
+/// The command alone, as `cargo install` leaves it.
+#[test]
+fn a_child_that_outlives_the_command_keeps_the_library() {
+    let folder = tempfile::tempdir().unwrap();
+    run(Command::new("cp").arg(OMPMEM).arg(folder.path())).succeeded();
+    let [cache, temporary, foreign] = ["cache", "tmp", "foreign"].map(|name| folder.path().join(name));
+    // Anyone may write there, so what it holds is not to be trusted.
+    run(Command::new("mkdir").args(["-p", "-m", "777"]).args([&temporary, &foreign.join("ompmem")])).succeeded();
+    let preloaded = |cache: &Path, temporary: &Path| {
+        let mut command =
+            run_by(folder.path().join("ompmem"), &["sh", "-c", r#""$APP" fill 1 >&2 && echo "$LD_PRELOAD""#]);
+        PathBuf::from(run(command.env("XDG_CACHE_HOME", cache).env("TMPDIR", temporary)).succeeded().stdout.trim_end())
+    };
+    for (cache, expected) in [(&cache, &cache), (&foreign, &temporary), (&"/dev/null".into(), &temporary)] {
+        let library = preloaded(cache, &temporary);
+        assert!(library.starts_with(expected), "{library:?}");
+        let mut later = on_host_devices(&*APP);
+        later.env_remove("LD_LIBRARY_PATH").env("LD_PRELOAD", &library).args(["fill", "1"]);
+        assert_eq!(run(&mut later).succeeded().stdout, "done\n");
+        std::fs::write(&library, "damaged").unwrap();
+        assert_eq!(preloaded(cache, &temporary), library);
+    }
+    assert!(preloaded("/dev/null".as_ref(), "/dev/null".as_ref()).starts_with("/proc"));
 }
 
 #[test]

@@ -4,12 +4,33 @@ use libc::{c_int, sigset_t};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// These stop us, as they stop the child, when the terminal or the shell sends them to the job.
 const JOB_CONTROL: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 /// The terminal sends these to the child too.
 const FROM_TERMINAL: [c_int; 3] = [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH];
+
+// What this process inherited, before Rust's start-up ignored SIGPIPE and opened the closed standard streams.
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = note_inheritance;
+
+extern "C" fn note_inheritance() {
+    // SAFETY: both calls only ask, and zeroes are a valid action.
+    unsafe {
+        let mut action = std::mem::zeroed::<libc::sigaction>();
+        libc::sigaction(libc::SIGPIPE, null(), &mut action);
+        PIPE_WAS_IGNORED.store(action.sa_sigaction == libc::SIG_IGN, Relaxed);
+        (0..)
+            .zip(&WAS_CLOSED)
+            .for_each(|(stream, closed)| closed.store(libc::fcntl(stream, libc::F_GETFD) < 0, Relaxed));
+    }
+}
 
 /// Runs `command` to its end. This process must have no other thread.
 pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
@@ -34,6 +55,10 @@ pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
                 libc::raise(libc::SIGKILL);
             }
             libc::signal(libc::SIGCHLD, on_child);
+            libc::signal(libc::SIGPIPE, if PIPE_WAS_IGNORED.load(Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL });
+            for (stream, _) in (0..).zip(&WAS_CLOSED).filter(|(_, closed)| closed.load(Relaxed)) {
+                libc::close(stream);
+            }
             libc::sigprocmask(libc::SIG_SETMASK, &mask, null_mut());
             Ok(())
         })

@@ -1,8 +1,10 @@
 //! A path to the shared library that `LD_PRELOAD` can hold.
 
-use std::fs::File;
+use std::fs::{DirBuilder, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 static BYTES: &[u8] = ompmem_embed::shared_library!();
@@ -14,8 +16,8 @@ pub struct Library {
 }
 
 impl Library {
-    /// The file that was built or installed with this command, or else a copy in memory. The file is
-    /// better, because other nodes, debuggers and processes that outlive this one can open it.
+    /// The file that was built or installed with this command, or else a copy that stays on disk. A copy
+    /// in memory comes last, because other nodes, debuggers and processes that outlive this one cannot open it.
     pub fn find() -> Result<Self, String> {
         if BYTES.is_empty() {
             return Err("this command was built without libompmem.so; build it with Cargo".into());
@@ -24,7 +26,7 @@ impl Library {
         let mut files = ["", "deps", "../lib", "../lib64"]
             .into_iter()
             .filter_map(|folder| command.with_file_name(folder).join("libompmem.so").canonicalize().ok());
-        match files.find(|file| can_be_listed(file) && is_ours(file)) {
+        match files.find(|file| can_be_listed(file) && is_ours(file)).or_else(lasting_copy) {
             Some(path) => Ok(Self { path, _copy: None }),
             None => {
                 Self::in_memory().map_err(|error| format!("cannot make a copy of libompmem.so to preload: {error}"))
@@ -47,17 +49,48 @@ impl Library {
     }
 }
 
+/// A copy in a folder that only this user can change, made by the first run that needs it.
+fn lasting_copy() -> Option<PathBuf> {
+    // SAFETY: it has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let folders = [cache.map(|cache| cache.join("ompmem")), Some(std::env::temp_dir().join(format!("ompmem-{user}")))];
+    let build = format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(BYTES));
+    let copy_in = |folder: PathBuf| -> io::Result<Option<PathBuf>> {
+        let create = |folder: &Path| DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        let file = std::path::absolute(&folder)?.join(&build).join("libompmem.so");
+        if !can_be_listed(&file) {
+            return Ok(None);
+        }
+        create(&folder)?;
+        let metadata = folder.symlink_metadata()?;
+        if !metadata.is_dir() || metadata.uid() != user || metadata.mode() & 0o022 != 0 {
+            return Ok(None);
+        }
+        if !is_ours(&file) {
+            create(&folder.join(&build))?;
+            // The ranks of a job all get here at once, so the file appears whole.
+            let mut draft = tempfile::NamedTempFile::new_in(folder.join(&build))?;
+            draft.write_all(BYTES)?;
+            draft.persist(&file)?;
+        }
+        Ok(Some(file).filter(|file| is_ours(file)))
+    };
+    folders.into_iter().flatten().find_map(|folder| copy_in(folder).ok()?)
+}
+
 /// The loader splits `LD_PRELOAD` at spaces and colons, expands `$`, and has no escape.
 fn can_be_listed(file: &Path) -> bool {
     !file.as_os_str().as_encoded_bytes().iter().any(|byte| b" :$".contains(byte))
 }
 
-/// A library from another build may not know this command's settings.
+/// A library from another build may not know this command's settings. One on a `noexec` file system cannot be loaded.
 fn is_ours(file: &Path) -> bool {
     let same = || -> io::Result<bool> {
         let file = File::open(file)?;
-        // SAFETY: the bytes are only compared; Cargo and `install` replace a file and never change it.
-        Ok(*unsafe { memmap2::Mmap::map(&file) }? == *BYTES)
+        // SAFETY: the bytes are only compared; Cargo, `install` and we replace a file and never change it.
+        Ok(*unsafe { memmap2::MmapOptions::new().map_exec(&file) }? == *BYTES)
     };
     same().unwrap_or(false)
 }
