@@ -8,18 +8,39 @@ export OMPMEM_TEST_DEPS=${OMPMEM_TEST_DEPS:-${XDG_CACHE_HOME:-$HOME/.cache}/ompm
 export HIP_PATH=${HIP_PATH:-/usr}
 cd "$ROOT" || exit
 
+apt_get() {
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=600 "$@" >/dev/null
+}
+
 # apt_packages NAME...
 apt_packages() {
-    local name missing=() as_root=()
+    local name missing=()
     for name in "$@"; do
         dpkg-query -W -f '${Status}' "$name" 2>/dev/null | grep -q 'ok installed' || missing+=("$name")
     done
     ((${#missing[@]})) || return 0
     echo "Installing with apt: ${missing[*]}"
-    ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get -qq -o DPkg::Lock::Timeout=600 update
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get -qq -y -o DPkg::Lock::Timeout=600 --no-install-recommends install "${missing[@]}" >/dev/null
+    apt_get update
+    apt_get --no-install-recommends install "${missing[@]}"
+}
+
+# unpacked_packages FOLDER NAME...: unpacks Debian's packages into $OMPMEM_TEST_DEPS/FOLDER, for those that
+# conflict with installed ones.
+unpacked_packages() {
+    local prefix=$OMPMEM_TEST_DEPS/$1 file
+    shift
+    [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
+    echo "Unpacking with apt into $prefix: $*"
+    mkdir -p "$prefix"
+    apt_get update
+    (cd "$prefix" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@")
+    for file in "$prefix"/*.deb; do
+        dpkg -x "$file" "$prefix"
+        rm "$file"
+    done
+    echo "$*" >"$prefix/.installed"
 }
 
 # python_packages FOLDER SPEC...: unpacks wheels into $OMPMEM_TEST_DEPS/FOLDER.

@@ -108,6 +108,12 @@ pub enum Error {
     Internal(String),
 }
 
+impl Error {
+    pub(crate) fn is_missing_device(&self) -> bool {
+        matches!(self, Self::NoSuchDevice { .. } | Self::InvalidDevice { .. })
+    }
+}
+
 /// An empty vector with room for `count` items; a full heap is an error, not an abort.
 pub fn reserved<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();

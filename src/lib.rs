@@ -31,7 +31,6 @@ mod pattern;
 mod plugin;
 mod profiler;
 mod region;
-mod sync;
 mod volume;
 
 pub use api::{

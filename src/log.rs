@@ -12,7 +12,8 @@ use tracing_subscriber::filter::Targets;
 /// Refusals printed in each [`WINDOW_SECONDS`].
 const BURST: u64 = 20;
 const WINDOW_SECONDS: u64 = 10;
-const LINE_BYTES: usize = 4096;
+/// A line is built on a stack that may be small.
+const LINE_BYTES: usize = 1024;
 
 /// Sends the log to stderr if `OMPMEM_LOG` asks for it and the program has no subscriber of its own.
 pub fn start() {
@@ -61,10 +62,10 @@ pub fn write_line(line: String) {
     write_bytes((line + "\n").as_bytes());
 }
 
-/// One `write`, without std's lock on stderr, which a fork could inherit locked.
+/// One system call: std's lock on stderr could be inherited taken, and libc's `write` may cancel the thread.
 fn write_bytes(bytes: &[u8]) {
     // SAFETY: the pointer and length are those of `bytes`.
-    unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
+    unsafe { libc::syscall(libc::SYS_write, libc::STDERR_FILENO, bytes.as_ptr(), bytes.len()) };
 }
 
 /// A subscriber without thread-locals or locks, so it works in destructors and after a fork.

@@ -11,6 +11,8 @@ pub struct Window<'a> {
     pub name: &'static str,
     pub offsets: &'a [usize],
     pub dimensions: &'a [usize],
+    /// Whether the outermost dimension is as long as the sub-volume needs, whatever the list says.
+    pub is_open: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -46,7 +48,9 @@ impl Window<'_> {
         }
         let mut bytes = element_size;
         for (dimension, &volume) in volume.iter().enumerate() {
-            let (offset, extent) = (self.offsets[dimension], self.dimensions[dimension]);
+            let offset = self.offsets[dimension];
+            let extent =
+                if self.is_open && dimension == 0 { offset.saturating_add(volume) } else { self.dimensions[dimension] };
             if offset.checked_add(volume).is_none_or(|end| end > extent) {
                 return Err(Error::PastDimension { array: self.name, dimension, offset, volume, extent });
             }
@@ -85,7 +89,8 @@ impl<const N: usize> Volume<N> {
             }
             for (side, window) in windows.iter().enumerate() {
                 this.starts[side] += window.offsets[dimension] * strides[side];
-                strides[side] *= window.dimensions[dimension];
+                // The last product is not used, and that of an open dimension may be anything.
+                strides[side] = strides[side].wrapping_mul(window.dimensions[dimension]);
             }
         }
         Ok(Some(this))
@@ -200,7 +205,7 @@ mod tests {
             } else {
                 [axes.iter().map(|a| a.0 + a.1 + a.2).collect(), axes.iter().map(|a| a.0 + a.3 + a.4).collect()]
             };
-            let windows = [0, 1].map(|side| Window { name: "array", offsets: &offsets[side], dimensions: &dimensions[side] });
+            let windows = [0, 1].map(|side| Window { name: "array", offsets: &offsets[side], dimensions: &dimensions[side], is_open: false });
             let merged = Volume::new(element_size, &volume, windows).unwrap().unwrap();
             let expected = windows.map(|window| model(element_size, &volume, window));
 
@@ -221,7 +226,7 @@ mod tests {
 
     #[test]
     fn a_face_across_the_rows_is_one_column() {
-        let array = Window { name: "array", offsets: &[0; 3], dimensions: &[256; 3] };
+        let array = Window { name: "array", offsets: &[0; 3], dimensions: &[256; 3], is_open: false };
         let face = Volume::new(8, &[256, 256, 1], [array]).unwrap().unwrap();
         assert_eq!(face.extent(), Extent { width: 8, rows: 65536, slices: 1 });
     }

@@ -1,20 +1,16 @@
 //! Programs that have an OpenMP runtime, with ompmem preloaded or linked in front of it.
 
 mod common;
-#[path = "drivers/gpu_setups.rs"]
-mod gpu_setups;
 #[path = "dropin/toolchains.rs"]
 mod toolchains;
 
 use common::{Ran, run};
 use libtest_mimic::Arguments;
-use std::path::Path;
 use toolchains::*;
 
 const SAME: &str = "tests/dropin/same.c";
 const LINKED: &str = "tests/dropin/linked.c";
 const STENCIL: &str = "examples/stencil.c";
-const CUDA_HEADERS: &str = "cuda/nvidia/cuda_runtime/include";
 /// Leaves LLVM's host devices without a plugin.
 const UNSERVED: (&str, &str) = ("OMPMEM_PLUGINS", "cuda");
 const INFO: (&str, &str) = ("OMPMEM_LOG", "info");
@@ -22,16 +18,18 @@ const INFO: (&str, &str) = ("OMPMEM_LOG", "info");
 fn main() {
     let mut tests = Vec::new();
     let mut add = |name: &str, toolchains: &[Toolchain], body: fn(Toolchain)| {
-        tests.extend(toolchains.iter().map(|toolchain| toolchain.test(name, body)));
+        tests.extend(toolchains.iter().flat_map(|toolchain| toolchain.tests(name, body)));
     };
     let for_c =
         [CLANG_OFFLOAD, CLANG_UNIFIED, CLANGXX_OFFLOAD, CLANG, GCC, GCC_DEVICE, GCC_ON_LIBOMP, GCC_LIBOMP_FIRST];
-    add("prints_the_same", &for_c, |toolchain| prints_the_same(toolchain, SAME));
+    add("prints_the_same", &[&for_c[..], &[GCC_CUDA, CLANG_GPU, GCC_GPU]].concat(), |toolchain| {
+        prints_the_same(toolchain, SAME)
+    });
     add("prints_the_same", &[FLANG_OFFLOAD, GFORTRAN], |toolchain| prints_the_same(toolchain, "tests/dropin/same.F90"));
     add("prints_the_same_with_other_settings", &[CLANG_OFFLOAD], with_other_settings);
     add("prints_the_same_linked_statically", &[CLANG_OFFLOAD], linked_statically);
-    add("the_stencil_gives_one_result", &[CLANG_OFFLOAD], stencil);
-    add("a_runtime_may_be_loaded_later", &[CLANG_OFFLOAD, GCC_DEVICE], loaded_later);
+    add("the_stencil_gives_one_result", &[CLANG_OFFLOAD, CLANG_GPU], stencil);
+    add("a_runtime_may_be_loaded_later", &[CLANG_OFFLOAD, GCC_DEVICE, CLANG_GPU, GCC_GPU], loaded_later);
     add("the_log_names_the_runtime_and_the_plugins", &[CLANG_OFFLOAD], log);
     add("no_unused_driver_is_opened", &[CLANG_OFFLOAD, CLANG, GCC], no_driver);
     add("a_tool_sees_each_call_once", &[CLANG_OFFLOAD, GCC_DEVICE], tool_on_devices);
@@ -75,9 +73,19 @@ fn main() {
             assert_eq!(toolchain.run(LINKED, "exit_while_called", &[]).status.code(), Some(5));
         }
     });
-    let matched = GCC.test("a_gpu_is_matched_by_whose_memory_it_has", matched_by_pointer);
-    let is_ignored = matched.has_ignored_flag() || common::dependency(CUDA_HEADERS).is_none();
-    tests.push(matched.with_ignored_flag(is_ignored));
+    add("a_gpu_is_matched_by_whose_memory_it_has", &[GCC_CUDA], matched_by_pointer);
+    add("a_plugin_serves_the_gpu", &[CLANG_GPU, GCC_GPU], |toolchain| {
+        for scenario in ["misuse", "large_fill", "extension"] {
+            let stderr = toolchain.run(LINKED, scenario, &[INFO]).succeeded().stderr;
+            assert!(stderr.contains("number=0 plugin=") && !stderr.contains("plugin=\"runtime\""), "{stderr}");
+            toolchain.run(LINKED, scenario, &[("OMPMEM_PLUGINS", "host")]).succeeded();
+        }
+    });
+    add("events_are_as_those_of_the_runtime_alone", &[CLANG_OFFLOAD], events_as_alone);
+    add("a_tools_initializer_may_wait_for_a_thread_that_calls", &[GCC, GCC_DEVICE], |toolchain| {
+        let settings = [("OMP_TOOL_LIBRARIES", &*tool()), ("TOOL_JOINS", "1")];
+        assert!(toolchain.run(LINKED, "work", &settings).succeeded().stderr.contains("tool: joined"));
+    });
     libtest_mimic::run(&Arguments::from_args(), tests).exit();
 }
 
@@ -117,7 +125,9 @@ fn prints_the_same(toolchain: Toolchain, file: &str) {
 fn with_other_settings(toolchain: Toolchain) {
     compare(toolchain, SAME, &[UNSERVED]);
     assert!(compare(toolchain, SAME, &[("OMP_DEFAULT_DEVICE", "3")]).stdout.contains("default 3"));
-    assert!(compare(toolchain, SAME, &[("OMP_TARGET_OFFLOAD", "disabled")]).stdout.starts_with("0 devices"));
+    // LLVM 19 counts its devices even then.
+    let disabled = compare(toolchain, SAME, &[("OMP_TARGET_OFFLOAD", "disabled")]).stdout;
+    assert!(disabled.contains("in a region: initial 1"), "{disabled}");
 }
 
 fn linked_statically(toolchain: Toolchain) {
@@ -147,8 +157,7 @@ fn loaded_later(toolchain: Toolchain) {
 
 fn log(toolchain: Toolchain) {
     let served = toolchain.run(LINKED, "work", &[INFO]).succeeded().stderr;
-    for text in ["libomp.so.5\" role=\"tasks\"", "libomptarget.so.22.1\" role=\"devices\"", "number=0 plugin=\"host\""]
-    {
+    for text in ["libomp.so.5\" role=\"tasks\"", "/libomptarget.so", "role=\"devices\"", "number=0 plugin=\"host\""] {
         assert!(served.contains(text), "{text} is not in {served}");
     }
     assert!(!served.contains("number=1"), "a device that is not used is not matched: {served}");
@@ -177,15 +186,8 @@ fn no_driver(toolchain: Toolchain) {
 
 /// libgomp's devices are those of the CUDA test driver, in the other order.
 fn matched_by_pointer(toolchain: Toolchain) {
-    let variables = gpu_setups::with("cuda", &[]).unwrap();
-    let driver = Path::new(&variables.iter().find(|variable| variable.0 == "TEST_DRIVER").unwrap().1);
-    let headers = common::dependency(CUDA_HEADERS).unwrap();
-    let [headers, library] = [&headers, driver].map(|path| path.to_str().unwrap());
-    let plugin = test_device("gomp-cuda", &["-DON_CUDA", "-isystem", headers, library]);
-    let search = std::env::join_paths([&*plugin, driver.parent().unwrap(), &common::library_dir()]).unwrap();
     let run = |file, link, scenario| {
-        let mut command = toolchain.command(&GCC_DEVICE.build(file, link));
-        run(command.arg(scenario).envs([INFO]).env("LD_LIBRARY_PATH", &search)).succeeded()
+        run(toolchain.command(&toolchain.build(file, link)).arg(scenario).envs([INFO])).succeeded()
     };
     let linked = run(SAME, Link::Shared, "");
     for text in [r#"number=0 plugin="cuda" name="Test GPU 1""#, r#"number=1 plugin="cuda" name="Test GPU 0""#] {
@@ -227,11 +229,24 @@ fn tool_on_the_host(toolchain: Toolchain) {
     assert_eq!(events(toolchain, &[("OMPMEM_OMPT", "6.0")]), expected);
 }
 
-/// libomptarget reports a memset as an upload, and a rectangle row by row.
+/// The tool prints the devices and the caller of each event, and whether its id is new.
+fn events_as_alone(toolchain: Toolchain) {
+    let (program, tool) = (toolchain.build("tests/dropin/valid.c", Link::Without), tool());
+    let [alone, in_front] = [None, Some(("LD_PRELOAD", library()))].map(|preload| {
+        let mut command = toolchain.command(&program);
+        run(command.arg("events").envs(preload).envs([("OMP_TOOL_LIBRARIES", &*tool), ("TOOL_TELLS_ALL", "1")]))
+            .succeeded()
+            .stdout
+    });
+    assert!(alone.contains("\n2 of 4096 from") && alone.contains("in the program"), "{alone}");
+    assert_eq!(in_front, alone);
+}
+
+/// libomptarget reports a rectangle row by row, and up to LLVM 22 a memset as an upload.
 fn tool_and_forwarding(toolchain: Toolchain) {
     let expected =
         "alloc (1);memset (2);memcpy (3);rect (2) (2) (2) (2);fill (2);associate (5);disassociate (6);free (4);";
-    assert_eq!(events(toolchain, &[UNSERVED]), expected);
+    assert_eq!(events(toolchain, &[UNSERVED]).replace("memset (8)", "memset (2)"), expected);
 }
 
 /// Each fill of 12 MiB is a seed of about 2 KiB and 13 copies.

@@ -27,6 +27,7 @@ fn main() {
         test("a_batch_has_no_barriers_between_its_ranges", batch),
         test("narrow_boxes_take_few_commands", narrow),
         test("large_allocations_relax_limits_and_split_regions", large),
+        test("a_fill_past_4_gib_is_whole", long_fill),
         test("peers_copy_directly", peers),
         test("a_failed_call_leaks_nothing_and_leaves_the_device_usable", failures),
         test("a_list_that_cannot_be_waited_for_is_replaced", lost_list),
@@ -109,6 +110,7 @@ unsafe extern "C" {
     safe fn omp_target_alloc(size: usize, device: i32) -> usize;
     safe fn ompx_target_alloc_pinned(size: usize, device: i32) -> usize;
     safe fn ompx_target_alloc_shared(size: usize, device: i32) -> usize;
+    fn ompx_target_fill(to: usize, pattern: &[u8; 2], pattern_size: usize, size: usize, device: i32) -> i32;
     fn omp_target_memcpy(
         to: *mut u8,
         from: usize,
@@ -131,6 +133,18 @@ unsafe extern "C" {
         to_device: i32,
         from_device: i32,
     ) -> i32;
+}
+
+fn long_fill() {
+    const BYTES: usize = (4 << 30) + 64;
+    let (block, mut read) = (omp_target_alloc(BYTES, 0), [0; 4]);
+    // SAFETY: the library checks the device's side, and the array has room.
+    unsafe {
+        assert_eq!(ompx_target_fill(block, &[1, 2], 2, BYTES, 0), 0);
+        for offset in [0, (1 << 30) - 2, 3 << 30, BYTES - 4] {
+            assert_eq!((omp_target_memcpy(read.as_mut_ptr(), block, 4, 0, offset, -1, 0), read), (0, [1, 2, 1, 2]));
+        }
+    }
 }
 
 fn large() {

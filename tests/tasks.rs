@@ -8,7 +8,8 @@ use common::Ran;
 use libtest_mimic::Arguments;
 use toolchains::*;
 
-const ALL: &[Toolchain] = &[CLANG_OFFLOAD, CLANG, GCC, GCC_DEVICE, GCC_ON_LIBOMP, GCC_LIBOMP_FIRST, GCC_LIBOMP_LAST];
+const ALL: &[Toolchain] =
+    &[CLANG_GPU, GCC_GPU, CLANG_OFFLOAD, CLANG, GCC, GCC_DEVICE, GCC_ON_LIBOMP, GCC_LIBOMP_FIRST, GCC_LIBOMP_LAST];
 
 fn run(toolchain: Toolchain, scenario: &str, settings: &[(&str, &str)]) -> Ran {
     // Threads that spin would starve one another on a small machine.
@@ -18,7 +19,7 @@ fn run(toolchain: Toolchain, scenario: &str, settings: &[(&str, &str)]) -> Ran {
 fn main() {
     let mut tests = Vec::new();
     let mut add = |name: &str, toolchains: &[Toolchain], body: fn(Toolchain)| {
-        tests.extend(toolchains.iter().map(|toolchain| toolchain.test(name, body)));
+        tests.extend(toolchains.iter().flat_map(|toolchain| toolchain.tests(name, body)));
     };
     add("every_item_of_every_object_orders_the_work", ALL, |toolchain| {
         assert_eq!(run(toolchain, "order", &[]).succeeded().stdout, "all ordered\n");
@@ -46,12 +47,12 @@ fn main() {
         ("refusals", ALL),
         ("late_follower", ALL),
         ("overlaps_the_caller", &[CLANG_OFFLOAD, GCC_ON_LIBOMP]),
-        ("between_regions", &[CLANG_OFFLOAD, GCC]),
+        ("between_regions", &[CLANG_OFFLOAD, GCC, CLANG_GPU, GCC_GPU]),
         ("in_exit_handler", &[CLANG_OFFLOAD, CLANG, GCC, GCC_ON_LIBOMP]),
         ("forked", &[CLANG, GCC]),
     ] {
         let body = move |toolchain| drop(run(toolchain, scenario, &[]).succeeded());
-        tests.extend(toolchains.iter().map(|toolchain| toolchain.test(scenario, body)));
+        tests.extend(toolchains.iter().flat_map(|toolchain| toolchain.tests(scenario, body)));
     }
     libtest_mimic::run(&Arguments::from_args(), tests).exit();
 }

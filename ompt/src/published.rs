@@ -124,12 +124,15 @@ impl<T: Send + Sync + 'static> Published<T> {
     }
 
     fn add_slot(&self) -> &'static Slot<T> {
-        let slot: &'static Slot<T> = Box::leak(Box::new(Slot {
-            readers: [const { Readers(AtomicUsize::new(0)) }; SHARDS],
-            state: AtomicU64::new(LIVE),
-            value: UnsafeCell::new(None),
-            next: AtomicPtr::default(),
-        }));
+        // Made in place, because it is too large for a small stack.
+        let slot = Box::leak(Box::<Slot<T>>::new_uninit()).as_mut_ptr();
+        // SAFETY: zeroes are valid for every field but the value, which is written next.
+        let slot: &'static Slot<T> = unsafe {
+            slot.write_bytes(0, 1);
+            (&raw mut (*slot).value).write(UnsafeCell::new(None));
+            &*slot
+        };
+        slot.state.store(LIVE, SeqCst);
         let _always_ok = self.slots.fetch_update(SeqCst, SeqCst, |head| {
             slot.next.store(head, SeqCst);
             Some(ptr::from_ref(slot).cast_mut())

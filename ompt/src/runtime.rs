@@ -62,6 +62,11 @@ pub fn set_host_device(host_device: i32) {
     tool::set_host_device(host_device);
 }
 
+/// Makes the C tool's events call the host -1, as those of the runtime that has the tool do.
+pub fn number_host_minus_one() {
+    tool::number_host_minus_one();
+}
+
 /// Announces an offload device. Call it once a device, before the device's first operation,
 /// whether or not anyone listens. `description` is `vendor;model`, as OpenMP wants it for a C tool;
 /// subscribers get the model.

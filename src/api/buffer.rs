@@ -31,7 +31,7 @@ impl<T: Pod> Buffer<T> {
         };
         let bytes = len.checked_mul(size_of::<T>()).ok_or(Error::Overflow { what: "buffer" })?;
         Ok(Self {
-            address: manager::alloc(call, device.number(), bytes, memory)?,
+            address: manager::alloc(call, device.lasting_number(), bytes, memory)?,
             len,
             device,
             memory,
@@ -85,7 +85,7 @@ impl<T: Pod> DerefMut for Buffer<T> {
 impl<T> Drop for Buffer<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let place = Place { address: self.address, device: self.device.number() };
+        let place = Place { address: self.address, device: self.device.lasting_number() };
         // SAFETY: the buffer owns the allocation, and nothing borrows it any more.
         if let Err(error) = unsafe { manager::free(super::here(), place) } {
             crate::log::refusal(format_args!("ompmem: a buffer could not be freed: {error}"));

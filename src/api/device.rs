@@ -16,13 +16,26 @@ pub struct Device(&'static manager::Device);
 impl Device {
     /// The device with this OpenMP number; -1 and the number of offload devices are the host.
     pub fn new(number: i32) -> Result<Self> {
-        manager::device(number).map(Self)
+        manager::device(number).map(Self::of)
+    }
+
+    /// A runtime that is loaded later must not give a handle's number to another device.
+    fn of(device: &'static manager::Device) -> Self {
+        if !device.is_host() {
+            manager::keep_numbers();
+        }
+        Self(device)
+    }
+
+    /// A number that always means this device. The host's own grows when a runtime gains devices.
+    pub(super) fn lasting_number(self) -> i32 {
+        if self.is_host() { manager::HOST } else { self.0.number }
     }
 
     /// The offload devices, in the order of their numbers.
     pub fn all() -> Vec<Self> {
         let devices = manager::roster().into_iter().flat_map(|roster| roster.devices());
-        devices.filter(|device| !device.is_initial).map(Self).collect()
+        devices.filter(|device| !device.is_host()).map(Self::of).collect()
     }
 
     /// The host, OpenMP's initial device.
@@ -42,12 +55,12 @@ impl Device {
 
     /// Its OpenMP number.
     pub fn number(self) -> i32 {
-        self.0.number
+        if self.is_host() { manager::roster().map_or(self.0.number, |roster| roster.count()) } else { self.0.number }
     }
 
     /// Whether it is the host itself, and not an offload device.
     pub fn is_host(self) -> bool {
-        self.0.is_initial
+        self.0.is_host()
     }
 
     /// What it is.
@@ -87,28 +100,28 @@ impl Device {
 
     /// Gives the freed blocks that the device keeps for reuse back to its driver; returns their bytes.
     pub fn trim(self) -> Result<usize> {
-        manager::trim(self.number())
+        manager::trim(self.lasting_number())
     }
 
     /// Where a host address is mapped on this device, if it is present.
     pub fn mapped_ptr<T>(self, host: *const T) -> Result<Option<*mut T>> {
-        let address = manager::mapped_address(self.place(host))?;
+        let address = manager::mapped_address(here(), self.place(host))?;
         Ok((address != 0).then_some(address as *mut T))
     }
 
     /// Whether the routines take the `len` elements at `pointer` on this device.
     pub fn is_accessible<T>(self, pointer: *const T, len: usize) -> Result<bool> {
-        manager::is_accessible(self.place(pointer), len.saturating_mul(size_of::<T>()))
+        manager::is_accessible(here(), self.place(pointer), len.saturating_mul(size_of::<T>()))
     }
 
     fn place<T>(self, pointer: *const T) -> Place {
-        Place { address: pointer as usize, device: self.number() }
+        Place { address: pointer as usize, device: self.lasting_number() }
     }
 }
 
 impl PartialEq for Device {
     fn eq(&self, other: &Self) -> bool {
-        self.number() == other.number()
+        self.lasting_number() == other.lasting_number()
     }
 }
 

@@ -2,17 +2,17 @@
 
 use super::arrays::{array, items};
 use super::deferred::{Dependences, defer};
-use super::{FAILURE, place, routine};
+use super::{failure, place, routine};
 use crate::MAX_DIMENSIONS;
 use crate::error::Result;
-use crate::manager::{self, Array, Place};
+use crate::manager::{self, Array, Call, Place};
 use crate::volume::check_rank;
 use std::ffi::{c_int, c_void};
 
 routine!(fn omp_target_memcpy(
     call; dst: *mut c_void, src: *const c_void, length: usize, dst_offset: usize, src_offset: usize,
     dst_device: c_int, src_device: c_int,
-) -> c_int, or FAILURE, {
+) -> c_int, or failure(call), {
     let (to, from) = ((place(dst, dst_device), dst_offset), (place(src, src_device), src_offset));
     // SAFETY: the contract of every routine.
     unsafe { manager::memcpy(call, to, from, length) }.map(|()| 0)
@@ -21,7 +21,7 @@ routine!(fn omp_target_memcpy(
 routine!(fn omp_target_memcpy_async(
     call; dst: *mut c_void, src: *const c_void, length: usize, dst_offset: usize, src_offset: usize,
     dst_device: c_int, src_device: c_int, depobj_count: c_int, depobj_list: *const c_void,
-) -> c_int, or FAILURE, {
+) -> c_int, or failure(call), {
     let (to, from) = ((place(dst, dst_device), dst_offset), (place(src, src_device), src_offset));
     let after = Dependences(depobj_count, depobj_list);
     // SAFETY: the contract of every routine.
@@ -33,13 +33,18 @@ routine!(fn omp_target_memcpy_async(
 /// # Safety
 /// The lists are the volume, the two offsets and the two dimensions, each NULL or `num_dims` long.
 unsafe fn rect(
+    call: Call,
     [to, from]: [Place; 2],
     num_dims: c_int,
     [volume, dst_offsets, src_offsets, dst_dimensions, src_dimensions]: [*const usize; 5],
     copy: impl FnOnce(Array, Array, &[usize]) -> Result<()>,
 ) -> Result<c_int> {
     if to.address == 0 && from.address == 0 {
-        return manager::device(to.device).and(manager::device(from.device)).map(|_| MAX_DIMENSIONS as c_int);
+        // No runtime looks at the devices for this.
+        if call.dialect().is_none() {
+            manager::device(to.device).and(manager::device(from.device))?;
+        }
+        return Ok(MAX_DIMENSIONS as c_int);
     }
     let rank = check_rank(num_dims.into())?;
     // SAFETY: the caller's contract.
@@ -54,28 +59,28 @@ routine!(fn omp_target_memcpy_rect(
     call; dst: *mut c_void, src: *const c_void, element_size: usize, num_dims: c_int, volume: *const usize,
     dst_offsets: *const usize, src_offsets: *const usize, dst_dimensions: *const usize, src_dimensions: *const usize,
     dst_device: c_int, src_device: c_int,
-) -> c_int, or FAILURE, {
+) -> c_int, or failure(call), {
     let places = [place(dst, dst_device), place(src, src_device)];
     let lists = [volume, dst_offsets, src_offsets, dst_dimensions, src_dimensions];
     // SAFETY: the contract of every routine.
-    unsafe { rect(places, num_dims, lists, |to, from, volume| manager::memcpy_rect(call, to, from, element_size, volume)) }
+    unsafe { rect(call, places, num_dims, lists, |to, from, volume| manager::memcpy_rect(call, to, from, element_size, volume)) }
 });
 
 routine!(fn omp_target_memcpy_rect_async(
     call; dst: *mut c_void, src: *const c_void, element_size: usize, num_dims: c_int, volume: *const usize,
     dst_offsets: *const usize, src_offsets: *const usize, dst_dimensions: *const usize, src_dimensions: *const usize,
     dst_device: c_int, src_device: c_int, depobj_count: c_int, depobj_list: *const c_void,
-) -> c_int, or FAILURE, {
+) -> c_int, or failure(call), {
     let places = [place(dst, dst_device), place(src, src_device)];
     let lists = [volume, dst_offsets, src_offsets, dst_dimensions, src_dimensions];
     // SAFETY: the contract of every routine.
     unsafe {
-        rect(places, num_dims, lists, |to, from, volume| {
-            let (rank, lists) = (volume.len(), [volume, to.offsets, to.dimensions, from.offsets, from.dimensions]);
-            let copies: [[usize; MAX_DIMENSIONS]; 5] = lists.map(|list| std::array::from_fn(|index| *list.get(index).unwrap_or(&0)));
+        rect(call, places, num_dims, lists, |to, from, volume| {
+            let (rank, mut copies) = (volume.len(), manager::reserved(5 * volume.len())?);
+            [volume, to.offsets, to.dimensions, from.offsets, from.dimensions].iter().for_each(|list| copies.extend_from_slice(list));
             let bytes = volume.iter().fold(element_size, |bytes, &count| bytes.saturating_mul(count));
             defer("omp_target_memcpy_rect_async", call, Dependences(depobj_count, depobj_list), bytes, move |call| {
-                let lists = copies.each_ref().map(|list| &list[..rank]);
+                let lists: [_; 5] = std::array::from_fn(|index| &copies[index * rank..][..rank]);
                 let array = |side: usize| Array { place: places[side], offsets: lists[1 + 2 * side], dimensions: lists[2 + 2 * side] };
                 manager::memcpy_rect(call, array(0), array(1), element_size, lists[0])
             })

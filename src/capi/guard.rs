@@ -21,11 +21,11 @@ extern "C" fn ompx_target_last_error() -> *const c_char {
     LAST_ERROR.with(|message| message.as_ptr().cast())
 }
 
-/// Runs the body of `routine`. If it fails or panics, says why and returns `fallback`.
+/// Runs the body of `routine`. If it fails or panics, says why and returns what `fallback` gives.
 #[inline(always)]
-pub fn guard<T>(routine: &'static str, fallback: T, body: impl FnOnce() -> Result<T>) -> T {
+pub fn guard<T>(routine: &'static str, fallback: impl FnOnce() -> T, body: impl FnOnce() -> Result<T>) -> T {
     let outcome = catch_unwind(AssertUnwindSafe(|| body().map_err(|error| refuse(routine, &error)).ok()));
-    outcome.map_err(|panic| refuse(routine, &internal(panic))).ok().flatten().unwrap_or(fallback)
+    outcome.map_err(|panic| refuse(routine, &internal(panic))).ok().flatten().unwrap_or_else(fallback)
 }
 
 #[cold]
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn a_panic_becomes_the_fallback_and_a_message() {
-        assert_eq!(guard("routine", 7, || panic!("{}", "x".repeat(600))), 7);
+        assert_eq!(guard("routine", || 7, || panic!("{}", "x".repeat(600))), 7);
         // SAFETY: the message is this thread's, and ends with a zero.
         let message = unsafe { CStr::from_ptr(ompx_target_last_error()) }.to_str().unwrap();
         assert!(message.starts_with("routine: internal error: xxx") && message.len() == MESSAGE_BYTES - 1);

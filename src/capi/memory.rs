@@ -1,4 +1,4 @@
-//! Allocation, association and the queries about pointers.
+//! Allocation, and the queries about pointers.
 
 use super::{FAILURE, place, routine};
 use crate::error::Error;
@@ -26,26 +26,16 @@ routine!(fn omp_target_free(call; pointer: *mut c_void, device: c_int) -> (), or
 
 routine!(fn ompx_target_trim(_; device: c_int) -> usize, or 0, { manager::trim(device) });
 
-routine!(fn omp_target_associate_ptr(
-    call; host: *const c_void, target: *const c_void, size: usize, offset: usize, device: c_int,
-) -> c_int, or FAILURE, {
-    manager::associate(call, host as usize, place(target, device), offset, size).map(|()| 0)
+routine!(fn omp_target_is_present(call; host: *const c_void, device: c_int) -> c_int, or 0, {
+    Ok(manager::is_present(call, place(host, device))?.into())
 });
 
-routine!(fn omp_target_disassociate_ptr(call; host: *const c_void, device: c_int) -> c_int, or FAILURE, {
-    manager::disassociate(call, place(host, device)).map(|()| 0)
+routine!(fn omp_get_mapped_ptr(call; host: *const c_void, device: c_int) -> *mut c_void, or null_mut(), {
+    Ok(manager::mapped_address(call, place(host, device))? as *mut c_void)
 });
 
-routine!(fn omp_target_is_present(_; host: *const c_void, device: c_int) -> c_int, or 0, {
-    Ok(manager::is_present(place(host, device))?.into())
-});
-
-routine!(fn omp_get_mapped_ptr(_; host: *const c_void, device: c_int) -> *mut c_void, or null_mut(), {
-    Ok(manager::mapped_address(place(host, device))? as *mut c_void)
-});
-
-routine!(fn omp_target_is_accessible(_; pointer: *const c_void, size: usize, device: c_int) -> c_int, or 0, {
-    Ok(manager::is_accessible(place(pointer, device), size)?.into())
+routine!(fn omp_target_is_accessible(call; pointer: *const c_void, size: usize, device: c_int) -> c_int, or 0, {
+    Ok(manager::is_accessible(call, place(pointer, device), size)?.into())
 });
 
 /// `ompx_pointer_info_t`.

@@ -4,6 +4,7 @@
 //! of the stated length or is NULL, and memory that passes the manager's checks is the caller's.
 
 mod arrays;
+mod association;
 mod copy;
 mod deferred;
 mod devices;
@@ -12,11 +13,23 @@ mod fortran;
 mod guard;
 mod memory;
 
-use crate::manager::Place;
+use crate::manager::{Call, Place};
 use std::ffi::{c_int, c_void};
 
 /// What an `int` routine returns when it is refused or fails.
 const FAILURE: c_int = -1;
+
+/// The same for a standard routine, which returns what the program's runtime would.
+#[cold]
+fn failure(call: Call) -> c_int {
+    std::panic::catch_unwind(|| call.dialect()).ok().flatten().map_or(FAILURE, |dialect| dialect.failure)
+}
+
+/// A call of the routine with this name.
+#[inline(always)]
+fn call_of(name: &str, caller: f64) -> Call {
+    Call { is_standard: name.starts_with("omp_"), ..Call::blocking(caller.to_bits() as usize) }
+}
 
 #[inline]
 fn place(pointer: *const c_void, device: c_int) -> Place {
@@ -35,8 +48,8 @@ macro_rules! routine {
         #[unsafe(naked)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             unsafe extern "C" fn body($($argument: $type,)* caller: f64) -> $result {
-                let $call = $crate::manager::Call::blocking(caller.to_bits() as usize);
-                $crate::capi::guard::guard(stringify!($name), $fallback, || $body)
+                let $call = $crate::capi::call_of(stringify!($name), caller);
+                $crate::capi::guard::guard(stringify!($name), || $fallback, || $body)
             }
             #[cfg(target_arch = "x86_64")]
             std::arch::naked_asm!(".cfi_startproc", "movq xmm0, [rsp]", "jmp {}", ".cfi_endproc", sym body);

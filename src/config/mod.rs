@@ -36,6 +36,8 @@ pub struct Config {
     pub threads: usize,
     /// The most bytes that each device keeps for reuse after they are freed.
     pub cache_limit: usize,
+    /// Whether a memory checker is to see every block at its own size, every free, and every access.
+    pub checked: bool,
     pub forced_rung: Option<Rung>,
     pub strict_ompt: bool,
     /// Whether we number the devices even in a program that has an OpenMP runtime.
@@ -54,7 +56,8 @@ pub struct Config {
 #[inline]
 pub fn get() -> &'static Config {
     static CONFIG: OnceBox<Config> = OnceBox::new();
-    CONFIG.get_or_init(|| Box::new(Config::read(&|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))))
+    let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+    CONFIG.get_or_init(|| Box::new(Config::read(&variable, process::has_memory_checker())))
 }
 
 /// Parses variables, and collects a message for each bad one.
@@ -75,7 +78,7 @@ impl Reader<'_> {
 }
 
 impl Config {
-    fn read(variable: &dyn Fn(&str) -> Option<String>) -> Self {
+    fn read(variable: &dyn Fn(&str) -> Option<String>, has_checker: bool) -> Self {
         let mut reader = Reader { variable, problems: Vec::new() };
         let log = reader.get("OMPMEM_LOG", log_filter);
         let rungs = [
@@ -86,11 +89,14 @@ impl Config {
         ];
         let offloads =
             [("default", Offload::Default), ("mandatory", Offload::Mandatory), ("disabled", Offload::Disabled)];
+        let cache_limit =
+            reader.get("OMPMEM_CACHE_LIMIT", parse_size).unwrap_or(if has_checker { 0 } else { 512 << 20 });
         Self {
             plugins: reader.get("OMPMEM_PLUGINS", |text| Ok(names(text))).filter(|names| !names.is_empty()),
             host_devices: reader.get("OMPMEM_HOST_DEVICES", |text| number(text, 0, MAX_HOST_DEVICES)),
             threads: reader.get("OMPMEM_THREADS", |text| number(text, 1, MAX_THREADS)).unwrap_or(8),
-            cache_limit: reader.get("OMPMEM_CACHE_LIMIT", parse_size).unwrap_or(512 << 20),
+            cache_limit,
+            checked: has_checker && cache_limit == 0,
             forced_rung: reader.get("OMPMEM_FILL", |text| choice(text, &rungs)),
             strict_ompt: reader
                 .get("OMPMEM_OMPT", |text| choice(text, &[("compatible", false), ("6.0", true)]))
@@ -111,7 +117,7 @@ impl Config {
 }
 
 /// The largest value of `OMPMEM_THREADS`.
-pub const MAX_THREADS: usize = 256;
+const MAX_THREADS: usize = 256;
 
 fn names(text: &str) -> Vec<String> {
     let mut names = Vec::new();
@@ -168,7 +174,7 @@ mod tests {
     use super::*;
 
     fn read(settings: &[(&str, &str)]) -> Config {
-        Config::read(&|name| settings.iter().find(|setting| setting.0 == name).map(|setting| setting.1.into()))
+        Config::read(&|name| settings.iter().find(|setting| setting.0 == name).map(|setting| setting.1.into()), false)
     }
 
     #[test]

@@ -5,7 +5,8 @@ use crate::plugin::{
     DeviceInfo, DeviceKind, Direction, DriverError, Located, MemoryKind, Plugin, Queue, Result, Transfer,
 };
 use crate::region::Region;
-use crate::sync::Lock;
+use process::Durable;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// Its allocations have the runtime's alignment and any size, so the manager neither caches nor tables them.
@@ -13,16 +14,27 @@ pub struct Forwarded {
     info: DeviceInfo,
     commands: Commands,
     /// The size of each block allocated through us, by its address.
-    blocks: Lock<BTreeMap<usize, usize>>,
+    blocks: Durable<BTreeMap<Hidden, usize>>,
+}
+
+/// An address in a form that a leak checker does not take for a pointer. The order is kept.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Hidden(Reverse<usize>);
+
+impl Hidden {
+    fn new(address: usize) -> Self {
+        Self(Reverse(!address))
+    }
+
+    fn get(self) -> usize {
+        !self.0.0
+    }
 }
 
 impl Forwarded {
-    /// What `DeviceInfo::plugin` says of such a device.
-    pub const NAME: &str = "runtime";
-
     pub fn new(runtime: &'static Offload, device: i32) -> Self {
         let info = DeviceInfo {
-            plugin: Self::NAME,
+            plugin: "runtime",
             ordinal: device as usize,
             name: format!("Device {device} of the OpenMP runtime"),
             uid: format!("RUNTIME-{device}"),
@@ -30,7 +42,7 @@ impl Forwarded {
             vendor: "unknown".into(),
             ..DeviceInfo::default()
         };
-        Self { info, commands: Commands { runtime, device }, blocks: Lock::default() }
+        Self { info, commands: Commands { runtime, device }, blocks: Durable::default() }
     }
 }
 
@@ -44,12 +56,12 @@ impl Plugin for Forwarded {
             return Err(DriverError::Unsupported("no plugin serves it, so it has no pinned or shared memory".into()));
         }
         let address = self.commands.runtime.alloc(self.commands.device, bytes)?;
-        self.blocks.with(|blocks| blocks.insert(address, bytes));
+        self.blocks.change(|blocks| blocks.insert(Hidden::new(address), bytes));
         Ok(address)
     }
 
     unsafe fn data_free(&self, address: usize, _: MemoryKind) -> Result<()> {
-        self.blocks.with(|blocks| blocks.remove(&address));
+        self.blocks.change(|blocks| blocks.remove(&Hidden::new(address)));
         // SAFETY: the caller's contract.
         unsafe { self.commands.runtime.free(self.commands.device, address) };
         Ok(())
@@ -57,8 +69,9 @@ impl Plugin for Forwarded {
 
     /// No one can say that an address is not the runtime's, so each is left for it to judge.
     fn locate(&self, address: usize) -> Option<Located> {
-        let block =
-            self.blocks.with(|blocks| blocks.range(..=address).next_back().map(|(&base, &size)| base..base + size));
+        let block = self.blocks.read(|blocks| {
+            blocks.range(..=Hidden::new(address)).next_back().map(|(base, &size)| base.get()..base.get() + size)
+        });
         Some(Located { memory: MemoryKind::Device, bounds: block.filter(|block| block.contains(&address)) })
     }
 
@@ -96,8 +109,8 @@ impl Queue for Commands {
 
     unsafe fn native_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
         let (to, from) = match transfer.direction {
-            Direction::Upload => (self.device, super::device_count()),
-            Direction::Download => (super::device_count(), self.device),
+            Direction::Upload => (self.device, self.runtime.host_number()),
+            Direction::Download => (self.runtime.host_number(), self.device),
             Direction::OnDevice => (self.device, self.device),
         };
         // SAFETY: the caller's contract.

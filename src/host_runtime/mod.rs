@@ -2,24 +2,29 @@
 //!
 //! A runtime has up to three roles, which different libraries may hold. One runs the host's tasks
 //! and keeps the default device, one owns the offload devices and their mappings, and libomp
-//! starts the OMPT tool. We call their functions by handle, so link order cannot lead back to us.
+//! starts the OMPT tool. We call their own definitions, so link order cannot lead back to us.
 
 mod background;
+mod binary;
+mod borrowed;
 mod depend;
+mod dialect;
 mod forwarded;
-mod library;
 mod offload;
 mod registration;
 pub mod tasks;
 pub mod tool;
 
+pub use borrowed::Borrowed;
+pub use dialect::Dialect;
 pub use forwarded::Forwarded;
 pub use offload::Offload;
 
 use crate::log;
-use library::{Library, Object};
-use once_cell::race::OnceBox;
+use once_cell::race::{OnceBool, OnceBox, OnceRef};
+use process::loader::{self, Library};
 use std::ffi::c_int;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 use tasks::{Libgomp, Libomp};
@@ -30,12 +35,14 @@ static LIBGOMP: OnceBox<Host<Libgomp>> = OnceBox::new();
 static LIBOMPTARGET: OnceBox<Offload> = OnceBox::new();
 /// libgomp, or another vendor's library with the standard routines.
 static OTHER_OFFLOAD: OnceBox<Offload> = OnceBox::new();
+/// The one of those two whose devices have come into use, and so keep their numbers.
+static IN_USE: OnceRef<Offload> = OnceRef::new();
 
 static EPOCH: AtomicU32 = AtomicU32::new(0);
 
 /// A runtime for the host.
 struct Host<Tasks> {
-    library: Library,
+    library: Arc<Library>,
     tasks: Tasks,
     default_device: DefaultDevice,
 }
@@ -60,7 +67,7 @@ impl DefaultDevice {
 }
 
 impl<Tasks> Host<Tasks> {
-    fn new(library: &Library, tasks: Tasks) -> Option<Self> {
+    fn new(library: &Arc<Library>, tasks: Tasks) -> Option<Self> {
         Some(Self { library: library.clone(), tasks, default_device: DefaultDevice::of(library)? })
     }
 }
@@ -87,27 +94,24 @@ pub fn notice(caller: usize) {
 #[cold]
 pub fn search() {
     static SEARCHED: AtomicU64 = AtomicU64::new(0);
-    let loads = library::loads();
+    let loads = loader::loads();
     if SEARCHED.load(Acquire) == loads {
         return;
     }
-    // Names find those that are out of our scope or before us in it, and symbols those of other vendors.
-    let next = [c"omp_target_alloc", c"__tgt_register_lib"].map(|name| library::symbol(libc::RTLD_NEXT, name));
-    let is_candidate = |object: &&Object| {
-        ["libomp", "libiomp", "libgomp"].iter().any(|prefix| object.file_starts_with(prefix))
-            || next.iter().flatten().any(|&address| object.holds(address))
-    };
-    // Opening ourselves while another thread exits would run our dependencies' constructors again.
-    let is_other = |object: &&Object| !object.holds(search as fn() as usize);
-    for library in library::objects().iter().filter(is_candidate).filter(is_other).filter_map(Object::open) {
-        if !library.defines(c"ompx_target_last_error") {
-            give_roles(&library);
-        }
-    }
+    let mut is_after_us = false;
+    let runtimes = loader::libraries(|library| {
+        let is_us = library.holds(search as fn() as usize);
+        is_after_us |= is_us;
+        // Names find those that come before us, and symbols those of other vendors.
+        let is_named = ["libomp", "libiomp", "libgomp"].iter().any(|prefix| library.file_starts_with(prefix));
+        let has_routines = || [c"omp_target_alloc", registration::REGISTER].iter().any(|name| library.defines(name));
+        (is_named || is_after_us && has_routines()) && !is_us && !library.defines(c"ompx_target_last_error")
+    });
+    runtimes.into_iter().for_each(|library| give_roles(&Arc::new(library)));
     SEARCHED.store(loads, Release);
 }
 
-fn give_roles(library: &Library) {
+fn give_roles(library: &Arc<Library>) {
     if library.defines(c"__kmpc_global_thread_num") {
         adopt(&LIBOMP, library, "tasks", || Host::new(library, Libomp::load(library)?));
     } else if library.defines(c"GOMP_task") {
@@ -126,13 +130,14 @@ fn adopt<T>(slot: &OnceBox<T>, library: &Library, role: &str, load: impl FnOnce(
         return;
     }
     log::start();
+    let library = library.path().to_string_lossy();
     match load().map(|loaded| slot.set(Box::new(loaded))) {
         Some(Ok(())) => {
             EPOCH.fetch_add(1, AcqRel);
-            tracing::info!(library = library.path(), role, "found an OpenMP runtime");
+            tracing::info!(library = &*library, role, "found an OpenMP runtime");
         }
         Some(Err(_)) => {}
-        None => tracing::warn!(library = library.path(), role, "this OpenMP runtime lacks routines that we need"),
+        None => tracing::warn!(library = &*library, role, "this OpenMP runtime lacks routines that we need"),
     }
 }
 
@@ -143,12 +148,27 @@ pub fn is_present() -> bool {
 
 /// The runtime that runs the program's target regions. libomp alone runs them on the host.
 pub fn offload() -> Option<&'static Offload> {
-    LIBOMPTARGET.get().or_else(|| OTHER_OFFLOAD.get())
+    IN_USE.get().or_else(|| LIBOMPTARGET.get()).or_else(|| OTHER_OFFLOAD.get())
+}
+
+/// Says that a device of `runtime` is being used, so that a runtime that is loaded later does not take its number.
+pub fn keep_numbers(runtime: &'static Offload) {
+    let _ = IN_USE.set(runtime);
+}
+
+/// How the program's runtime behaves, if it has one.
+pub fn dialect() -> Dialect {
+    offload().map_or(Dialect::LLVM, |runtime| runtime.dialect)
+}
+
+/// Whether the program has libomp alone, in a version that has the routines for UIDs and knows none.
+pub fn denies_uids() -> bool {
+    offload().is_none() && LIBOMP.get().is_some_and(|libomp| libomp.library.defines(c"omp_get_uid_from_device"))
 }
 
 /// Whether `caller` is in libomptarget, which asks the exported routines about its own devices.
 pub fn is_own_call(caller: usize) -> bool {
-    LIBOMPTARGET.get().is_some_and(|runtime| runtime.library.object.holds(caller))
+    LIBOMPTARGET.get().is_some_and(|runtime| runtime.library.holds(caller))
 }
 
 /// The runtime's number of offload devices. Once it has shut down, that is the last number it gave.
@@ -171,8 +191,9 @@ pub fn epoch_and_device_count() -> (u32, i32) {
 
 /// libgomp, unless libomp stands before it and so gets the calls of code built by GCC.
 fn libgomp_in_use() -> Option<&'static Host<Libgomp>> {
+    static HIDDEN: OnceBool = OnceBool::new();
     let hidden = |libomp: &Host<Libomp>| {
-        library::symbol(libc::RTLD_DEFAULT, c"GOMP_task").is_some_and(|first| libomp.library.object.holds(first))
+        HIDDEN.get_or_init(|| loader::first_definition(c"GOMP_task").is_some_and(|first| libomp.library.holds(first)))
     };
     LIBGOMP.get().filter(|_| !LIBOMP.get().is_some_and(hidden))
 }
@@ -184,7 +205,7 @@ pub fn default_device() -> Option<DefaultDevice> {
 
 /// Whether `address` is in the code or the static data of the program or a library.
 pub fn is_static(address: usize) -> bool {
-    library::objects().iter().any(|object| object.holds(address))
+    loader::objects().iter().any(|object| object.holds(address))
 }
 
 /// The plugins whose driver the process has already loaded: only those can know a runtime's memory.
@@ -195,7 +216,7 @@ pub fn loaded_drivers() -> Vec<&'static str> {
         ("level_zero", "libze_loader.so"),
         ("opencl", "libOpenCL.so"),
     ];
-    let objects = library::objects();
+    let objects = loader::objects();
     let loaded = |file: &str| objects.iter().any(|object| object.file_starts_with(file));
     DRIVERS.iter().filter(|(_, file)| loaded(file)).map(|&(plugin, _)| plugin).collect()
 }

@@ -1,17 +1,20 @@
 //! The device routines of the runtime that runs the program's target regions.
 
-use super::library::Library;
-use super::{registration, tool};
+use super::{Dialect, registration, tool};
 use crate::error::DriverError;
 use crate::plugin::{Result, Transfer};
 use crate::region::{Corner, Extent, Layout};
-use std::ffi::{CStr, CString, c_char, c_int};
+use process::loader::Library;
+use process::thread::uncancelled;
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::Arc;
 
 type Sizes = *const [usize; 3];
 
-/// Its functions abort for a bad device number, so every method takes a number that was checked.
+/// Its functions may abort for a bad device number, so every method takes one that the dialect allows.
 pub struct Offload {
-    pub(super) library: Library,
+    pub(super) library: Arc<Library>,
+    pub dialect: Dialect,
     is_llvm: bool,
     count: extern "C" fn() -> c_int,
     alloc: extern "C" fn(usize, c_int) -> usize,
@@ -25,6 +28,7 @@ pub struct Offload {
     mapped_ptr: Option<extern "C" fn(usize, c_int) -> usize>,
     is_accessible: Option<extern "C" fn(usize, usize, c_int) -> c_int>,
     uid: Option<extern "C" fn(c_int) -> *const c_char>,
+    device_from_uid: Option<unsafe extern "C" fn(*const c_char) -> c_int>,
     /// What GCC makes of the start and the end of a `target data` region.
     data_region: Option<(extern "C" fn(c_int, usize, &mut usize, &usize, &u16), extern "C" fn())>,
 }
@@ -32,12 +36,13 @@ pub struct Offload {
 const GOMP_MAP_USE_DEVICE_PTR: u16 = 14;
 
 impl Offload {
-    pub(super) fn load(library: &Library, is_llvm: bool) -> Option<Self> {
+    pub(super) fn load(library: &Arc<Library>, is_llvm: bool) -> Option<Self> {
         // SAFETY: OpenMP and libgomp's ABI fix the types. An address is passed as a pointer is, and
         // the functions declared safe use theirs only as keys.
         unsafe {
             Some(Self {
                 library: library.clone(),
+                dialect: if is_llvm { Dialect::LLVM } else { Dialect::of(library) },
                 is_llvm,
                 count: library.function(c"omp_get_num_devices")?,
                 alloc: library.function(c"omp_target_alloc")?,
@@ -51,6 +56,7 @@ impl Offload {
                 mapped_ptr: library.function(c"omp_get_mapped_ptr"),
                 is_accessible: library.function(c"omp_target_is_accessible"),
                 uid: library.function(c"omp_get_uid_from_device"),
+                device_from_uid: library.function(c"omp_get_device_from_uid"),
                 data_region: library.function(c"GOMP_target_data_ext").zip(library.function(c"GOMP_target_end_data")),
             })
         }
@@ -58,7 +64,7 @@ impl Offload {
 
     /// `None` if the runtime has not started or has shut down.
     fn call<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
-        if self.is_llvm { registration::while_alive(call) } else { Some(call()) }
+        uncancelled(|| if self.is_llvm { registration::while_alive(call) } else { Some(call()) })
     }
 
     fn status(&self, routine: &'static str, call: impl FnOnce() -> c_int) -> Result<()> {
@@ -72,20 +78,28 @@ impl Offload {
         self.call(|| (self.count)().max(0))
     }
 
+    /// The number by which it knows the host.
+    pub fn host_number(&self) -> i32 {
+        self.dialect.host_device.unwrap_or_else(super::device_count)
+    }
+
     /// Whether it tells the C tool of what it does.
     pub fn reports_to_tool(&self) -> bool {
         self.is_llvm && tool::is_reached_by_libomptarget()
     }
 
-    /// Whether it copies from one offload device to another; libgomp refuses to.
-    pub fn copies_between_devices(&self) -> bool {
-        self.is_llvm
+    /// Its `omp_get_uid_from_device`, if it has one.
+    pub fn uid(&self, device: i32) -> Option<Option<&'static CStr>> {
+        let uid = self.uid?;
+        // SAFETY: the routine returns NULL or a C string, which no runtime frees while it has a user.
+        self.call(|| Some(uid(device)).filter(|uid| !uid.is_null()).map(|uid| unsafe { CStr::from_ptr(uid) }))
     }
 
-    pub fn uid(&self, device: i32) -> Option<CString> {
-        let uid = self.uid?;
-        // SAFETY: the routine returns NULL or a C string that lasts as long as the runtime.
-        self.call(|| Some(uid(device)).filter(|uid| !uid.is_null()).map(|uid| unsafe { CStr::from_ptr(uid) }.into()))?
+    /// Its `omp_get_device_from_uid`, if it has one.
+    pub fn device_from_uid(&self, uid: Option<&CStr>) -> Option<i32> {
+        let device_from_uid = self.device_from_uid?;
+        // SAFETY: the routine takes NULL or a C string.
+        self.call(|| unsafe { device_from_uid(uid.map_or(std::ptr::null(), CStr::as_ptr)) })
     }
 
     /// Whether the device with this UID is one of LLVM's host devices, whose memory is the C heap's.
@@ -158,23 +172,34 @@ impl Offload {
         self.status("the OpenMP runtime's omp_target_disassociate_ptr", || (self.disassociate)(host, device))
     }
 
+    /// The addresses of its routines that associate and disassociate.
+    pub fn association_routines(&self) -> [usize; 2] {
+        [self.associate as usize, self.disassociate as usize]
+    }
+
     pub fn is_present(&self, device: i32, host: usize) -> bool {
-        host != 0 && self.call(|| (self.is_present)(host, device) != 0).unwrap_or(false)
+        self.call(|| (self.is_present)(host, device) != 0).unwrap_or(false)
     }
 
     /// Where `host` is mapped on the device, or 0.
     pub fn mapped_address(&self, device: i32, host: usize) -> usize {
         match (self.mapped_ptr, self.data_region) {
-            _ if !self.is_present(device, host) => 0,
             (Some(mapped_ptr), _) => self.call(|| mapped_ptr(host, device)).unwrap_or(0),
+            _ if host == 0 || !self.is_present(device, host) => 0,
             // GCC 12 lacks the routine, but has `use_device_ptr`.
-            (None, Some((begin, end))) => {
+            (None, Some((begin, end))) => uncancelled(|| {
                 let mut address = host;
                 begin(device, 1, &mut address, &0, &GOMP_MAP_USE_DEVICE_PTR);
                 end();
                 address
+            }),
+            (None, None) => {
+                if device == self.host_number() {
+                    host
+                } else {
+                    0
+                }
             }
-            (None, None) => 0,
         }
     }
 
@@ -187,6 +212,12 @@ impl Offload {
     /// Whether this host memory counts as the device's too, as under `requires unified_shared_memory`.
     pub fn shares(&self, device: i32, address: usize, bytes: usize) -> bool {
         registration::requires_shared_memory() || self.is_accessible(device, address, bytes) == Some(true)
+    }
+
+    /// Whether the device and the host have one address space, so that a pointer is valid whichever it is said to be on.
+    pub fn is_unified(&self, device: i32) -> bool {
+        let on_the_stack = 0u8;
+        self.shares(device, &raw const on_the_stack as usize, 1)
     }
 }
 

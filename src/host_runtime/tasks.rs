@@ -1,9 +1,9 @@
 //! Work as a task of the host's runtime, which `taskwait` and depend clauses then order.
 
 use super::depend::{GccObject, List, Record};
-use super::library::Library;
 use super::{LIBGOMP, LIBOMP, background, libgomp_in_use, tool};
 use crate::error::{Error, Result, reserved};
+use process::loader::Library;
 use std::ffi::{c_int, c_long, c_uint, c_void};
 use std::ptr::{self, null};
 
@@ -111,6 +111,7 @@ pub(super) struct Libomp {
     allow_completion_event: unsafe extern "C" fn(Location, i32, *mut Task) -> usize,
     fulfill_event: unsafe extern "C" fn(usize),
     team_size: extern "C" fn() -> c_int,
+    can_cancel: extern "C" fn() -> c_int,
     submit: unsafe extern "C" fn(Location, i32, *mut Task, i32, *mut Record, i32, *const Record) -> i32,
     taskwait: extern "C" fn(Location, i32) -> i32,
 }
@@ -125,6 +126,7 @@ impl Libomp {
                 allow_completion_event: library.function(c"__kmpc_task_allow_completion_event")?,
                 fulfill_event: library.function(c"omp_fulfill_event")?,
                 team_size: library.function(c"omp_get_num_threads")?,
+                can_cancel: library.function(c"omp_get_cancellation")?,
                 submit: library.function(c"__kmpc_omp_task_with_deps")?,
                 taskwait: library.function(c"__kmpc_omp_taskwait")?,
             })
@@ -138,8 +140,13 @@ impl Libomp {
             return Err(Error::Overflow { what: "list of dependences" });
         }
         let thread = (self.thread)(null());
-        // A tool expects events only on threads that libomp has told it of.
-        if !background::is_worthwhile(bytes) || (self.team_size)() > 1 || tool::is_attached() {
+        // A tool expects events only on threads that libomp has told it of. A detached task that
+        // is cancelled never runs, so nothing would fulfil its event.
+        if !background::is_worthwhile(bytes)
+            || (self.team_size)() > 1
+            || tool::is_attached()
+            || (self.can_cancel)() != 0
+        {
             self.submit(thread, self.task(thread, TIED), &mut records, work);
             return Ok(());
         }

@@ -3,14 +3,16 @@
 //! `ompt_libomp_connect` starts libomp and lends its callbacks. It also remembers its last caller,
 //! and tells only that one when the tool ends. That must be libomptarget, so we go before it.
 
-use super::{LIBOMP, library, registration};
+use super::{LIBOMP, registration};
 use crate::config;
 use ompt::runtime::{GetCallback, Options};
+use process::loader;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 static CONNECTED: AtomicBool = AtomicBool::new(false);
 static ATTACHED: AtomicBool = AtomicBool::new(false);
+static REACHED: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
 
 /// `ompt_start_tool_result_t`.
 #[repr(C)]
@@ -24,8 +26,12 @@ struct Connector {
 type Lookup = unsafe extern "C" fn(*const c_char) -> Option<GetCallback>;
 
 /// libomp calls this only if it has a tool.
-unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: *mut c_void) -> c_int {
+unsafe extern "C" fn initialize(lookup: Lookup, host: c_int, _: *mut c_void) -> c_int {
     ATTACHED.store(true, SeqCst);
+    // From LLVM 23 on. Before, this is 0 whatever the devices are, and events have their number.
+    if host == -1 {
+        ompt::runtime::number_host_minus_one();
+    }
     // SAFETY: the name is a C string, and what libomp gives for it works on any thread, for ever.
     unsafe {
         match lookup(c"ompt_get_callback".as_ptr()) {
@@ -69,5 +75,5 @@ pub fn connect() {
 
 /// libomptarget finds the tool through a library of exactly this name, and is silent without it.
 pub(super) fn is_reached_by_libomptarget() -> bool {
-    library::handle(c"libomp.so").is_some()
+    is_attached() && REACHED.get_or_init(|| loader::keep(c"libomp.so") != Some(false))
 }

@@ -1,68 +1,116 @@
 //! Whether a device may touch a range of memory.
 
-use super::foreign::is_mapped;
+use super::foreign::{has_headers, is_mapped};
 use super::table::{self, Record};
-use super::{Device, Place, roster};
+use super::{Device, roster};
 use crate::error::{Error, Result};
-use crate::host_runtime::Offload;
-use crate::plugin::{Located, MemoryKind};
+use crate::plugin::{Access, Located, MemoryKind, Piece};
 
 /// Host ranges this long are worth a system call to see that their end is mapped.
 const PROBE_FROM: usize = 1 << 20;
 
 /// A range that passed [`Device::check`].
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Checked {
+    /// The device whose plugin can reach it. Where devices share their memory, that may not be the one named.
+    pub device: &'static Device,
     pub address: usize,
     pub memory: MemoryKind,
 }
 
-/// What is known of the allocation that holds a pointer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PointerInfo {
-    /// The number of the device that it belongs to.
-    pub device: i32,
-    /// The address of its first byte, or 0 if the driver does not know it.
-    pub base: usize,
-    /// Its size in bytes, or 0 if the driver does not know it.
-    pub size: usize,
-    /// Where it lives.
-    pub memory: MemoryKind,
+/// `bytes` bytes at `offset` from `pointer`, which messages call `argument`.
+#[derive(Clone, Copy)]
+struct Range {
+    argument: &'static str,
+    access: Access,
+    pointer: usize,
+    offset: usize,
+    bytes: usize,
 }
 
 impl Device {
-    /// Checks `bytes` bytes at `offset` from `pointer` against the allocation that holds `pointer`.
+    /// Checks `bytes` bytes at `offset` from `pointer` against the allocation that holds `pointer`, or in
+    /// front of a runtime against the one that holds the bytes.
     #[inline(always)]
-    pub(super) fn check(&self, argument: &'static str, pointer: usize, offset: usize, bytes: usize) -> Result<Checked> {
-        match table::find(pointer) {
-            Some(record)
-                if record.owner() == roster::HOST && !self.is_initial && self.takes_host_memory(pointer, bytes) =>
-            {
-                let checked = roster()?.host().check_block(record, pointer, offset, bytes)?;
-                Ok(Checked { memory: self.kind_of_host_memory(), ..checked })
-            }
-            Some(record) => self.check_block(record, pointer, offset, bytes),
-            None => self.check_foreign(argument, pointer, offset, bytes),
+    pub(super) fn check(
+        &'static self,
+        argument: &'static str,
+        access: Access,
+        pointer: usize,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<Checked> {
+        let record = table::find(pointer);
+        if let Some(record) = record
+            && record.owner() == self.key
+            && (pointer - record.base()) as u128 + offset as u128 + (bytes.max(1) as u128) <= record.size() as u128
+        {
+            return Ok(Checked { device: self, address: pointer + offset, memory: record.memory() });
         }
+        let range = Range { argument, access, pointer, offset, bytes };
+        if offset != 0 && pointer != 0 && roster()?.dialect.is_some() {
+            return self.check_touched(record, range);
+        }
+        self.check_based(record, range)
     }
 
-    #[inline(always)]
-    fn check_block(&self, record: &Record, pointer: usize, offset: usize, bytes: usize) -> Result<Checked> {
-        self.within(record.base(), self.admit(record, pointer)?, pointer, offset, bytes)?;
-        Ok(Checked { address: pointer + offset, memory: record.memory() })
+    /// A base need not be in the memory that its offset leads to: that of an array section lies below the mapping.
+    #[inline(never)]
+    fn check_touched(&'static self, at_base: Option<&Record>, range: Range) -> Result<Checked> {
+        let (first, wraps) = range.pointer.overflowing_add(range.offset);
+        let at_first = table::find(first);
+        let is_believable = || match at_base {
+            _ if at_first.is_none() && wraps => locate_anywhere(first).is_ok_and(|found| found.is_some()),
+            _ if at_first.is_some() || !self.ownership.is_on_heap() => true,
+            Some(block) => !(first == block.base() + block.capacity() && has_headers()) && is_mapped(first),
+            None => range.offset < PROBE_FROM || is_mapped(first),
+        };
+        // A refusal reads best in the caller's own terms.
+        let refusal = |otherwise| self.check_based(at_base, range).err().unwrap_or(otherwise);
+        if !is_believable() {
+            return Err(refusal(self.out_of_range(range)));
+        }
+        self.check_based(at_first, Range { pointer: first, offset: 0, ..range }).map_err(refusal)
     }
 
-    /// Whether plain host memory is valid here. It is on a runtime's device that is the host in
-    /// disguise, or shares its memory, and a forwarded device leaves the question to the runtime.
+    /// `record` is the block that holds the range's pointer.
+    #[inline(never)]
+    fn check_based(&'static self, record: Option<&Record>, range: Range) -> Result<Checked> {
+        let Range { pointer, offset, bytes, .. } = range;
+        let Some(record) = record else { return self.check_foreign(range) };
+        let (judge, doer, memory) = match record.owner() {
+            roster::HOST if !self.is_host() && self.takes_host_memory(pointer, bytes) => {
+                (roster()?.host(), self, self.kind_of_host_memory())
+            }
+            _ if self.is_host() && record.memory() != MemoryKind::Device => (self, self, record.memory()),
+            owner if owner >= 0 && owner != self.key && self.shares_memory_with(owner) => {
+                let owner = Self::open(owner)?;
+                (owner, owner, record.memory())
+            }
+            _ => (self, self, record.memory()),
+        };
+        judge.within(record.base(), judge.admit(record, pointer)?, pointer, offset, bytes)?;
+        Ok(Checked { device: doer, address: pointer + offset, memory })
+    }
+
+    /// Whether plain host memory is valid here.
     fn takes_host_memory(&self, pointer: usize, bytes: usize) -> bool {
-        let shared = |runtime: &Offload| runtime.shares(self.number, pointer, bytes) && is_mapped(pointer);
-        self.is_initial || self.runtime.is_some_and(|runtime| self.host_backed || self.forwarded || shared(runtime))
+        self.ownership.takes_any_address()
+            || self
+                .ownership
+                .mapper()
+                .is_some_and(|runtime| runtime.shares(self.number, pointer, bytes) && is_mapped(pointer))
+    }
+
+    /// Whether the memory of offload device `owner` is valid here too, as under `requires unified_shared_memory`.
+    fn shares_memory_with(&self, owner: i32) -> bool {
+        let runtime = self.ownership.runtime();
+        runtime.is_some_and(|runtime| runtime.is_unified(owner) && (self.is_host() || runtime.is_unified(self.number)))
     }
 
     /// A driver does not know such memory, so the host does the work, as it does for pinned memory.
     fn kind_of_host_memory(&self) -> MemoryKind {
-        if self.host_backed || self.forwarded { MemoryKind::Device } else { MemoryKind::Pinned }
+        if self.ownership.takes_any_address() { MemoryKind::Device } else { MemoryKind::Pinned }
     }
 
     /// The size of a block that this device may use: its own or, for the host, a host-visible one.
@@ -73,7 +121,7 @@ impl Device {
             return Err(Error::Freed { address, device: owner });
         }
         if owner != self.key {
-            if !self.is_initial || record.memory() == MemoryKind::Device {
+            if !self.is_host() || record.memory() == MemoryKind::Device {
                 return Err(Error::WrongDevice { address, owner, device: self.number });
             }
             // A driver's pinned and managed memory may not be mapped in the child of a fork.
@@ -83,7 +131,7 @@ impl Device {
     }
 
     #[inline]
-    fn within(&self, base: usize, size: usize, pointer: usize, offset: usize, bytes: usize) -> Result<()> {
+    pub(super) fn within(&self, base: usize, size: usize, pointer: usize, offset: usize, bytes: usize) -> Result<()> {
         let offset = pointer.wrapping_sub(base) as u128 + offset as u128;
         if offset + bytes as u128 > size as u128 {
             return Err(Error::Overrun { bytes, offset, size, base, device: self.number });
@@ -91,15 +139,27 @@ impl Device {
         Ok(())
     }
 
+    fn out_of_range(&self, Range { pointer, offset, bytes, .. }: Range) -> Error {
+        Error::OutOfRange { bytes, offset, address: pointer, device: self.number }
+    }
+
     /// A pointer that is not ours needs a driver's word, unless it is host memory that this device takes.
-    fn check_foreign(&self, argument: &'static str, pointer: usize, offset: usize, bytes: usize) -> Result<Checked> {
+    #[inline(always)]
+    fn check_foreign(&'static self, range: Range) -> Result<Checked> {
+        let Range { argument, pointer, offset, bytes, .. } = range;
         if pointer == 0 {
             return Err(Error::Null { argument });
         }
         let device = self.number;
         let length = offset.checked_add(bytes).filter(|&length| isize::try_from(length).is_ok());
         let last = length.and_then(|length| pointer.checked_add(length.saturating_sub(1)));
-        let known = self.plugin.locate(pointer);
+        let mut known = None;
+        if !self.ownership.is_on_heap() {
+            if let (Some(last), Some(piece)) = (last, self.plugin.piece(pointer)) {
+                return self.check_pieces(piece, last, range);
+            }
+            known = self.plugin.locate(pointer);
+        }
         let on_host = known.is_none();
         let located = match known {
             Some(located) => located,
@@ -110,7 +170,10 @@ impl Device {
                     // Only a part of a host array may have been registered with the driver.
                     Located { bounds: located.bounds.filter(|_| located.memory == MemoryKind::Shared), ..located }
                 }
-                Some((owner, _)) => return Err(Error::WrongDevice { address: pointer, owner, device }),
+                Some((owner, _)) if owner.number != device && self.shares_memory_with(owner.number) => {
+                    return owner.check_based(None, range);
+                }
+                Some((owner, _)) => return Err(Error::WrongDevice { address: pointer, owner: owner.number, device }),
                 None if self.takes_host_memory(pointer, bytes) => {
                     Located { memory: self.kind_of_host_memory(), bounds: None }
                 }
@@ -121,46 +184,34 @@ impl Device {
             (Some(bounds), _) => self.within(bounds.start, bounds.len(), pointer, offset, bytes)?,
             (None, Some(last)) if on_host && (last - pointer < PROBE_FROM || is_mapped(last)) => {}
             (None, Some(last)) if self.plugin.locate(last).is_some() => {}
-            (None, _) => return Err(Error::OutOfRange { bytes, offset, address: pointer, device }),
+            (None, _) => return Err(self.out_of_range(range)),
         }
-        Ok(Checked { address: pointer + offset, memory: located.memory })
+        Ok(Checked { device: self, address: pointer + offset, memory: located.memory })
     }
 
-    /// Its number and what it knows of `address`, if that is certainly its own.
-    fn claim(&self, address: usize) -> Option<(i32, Located)> {
-        let located = self.plugin.locate(address).filter(|located| !self.forwarded || located.bounds.is_some())?;
-        Some((self.number, located))
+    /// In a reserved range, each mapping up to the one that holds `last` must allow the access.
+    #[cold]
+    fn check_pieces(&'static self, at_pointer: Piece, last: usize, range: Range) -> Result<Checked> {
+        let address = range.pointer + range.offset;
+        let mut piece = if range.offset == 0 { Some(at_pointer) } else { self.plugin.piece(address) };
+        while let Some(usable) = piece.filter(|piece| piece.access >= Some(range.access) && !piece.bounds.is_empty()) {
+            if last < usable.bounds.end {
+                return Ok(Checked { device: self, address, memory: MemoryKind::Device });
+            }
+            piece = self.plugin.piece(usable.bounds.end);
+        }
+        Err(self.out_of_range(range))
+    }
+
+    /// What it knows of `address`, if that is certainly its own.
+    pub(super) fn claim(&self, address: usize) -> Option<Located> {
+        self.plugin.locate(address).filter(|located| !self.ownership.is_forwarded() || located.bounds.is_some())
     }
 }
 
 /// Asks the drivers that are at work; waking the others would cost more than the check is worth.
 #[inline(always)]
-fn locate_anywhere(address: usize) -> Result<Option<(i32, Located)>> {
+pub(super) fn locate_anywhere(address: usize) -> Result<Option<(&'static Device, Located)>> {
     let mut busy = roster()?.matched_devices().filter(|device| device.has_busy_driver());
-    Ok(busy.find_map(|device| device.claim(address)))
-}
-
-/// Whether the routines would take this range on this device; a runtime answers for memory that is not ours.
-pub fn is_accessible(place: Place, bytes: usize) -> Result<bool> {
-    let (device, address) = (Device::open(place.device)?, place.address);
-    let is_ours = table::find(address).is_some_and(|record| record.owner() == device.key);
-    let answer =
-        device.mapper().filter(|_| !is_ours).and_then(|runtime| runtime.is_accessible(device.number, address, bytes));
-    let is_known = || !device.forwarded || device.claim(address).is_some();
-    Ok(answer.unwrap_or_else(|| is_known() && device.check("ptr", address, 0, bytes).is_ok()))
-}
-
-/// Describes the allocation that holds `address`, ours or a driver's.
-pub fn pointer_info(address: usize) -> Result<PointerInfo> {
-    if let Some(record) = table::find(address) {
-        let device = Device::open(record.owner())?;
-        let size = device.admit(record, address)?;
-        device.within(record.base(), size, address, 0, 1)?;
-        return Ok(PointerInfo { device: device.number, base: record.base(), size, memory: record.memory() });
-    }
-    let mut devices = roster()?.devices().filter(|device| !device.is_lost());
-    let found = devices.find_map(|device| device.claim(address));
-    let (device, Located { memory, bounds }) = found.ok_or(Error::NoAllocation { address })?;
-    let bounds = bounds.unwrap_or_default();
-    Ok(PointerInfo { device, base: bounds.start, size: bounds.len(), memory })
+    Ok(busy.find_map(|device| Some((device, device.claim(address)?))))
 }

@@ -1,11 +1,12 @@
 //! Copies, contiguous and rectangular.
 
 use super::access::Checked;
-use super::{Call, Device, Place, roster};
+use super::leniency::Bend;
+use super::{Call, Device, Place, overlap, roster};
 use crate::error::{Error, Result};
 use crate::host_runtime::Offload;
 use crate::plugin::transfer::{RelayError, relay};
-use crate::plugin::{DeviceTime, Direction, MemoryKind, Transfer, cpu};
+use crate::plugin::{Access, DeviceTime, Direction, MemoryKind, Transfer, cpu};
 use crate::volume::{Volume, Window};
 use ompt::{Op, Subvolume};
 use std::time::Duration;
@@ -20,7 +21,7 @@ pub struct Array<'a> {
 
 impl<'a> Array<'a> {
     pub fn window(&self, name: &'static str) -> Window<'a> {
-        Window { name, offsets: self.offsets, dimensions: self.dimensions }
+        Window { name, offsets: self.offsets, dimensions: self.dimensions, is_open: false }
     }
 }
 
@@ -29,6 +30,8 @@ impl<'a> Array<'a> {
 enum Route {
     /// No one: they are where they belong.
     InPlace,
+    /// The sides overlap, and [`overlap`] moves them within this device, or else within the host.
+    Shift(Option<&'static Device>),
     Host,
     Through(&'static Device, Direction),
     Relay {
@@ -43,19 +46,19 @@ enum Route {
 }
 
 impl Route {
-    fn new((to, written): (&'static Device, Checked), (from, read): (&'static Device, Checked)) -> Self {
-        let on_host = |device: &Device, range: Checked| device.host_backed || range.memory == MemoryKind::Pinned;
-        let (info, other) = (to.plugin.info(), from.plugin.info());
-        match (on_host(to, written), on_host(from, read)) {
+    #[inline(always)]
+    fn new(written: Checked, read: Checked) -> Self {
+        let (to, from) = (written.device, read.device);
+        let on_host = |range: Checked| range.device.ownership.is_on_heap() || range.memory == MemoryKind::Pinned;
+        let is_peer = || to.plugin.info().plugin == from.plugin.info().plugin && to.plugin.reaches(from.plugin.info());
+        match (on_host(written), on_host(read)) {
             (true, true) => Self::Host,
             (false, true) => Self::Through(to, Direction::Upload),
             (true, false) => Self::Through(from, Direction::Download),
-            _ if to.number == from.number || (info.plugin == other.plugin && to.plugin.reaches(other)) => {
-                Self::Through(to, Direction::OnDevice)
-            }
+            _ if to.number == from.number || is_peer() => Self::Through(to, Direction::OnDevice),
             _ => {
-                match to.runtime.filter(|runtime| (to.forwarded || from.forwarded) && runtime.copies_between_devices())
-                {
+                let is_forwarded = to.ownership.is_forwarded() || from.ownership.is_forwarded();
+                match to.ownership.mapper().filter(|runtime| is_forwarded && runtime.dialect.copies_between_devices) {
                     Some(runtime) => Self::Runtime { runtime, to, from },
                     None => Self::Relay { to, from },
                 }
@@ -64,12 +67,15 @@ impl Route {
     }
 
     /// # Safety
-    /// The boxes lie in the ranges that the route was made for, and share no byte.
+    /// The boxes lie in the ranges that the route was made for. They share no byte, unless it is a shift of one row.
     unsafe fn copy(self, transfer: Transfer, timed: bool) -> Result<DeviceTime> {
         // SAFETY: the caller's contract, and each arm reaches both sides.
         unsafe {
             match self {
                 Self::InPlace => {}
+                Self::Shift(device) => {
+                    overlap::shift(device, transfer.to.address, transfer.from.address, transfer.extent.width)?
+                }
                 Self::Host => cpu::copy(transfer.to, transfer.from, transfer.extent),
                 Self::Through(device, direction) => {
                     return device
@@ -93,16 +99,29 @@ impl Route {
     fn is_one_address_space(self) -> bool {
         !matches!(self, Self::Relay { .. } | Self::Runtime { .. })
     }
+
+    /// The route for sides that overlap. Where a runtime's regions use the host's memory, a mapped
+    /// array is its own device copy, and a correct program copies it onto itself.
+    #[cold]
+    fn overlapping(self, call: Call, to: usize, from: usize, same_shape: bool) -> Result<Self> {
+        if to == from && same_shape && roster()?.dialect.is_some() {
+            return Ok(Self::InPlace);
+        }
+        call.tolerate(Bend::Overlap, Error::Overlap { from, to })?;
+        Ok(Self::Shift(if let Self::Through(device, _) = self { Some(device) } else { None }))
+    }
 }
 
-/// What to make of a copy whose sides overlap. Where a runtime's regions use the host's memory, a
-/// mapped array is its own device copy, and a correct program copies it onto itself.
-#[cold]
-fn overlapping(to: usize, from: usize, same_shape: bool) -> Result<Route> {
-    if to == from && same_shape && roster()?.follows_runtime() {
-        Ok(Route::InPlace)
-    } else {
-        Err(Error::Overlap { from, to })
+/// Both devices of a copy. An empty one that some runtimes let name a missing device gives `None`.
+#[inline(always)]
+fn open_both(call: Call, to: i32, from: i32, is_empty: bool) -> Result<Option<(&'static Device, &'static Device)>> {
+    match Device::open(to).and_then(|to| Ok((to, Device::open(from)?))) {
+        Err(error)
+            if is_empty && error.is_missing_device() && call.dialect().is_some_and(|it| it.copies_nothing_anywhere) =>
+        {
+            call.tolerate(Bend::EmptyCopyOnMissingDevice, error).map(|()| None)
+        }
+        opened => opened.map(Some),
     }
 }
 
@@ -116,23 +135,45 @@ pub unsafe fn memcpy(
     (from, from_offset): (Place, usize),
     bytes: usize,
 ) -> Result<()> {
-    let (destination, source) = (Device::open(to.device)?, Device::open(from.device)?);
-    if bytes == 0 {
+    let Some((destination, source)) = open_both(call, to.device, from.device, bytes == 0)?.filter(|_| bytes > 0) else {
         return Ok(());
-    }
-    let written = destination.check("dst", to.address, to_offset, bytes)?;
-    let read = source.check("src", from.address, from_offset, bytes)?;
-    let mut route = Route::new((destination, written), (source, read));
+    };
+    let written = destination.check("dst", Access::Write, to.address, to_offset, bytes)?;
+    let read = source.check("src", Access::Read, from.address, from_offset, bytes)?;
+    let mut route = Route::new(written, read);
     if route.is_one_address_space() && written.address.abs_diff(read.address) < bytes {
-        route = overlapping(written.address, read.address, true)?;
+        route = route.overlapping(call, written.address, read.address, true)?;
     }
     call.perform(
         || call.op(Op::Transfer, source.place(read.address), destination.place(written.address), bytes),
-        // SAFETY: both ranges were checked, and found apart.
+        // SAFETY: both ranges were checked, and the route knows if they overlap.
         |timed| unsafe {
+            written.expect_writes(bytes);
             route.copy(Transfer::linear(written.address, read.address, bytes, Direction::OnDevice), timed)
         },
     )
+}
+
+/// The sub-volume as a runtime sees it, if ours is `refused`: it never reads the outermost dimensions.
+#[cold]
+fn lenient_volume(
+    call: Call,
+    element_size: usize,
+    volume: &[usize],
+    windows: [Window; 2],
+    refused: Error,
+) -> Result<Option<Volume<2>>> {
+    let Some(dialect) = call.dialect() else { return Err(refused) };
+    let is_empty = if element_size == 0 { dialect.takes_empty_elements } else { volume.contains(&0) };
+    let shape = if is_empty {
+        None
+    } else {
+        Volume::new(element_size, volume, windows.map(|window| Window { is_open: true, ..window }))?
+    };
+    if matches!(refused, Error::PastDimension { .. }) {
+        call.tolerate(Bend::ShortDimension, refused)?;
+    }
+    Ok(shape)
 }
 
 /// Copies a sub-volume. Only the bytes from its first to its last need be allocated.
@@ -140,16 +181,20 @@ pub unsafe fn memcpy(
 /// # Safety
 /// As for [`memcpy`].
 pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usize, volume: &[usize]) -> Result<()> {
-    let (destination, source) = (Device::open(to.place.device)?, Device::open(from.place.device)?);
-    let Some(shape) = Volume::new(element_size, volume, [to.window("destination"), from.window("source")])? else {
+    let Some((destination, source)) = open_both(call, to.place.device, from.place.device, volume.contains(&0))? else {
         return Ok(());
     };
-    let written = destination.check("dst", to.place.address, shape.starts[0], shape.span(0))?;
-    let read = source.check("src", from.place.address, shape.starts[1], shape.span(1))?;
+    let windows = [to.window("destination"), from.window("source")];
+    let shape = Volume::new(element_size, volume, windows);
+    let Some(shape) = shape.or_else(|refused| lenient_volume(call, element_size, volume, windows, refused))? else {
+        return Ok(());
+    };
+    let written = destination.check("dst", Access::Write, to.place.address, shape.starts[0], shape.span(0))?;
+    let read = source.check("src", Access::Read, from.place.address, shape.starts[1], shape.span(1))?;
     let firsts = [written.address, read.address];
-    let mut route = Route::new((destination, written), (source, read));
+    let mut route = Route::new(written, read);
     if route.is_one_address_space() && shape.overlaps(firsts) {
-        route = overlapping(written.address, read.address, to.dimensions == from.dimensions)?;
+        route = route.overlapping(call, written.address, read.address, to.dimensions[1..] == from.dimensions[1..])?;
     }
     let describe = || {
         let mut op = call.op(
@@ -166,6 +211,16 @@ pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usiz
         op
     };
     call.perform(describe, |timed| {
+        if let Route::Shift(device) = route {
+            // SAFETY: the rows lie in the spans that were checked.
+            return unsafe {
+                overlap::shift_rows(device, firsts, element_size, volume, [to.dimensions, from.dimensions])
+            }
+            .map(|()| None);
+        }
+        if shape.bytes() == shape.span(0) {
+            written.expect_writes(shape.bytes());
+        }
         shape.boxes(firsts).try_fold(Some(Duration::ZERO), |total, [to, from]| {
             // SAFETY: the boxes lie in the spans that were checked, and share no byte.
             let time = unsafe {

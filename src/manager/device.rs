@@ -1,25 +1,19 @@
 //! A numbered device and what the manager keeps for it.
 
 use super::mappings::Mappings;
+use super::ownership::Ownership;
 use super::pool::Pool;
 use super::{Place, roster};
 use crate::error::{DriverError, Error, Result};
-use crate::host_runtime::{Forwarded, Offload};
 use crate::plugin::Plugin;
-use crate::sync::{self, Once};
+use process::Once;
 use std::ffi::CString;
 
 pub struct Device {
     pub number: i32,
     pub plugin: &'static dyn Plugin,
     pub uid: CString,
-    /// Whether this is the host, OpenMP's initial device.
-    pub is_initial: bool,
-    pub(super) host_backed: bool,
-    /// The OpenMP runtime that owns it and its mappings, and may have allocated on it.
-    pub(super) runtime: Option<&'static Offload>,
-    /// Whether that runtime also does its work, for want of a plugin.
-    pub(super) forwarded: bool,
+    pub(super) ownership: Ownership,
     /// The number under which the table records its blocks.
     pub(super) key: i32,
     pub(super) pool: Pool,
@@ -30,25 +24,17 @@ pub struct Device {
 }
 
 impl Device {
-    pub(super) fn new(
-        number: i32,
-        plugin: &'static dyn Plugin,
-        is_initial: bool,
-        runtime: Option<&'static Offload>,
-    ) -> Self {
+    pub(super) fn new(number: i32, plugin: &'static dyn Plugin, ownership: Ownership) -> Self {
         tracing::info!(number, plugin = plugin.info().plugin, name = plugin.info().name, "device");
         Self {
             number,
             uid: CString::new(plugin.info().uid.as_str()).unwrap_or_default(),
-            is_initial,
-            host_backed: plugin.info().host_backed,
-            runtime,
-            forwarded: plugin.info().plugin == Forwarded::NAME,
+            ownership,
             key: number,
             plugin,
             pool: Pool::default(),
             mappings: Mappings::default(),
-            generation: sync::generation(),
+            generation: process::generation(),
             announced: Once::new(),
         }
     }
@@ -60,40 +46,38 @@ impl Device {
         if device.is_lost() {
             return Err(Error::Forked { device: device.number });
         }
-        device.announced.get_or_make(|| {
-            roster::keep_numbers();
-            if !device.is_initial {
-                let info = device.plugin.info();
-                let description = format!("{};{}", info.vendor, info.name);
-                match device.runtime {
-                    Some(_) => ompt::runtime::device_initialize(device.number, &description),
-                    None => ompt::runtime::own_device_initialize(device.number, &description),
-                }
-            }
-        });
+        device.announced.run(|| device.announce());
         Ok(device)
+    }
+
+    fn announce(&self) {
+        roster::keep_numbers();
+        let description = || format!("{};{}", self.plugin.info().vendor, self.plugin.info().name);
+        match self.ownership {
+            Ownership::Host(_) => {}
+            Ownership::Ours(_) => ompt::runtime::own_device_initialize(self.number, &description()),
+            Ownership::Shared(..) | Ownership::Forwarded(_) => {
+                ompt::runtime::device_initialize(self.number, &description())
+            }
+        }
+    }
+
+    /// Whether this is the host, OpenMP's initial device.
+    #[inline]
+    pub fn is_host(&self) -> bool {
+        self.ownership.is_host()
     }
 
     /// Whether its driver stayed behind in a parent process.
     #[inline]
     pub(super) fn is_lost(&self) -> bool {
-        !self.host_backed && self.generation != sync::generation()
+        self.generation != process::generation() && !self.ownership.is_on_heap()
     }
 
     /// Whether it has a driver that has been put to work in this process.
     #[inline]
     pub(super) fn has_busy_driver(&self) -> bool {
-        !self.host_backed && self.announced.get().is_some() && !self.is_lost()
-    }
-
-    /// The runtime whose table holds this offload device's mappings.
-    pub(super) fn mapper(&self) -> Option<&'static Offload> {
-        self.runtime.filter(|_| !self.is_initial)
-    }
-
-    /// Whether the C tool hears from the runtime of whatever the runtime does on this device.
-    pub(super) fn runtime_reports(&self) -> bool {
-        ompt::runtime::active() && self.mapper().is_some_and(Offload::reports_to_tool)
+        !self.ownership.is_on_heap() && self.announced.get().is_some() && !self.is_lost()
     }
 
     pub(super) fn place(&self, address: usize) -> Place {

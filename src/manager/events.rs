@@ -38,8 +38,10 @@ impl Call {
 /// `work` may complete the description, as an allocation does with its address.
 #[inline(never)]
 pub(super) fn observed(op: DataOp, work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>) -> Result<()> {
-    let is_echoed =
-        |place: Place| roster::device(place.device).is_ok_and(|device| device.forwarded && device.runtime_reports());
+    let is_echoed = |place: Place| {
+        roster::device(place.device)
+            .is_ok_and(|device| device.ownership.is_forwarded() && device.ownership.runtime_reports())
+    };
     observed_as(is_echoed(op.source) || is_echoed(op.destination), op, work)
 }
 
@@ -49,8 +51,12 @@ pub(super) fn observed_as(
     mut op: DataOp,
     work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>,
 ) -> Result<()> {
-    let span = if echoed { runtime::begin_for_subscribers(&op) } else { runtime::begin(&op) };
-    let result = work(&mut op, span.wants_device_time());
-    span.end(&op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
+    // A listener may write to a file.
+    let result = process::thread::uncancelled(|| {
+        let span = if echoed { runtime::begin_for_subscribers(&op) } else { runtime::begin(&op) };
+        let result = work(&mut op, span.wants_device_time());
+        span.end(&op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
+        result
+    });
     result.map(drop)
 }

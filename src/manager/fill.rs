@@ -1,9 +1,10 @@
 //! Memset and the fills. Each is a check, and then the plugin's `data_fill` between two events.
 
+use super::access::Checked;
 use super::{Array, Call, Device, Mode, Place, reserved, roster};
 use crate::error::{Error, Result};
 use crate::pattern::shortest_period;
-use crate::plugin::{DeviceTime, Fill, MemoryKind};
+use crate::plugin::{Access, DeviceTime, Fill, MemoryKind};
 use crate::region::Region;
 use crate::volume::Volume;
 use ompt::Op;
@@ -39,7 +40,7 @@ impl Pattern {
     /// # Safety
     /// If the pattern passes the host's check it is readable, and only this call can change it.
     pub unsafe fn read<'a>(self, written: Range<usize>) -> Result<Cow<'a, [u8]>> {
-        roster()?.host().check("pattern", self.address, 0, self.size)?;
+        roster()?.host().check("pattern", Access::Read, self.address, 0, self.size)?;
         // SAFETY: the caller's contract; the slice is kept only if nothing will write to it.
         let bytes = unsafe { std::slice::from_raw_parts(self.address as *const u8, self.size) };
         if self.address >= written.end || self.address + self.size <= written.start {
@@ -61,19 +62,27 @@ impl Device {
     }
 }
 
+impl Checked {
+    /// # Safety
+    /// It was checked for writing `bytes`, and the pattern lies apart.
+    #[inline(always)]
+    unsafe fn fill(self, bytes: usize, pattern: &[u8], timed: bool) -> Result<DeviceTime> {
+        self.expect_writes(bytes);
+        // SAFETY: the caller's contract.
+        unsafe { self.device.fill(&[Region::linear(self.address, bytes)], pattern, self.memory, timed) }
+    }
+}
+
 /// # Safety
 /// If the range passes the checks, the caller may write it. The same holds for every fill here.
 #[inline(always)]
 pub unsafe fn memset(call: Call, to: Place, value: u8, bytes: usize) -> Result<()> {
-    let device = Device::open(to.device)?;
-    if bytes == 0 {
-        return Ok(());
-    }
-    let memory = device.check("ptr", to.address, 0, bytes)?.memory;
+    let Some(device) = call.open(to.device, bytes == 0)?.filter(|_| bytes > 0) else { return Ok(()) };
+    let range = device.check("ptr", Access::Write, to.address, 0, bytes)?;
     call.perform(
         || call.op_on(Op::Memset, device, to.address, bytes),
         // SAFETY: the range was checked.
-        |timed| unsafe { device.fill(&[Region::linear(to.address, bytes)], &[value], memory, timed) },
+        |timed| unsafe { range.fill(bytes, &[value], timed) },
     )
 }
 
@@ -85,14 +94,11 @@ pub unsafe fn fill(call: Call, to: Place, pattern: Pattern, bytes: usize) -> Res
     if bytes == 0 {
         return Ok(());
     }
-    let memory = device.check("dst", to.address, 0, bytes)?.memory;
+    let range = device.check("dst", Access::Write, to.address, 0, bytes)?;
     // SAFETY: the caller's contract, and the range was checked.
     unsafe {
         let pattern = pattern.read(to.address..to.address + bytes)?;
-        call.perform(
-            || call.op_on(Op::Memset, device, to.address, bytes),
-            |timed| device.fill(&[Region::linear(to.address, bytes)], &pattern, memory, timed),
-        )
+        call.perform(|| call.op_on(Op::Memset, device, to.address, bytes), |timed| range.fill(bytes, &pattern, timed))
     }
 }
 
@@ -103,13 +109,13 @@ pub unsafe fn fill(call: Call, to: Place, pattern: Pattern, bytes: usize) -> Res
 pub unsafe fn fill_rect(call: Call, to: Array, pattern: Pattern, volume: &[usize]) -> Result<()> {
     let device = Device::open(to.place.device)?;
     let Some(shape) = Volume::new(pattern.size, volume, [to.window("array")])? else { return Ok(()) };
-    let first = device.check("dst", to.place.address, shape.starts[0], shape.span(0))?;
+    let first = device.check("dst", Access::Write, to.place.address, shape.starts[0], shape.span(0))?;
     // SAFETY: the caller's contract.
     let pattern = unsafe { pattern.read(first.address..first.address + shape.span(0)) }?;
     let work = |timed| {
         let mut boxes = shape.boxes([first.address]).map(|[at]| Region { at, extent: shape.extent() });
         // SAFETY: every box lies in the span that was checked.
-        let fill = |regions: &[Region], timed| unsafe { device.fill(regions, &pattern, first.memory, timed) };
+        let fill = |regions: &[Region], timed| unsafe { first.device.fill(regions, &pattern, first.memory, timed) };
         if boxes.len() == 1 {
             return fill(boxes.next().as_slice(), timed);
         }
@@ -144,7 +150,15 @@ pub unsafe fn fill_batch(
     let mut given = reserved(ranges.len())?;
     let mut kinds = None;
     for (index, (address, bytes)) in ranges.enumerate().filter(|&(_, (_, bytes))| bytes > 0) {
-        let checked = pattern.divides(bytes).and_then(|()| device.check("its pointer", address, 0, bytes));
+        let checked = pattern.divides(bytes).and_then(|()| {
+            match device.check("its pointer", Access::Write, address, 0, bytes)? {
+                // One plugin fills them all.
+                Checked { device: owner, .. } if owner.key != device.key => {
+                    Err(Error::WrongDevice { address, owner: owner.number, device: device.number })
+                }
+                checked => Ok(checked),
+            }
+        });
         let memory = checked.map_err(|cause| Error::InBatch { index, cause: Box::new(cause) })?.memory;
         kinds = Some(if kinds.is_none_or(|others| others == memory) { memory } else { MemoryKind::Device });
         given.push(address..address + bytes);

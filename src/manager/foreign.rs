@@ -1,6 +1,8 @@
 //! Host memory that ompmem did not allocate, about which only the kernel and the C library know.
 
 use crate::host_runtime;
+use crate::plugin::ALIGNMENT;
+use process::thread::uncancelled;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
@@ -13,9 +15,23 @@ pub fn is_mapped(address: usize) -> bool {
     }
 }
 
+/// Whether the heap keeps bytes of its own after each of our blocks, as glibc's does, so that none starts where one ends.
+pub fn has_headers() -> bool {
+    // SAFETY: the block is from `malloc`, or NULL, which both functions take.
+    unsafe {
+        let block = std::hint::black_box(libc::malloc(ALIGNMENT));
+        let size = libc::malloc_usable_size(block);
+        libc::free(block);
+        size > ALIGNMENT
+    }
+}
+
 /// False for an address that `malloc` cannot have returned. True proves nothing.
 pub fn may_be_from_malloc(address: usize) -> bool {
-    address.is_multiple_of(8) && is_mapped(address) && !host_runtime::is_static(address) && !is_on_this_stack(address)
+    address.is_multiple_of(8)
+        && is_mapped(address)
+        && !host_runtime::is_static(address)
+        && !uncancelled(|| is_on_this_stack(address))
 }
 
 fn is_on_this_stack(address: usize) -> bool {

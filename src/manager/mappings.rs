@@ -5,20 +5,21 @@
 
 use super::{Call, Device, Place, roster};
 use crate::error::{Error, Result};
-use crate::sync::Lock;
+use crate::plugin::Access;
 use ompt::{Op, runtime};
+use process::Durable;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[derive(Default)]
 pub struct Mappings {
-    tables: Lock<Tables>,
+    tables: Durable<Tables>,
     /// Spares `free` the lock in programs that associate nothing.
     used: AtomicBool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Tables {
     by_host: BTreeMap<usize, Mapping>,
     /// The same, as device address and host address.
@@ -53,104 +54,124 @@ impl Device {
     pub(super) fn end_associations(&self, range: Range<usize>) {
         let end_one = |tables: &mut Tables| {
             let &(_, host) = tables.by_device.range((range.start, 0)..(range.end, 0)).next()?;
-            tables.ended.extend(self.mapper().map(|_| host));
+            tables.ended.extend(self.ownership.mapper().map(|_| host));
             tables.remove(host).map(|_| host)
         };
         while self.mappings.used.load(Relaxed)
-            && let Some(host) = self.mappings.tables.with(end_one)
+            && let Some(host) = self.mappings.tables.change(end_one)
         {
-            if let Some(Err(error)) = self.mapper().map(|runtime| runtime.disassociate(self.number, host)) {
+            if let Some(Err(error)) = self.ownership.mapper().map(|runtime| runtime.disassociate(self.number, host)) {
                 tracing::warn!(%error, host, "the runtime keeps a mapping to memory that was freed");
             }
         }
     }
+
+    /// Where a host address lies on this device; 0 if it is not present there.
+    pub(super) fn mapped_address(&self, host: usize) -> usize {
+        if self.is_host() {
+            return host;
+        }
+        if let Some(runtime) = self.ownership.mapper() {
+            return runtime.mapped_address(self.number, host);
+        }
+        let found = self.mappings.tables.read(|tables| tables.meeting(host, host));
+        found.map_or(0, |(base, mapping)| mapping.target + (host - base))
+    }
+
+    /// The runtime's routine with this index, if the caller is to go on to it.
+    fn rest_of(&self, call: Call, routine: usize) -> Option<Rest> {
+        let runtime = self.ownership.mapper().filter(|_| call.is_standard && self.ownership.runtime_reports())?;
+        Some(Rest(runtime.association_routines()[routine]))
+    }
 }
 
+/// The address of the runtime's routine that must finish a standard call, with the same arguments.
+/// Its event names its caller, so the C interface jumps there and does not call.
+pub struct Rest(pub usize);
+
 /// Associates `bytes` at `host` with those at `offset` from `target`.
-pub fn associate(call: Call, host: usize, target: Place, offset: usize, bytes: usize) -> Result<()> {
+pub fn associate(call: Call, host: usize, target: Place, offset: usize, bytes: usize) -> Result<Option<Rest>> {
     let device = Device::open(target.device)?;
-    if device.is_initial {
+    if device.is_host() {
         return Err(Error::HostAssociation { device: device.number });
     }
     // The host range is only a key, and need not be memory.
     if host == 0 {
         return Err(Error::Null { argument: "host_ptr" });
     }
-    let mapping = Mapping { bytes, target: device.check("device_ptr", target.address, offset, bytes)?.address };
+    let (tables, runtime) = (&device.mappings.tables, device.ownership.mapper());
+    let finish = |target| match (device.rest_of(call, 0), runtime) {
+        (None, Some(runtime)) => {
+            runtime.associate(device.number, host, target, bytes).map(|()| None).map_err(|cause| device.failure(cause))
+        }
+        (rest, _) => Ok(rest),
+    };
+    // A pair that the runtime has already is not ours to remember: its mapping may end without us.
+    let mapped = runtime.map_or(0, |runtime| runtime.mapped_address(device.number, host));
+    if mapped != 0
+        && mapped == target.address.wrapping_add(offset)
+        && tables.read(|tables| !tables.by_host.contains_key(&host))
+    {
+        return finish(mapped);
+    }
+    let mapping =
+        Mapping { bytes, target: device.check("device_ptr", Access::Read, target.address, offset, bytes)?.address };
     let last = host.checked_add(bytes.saturating_sub(1)).ok_or(Error::Overflow { what: "host range" })?;
     // A B-tree aborts if it cannot grow, so see first that the heap has room for its nodes.
-    drop(std::hint::black_box(super::reserved::<u8>(16 << 10)?));
+    drop(std::hint::black_box(super::reserved::<u8>(32 << 10)?));
     device.mappings.used.store(true, Relaxed);
-    let is_new =
-        device.mappings.tables.with(|tables| match tables.meeting(host, host).or(tables.meeting(host, last)) {
-            // OpenMP lets the same pair of pointers pass whatever the size, with no effect.
-            Some((base, other)) if (base, other.target) == (host, mapping.target) => Ok(false),
-            Some((base, other)) => {
-                Err(Error::AlreadyAssociated { bytes, address: host, size: other.bytes, base, device: device.number })
-            }
-            None => {
-                tables.ended.remove(&host);
-                tables.by_host.insert(host, mapping);
-                Ok(tables.by_device.insert((mapping.target, host)))
-            }
-        })?;
+    let is_new = tables.change(|tables| match tables.meeting(host, host).or(tables.meeting(host, last)) {
+        // OpenMP lets the same pair of pointers pass whatever the size, with no effect.
+        Some((base, other)) if (base, other.target) == (host, mapping.target) => Ok(false),
+        Some((base, other)) => {
+            Err(Error::AlreadyAssociated { bytes, address: host, size: other.bytes, base, device: device.number })
+        }
+        // Under unified shared memory, an address that has no mapping may be its own device address.
+        None if mapped != 0 && mapped != host => {
+            Err(Error::Misuse(format!("{host:#x} is already mapped to {mapped:#x} on device {}", device.number)))
+        }
+        None => {
+            tables.ended.remove(&host);
+            tables.by_host.insert(host, mapping);
+            Ok(tables.by_device.insert((mapping.target, host)))
+        }
+    })?;
     if !is_new {
-        return Ok(());
+        return Ok(None);
     }
-    if let Some(Err(cause)) =
-        device.mapper().map(|runtime| runtime.associate(device.number, host, mapping.target, bytes))
-    {
-        device.mappings.tables.with(|tables| tables.remove(host));
-        return Err(device.failure(cause));
-    }
-    report(call, Op::Associate, host, device, mapping)
+    let rest = finish(mapping.target).inspect_err(|_| _ = tables.change(|tables| tables.remove(host)))?;
+    report(call, Op::Associate, host, device, mapping).map(|()| rest)
 }
 
 /// Ends the association that starts at the host address in `host`.
-pub fn disassociate(call: Call, host: Place) -> Result<()> {
-    let device = Device::open(host.device)?;
-    let unknown = Error::NotAssociated { address: host.address, device: device.number };
-    let Some(runtime) = device.mapper() else {
-        let mapping = device.mappings.tables.with(|tables| tables.remove(host.address)).ok_or(unknown)?;
-        return report(call, Op::Disassociate, host.address, device, mapping);
+pub fn disassociate(call: Call, host: Place) -> Result<Option<Rest>> {
+    let (device, host) = (Device::open(host.device)?, host.address);
+    let (tables, unknown) = (&device.mappings.tables, Error::NotAssociated { address: host, device: device.number });
+    let Some(runtime) = device.ownership.mapper() else {
+        let mapping = tables.change(|tables| tables.remove(host)).ok_or(unknown)?;
+        return report(call, Op::Disassociate, host, device, mapping).map(|()| None);
     };
-    if device.mappings.tables.with(|tables| tables.ended.remove(&host.address)) {
-        return Ok(());
+    if tables.change(|tables| tables.ended.remove(&host)) {
+        return Ok(None);
     }
-    let target = runtime.mapped_address(device.number, host.address);
-    if target == 0 && device.mappings.tables.with(|tables| !tables.by_host.contains_key(&host.address)) {
+    let (target, is_ours) =
+        (runtime.mapped_address(device.number, host), tables.read(|tables| tables.by_host.contains_key(&host)));
+    if target == 0 && !is_ours {
         return Err(unknown);
     }
-    runtime.disassociate(device.number, host.address).map_err(|cause| device.failure(cause))?;
-    let mapping = device.mappings.tables.with(|tables| tables.remove(host.address));
-    report(call, Op::Disassociate, host.address, device, mapping.unwrap_or(Mapping { bytes: 0, target }))
+    let rest = device.rest_of(call, 1).filter(|_| is_ours);
+    if rest.is_none() {
+        runtime.disassociate(device.number, host).map_err(|cause| device.failure(cause))?;
+    }
+    let mapping = tables.change(|tables| tables.remove(host));
+    report(call, Op::Disassociate, host, device, mapping.unwrap_or(Mapping { bytes: 0, target })).map(|()| rest)
 }
 
 fn report(call: Call, op: Op, host: usize, device: &Device, mapping: Mapping) -> Result<()> {
     if runtime::active() {
         let op = call.op(op, roster()?.host().place(host), device.place(mapping.target), mapping.bytes);
-        if device.runtime_reports() { runtime::instant_for_subscribers(&op) } else { runtime::instant(&op) }
+        let tell = if device.ownership.runtime_reports() { runtime::instant_for_subscribers } else { runtime::instant };
+        process::thread::uncancelled(|| tell(&op));
     }
     Ok(())
-}
-
-/// Whether the host address in `host` has storage on its device.
-pub fn is_present(host: Place) -> Result<bool> {
-    let device = roster::device(host.device)?;
-    device
-        .mapper()
-        .map_or_else(|| Ok(mapped_address(host)? != 0), |runtime| Ok(runtime.is_present(device.number, host.address)))
-}
-
-/// Where the host address in `host` lies on its device; 0 if it is not present there.
-pub fn mapped_address(host: Place) -> Result<usize> {
-    let (device, address) = (roster::device(host.device)?, host.address);
-    if device.is_initial {
-        return Ok(address);
-    }
-    if let Some(runtime) = device.mapper() {
-        return Ok(runtime.mapped_address(device.number, address));
-    }
-    let found = device.mappings.tables.with(|tables| tables.meeting(address, address));
-    Ok(found.map_or(0, |(base, mapping)| mapping.target + (address - base)))
 }

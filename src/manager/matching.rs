@@ -1,22 +1,26 @@
 //! Finding the plugin for a device of the program's OpenMP runtime.
 
 use super::Device;
+use super::ownership::{Backing, Ownership};
 use crate::config;
-use crate::host_runtime::{self, Forwarded, Offload};
+use crate::host_runtime::{self, Borrowed, Forwarded, Offload};
 use crate::plugin::host::{self, Host};
 use crate::plugin::{BACKENDS, Found, Plugin, Request, cuda};
-use crate::sync::Once;
+use process::Once;
 use std::ffi::CStr;
 
 /// The runtime's device `number`, served by a plugin or else by the runtime itself.
 pub fn device(runtime: &'static Offload, number: i32) -> Device {
-    let uid = runtime.uid(number);
-    let plugin = plugin_for(runtime, number, uid.as_deref()).unwrap_or_else(|why| {
-        tracing::info!(number, why, "no plugin serves this device, so its work is forwarded to the runtime");
-        Box::leak(Box::new(Forwarded::new(runtime, number)))
-    });
-    let mut device = Device::new(number, plugin, false, Some(runtime));
-    device.uid = uid.unwrap_or(device.uid);
+    host_runtime::keep_numbers(runtime);
+    let uid = runtime.uid(number).flatten();
+    let mut device = match plugin_for(runtime, number, uid) {
+        Ok(plugin) => Device::new(number, plugin, Ownership::Shared(runtime, Backing::of(plugin))),
+        Err(why) => {
+            tracing::info!(number, why, "no plugin serves this device, so its work is forwarded to the runtime");
+            Device::new(number, Box::leak(Box::new(Forwarded::new(runtime, number))), Ownership::Forwarded(runtime))
+        }
+    };
+    device.uid = uid.map_or(device.uid, Into::into);
     device
 }
 
@@ -24,7 +28,7 @@ fn is_allowed(plugin: &str) -> bool {
     config::get().plugins.as_ref().is_none_or(|names| names.iter().any(|name| name == plugin))
 }
 
-fn plugin_for(runtime: &Offload, number: i32, uid: Option<&CStr>) -> Result<&'static dyn Plugin, &'static str> {
+fn plugin_for(runtime: &'static Offload, number: i32, uid: Option<&CStr>) -> Result<&'static dyn Plugin, &'static str> {
     if runtime.is_host_device(uid) {
         if !is_allowed(host::BACKEND.name) {
             return Err("OMPMEM_PLUGINS leaves out the host plugin");
@@ -33,6 +37,7 @@ fn plugin_for(runtime: &Offload, number: i32, uid: Option<&CStr>) -> Result<&'st
     }
     let drivers = || host_runtime::loaded_drivers().into_iter().filter(|name| is_allowed(name));
     // All users of CUDA share one address space. Other drivers must show that they know the runtime's memory.
+    let uid = uid.filter(|_| !runtime.dialect.has_own_context);
     let has_uid = |plugin: &&&dyn Plugin| uid.is_some_and(|uid| is_same_uid(&plugin.info().uid, uid));
     if let Some(&plugin) = drivers().filter(|&name| name == cuda::BACKEND.name).flat_map(devices_of).find(has_uid) {
         return Ok(plugin);
@@ -42,8 +47,13 @@ fn plugin_for(runtime: &Offload, number: i32, uid: Option<&CStr>) -> Result<&'st
     }
     let probe = runtime.alloc(number, 1).map_err(|_| "the runtime cannot allocate on it")?;
     let owner = drivers().flat_map(devices_of).find(|plugin| plugin.locate(probe).is_some());
+    // In a second context our work would not follow the runtime's, and each change between the two would be slow.
+    let borrowed = owner.filter(|_| runtime.dialect.has_own_context).and_then(|plugin| plugin.in_context_of(probe));
     // SAFETY: the runtime just allocated it there.
     unsafe { runtime.free(number, probe) };
+    if let Some(plugin) = borrowed {
+        return Ok(Box::leak(Box::new(Borrowed::new(plugin, Forwarded::new(runtime, number)))));
+    }
     owner.copied().ok_or("no plugin's driver knows the memory that the runtime allocates on it")
 }
 

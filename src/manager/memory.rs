@@ -1,19 +1,23 @@
 //! Allocating and freeing.
 
+use super::access::{Checked, locate_anywhere};
+use super::leniency::Bend;
 use super::pool::size_class;
 use super::table::{self, Record};
 use super::{Call, Device, Place, events, foreign, pointer_info};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
-use crate::plugin::{ALIGNMENT, Located, MemoryKind};
+use crate::plugin::{ALIGNMENT, Located, MemoryKind, host};
 use ompt::Op;
+use process::thread::uncancelled;
 
-/// Allocates `bytes` and returns the address; 0 for no bytes.
+/// Allocates `bytes` and returns the address; 0 for no bytes, unless a runtime has a block for that.
 pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Result<usize> {
     crate::host_runtime::notice(call.caller);
-    let device = Device::open(device)?;
+    let Some(device) = call.open(device, bytes == 0)? else { return Ok(0) };
     if bytes == 0 {
-        return Ok(0);
+        let runtime = device.ownership.runtime().filter(|_| call.is_standard && device.is_host());
+        return Ok(runtime.and_then(|runtime| runtime.alloc(runtime.host_number(), 0).ok()).unwrap_or(0));
     }
     if !ompt::runtime::active() {
         return device.take_block(bytes, memory);
@@ -32,15 +36,18 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
 /// # Safety
 /// If `place` is a live allocation, nothing uses it any more.
 pub unsafe fn free(call: Call, place: Place) -> Result<()> {
-    let (device, address) = (Device::open(place.device)?, place.address);
-    if address == 0 {
-        return Ok(());
-    }
+    let address = place.address;
+    let Some(device) = call.open(place.device, address == 0)?.filter(|_| address != 0) else { return Ok(()) };
     let Some(block) = table::find(address) else {
         // SAFETY: the caller's contract.
         return unsafe { device.free_for_runtime(call, address) };
     };
-    device.admit(block, address)?;
+    match device.admit(block, address) {
+        Err(error @ Error::WrongDevice { .. }) if address == block.base() => {
+            call.tolerate(Bend::FreeOnOtherDevice, error)?
+        }
+        admitted => _ = admitted?,
+    }
     let owner = Device::open(block.owner())?;
     if address != block.base() {
         return Err(Error::InteriorPointer { address, base: block.base(), device: owner.number });
@@ -68,6 +75,16 @@ fn cached_size(bytes: usize) -> Option<usize> {
     size_class(bytes).filter(|&class| class <= config::get().cache_limit)
 }
 
+impl Checked {
+    /// Says that all these bytes are about to be written.
+    #[inline(always)]
+    pub(super) fn expect_writes(self, bytes: usize) {
+        if bytes >= host::HUGE_FROM && self.device.ownership.is_on_heap() && table::find(self.address).is_some() {
+            host::use_huge_pages(self.address, bytes);
+        }
+    }
+}
+
 impl Device {
     /// Gives back to the OpenMP runtime what is not ours and may be its.
     ///
@@ -76,25 +93,39 @@ impl Device {
     #[cold]
     unsafe fn free_for_runtime(&self, call: Call, address: usize) -> Result<()> {
         let unknown = Error::NotAllocated { address, device: self.number };
-        let Some(runtime) = self.runtime else { return Err(unknown) };
+        let Some(runtime) = self.ownership.runtime() else { return Err(unknown) };
+        if self.claim(address).is_none()
+            && let Some((owner, _)) = locate_anywhere(address)?.filter(|(owner, _)| owner.key != self.key)
+        {
+            call.tolerate(
+                Bend::FreeOnOtherDevice,
+                Error::WrongDevice { address, owner: owner.number, device: self.number },
+            )?;
+            // SAFETY: the caller's contract.
+            return unsafe { owner.free_for_runtime(call, address) };
+        }
         let bytes = match self.plugin.locate(address) {
             Some(Located { bounds: Some(block), .. }) if block.start != address => {
                 return Err(Error::InteriorPointer { address, base: block.start, device: self.number });
             }
             Some(Located { bounds, .. }) => bounds.map_or(0, |block| block.len()),
-            None if self.host_backed && foreign::may_be_from_malloc(address) => 0,
+            None if self.ownership.is_on_heap() && foreign::may_be_from_malloc(address) => 0,
             None => return Err(unknown),
         };
         self.end_associations(address..address.saturating_add(bytes.max(1)));
         // SAFETY: the caller's contract, and no one but the runtime can have allocated it.
-        events::observed_as(self.runtime_reports(), call.op_on(Op::Delete, self, address, bytes), &mut |_, _| unsafe {
-            if self.forwarded {
-                self.plugin.data_free(address, MemoryKind::Device).map_err(|cause| self.failure(cause))?;
-            } else {
-                runtime.free(self.number, address);
-            }
-            Ok(None)
-        })
+        events::observed_as(
+            self.ownership.runtime_reports(),
+            call.op_on(Op::Delete, self, address, bytes),
+            &mut |_, _| unsafe {
+                if self.ownership.is_forwarded() {
+                    self.plugin.data_free(address, MemoryKind::Device).map_err(|cause| self.failure(cause))?;
+                } else {
+                    runtime.free(if self.is_host() { runtime.host_number() } else { self.number }, address);
+                }
+                Ok(None)
+            },
+        )
     }
 
     fn take_block(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
@@ -103,10 +134,11 @@ impl Device {
             return Err(no_room);
         }
         let failure = |cause| if cause == DriverError::OutOfMemory { no_room } else { self.failure(cause) };
-        if self.forwarded {
+        if self.ownership.is_forwarded() {
             return self.plugin.data_alloc(bytes, memory).map_err(failure);
         }
-        let (exact, class) = (bytes.next_multiple_of(ALIGNMENT), cached_size(bytes));
+        let exact = if config::get().checked { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
+        let class = cached_size(bytes);
         let block = match class.and_then(|class| self.pool.take(class, memory)) {
             Some(block) => Ok(block),
             None => match self.new_block(class.unwrap_or(exact), memory) {
@@ -126,9 +158,9 @@ impl Device {
     #[cold]
     fn make_room(&self, memory: MemoryKind) -> Result<()> {
         self.shrink_pool(0)?;
-        if self.host_backed || memory != MemoryKind::Device {
+        if self.ownership.is_on_heap() || memory != MemoryKind::Device {
             let roster = super::roster()?;
-            for other in roster.matched_devices().chain([roster.host()]).filter(|other| other.host_backed) {
+            for other in roster.matched_devices().chain([roster.host()]).filter(|other| other.ownership.is_on_heap()) {
                 other.shrink_pool(0)?;
             }
         }
@@ -136,10 +168,10 @@ impl Device {
     }
 
     fn new_block(&self, capacity: usize, memory: MemoryKind) -> Result<&'static Record, DriverError> {
-        let base = self.plugin.data_alloc(capacity, memory)?;
+        let base = self.in_driver(|| self.plugin.data_alloc(capacity, memory))?;
         table::insert(base, capacity, self.key, memory).ok_or_else(|| {
             // SAFETY: the block was just allocated, and no one has seen it.
-            unsafe { self.plugin.data_free(base, memory) }.err().unwrap_or(DriverError::OutOfMemory)
+            self.in_driver(|| unsafe { self.plugin.data_free(base, memory) }).err().unwrap_or(DriverError::OutOfMemory)
         })
     }
 
@@ -166,6 +198,11 @@ impl Device {
         let (base, memory) = (block.base(), block.memory());
         table::remove(block);
         // SAFETY: the block is this plugin's, is free, and is in neither the pool nor the table.
-        unsafe { self.plugin.data_free(base, memory) }.map_err(|cause| self.failure(cause))
+        self.in_driver(|| unsafe { self.plugin.data_free(base, memory) }).map_err(|cause| self.failure(cause))
+    }
+
+    /// A driver may reach a cancellation point; the heap does not.
+    fn in_driver<R>(&self, call: impl FnOnce() -> R) -> R {
+        if self.ownership.is_on_heap() { call() } else { uncancelled(call) }
     }
 }

@@ -6,28 +6,38 @@
 
 mod access;
 mod copy;
+mod default_device;
 mod device;
 mod discovery;
 mod events;
 mod fill;
 mod foreign;
+mod leniency;
 mod mappings;
 mod matching;
 mod memory;
+mod overlap;
+mod ownership;
 mod pool;
+mod queries;
 mod roster;
+mod startup;
 mod table;
 
 pub use crate::error::reserved;
-pub use access::{PointerInfo, is_accessible, pointer_info};
 pub use copy::{Array, memcpy, memcpy_rect};
+pub use default_device::{default_device, set_default_device};
 pub use device::Device;
 pub use discovery::PluginStatus;
 pub use fill::{Pattern, fill, fill_batch, fill_rect, memset};
-pub use mappings::{associate, disassociate, is_present, mapped_address};
+pub use mappings::{Rest, associate, disassociate};
 pub use memory::{alloc, free, owner, trim};
 pub use ompt::Place;
-pub use roster::{default_device, device, device_count, roster, set_default_device};
+pub use queries::{
+    PointerInfo, device_from_uid, invalid_device, is_accessible, is_present, mapped_address, pointer_info, uid,
+};
+pub use roster::{HOST, device, device_count, host_number, keep_numbers};
+pub use startup::roster;
 
 /// Who asks for an operation, and how.
 #[derive(Debug, Clone, Copy)]
@@ -35,6 +45,8 @@ pub struct Call {
     /// An address in the code that made the call.
     pub caller: usize,
     pub mode: Mode,
+    /// Whether it is a call of one of OpenMP's own routines, which a runtime may have too.
+    pub is_standard: bool,
 }
 
 /// An asynchronous routine calls twice: to check at once, and later to do the work.
@@ -48,7 +60,7 @@ pub enum Mode {
 impl Call {
     #[inline]
     pub fn blocking(caller: usize) -> Self {
-        Self { caller, mode: Mode::Blocking }
+        Self { caller, mode: Mode::Blocking, is_standard: false }
     }
 
     pub fn with(self, mode: Mode) -> Self {

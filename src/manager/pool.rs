@@ -2,7 +2,7 @@
 
 use super::table::Record;
 use crate::plugin::{ALIGNMENT, MemoryKind};
-use crate::sync::Lock;
+use process::Lock;
 use std::collections::VecDeque;
 
 /// The size of the block that serves `bytes`: there are eight sizes to each power of two.

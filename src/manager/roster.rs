@@ -1,21 +1,20 @@
 //! Device numbers: those of the program's OpenMP runtime if it has one, and otherwise our own.
 
 use super::discovery::{PluginStatus, discover};
-use super::{Call, Device, matching};
-use crate::config::traits::DefaultDevice;
+use super::ownership::{Backing, Ownership};
+use super::{Call, Device, default_device, matching, roster, startup};
 use crate::config::{self, Offload};
 use crate::error::{Error, Result};
-use crate::host_runtime::{self, tool};
+use crate::host_runtime::{self, Dialect, tool};
 use crate::log;
 use crate::plugin::host::Host;
-use crate::sync::Once;
-use std::cell::Cell;
+use process::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// `omp_initial_device`.
 pub const HOST: i32 = -1;
 /// `omp_invalid_device` in LLVM's header and in GCC's.
-const INVALID: [i32; 2] = [-2, -4];
+pub(super) const INVALID: [i32; 2] = [-2, -4];
 
 /// Whether our own numbers must stay, even if a runtime is loaded later.
 static OWN_NUMBERS_STAY: AtomicBool = AtomicBool::new(false);
@@ -26,51 +25,15 @@ pub struct Roster {
     slots: Vec<&'static Once<Device>>,
     host: &'static Device,
     pub plugins: Vec<PluginStatus>,
-    default_device: i32,
-    follows_runtime: bool,
+    pub(super) default_device: i32,
+    /// That of the program's OpenMP runtime, if it numbers the devices.
+    pub(super) dialect: Option<Dialect>,
     epoch: u32,
     successor: Once<Roster>,
 }
 
-/// The devices. The first call finds them and starts the tool, and other threads wait for both.
-#[inline]
-pub fn roster() -> Result<&'static Roster> {
-    static TOOL: Once<()> = Once::new();
-    let roster = current()?;
-    // A tool's initializer may call routines, so it runs only now that they work.
-    TOOL.get_or_make(|| {
-        crate::profiler::start(|| current().map_or(HOST, Roster::count));
-        if roster.follows_runtime && config::get().device_by_rank {
-            log::say(format_args!(
-                "ompmem: OMPMEM_DEVICE_BY_RANK is ignored, because the program's OpenMP runtime keeps the default \
-                 device; use `ompmem run --devices-per-node N`"
-            ));
-        }
-        if tool::belongs_to_runtime() {
-            tool::connect();
-            ompt::runtime::set_host_device(roster.count());
-        } else {
-            ompt::runtime::start(ompt::runtime::Options {
-                host_device: roster.count(),
-                strict: config::get().strict_ompt,
-            });
-        }
-    });
-    Ok(roster)
-}
-
-#[inline(always)]
-fn current() -> Result<&'static Roster> {
-    static FIRST: Once<Roster> = Once::new();
-    let mut roster = FIRST.get_or_make(Roster::first).ok_or_else(reentered)?;
-    while roster.epoch != host_runtime::epoch() {
-        roster = roster.successor.get_or_make(|| roster.revised()).ok_or_else(reentered)?;
-    }
-    Ok(roster)
-}
-
 #[cold]
-fn reentered() -> Error {
+pub(super) fn reentered() -> Error {
     Error::Misuse("a driver or a tool called ompmem while ompmem was looking for its devices".into())
 }
 
@@ -80,7 +43,7 @@ pub fn device(number: i32) -> Result<&'static Device> {
     match roster.slots.get(number as usize) {
         Some(slot) => slot.get().or_else(|| roster.matched(number)).ok_or_else(reentered),
         None if number == HOST || number == roster.count() => Ok(roster.host),
-        None => Err(roster.missing(number)),
+        None => roster.named_otherwise(number),
     }
 }
 
@@ -89,13 +52,13 @@ fn runtime_decides() -> bool {
 }
 
 /// Whether the answer to `call` is the runtime's. It always is when the runtime itself asks.
-fn runtime_answers(call: Call) -> bool {
+pub(super) fn runtime_answers(call: Call) -> bool {
     host_runtime::notice(call.caller);
     runtime_decides() || host_runtime::is_own_call(call.caller)
 }
 
 /// Says that a device is being used, so that its number may no longer be given to a runtime.
-pub(super) fn keep_numbers() {
+pub fn keep_numbers() {
     if !runtime_decides() {
         OWN_NUMBERS_STAY.store(true, Relaxed);
     }
@@ -106,29 +69,13 @@ pub fn device_count(call: Call) -> Result<i32> {
     if runtime_answers(call) {
         return Ok(host_runtime::device_count());
     }
-    Ok(if tool::belongs_to_runtime() { current() } else { roster() }?.count())
+    Ok(if tool::belongs_to_runtime() { startup::without_listeners() } else { roster() }?.count())
 }
 
-thread_local! {
-    static CHOSEN: Cell<Option<i32>> = const { Cell::new(None) };
-}
-
-fn default_of_runtime(call: Call) -> Option<host_runtime::DefaultDevice> {
-    runtime_answers(call).then(host_runtime::default_device).flatten()
-}
-
-/// The caller's `default-device-var`: its task's under a runtime, and otherwise its thread's.
-pub fn default_device(call: Call) -> Result<i32> {
-    let chosen = default_of_runtime(call).map(|default| (default.get)()).or(CHOSEN.get());
-    chosen.map_or_else(|| Ok(roster()?.default_device), Ok)
-}
-
-/// Any number is taken; it is checked when it is used.
-pub fn set_default_device(call: Call, number: i32) {
-    match default_of_runtime(call) {
-        Some(default) => (default.set)(number),
-        None => CHOSEN.set(Some(number)),
-    }
+/// The number that the program knows the host by.
+pub fn host_number(call: Call) -> Result<i32> {
+    let count = device_count(call)?;
+    Ok(host_runtime::dialect().host_device.filter(|_| runtime_decides()).unwrap_or(count))
 }
 
 fn leak<T>(value: T) -> &'static T {
@@ -136,20 +83,24 @@ fn leak<T>(value: T) -> &'static T {
 }
 
 impl Roster {
-    fn first() -> Self {
-        log::start();
-        for problem in &config::get().problems {
-            log::say(format_args!("ompmem: {problem}"));
-        }
-        host_runtime::search();
+    pub(super) fn new() -> Self {
         if runtime_decides() { Self::of_runtime(&[]) } else { Self::of_plugins() }
+    }
+
+    /// This one, or the successor that is up to date.
+    #[inline(always)]
+    pub(super) fn latest(mut self: &Self) -> Result<&Self> {
+        while self.epoch != host_runtime::epoch() {
+            self = self.successor.get_or_make(|| self.revised()).ok_or_else(reentered)?;
+        }
+        Ok(self)
     }
 
     fn revised(&self) -> Self {
         if runtime_decides() {
-            let same_runtime =
-                self.host.runtime.map(std::ptr::from_ref) == host_runtime::offload().map(std::ptr::from_ref);
-            return Self::of_runtime(if self.follows_runtime && same_runtime { &self.slots } else { &[] });
+            let same_runtime = self.host.ownership.runtime().map(std::ptr::from_ref)
+                == host_runtime::offload().map(std::ptr::from_ref);
+            return Self::of_runtime(if self.dialect.is_some() && same_runtime { &self.slots } else { &[] });
         }
         if !config::get().standalone {
             tracing::warn!(
@@ -168,13 +119,18 @@ impl Roster {
         // A runtime that a driver has loaded for its own use is not the program's.
         host_runtime::search();
         OWN_NUMBERS_STAY.fetch_or(host_runtime::is_present(), Relaxed);
-        let devices: Vec<_> =
-            (0..).zip(found).map(|(number, plugin)| Device::new(number, Box::leak(plugin), false, None)).collect();
-        let default_device = initial_default(&devices);
-        let host = leak(Device::new(devices.len() as i32, leak(Host::initial_device()), true, None));
+        let devices: Vec<_> = (0..)
+            .zip(found)
+            .map(|(number, plugin)| {
+                let ownership = Ownership::Ours(Backing::of(&*plugin));
+                Device::new(number, Box::leak(plugin), ownership)
+            })
+            .collect();
+        let default_device = default_device::initial(&devices);
+        let host = leak(Device::new(devices.len() as i32, leak(Host::initial_device()), Ownership::Host(None)));
         let slots = devices.into_iter().map(|device| leak(Once::with(device))).collect();
         let epoch = host_runtime::epoch();
-        Self { slots, host, plugins, default_device, follows_runtime: false, epoch, successor: Once::new() }
+        Self { slots, host, plugins, default_device, dialect: None, epoch, successor: Once::new() }
     }
 
     /// `known` are the runtime's devices so far; it adds new ones after them.
@@ -183,7 +139,7 @@ impl Roster {
         tracing::info!(devices = count, "the OpenMP runtime numbers the devices");
         ompt::runtime::set_host_device(count);
         let slots = known.iter().copied().chain(std::iter::repeat_with(|| leak(Once::new()))).take(count as usize);
-        let mut host = Device::new(count, leak(Host::initial_device()), true, host_runtime::offload());
+        let mut host = Device::new(count, leak(Host::initial_device()), Ownership::Host(host_runtime::offload()));
         // Its number changes when the runtime gains devices, and its allocations outlive that.
         host.key = HOST;
         let (slots, host) = (slots.collect(), leak(host));
@@ -192,7 +148,7 @@ impl Roster {
             host,
             plugins: Vec::new(),
             default_device: 0,
-            follows_runtime: true,
+            dialect: Some(host_runtime::dialect()),
             epoch,
             successor: Once::new(),
         }
@@ -202,7 +158,10 @@ impl Roster {
     #[cold]
     fn matched(&self, number: i32) -> Option<&'static Device> {
         let slot = self.slots[number as usize];
-        self.host.runtime.map_or(slot.get(), |runtime| slot.get_or_make(|| matching::device(runtime, number)))
+        self.host
+            .ownership
+            .runtime()
+            .map_or(slot.get(), |runtime| slot.get_or_make(|| matching::device(runtime, number)))
     }
 
     /// The number of offload devices, which is also the host's number.
@@ -226,49 +185,32 @@ impl Roster {
         self.host
     }
 
-    /// Whether the program's OpenMP runtime numbers the devices.
-    pub(super) fn follows_runtime(&self) -> bool {
-        self.follows_runtime
+    /// The device that a constant of the runtime stands for.
+    #[cold]
+    fn named_otherwise(&self, number: i32) -> Result<&'static Device> {
+        let Some(dialect) = self.dialect else { return Err(self.missing(number)) };
+        if dialect.host_device == Some(number) {
+            return Ok(self.host);
+        }
+        let default = host_runtime::default_device().filter(|_| dialect.default_device == Some(number));
+        default
+            .map(|default| (default.get)())
+            .filter(|&default| default != number)
+            .map_or_else(|| Err(self.missing(number)), device)
     }
 
     #[cold]
     fn missing(&self, device: i32) -> Error {
-        if INVALID.contains(&device) {
+        if self.dialect.map_or(INVALID.contains(&device), |dialect| dialect.invalid_device == Some(device)) {
             return Error::InvalidDevice { device };
         }
         let config = config::get();
         let hints = [
             (config.offload == Offload::Disabled, "OMP_TARGET_OFFLOAD is disabled"),
-            (self.follows_runtime, "the program's OpenMP runtime numbers them, unless OMPMEM_MODE is standalone"),
+            (self.dialect.is_some(), "the program's OpenMP runtime numbers them, unless OMPMEM_MODE is standalone"),
             (self.plugins.iter().any(|plugin| plugin.failed), "a plugin in OMPMEM_PLUGINS cannot start"),
             (config.available_devices.is_some(), "OMP_AVAILABLE_DEVICES is set"),
         ];
         Error::NoSuchDevice { device, count: self.count(), hint: hints.iter().find(|hint| hint.0).map(|hint| hint.1) }
     }
-}
-
-/// What `OMP_DEFAULT_DEVICE` makes of the offload devices.
-fn initial_default(devices: &[Device]) -> i32 {
-    use crate::config::traits::Trait;
-    use crate::plugin::Plugin;
-    let config = config::get();
-    let host = Host::initial_device();
-    let has = |device: usize, name, value: &str| match devices.get(device) {
-        Some(device) => device.plugin.info().has(name, value),
-        None if name == Trait::Kind => ["host", "cpu", "any"].iter().any(|kind| kind.eq_ignore_ascii_case(value)),
-        None => host.info().has(name, value),
-    };
-    let unset = if devices.is_empty() && config.offload == Offload::Mandatory { INVALID[0] } else { 0 };
-    let chosen = config.default_device.iter().find_map(|item| match item {
-        DefaultDevice::Number(number) => Some(*number).filter(|&number| number as usize <= devices.len()),
-        DefaultDevice::Initial => Some(devices.len() as i32),
-        DefaultDevice::Invalid => Some(INVALID[0]),
-        DefaultDevice::Default => Some(unset),
-        DefaultDevice::First(selector) => selector.pick(devices.len() + 1, &has).first().map(|&index| index as i32),
-    });
-    let chosen = chosen.or_else(|| crate::profiler::device_by_rank(devices.len()));
-    chosen.or(config.default_device.is_empty().then_some(unset)).unwrap_or_else(|| {
-        log::say(format_args!("ompmem: OMP_DEFAULT_DEVICE matches no device, so the default is omp_invalid_device"));
-        INVALID[0]
-    })
 }

@@ -4,8 +4,9 @@
 //! whole. A look-up writes nothing and takes at most six steps, however many allocations there
 //! are. Nodes and records are reused but never freed, so a reader needs no lock.
 
+use crate::config;
 use crate::plugin::{ALIGNMENT, MemoryKind};
-use crate::sync::Lock;
+use process::Lock;
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ops::Range;
 use std::ptr;
@@ -23,7 +24,10 @@ const RECORDS_PER_SLAB: usize = 128;
 
 /// One block from a plugin: in use, or waiting in a pool.
 pub struct Record {
+    /// Inverted, so that a leak checker does not take it for a pointer to the block.
     base: AtomicUsize,
+    /// The base itself, if the block may go to a cache, where it must not look lost.
+    anchor: AtomicUsize,
     capacity: AtomicUsize,
     /// The bytes asked for, or 0 while the block is free.
     size: AtomicUsize,
@@ -68,7 +72,8 @@ pub fn find(address: usize) -> Option<&'static Record> {
 /// Enters a block, still marked free. `None` means that the host is out of memory.
 pub fn insert(base: usize, capacity: usize, owner: i32, memory: MemoryKind) -> Option<&'static Record> {
     let record = spare()?;
-    record.base.store(base, Relaxed);
+    record.base.store(!base, Relaxed);
+    record.anchor.store(if config::get().checked { 0 } else { base }, Relaxed);
     record.capacity.store(capacity, Relaxed);
     record.owner.store(owner, Relaxed);
     record.memory.store(memory as u8, Relaxed);
@@ -135,7 +140,7 @@ fn push(first: &mut Option<&'static Record>, record: &'static Record) {
 impl Record {
     #[inline]
     pub fn base(&self) -> usize {
-        self.base.load(Relaxed)
+        !self.base.load(Relaxed)
     }
 
     #[inline]

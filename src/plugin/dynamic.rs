@@ -1,16 +1,47 @@
 //! Drivers that are opened at run time, so that one build runs with and without them.
 
-use libloading::Library;
+use process::loader;
 use std::error::Error;
+use std::ffi::{CStr, CString};
+use std::mem::ManuallyDrop;
 
-/// Opens a library for the rest of the process's life. The error is the loader's own text.
-pub fn open(file: &str) -> Result<&'static Library, String> {
-    // SAFETY: a vendor's driver is written to be loaded into any process, and it is never unloaded.
-    let library = unsafe { Library::new(file) }.map_err(describe)?;
-    Ok(Box::leak(Box::new(library)))
+/// A library that stays loaded for the rest of the process's life.
+pub enum Library {
+    Opened(ManuallyDrop<libloading::Library>),
+    /// It was loaded already, and the loader is busy: a constructor may be waiting for this thread.
+    Found(loader::Library),
 }
 
-pub fn describe(error: libloading::Error) -> String {
+/// The error is the loader's own text.
+pub fn open(file: &str) -> Result<Library, String> {
+    let stem = file.split_inclusive(".so").next().unwrap_or(file);
+    if loader::objects().iter().any(|object| object.file_starts_with(stem))
+        && CString::new(file).is_ok_and(|name| loader::keep(&name).is_none())
+        && let Some(library) = loader::libraries(|library| library.file_starts_with(stem)).into_iter().next()
+    {
+        return Ok(Library::Found(library));
+    }
+    // SAFETY: a vendor's driver is written to be loaded into any process, and it is never unloaded.
+    unsafe { libloading::Library::new(file) }.map(ManuallyDrop::new).map(Library::Opened).map_err(describe)
+}
+
+impl Library {
+    /// # Safety
+    /// `F` is the type of a pointer to the function `name`.
+    pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Result<F, String> {
+        // SAFETY: the caller's contract, and the library is never unloaded.
+        unsafe {
+            match self {
+                Self::Opened(library) => library.get(name).map(|symbol| *symbol).map_err(describe),
+                Self::Found(library) => {
+                    library.function(name).ok_or_else(|| format!("{:?} has no function {name:?}", library.path()))
+                }
+            }
+        }
+    }
+}
+
+fn describe(error: libloading::Error) -> String {
     error.source().map_or_else(|| error.to_string(), ToString::to_string)
 }
 
@@ -26,15 +57,10 @@ macro_rules! driver_api {
         impl $name {
             /// # Safety
             /// The library's functions have the declared types.
-            $vis unsafe fn load(library: &'static libloading::Library) -> std::result::Result<Self, String> {
-                // SAFETY: the caller's contract, and the library is never unloaded.
-                unsafe {
-                    Ok(Self {
-                        $($symbol: *library
-                            .get(concat!(stringify!($symbol), "\0"))
-                            .map_err($crate::plugin::dynamic::describe)?,)*
-                    })
-                }
+            $vis unsafe fn load(library: &$crate::plugin::dynamic::Library) -> std::result::Result<Self, String> {
+                let name = |name: &'static str| std::ffi::CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default();
+                // SAFETY: the caller's contract.
+                unsafe { Ok(Self { $($symbol: library.function(name(concat!(stringify!($symbol), "\0")))?,)* }) }
             }
         }
     };

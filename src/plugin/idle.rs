@@ -1,7 +1,7 @@
 //! The queues of a device that no call is using.
 
 use super::Result;
-use crate::sync::Lock;
+use process::Lock;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 

@@ -32,7 +32,7 @@ pub type Result<T, E = DriverError> = std::result::Result<T, E>;
 /// Every plugin, in the default order.
 pub const BACKENDS: &[Backend] = &[cuda::BACKEND, hip::BACKEND, level_zero::BACKEND, opencl::BACKEND, host::BACKEND];
 
-/// What every allocation is aligned to, and what its size is a multiple of.
+/// What every allocation is aligned to.
 pub const ALIGNMENT: usize = 64;
 
 /// A kind of driver.
@@ -83,6 +83,20 @@ pub struct Located {
     pub memory: MemoryKind,
     /// The allocation that holds it, if the driver can tell.
     pub bounds: Option<Range<usize>>,
+}
+
+/// One mapping in an address range that a program has reserved, and backs with memory piece by piece.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Piece {
+    pub bounds: Range<usize>,
+    /// What the device may do there.
+    pub access: Option<Access>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    Write,
 }
 
 /// The time that the device's own clock gave an operation, if it was asked for and there is one.
@@ -141,7 +155,7 @@ impl Transfer {
 pub trait Plugin: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
-    /// Allocates `bytes`, a positive multiple of [`ALIGNMENT`], at an address that is one too.
+    /// Allocates `bytes`, which is not 0, at an address that is a multiple of [`ALIGNMENT`].
     /// A full device gives [`DriverError::OutOfMemory`].
     fn data_alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize>;
 
@@ -152,6 +166,18 @@ pub trait Plugin: Send + Sync {
     /// Vouches for an address that this device can use, whoever allocated it. Any integer is safe
     /// to ask about; ordinary host memory and other devices' memory give `None`.
     fn locate(&self, address: usize) -> Option<Located>;
+
+    /// The mapping that holds an address, if it is in memory of that sort. The bounds from
+    /// [`Self::locate`] then do not say how far it can be used.
+    fn piece(&self, _address: usize) -> Option<Piece> {
+        None
+    }
+
+    /// This device for use beside a runtime that has allocated `address` in a context of its own, and
+    /// leaves work unfinished on the default stream. Its work is in that context, and follows the stream's.
+    fn in_context_of(&self, _address: usize) -> Option<Box<dyn Plugin>> {
+        None
+    }
 
     /// Lends an idle queue that no other call is using. Calls may nest. Use [`run`], which waits.
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()>;

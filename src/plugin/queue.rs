@@ -2,6 +2,8 @@
 
 use super::{DeviceTime, Direction, Plugin, Result, Transfer};
 use crate::region::Region;
+use process::thread::uncancelled;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 /// The size of [`Queue::staging`].
 pub const STAGING_BYTES: usize = 2 << 20;
@@ -84,22 +86,83 @@ pub trait Queue {
     }
 }
 
-/// Gives `work` a queue and waits for it, also when `work` fails: no command outlives the call.
+/// Gives `work` a queue and waits for it, also when `work` fails or panics: no command outlives the call.
 pub fn run<P: Plugin + ?Sized>(
     plugin: &P,
     timed: bool,
     mut work: impl FnMut(&mut dyn Queue) -> Result<()>,
 ) -> Result<DeviceTime> {
     let mut time = None;
-    plugin.with_queue(&mut |queue| {
+    let mut panic = None;
+    let mut submit_and_wait = |queue: &mut dyn Queue| {
         let timed = timed && queue.mark(Mark::Start).is_ok();
-        let submitted = work(queue);
+        let submitted = catch_unwind(AssertUnwindSafe(|| work(queue))).unwrap_or_else(|payload| {
+            panic = Some(payload);
+            Ok(())
+        });
         let timed = timed && queue.mark(Mark::End).is_ok();
         submitted.and(queue.synchronize())?;
         if timed {
             time = queue.elapsed();
         }
         Ok(())
-    })?;
-    Ok(time)
+    };
+    let result = uncancelled(|| plugin.with_queue(&mut submit_and_wait));
+    // Only now, so that the plugin has put back the queue and the thread's context.
+    if let Some(payload) = panic {
+        resume_unwind(payload);
+    }
+    result.map(|()| time)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plugin::{DeviceInfo, DriverError, Located, MemoryKind};
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    /// Counts the commands that have not been waited for.
+    #[derive(Default)]
+    struct Late(DeviceInfo, AtomicUsize);
+
+    impl Plugin for Late {
+        fn info(&self) -> &DeviceInfo {
+            &self.0
+        }
+        fn data_alloc(&self, _: usize, _: MemoryKind) -> Result<usize> {
+            Err(DriverError::OutOfMemory)
+        }
+        unsafe fn data_free(&self, _: usize, _: MemoryKind) -> Result<()> {
+            Ok(())
+        }
+        fn locate(&self, _: usize) -> Option<Located> {
+            None
+        }
+        fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
+            work(&mut &self.1)
+        }
+    }
+
+    impl Queue for &AtomicUsize {
+        unsafe fn copy(&mut self, _: usize, _: usize, _: usize, _: Direction) -> Result<()> {
+            self.fetch_add(1, SeqCst);
+            Ok(())
+        }
+        fn synchronize(&mut self) -> Result<()> {
+            self.store(0, SeqCst);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_panic_after_a_command_passes_only_once_that_has_finished() {
+        let plugin = Late::default();
+        let work = |queue: &mut dyn Queue| {
+            // SAFETY: this queue touches no memory.
+            unsafe { queue.copy(0, 0, 1, Direction::Upload) }?;
+            panic!("{} pending", plugin.1.load(SeqCst));
+        };
+        let panic = catch_unwind(|| run(&plugin, false, work)).unwrap_err();
+        assert_eq!((panic.downcast_ref::<String>().unwrap().as_str(), plugin.1.load(SeqCst)), ("1 pending", 0));
+    }
 }

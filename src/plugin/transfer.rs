@@ -6,7 +6,7 @@ use crate::region::Layout;
 /// Contiguous pageable memory of this size is staged by us rather than by the driver.
 const STAGE_FROM: usize = 8 << 20;
 /// The host buffer through which devices that cannot reach each other copy.
-const RELAY_BYTES: usize = 16 << 20;
+pub const RELAY_BYTES: usize = 16 << 20;
 
 /// # Safety
 /// As for [`Plugin::data_copy`].

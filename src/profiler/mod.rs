@@ -13,8 +13,8 @@ mod trace;
 mod writer;
 
 use crate::config;
-use crate::sync::{self, Lock, Once};
 use ompt::{Event, Op};
+use process::{Durable, Once};
 use session::Session;
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ struct Settings {
     trace_file: Option<PathBuf>,
     /// The host's number, which grows when a library brings an OpenMP runtime its first device code.
     host_device: fn() -> i32,
-    device_names: Lock<BTreeMap<i32, String>>,
+    device_names: Durable<BTreeMap<i32, String>>,
 }
 
 /// The session of one process, and in its descendants the next one.
@@ -40,13 +40,13 @@ struct Lineage {
 
 impl Lineage {
     fn new(settings: &'static Settings, is_first: bool) -> Self {
-        Self { generation: sync::generation(), session: Session::new(settings, is_first), child: Once::new() }
+        Self { generation: process::generation(), session: Session::new(settings, is_first), child: Once::new() }
     }
 
     /// This process's session, started now if `settings` are given.
     #[inline]
     fn session(mut self: &Self, settings: Option<&'static Settings>) -> Option<&Session> {
-        while self.generation != sync::generation() {
+        while self.generation != process::generation() {
             self = match settings {
                 Some(settings) => self.child.get_or_make(|| Self::new(settings, false)),
                 None => self.child.get(),
@@ -71,7 +71,7 @@ pub fn start(host_device: fn() -> i32) {
     if !print_summary && summary_file.is_none() && trace_file.is_none() {
         return;
     }
-    let settings = Settings { print_summary, summary_file, trace_file, host_device, device_names: Lock::default() };
+    let settings = Settings { print_summary, summary_file, trace_file, host_device, device_names: Durable::default() };
     let settings = &*Box::leak(Box::new(settings));
     // Leaked, because other threads can still be ending operations while the process exits.
     let lineage = &*Box::leak(Box::new(Lineage::new(settings, is_first)));
@@ -99,7 +99,7 @@ fn handle(event: &Event, settings: &'static Settings, lineage: &Lineage) -> Opti
     match *event {
         Event::DeviceInitialize { device, description, .. } => {
             let name = description.split_once(';').map_or(description, |(_vendor, name)| name);
-            settings.device_names.with(|names| names.insert(device, name.into()));
+            settings.device_names.change(|names| names.insert(device, name.into()));
         }
         // By the end of a free, another thread may have been given the same address.
         Event::Begin { op, .. } if op.op == Op::Delete => session()?.release(op.destination),

@@ -2,6 +2,7 @@
 
 use super::rank;
 use crate::log;
+use process::thread::uncancelled;
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
@@ -107,6 +108,7 @@ fn claim(path: &Path, is_stream: bool) -> io::Result<Option<(ManuallyDrop<File>,
 }
 
 /// Runs `write` so that a closed pipe or a limit on file size is an error and not a fatal signal.
+/// The thread is not cancelled meanwhile.
 pub fn without_signals<T>(write: impl FnOnce() -> T) -> T {
     const SIGNALS: [libc::c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
     // SAFETY: zeroes are an empty set; every pointer is to a local, and the thread's mask is restored.
@@ -117,12 +119,12 @@ pub fn without_signals<T>(write: impl FnOnce() -> T) -> T {
         }
         libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
         libc::sigpending(&mut pending);
-        let result = write();
+        let result = uncancelled(write);
         // What was pending before is the program's.
         for signal in SIGNALS.into_iter().filter(|&signal| libc::sigismember(&pending, signal) == 0) {
             libc::sigaddset(&mut raised, signal);
         }
-        libc::sigtimedwait(&raised, std::ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        uncancelled(|| libc::sigtimedwait(&raised, std::ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 }));
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         result
     }

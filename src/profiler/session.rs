@@ -6,8 +6,9 @@ use super::sites::{Location, Sites};
 use super::summary::{self, Calls, Device, DeviceUse, Kind, Leak, Process, Summary, Totals, Usage};
 use super::writer::Writer;
 use super::{Settings, lock, rank, trace};
-use crate::{log, sync};
+use crate::log;
 use ompt::{DataOp, Op, Place};
+use process::thread::with_room;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -161,10 +162,11 @@ impl Session {
         if let Some(location) = Location::of(key.caller) {
             lock(&self.sites).note(key.caller, location);
         }
-        let slice_start = self.trace.as_ref().map(|_| trace::slice_start(self.process.pid, &self.kind(key)));
+        let slice_start = self.trace.and_then(|_| with_room(|| trace::slice_start(self.process.pid, &self.kind(key))));
         Row { totals: Totals::default(), slice_start: slice_start.unwrap_or_default() }
     }
 
+    /// It reads debug information, which takes more stack than a program's thread may have.
     fn kind(&self, key: Key) -> Kind {
         let name = match key.op {
             Op::Alloc => "alloc",
@@ -201,7 +203,7 @@ impl Session {
         if self.summary_file.is_none() && !self.settings.print_summary {
             return;
         }
-        let summary = self.summary();
+        let Some(summary) = with_room(|| self.summary()) else { return };
         if let Some(file) = &self.summary_file {
             lock(file).finish(format!("{:#}\n", serde_json::json!(summary)).as_bytes());
         }
@@ -226,7 +228,7 @@ impl Session {
         for Calls { kind, .. } in calls.iter().filter(|calls| calls.kind.device != Device::HOST) {
             peaks.entry(kind.device.0).or_default();
         }
-        let names = self.settings.device_names.with(|names| names.clone());
+        let names = self.settings.device_names.read(BTreeMap::clone);
         let devices = peaks.into_iter().map(|(device, peak_bytes)| DeviceUse {
             device: Device(device),
             name: names.get(&device).cloned().unwrap_or_default(),
@@ -258,11 +260,10 @@ fn thread() -> u32 {
         /// With the fork generation in which it was read.
         static THREAD: Cell<Option<(u32, u32)>> = const { Cell::new(None) };
     }
-    if let Some((thread, _)) = THREAD.get().filter(|known| known.1 == sync::generation()) {
+    if let Some((thread, _)) = THREAD.get().filter(|known| known.1 == process::generation()) {
         return thread;
     }
-    // SAFETY: gettid takes no arguments and cannot fail.
-    let thread = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
-    THREAD.set(Some((thread, sync::generation())));
+    let thread = process::thread::id();
+    THREAD.set(Some((thread, process::generation())));
     thread
 }

@@ -2,8 +2,9 @@
 
 use super::summary::Site;
 use addr2line::Loader;
+use process::loader;
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -18,33 +19,18 @@ pub struct Location {
 }
 
 impl Location {
-    /// Must be called while the code is loaded, and with no lock held, as it takes the loader's.
+    /// Must be called while the code is loaded.
     pub fn of(address: usize) -> Option<Self> {
-        type Search = (u64, Option<Location>);
-        unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-            // SAFETY: the loader passes an object's description, and `search` is the local below.
-            let (info, (address, found)) = unsafe { (&*info, &mut *search.cast::<Search>()) };
-            // SAFETY: a loaded object has that many program headers, and a name.
-            let (headers, name) = unsafe {
-                (std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()), CStr::from_ptr(info.dlpi_name))
-            };
-            let offset = address.wrapping_sub(info.dlpi_addr);
-            if headers.iter().any(|h| h.p_type == libc::PT_LOAD && offset.wrapping_sub(h.p_vaddr) < h.p_memsz) {
-                let object = if name.is_empty() { PROGRAM.as_ref() } else { OsStr::from_bytes(name.to_bytes()) };
-                *found = Some(Location { object: object.into(), offset });
-            }
-            found.is_some().into()
-        }
         // The call is the instruction before the return address.
-        let mut search: Search = (address.checked_sub(1)? as u64, None);
-        // SAFETY: `visit` takes its last argument for a `Search`.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        let mut location = search.1?;
-        // The program may have changed its directory since it loaded the object.
-        if location.object.is_relative() {
-            location.object = mapped_file(search.0).unwrap_or(location.object);
-        }
-        Some(location)
+        let address = address.checked_sub(1)?;
+        let holder = loader::objects().into_iter().find(|object| object.holds(address))?;
+        let object = match Path::new(OsStr::from_bytes(holder.path().to_bytes())) {
+            path if path.as_os_str().is_empty() => PROGRAM.into(),
+            // The program may have changed its directory since it loaded the object.
+            path if path.is_relative() => mapped_file(address as u64).unwrap_or_else(|| path.into()),
+            path => path.into(),
+        };
+        Some(Self { object, offset: holder.offset_of(address) as u64 })
     }
 }
 

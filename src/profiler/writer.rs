@@ -4,61 +4,50 @@
 
 use super::lock;
 use super::output::Output;
-use crate::plugin::cpu::threads::without_signals;
-use std::ffi::c_void;
-use std::ptr::{null, null_mut};
-use std::sync::Mutex;
+use process::thread::Thread;
+use std::sync::{Mutex, MutexGuard};
 
 pub struct Writer {
-    /// The last thread, until it is joined. It is not std's, whose start takes locks that a fork can inherit.
-    thread: Mutex<Option<libc::pthread_t>>,
-    pending: Mutex<(Output, Vec<u8>)>,
+    /// The last thread, until it is joined.
+    thread: Mutex<Option<Thread>>,
+    pending: &'static Pending,
+    write_pending: &'static (dyn Fn() + Sync),
 }
+
+type Pending = Mutex<(Output, Vec<u8>)>;
 
 impl Writer {
     pub fn new(output: Output) -> Self {
-        Self { thread: Mutex::new(None), pending: Mutex::new((output, Vec::new())) }
+        let pending: &Pending = Box::leak(Box::new(Mutex::new((output, Vec::new()))));
+        let write_pending = Box::leak(Box::new(|| {
+            let (output, bytes) = &mut *lock(pending);
+            output.write(bytes);
+            bytes.clear();
+        }));
+        Self { thread: Mutex::new(None), pending, write_pending }
     }
 
     /// Writes `bytes` and leaves it empty. It first waits for the buffer before, which bounds memory.
     pub fn write(&'static self, bytes: &mut Vec<u8>, in_background: bool) {
-        let mut thread = lock(&self.thread);
-        join(thread.take());
-        std::mem::swap(bytes, &mut lock(&self.pending).1);
-        *thread = if in_background { self.spawn() } else { None };
+        let mut thread = self.idle();
+        std::mem::swap(bytes, &mut lock(self.pending).1);
+        // SAFETY: the work lives for ever.
+        *thread = if in_background { unsafe { Thread::start(&self.write_pending) } } else { None };
         if thread.is_none() {
-            self.write_pending();
+            (self.write_pending)();
         }
     }
 
     pub fn finish(&self, bytes: &[u8]) {
+        let _idle = self.idle();
+        lock(self.pending).0.finish(bytes);
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Option<Thread>> {
         let mut thread = lock(&self.thread);
-        join(thread.take());
-        lock(&self.pending).0.finish(bytes);
-    }
-
-    fn write_pending(&self) {
-        let (output, bytes) = &mut *lock(&self.pending);
-        output.write(bytes);
-        bytes.clear();
-    }
-
-    fn spawn(&'static self) -> Option<libc::pthread_t> {
-        extern "C" fn work(writer: *mut c_void) -> *mut c_void {
-            // SAFETY: the argument is the `&'static Writer` below.
-            unsafe { &*writer.cast::<Writer>() }.write_pending();
-            null_mut()
+        if let Some(last) = thread.take() {
+            last.join();
         }
-        let (mut thread, mut status, this) = (0, 0, std::ptr::from_ref(self).cast_mut().cast());
-        // SAFETY: `work` takes a `Writer`, which is `Sync`, and the other pointers are null or to a local.
-        without_signals(|| status = unsafe { libc::pthread_create(&mut thread, null(), work, this) });
-        (status == 0).then_some(thread)
-    }
-}
-
-fn join(thread: Option<libc::pthread_t>) {
-    if let Some(thread) = thread {
-        // SAFETY: the thread was started by this process, and its handle is given up here.
-        unsafe { libc::pthread_join(thread, null_mut()) };
+        thread
     }
 }

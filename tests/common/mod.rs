@@ -101,8 +101,8 @@ pub fn scenario(program: &Path, name: &str, settings: &[(&str, &str)]) -> Ran {
     run(with_memory_cap(on_host_devices(program).arg(name).envs(settings.iter().copied())))
 }
 
-/// Runs a program with one argument under memcheck. A bad access or a lost block makes its status 97.
-pub fn under_valgrind(program: &Path, argument: impl AsRef<OsStr>) -> Ran {
+/// With these, a bad access or a lost block makes a program's status 97.
+pub fn memcheck_arguments() -> Vec<String> {
     let checks = [
         "-q",
         "--error-exitcode=97",
@@ -111,7 +111,14 @@ pub fn under_valgrind(program: &Path, argument: impl AsRef<OsStr>) -> Ran {
         "--errors-for-leak-kinds=definite,indirect",
     ];
     let known = format!("--suppressions={}", source("tests/common/valgrind.supp").display());
-    run(on_host_devices("valgrind").args(checks).arg(known).arg(program).arg(argument))
+    checks.into_iter().map(String::from).chain([known]).collect()
+}
+
+/// Runs a program with one argument under memcheck. ompmem works as it does without a checker, so that its own
+/// cache and stores are checked.
+pub fn under_valgrind(program: &Path, argument: impl AsRef<OsStr>) -> Ran {
+    let mut command = on_host_devices("valgrind");
+    run(command.env("OMPMEM_CACHE_LIMIT", "512M").args(memcheck_arguments()).arg(program).arg(argument))
 }
 
 /// The names of the scenarios in such a program's source.

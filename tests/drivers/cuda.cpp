@@ -13,17 +13,35 @@ int &current_device() {
     return stack[depth];
 }
 
-// A primary context is the address of one of these.
-bool retained[DEVICES];
+// A context is the address of one of these, which says whether it exists. Each device has its primary
+// one, and one that the program can make.
+bool contexts[DEVICES][2];
+thread_local bool is_made[std::size(stack)];
 
-CUcontext context_of(int device) {
-    return device == NO_DEVICE ? nullptr : CUcontext(&retained[device]);
+bool in_made_context() {
+    return is_made[depth];
+}
+
+CUcontext context_of(int device, bool made = false) {
+    return device == NO_DEVICE ? nullptr : CUcontext(&contexts[device][made]);
 }
 
 int device_of(CUcontext context) {
-    int device = context == context_of(1);
-    require(context == context_of(device) && retained[device], "a context has been retained");
-    return device;
+    size_t index = (bool *)context - contexts[0];
+    require(index < 2 * DEVICES && *(bool *)context, "a context exists");
+    return int(index / 2);
+}
+
+void open_context(CUcontext *context, int device, bool made) {
+    require(!contexts[device][!made], "a device has one context, as in exclusive-process mode");
+    test_driver_counts.objects += !std::exchange(contexts[device][made], true);
+    *context = context_of(device, made);
+}
+
+void push(CUcontext context) {
+    require(depth + 1 < int(std::size(stack)), "a pushed context is popped");
+    stack[++depth] = device_of(context);
+    is_made[depth] = context == context_of(stack[depth], true);
 }
 
 // A CUdevice is not its ordinal here.
@@ -34,7 +52,10 @@ int ordinal(CUdevice device) {
 }
 
 template <class Pointer> CUresult allocate_to(Pointer *pointer, size_t size, Kind kind) {
+    disturb_captures();
     *pointer = Pointer(allocate(size, kind, current()));
+    if (*pointer)
+        find(Address(*pointer))->in_made_context = in_made_context();
     return *pointer ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -111,15 +132,20 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-    ENTER;
-    test_driver_counts.objects += !retained[ordinal(device)];
-    retained[ordinal(device)] = true;
-    *context = context_of(ordinal(device));
-    return CUDA_SUCCESS;
+    DO(open_context(context, ordinal(device), false));
+}
+
+CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device) {
+    DO(require(flags == CU_CTX_SCHED_AUTO, "the flags are libgomp's"), open_context(context, ordinal(device), true),
+       push(*context));
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+    DO(default_streams[device_of(context)].clear(), *(bool *)context = false);
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
-    DO(*context = context_of(current_device()));
+    DO(*context = context_of(current_device(), in_made_context()));
 }
 
 // The second device's context is set up as libomptarget does it.
@@ -129,11 +155,18 @@ CUresult cuCtxGetFlags(unsigned *flags) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
-    DO(require(depth + 1 < int(std::size(stack)), "a pushed context is popped"), stack[++depth] = device_of(context));
+    DO(push(context));
 }
 
 CUresult cuCtxPopCurrent(CUcontext *context) {
-    DO(require(depth > 0, "only a pushed context is popped"), *context = context_of(stack[depth--]));
+    DO(require(depth > 0, "only a pushed context is popped"), *context = context_of(stack[depth], is_made[depth]),
+       depth--);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    static_assert(CU_STREAM_CAPTURE_MODE_RELAXED == CAPTURE_RELAXED);
+    swap_capture_mode((int *)mode);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
@@ -160,6 +193,7 @@ CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags) {
 
 CUresult cuMemFree(CUdeviceptr pointer) {
     Call call(__func__);
+    finish_default_stream();
     release(pointer, false);
     return CUresult(call.fault);
 }
@@ -173,11 +207,14 @@ CUresult cuMemFreeHost(void *pointer) {
 // It needs no context, and succeeds for memory that it does not know.
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **data, CUdeviceptr pointer) {
     ENTER;
-    Shared block = find(pointer);
+    Shared block = find_mapped(pointer), range = find(pointer);
     for (unsigned i = 0; i < count; i++)
         switch (attributes[i]) {
         case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
             *(unsigned *)data[i] = !block ? 0 : block->on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+            break;
+        case CU_POINTER_ATTRIBUTE_CONTEXT:
+            *(CUcontext *)data[i] = block ? context_of(block->device, block->in_made_context) : nullptr;
             break;
         case CU_POINTER_ATTRIBUTE_IS_MANAGED:
             *(unsigned *)data[i] = block && block->kind == Kind::Managed;
@@ -186,15 +223,67 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
             *(int *)data[i] = block ? block->device : CU_DEVICE_INVALID;
             break;
         case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-            *(CUdeviceptr *)data[i] = block ? block->base : 0;
+            *(CUdeviceptr *)data[i] = range ? range->base : 0;
             break;
         case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-            *(size_t *)data[i] = block ? block->size : 0;
+            *(size_t *)data[i] = range ? range->size : 0;
             break;
         default:
             breach("the attribute is one that cuda.cpp lists");
         }
     return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr pointer) {
+    ENTER;
+    current();
+    Shared block = find_mapped(pointer);
+    if (!block)
+        return CUDA_ERROR_NOT_FOUND;
+    *base = block->piece_at(pointer), *size = block->piece_bytes();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *pointer) {
+    ENTER;
+    Shared block = find_mapped(Address(pointer));
+    if (!block || block->kind != Kind::Reserved)
+        return CUDA_ERROR_INVALID_VALUE;
+    *handle = ++test_driver_counts.objects;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+    DO(require(handle > 0, "a handle was retained"), test_driver_counts.objects--);
+}
+
+CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr pointer) {
+    static_assert(CU_MEM_ACCESS_FLAGS_PROT_READ == 1 && CU_MEM_ACCESS_FLAGS_PROT_READWRITE == 3);
+    ENTER;
+    Shared block = find_mapped(pointer);
+    require(location->type == CU_MEM_LOCATION_TYPE_DEVICE && block, "access is a device's, to a mapping");
+    *flags = valid(location->id) == block->device ? block->access(pointer) : 0;
+    return CUDA_SUCCESS;
+}
+
+// The calls without a stream are libgomp's. An upload returns once its bytes are staged, and a copy at once.
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
+    ENTER;
+    Rows rows({to, Side::Device}, {size});
+    default_streams[current()].push_back(
+        [rows, staged = std::string((const char *)from, size)] { staged.copy(rows.first, staged.size()); });
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
+    ENTER;
+    Rows written({to, Side::Device}, {size}), read({from, Side::Device}, {size}, 1);
+    default_streams[current()].push_back([=] { memmove(written.first, read.first, size); });
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
+    DO(finish_default_stream(), memcpy(to, Rows({from, Side::Device}, {size}, 1).first, size));
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {

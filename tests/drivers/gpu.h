@@ -1,25 +1,41 @@
-// Streams and their commands, for the CUDA and HIP test drivers. Nothing runs before a wait.
+// Streams and their commands, for the CUDA and HIP test drivers. Nothing runs before a wait, and a wait
+// runs only what the vendor orders before it.
 #include "gpu_kernels.h"
 
+#include <array>
 #include <chrono>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// Each front defines it: whether the current context is one that the program made.
+bool in_made_context();
+
 // What a handle points to.
 struct Object {
     int device = current();
+    bool in_made_context = ::in_made_context();
     virtual ~Object() = default;
 };
 
 struct Stream : Object {
     std::vector<std::function<void()>> commands;
     pthread_t user;
+    bool blocking;
 };
+
+// The unfinished commands on the default stream of the context that the program made on each device.
+auto &default_streams = *new std::array<std::vector<std::function<void()>>, DEVICES>;
+
+void finish_default_stream() {
+    for (auto &command : std::exchange(default_streams[current()], {}))
+        command();
+}
 
 struct Event : Object {
     bool reached = false;
@@ -47,12 +63,13 @@ template <class T> T &object(const void *handle) {
     T *found = objects.count(handle) ? dynamic_cast<T *>(objects[handle]) : nullptr;
     require(found, "a handle is one that the driver made, and never the default stream");
     require(found->device == current(), "a handle is used with its own device current");
+    require(found->in_made_context == in_made_context(), "a handle is used in its own context");
     return *found;
 }
 
 template <class Handle> void create_stream(Handle *handle, bool non_blocking) {
-    require(non_blocking, "a stream does not wait for the default stream");
-    create<Stream>(handle);
+    require(non_blocking || in_made_context(), "a stream does not wait for the primary context's default stream");
+    create<Stream>(handle).blocking = !non_blocking;
     test_gpu_counts.streams++;
 }
 
@@ -79,7 +96,10 @@ int wait(const char *name, const void *handle) {
         for (absent--; absent > 0;)
             usleep(1000);
     Call call(name);
+    disturb_captures();
     auto commands = std::move(use_stream(handle).commands);
+    if (use_stream(handle).blocking)
+        finish_default_stream();
     if (!call.fault)
         for (auto &command : commands)
             command();
@@ -114,7 +134,8 @@ struct Rows {
     char *first;
     size_t row_pitch, slice_pitch;
 
-    Rows(Box box, Extent extent) : block(find(box.address)), row_pitch(box.pitch), slice_pitch(box.pitch * box.height) {
+    Rows(Box box, Extent extent, int access = 3)
+        : block(find(box.address)), row_pitch(box.pitch), slice_pitch(box.pitch * box.height) {
         require(extent.width && extent.rows && extent.slices, "a command has bytes");
         first = (char *)box.address;
         if (box.side != Side::Either)
@@ -124,6 +145,7 @@ struct Rows {
             return;
         size_t span = (extent.slices - 1) * slice_pitch + (extent.rows - 1) * row_pitch + extent.width;
         require(block->holds(box.address, span), "a command stays in its allocation");
+        require(block->access(box.address + span - 1) >= access, "a command has access to mapped memory");
         block->check_reach(current());
         first = block->bytes + (box.address - block->base);
     }
@@ -136,7 +158,7 @@ struct Rows {
 };
 
 void copy(const void *stream, Box destination, Box source, Extent extent) {
-    Rows to(destination, extent), from(source, extent);
+    Rows to(destination, extent), from(source, extent, 1);
     if (to.on_device() != from.on_device())
         (to.on_device() ? test_driver_counts.uploaded_bytes : test_gpu_counts.downloaded_bytes) +=
             extent.width * extent.rows * extent.slices;
@@ -164,6 +186,7 @@ void fill(const void *stream, Address address, T value, size_t count, size_t row
 
 // False if modules are switched off.
 template <class Handle> bool load_module(Handle *handle, const void *image) {
+    disturb_captures();
     if (getenv("TEST_GPU_NO_KERNELS"))
         return false;
     create<Module>(handle).image = (const char *)image;

@@ -20,7 +20,7 @@ fn build(plugin: &str, soname: &str, more: &[&str]) -> PathBuf {
 }
 
 /// `None` without the vendor's header, or for HIP without the feature.
-fn driver(plugin: &str) -> Option<&'static Path> {
+pub fn driver(plugin: &str) -> Option<&'static Path> {
     static CUDA: OnceLock<PathBuf> = OnceLock::new();
     static HIP: OnceLock<PathBuf> = OnceLock::new();
     if plugin == "cuda" {

@@ -25,6 +25,8 @@ struct GpuCounts {
     // The tests set these: the status of a call that is made to fail, which by default is in neither
     // vendor's list, and how many more threads must come to a wait before any goes on.
     Counter fail_status{1001}, absent_threads;
+    // And this, while another thread of theirs captures a stream in global mode.
+    Counter capturing;
 } test_gpu_counts;
 
 namespace {
@@ -74,6 +76,20 @@ struct Call {
     }
 };
 
+// Both vendors number the modes alike.
+constexpr int CAPTURE_RELAXED = 2;
+thread_local int capture_mode;
+
+// For the calls that would fail during another thread's capture, and ruin it.
+void disturb_captures() {
+    require(!test_gpu_counts.capturing || capture_mode == CAPTURE_RELAXED, "another thread's capture is not disturbed");
+}
+
+void swap_capture_mode(int *mode) {
+    require(!forked && *mode >= 0 && *mode <= CAPTURE_RELAXED, "the capture mode exists");
+    std::swap(*mode, capture_mode);
+}
+
 struct Device {
     size_t used;
     bool reaches_peer;
@@ -110,7 +126,9 @@ bool enable_peer(int peer, unsigned flags) {
 }
 
 // `Kind` in tests/gpu/control.rs mirrors it. Pool memory is device memory from below HIP.
-enum class Kind { Device, Pinned, Managed, Registered, Pool };
+// Reserved memory is an address range of four equal pieces: two that the device may write, one that it
+// may read, and one that is not mapped.
+enum class Kind { Device, Pinned, Managed, Registered, Pool, Reserved };
 
 struct Allocation {
     Address base;
@@ -121,9 +139,22 @@ struct Allocation {
     char *bytes;
     void *mapping;
     size_t mapped;
+    // Whether it is in a context that the program made, and not the primary one.
+    bool in_made_context = false;
 
     bool on_device() const {
-        return kind == Kind::Device || kind == Kind::Pool;
+        return kind == Kind::Device || kind == Kind::Pool || kind == Kind::Reserved;
+    }
+    size_t piece_bytes() const {
+        return kind == Kind::Reserved ? size / 4 : size;
+    }
+    Address piece_at(Address address) const {
+        return address - (address - base) % piece_bytes();
+    }
+    // Both vendors have one bit for reading and the next for writing.
+    int access(Address address) const {
+        size_t piece = (address - base) / piece_bytes();
+        return piece < 2 ? 3 : piece == 2;
     }
     bool on_host() const {
         return kind == Kind::Pinned || kind == Kind::Registered;
@@ -143,6 +174,11 @@ auto &allocations = *new std::map<Address, Shared, std::greater<>>;
 Shared find(Address address) {
     auto found = allocations.lower_bound(address);
     return found != allocations.end() && found->second->holds(address, 1) ? found->second : nullptr;
+}
+
+Shared find_mapped(Address address) {
+    Shared block = find(address);
+    return block && block->access(address) ? block : nullptr;
 }
 
 void account(const Allocation &block, long sign) {
@@ -179,6 +215,7 @@ void release(Address address, bool pinned) {
     require(block && block->base == address, "only a live allocation is freed");
     require(block->on_host() == pinned, "memory is freed by the call for its kind");
     require(block->device == current(), "memory is freed on its own device");
+    disturb_captures();
     allocations.erase(address);
     require(block.use_count() == 1, "no pending command uses memory that is freed");
     account(*block, -1);
@@ -197,6 +234,10 @@ Address test_gpu_allocate(size_t size, Kind kind, int device) {
 
 int *test_gpu_current_device() {
     return &current_device();
+}
+
+int test_gpu_capture_mode() {
+    return capture_mode;
 }
 
 void test_gpu_enable_peer(int device) {

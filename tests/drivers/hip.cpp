@@ -18,6 +18,10 @@ int &current_device() {
     return chosen_device;
 }
 
+bool in_made_context() {
+    return false;
+}
+
 hipError_t status(int code) {
     return code ? last_error = hipError_t(code) : hipSuccess;
 }
@@ -31,6 +35,7 @@ int version() {
 }
 
 hipError_t allocate_to(void **pointer, size_t size, Kind kind) {
+    disturb_captures();
     *pointer = (void *)allocate(size, kind, current());
     return status(*pointer ? hipSuccess : hipErrorOutOfMemory);
 }
@@ -164,11 +169,29 @@ hipError_t hipHostFree(void *pointer) {
 
 hipError_t hipMemGetAddressRange(hipDeviceptr_t *base, size_t *size, hipDeviceptr_t pointer) {
     ENTER;
-    Shared block = find(Address(pointer));
+    Shared block = find_mapped(Address(pointer));
     if (!block)
         return status(hipErrorNotFound);
-    *base = block->kind == Kind::Registered || block->kind == Kind::Pool ? nullptr : (void *)block->base;
-    *size = block->kind == Kind::Pool ? SIZE_MAX : block->size;
+    *base = block->kind == Kind::Registered || block->kind == Kind::Pool ? nullptr
+                                                                         : (void *)block->piece_at(Address(pointer));
+    *size = block->kind == Kind::Pool ? SIZE_MAX : block->piece_bytes();
+    return hipSuccess;
+}
+
+hipError_t hipMemGetAccess(unsigned long long *flags, const hipMemLocation *location, void *pointer) {
+    static_assert(hipMemAccessFlagsProtRead == 1 && hipMemAccessFlagsProtReadWrite == 3);
+    ENTER;
+    Shared block = find_mapped(Address(pointer));
+    require(location->type == hipMemLocationTypeDevice, "access is a device's");
+    if (!block || block->kind != Kind::Reserved)
+        return status(hipErrorInvalidValue);
+    *flags = valid(location->id) == block->device ? block->access(Address(pointer)) : 0;
+    return hipSuccess;
+}
+
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode) {
+    static_assert(hipStreamCaptureModeRelaxed == CAPTURE_RELAXED);
+    swap_capture_mode((int *)mode);
     return hipSuccess;
 }
 

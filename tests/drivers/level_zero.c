@@ -339,6 +339,8 @@ static ze_result_t append_fill(ze_command_list_handle_t list, void *to, const vo
     REQUIRE(pattern_size <= list->longest_pattern, "a pattern is within the queue group's limit");
     REQUIRE(size && size % pattern_size == 0 && (uintptr_t)to % pattern_size == 0, "a fill is of aligned patterns");
     REQUIRE(find(to).size, "a fill is of the driver's memory");
+    // Intel's driver keeps 32 bits of the size, or of a quarter of it, and says nothing.
+    size = pattern_size == 2 ? (uint32_t)size : size % (4ull << 32);
     Command fill = {FILL, to, pattern, size, 1, 1, .pattern_size = pattern_size, .watched_size = pattern_size};
     test_driver_counts.fills++;
     return append(list, fill, signal, waits);

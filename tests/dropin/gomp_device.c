@@ -1,7 +1,8 @@
 /* An offload device for GCC 12's libgomp, built as its NVIDIA plugin. It runs no regions.
  *
  * Its addresses are not the host's, so whatever does not go through libgomp crashes. With -DON_CUDA
- * its memory is that of the CUDA test driver, whose devices it numbers the other way round. */
+ * its memory is that of the CUDA test driver, whose devices it numbers the other way round. Like the
+ * real plugin, it then makes its own contexts, and waits for no upload and no copy on the device. */
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -15,14 +16,13 @@ static size_t uploaded, copies;
 #include <cuda.h>
 
 static CUcontext contexts[2];
-static CUstream streams[2];
 
 #define WITHIN(device, call) CHECK(!cuCtxPushCurrent(contexts[device]) && !(call) && !cuCtxPopCurrent(&(CUcontext){0}))
 
 static void start(int device) {
     CUdevice handle;
-    CHECK(!cuInit(0) && !cuDeviceGet(&handle, 1 - device) && !cuDevicePrimaryCtxRetain(&contexts[device], handle));
-    WITHIN(device, cuStreamCreate(&streams[device], CU_STREAM_NON_BLOCKING));
+    CHECK(!cuInit(0) && !cuDeviceGet(&handle, 1 - device) && !cuCtxCreate(&contexts[device], 0, handle));
+    CHECK(!cuCtxPopCurrent(&(CUcontext){0}));
 }
 
 static void *allocate(int device, size_t size) {
@@ -35,14 +35,10 @@ static void release(int device, void *block) {
     WITHIN(device, cuMemFree((CUdeviceptr)block));
 }
 
-static const void *reach(const void *address) {
-    return address;
-}
-
-static void copy(int device, const void *to, const void *from, size_t size) {
-    WITHIN(device, cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, size, streams[device]) ||
-                       cuStreamSynchronize(streams[device]));
-}
+#define stop(device) CHECK(!cuCtxDestroy(contexts[device]))
+#define upload(device, to, from, size) WITHIN(device, cuMemcpyHtoD((CUdeviceptr)to, from, size))
+#define download(device, to, from, size) WITHIN(device, cuMemcpyDtoH(to, (CUdeviceptr)from, size))
+#define copy(device, to, from, size) WITHIN(device, cuMemcpyDtoD((CUdeviceptr)to, (CUdeviceptr)from, size))
 #else
 static void *reach(const void *address) {
     return (void *)((uintptr_t)address ^ (uintptr_t)1 << 55);
@@ -51,7 +47,10 @@ static void *reach(const void *address) {
 #define start(device) (void)(device)
 #define allocate(device, size) ((void)(device), reach(calloc(1, size)))
 #define release(device, block) ((void)(device), free(reach(block)))
-#define copy(device, to, from, size) ((void)(device), memcpy(to, from, size))
+#define stop(device) (void)(device)
+#define upload(device, to, from, size) ((void)(device), memcpy(reach(to), from, size))
+#define download(device, to, from, size) ((void)(device), memcpy(to, reach(from), size))
+#define copy(device, to, from, size) ((void)(device), memmove(reach(to), reach(from), size))
 #endif
 
 unsigned GOMP_OFFLOAD_version(void) {
@@ -83,7 +82,8 @@ void GOMP_OFFLOAD_run(void) {
     abort();
 }
 
-bool GOMP_OFFLOAD_fini_device(void) {
+bool GOMP_OFFLOAD_fini_device(int device) {
+    stop(device);
     fprintf(stderr, "test device: %zu bytes uploaded, %zu copies\n", uploaded, copies);
     return true;
 }
@@ -98,18 +98,18 @@ bool GOMP_OFFLOAD_free(int device, void *block) {
 }
 
 bool GOMP_OFFLOAD_dev2host(int device, void *to, const void *from, size_t size) {
-    copy(device, to, reach(from), size);
+    download(device, to, from, size);
     return true;
 }
 
 bool GOMP_OFFLOAD_host2dev(int device, void *to, const void *from, size_t size) {
     uploaded += size;
-    copy(device, reach(to), from, size);
+    upload(device, to, from, size);
     return true;
 }
 
 bool GOMP_OFFLOAD_dev2dev(int device, void *to, const void *from, size_t size) {
     copies++;
-    copy(device, reach(to), reach(from), size);
+    copy(device, to, from, size);
     return true;
 }

@@ -90,7 +90,7 @@ static void misuse(void) {
     REFUSED(omp_target_memset(block, 2, 1, 99), "OpenMP runtime numbers them");
     REFUSED(omp_target_memset(block, 2, 1, -1), "belongs to device 0");
     REFUSED(omp_target_free(block + 64, 0), "not at its start");
-    REFUSED(omp_target_memcpy(block, block, 100, 1, 0, 0, 0), "overlap");
+    REFUSED(omp_target_memcpy(block, array, 100, BYTES - 99, 0, 0, -1), "overrun");
     REFUSED(omp_target_disassociate_ptr(array, 0), "not the start of an association");
     CHECK(omp_target_associate_ptr(array, block, 100, 0, 0) == 0);
     REFUSED(omp_target_associate_ptr(array + 50, block, 100, 200, 0), "already associated");
@@ -152,7 +152,7 @@ __attribute__((destructor)) static void last_of_all(void) {
 
 static void *keep_asking(void *block) {
     for (;;)
-        omp_target_is_present(array, 0), omp_get_num_devices(), omp_target_memset(block, 0, BYTES, 0);
+        omp_target_memset(block, omp_target_is_present(array, 0) + omp_get_num_devices(), BYTES, 0);
     return NULL;
 }
 

@@ -1,38 +1,17 @@
 /* A program that knows nothing of ompmem, and must print the same with and without it.
- * It is C and C++. The routines are weak, because each runtime lacks some; what it can use goes to stderr. */
-#include "check.h"
-#include <dlfcn.h>
-#include <omp.h>
+ * It is C and C++. libomp alone lacks even the oldest routines; what the program can use goes to stderr. */
+#include "unaware.h"
 
-#ifdef UNIFIED
-#pragma omp requires unified_shared_memory
-#endif
-
-#ifndef __clang__
-void *omp_target_memset(void *, int, size_t, int);
-void *omp_get_mapped_ptr(const void *, int);
-#endif
 #pragma weak omp_target_alloc
 #pragma weak omp_target_free
-#pragma weak omp_target_memset
 #pragma weak omp_target_memcpy
 #pragma weak omp_target_memcpy_rect
 #pragma weak omp_target_is_present
 #pragma weak omp_target_associate_ptr
 #pragma weak omp_target_disassociate_ptr
-#pragma weak omp_get_mapped_ptr
 
 enum { SIDE = 30, BYTES = SIDE * SIDE * SIDE };
-typedef unsigned char byte;
 static int host;
-
-static void set(byte *to, int value, size_t count, int device) {
-    static byte values[BYTES];
-    if (omp_target_memset)
-        CHECK(omp_target_memset(to, value, count, device) == to);
-    else
-        CHECK(omp_target_memcpy(to, memset(values, value, count), count, 0, 0, device, host) == 0);
-}
 
 /* Depends on every byte and its place. A target region reads them, where there are regions. */
 static unsigned digest(const byte *bytes, int device) {
@@ -82,8 +61,9 @@ static void exercise(byte *to, int device, const char *name) {
     fprintf(stderr, "%s: %u\n", name, sum);
 }
 
+/* Under unified shared memory, `use_device_ptr` gives NULL in LLVM 19. */
 static void mapped(int device) {
-#ifndef NO_MAPS
+#if !defined NO_MAPS && !(defined UNIFIED && __clang_major__ < 20)
     byte *array = (byte *)calloc(BYTES, 1), *original = array;
     printf("present before: %d\n", omp_target_is_present(array, device));
 #pragma omp target data device(device) map(tofrom : array[0 : BYTES])
@@ -122,11 +102,8 @@ static void associated(int device) {
     CHECK(omp_target_disassociate_ptr(array, device) == 0);
 }
 
-/* Memory from the runtime's own routine, which no one can interpose. */
-static void of_the_runtime(int device) {
-    void *runtime = dlopen(RUNTIME, RTLD_LAZY | RTLD_NOLOAD);
-    void *(*alloc)(size_t, int) = (void *(*)(size_t, int))dlsym(runtime, "omp_target_alloc");
-    CHECK(runtime);
+static void allocated_by_the_runtime(int device) {
+    void *(*alloc)(size_t, int) = (void *(*)(size_t, int))of_the_runtime("omp_target_alloc");
     if (alloc) {
         byte *block = (byte *)alloc(BYTES, device);
         exercise(block, device, "the runtime's");
@@ -140,7 +117,7 @@ int main(void) {
     for (int device = 0; omp_target_alloc && device <= host; device++) {
         byte *block = (byte *)omp_target_alloc(BYTES, device), *on_host = (byte *)omp_target_alloc(BYTES, host);
         exercise(block, device, "allocated");
-#ifdef __clang__
+#if defined __clang__ && !defined ON_GPU
         /* LLVM's host devices take any memory, and copy among themselves. */
         static byte plain[BYTES];
         exercise(plain, device, "static");
@@ -152,7 +129,7 @@ int main(void) {
 #endif
         omp_target_free(block, device);
         omp_target_free(on_host, host);
-        of_the_runtime(device);
+        allocated_by_the_runtime(device);
         mapped(device);
         if (device != host)
             associated(device);

@@ -1,8 +1,34 @@
 /* An OMPT tool that prints what it is told, for any runtime. */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <ompmem-tools.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+/* For the older callback, whose ids are the runtime's own. */
+static void tell_all(ompt_id_t target, ompt_id_t id, ompt_target_data_op_t kind, void *first, int from, void *second,
+                     int to, size_t bytes, const void *caller) {
+    (void)target, (void)first, (void)second;
+    static ompt_id_t seen[256];
+    static int count;
+    int is_new = 1;
+    for (int i = 0; i < count; i++)
+        is_new &= seen[i] != id;
+    seen[count++] = id;
+    /* libomptarget does not know the size of what it frees. */
+    Dl_info place;
+    int is_known = dladdr(caller, &place);
+    printf("%d of %zu from %d to %d, %s id, %s\n", kind, kind == ompt_target_data_delete ? 0 : bytes, from, to,
+           is_new ? "a new" : "an old",
+           is_known && strstr(place.dli_fname, "valid.c") ? "in the program" : "elsewhere");
+}
+
+static void *allocate(void *unused) {
+    (void)unused;
+    return ((void *(*)(size_t, int))dlsym(RTLD_DEFAULT, "omp_target_alloc"))(64, 0);
+}
 
 static void data_op(ompt_scope_endpoint_t endpoint, ompt_data_t *task, ompt_data_t *target, ompt_id_t *id,
                     ompt_target_data_op_t kind, void *first, int first_device, void *second, int second_device,
@@ -34,10 +60,18 @@ static void device_finalize(int device) {
 static int initialize(ompt_function_lookup_t lookup, int host, ompt_data_t *data) {
     (void)host, (void)data;
     ompt_set_callback_t set = (ompt_set_callback_t)lookup("ompt_set_callback");
-    set(ompt_callback_target_data_op_emi, (ompt_callback_t)data_op);
+    if (getenv("TOOL_TELLS_ALL"))
+        set(ompt_callback_target_data_op, (ompt_callback_t)tell_all);
+    else
+        set(ompt_callback_target_data_op_emi, (ompt_callback_t)data_op);
     set(ompt_callback_device_initialize, (ompt_callback_t)device_initialize);
     set(ompt_callback_device_finalize, (ompt_callback_t)device_finalize);
     fputs("tool: initialize\n", stderr);
+    pthread_t thread;
+    void *block;
+    if (getenv("TOOL_JOINS") && !pthread_create(&thread, NULL, allocate, NULL) && !pthread_join(thread, &block) &&
+        block)
+        fputs("tool: joined\n", stderr);
     return 1;
 }
 

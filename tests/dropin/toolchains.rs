@@ -1,6 +1,9 @@
 //! The compilers and runtimes that programs are built with.
 #![allow(dead_code, reason = "each test target uses some of this")]
 
+#[path = "../drivers/gpu_setups.rs"]
+mod gpu_setups;
+
 use crate::common::{self, Ran};
 use libtest_mimic::Trial;
 use std::collections::BTreeMap;
@@ -9,6 +12,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
 
 const LLVM_LIBRARIES: &str = "/usr/lib/llvm-22/lib";
+const CUDA_HEADERS: &str = "cuda/nvidia/cuda_runtime/include";
 const HOST_OFFLOAD: &str = "-fopenmp-targets=x86_64-pc-linux-gnu";
 const ON_LIBOMPTARGET: &str = "-DRUNTIME=\"libomptarget.so\"";
 const ON_LIBGOMP: &str = "-DRUNTIME=\"libgomp.so.1\"";
@@ -20,12 +24,35 @@ pub struct Toolchain {
     compiler: &'static str,
     flags: &'static [&'static str],
     libraries: &'static [&'static str],
-    /// Whether libgomp finds the two devices of `gomp_device.c`.
-    test_device: bool,
+    devices: Devices,
+    release: Release,
+}
+
+/// What its runtime finds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Devices {
+    /// LLVM's host devices, or none.
+    OfTheHost,
+    /// The two of `gomp_device.c`.
+    Test,
+    /// The same, on the CUDA test driver.
+    TestOnCuda,
+    /// The first of the machine's GPUs.
+    Gpu,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Release {
+    /// LLVM 22 and GCC 12.
+    Installed,
+    Llvm19,
+    Gcc16,
+    /// The command that this variable names. It makes programs that find their runtime by themselves.
+    Given(&'static str),
 }
 
 const fn toolchain(name: &'static str, compiler: &'static str, flags: &'static [&'static str]) -> Toolchain {
-    Toolchain { name, compiler, flags, libraries: &[], test_device: false }
+    Toolchain { name, compiler, flags, libraries: &[], devices: Devices::OfTheHost, release: Release::Installed }
 }
 
 pub const CLANG_OFFLOAD: Toolchain = toolchain("clang_offload", "clang-22", &[HOST_OFFLOAD, ON_LIBOMPTARGET]);
@@ -41,8 +68,20 @@ pub const FLANG_OFFLOAD: Toolchain = toolchain("flang_offload", "flang-22", &[HO
 pub const GCC: Toolchain = toolchain("gcc", "gcc-12", &["-foffload=disable", ON_LIBGOMP]);
 pub const GFORTRAN: Toolchain = toolchain("gfortran", "gfortran", &["-foffload=disable"]);
 pub const GCC_DEVICE: Toolchain = Toolchain {
-    test_device: true,
+    devices: Devices::Test,
     ..toolchain("gcc_device", "gcc-12", &["-foffload=disable", ON_LIBGOMP, "-DNO_REGIONS"])
+};
+pub const GCC_CUDA: Toolchain = Toolchain { name: "gcc_cuda", devices: Devices::TestOnCuda, ..GCC_DEVICE };
+/// The commands of these two bring the flags for the GPU themselves.
+pub const CLANG_GPU: Toolchain = Toolchain {
+    devices: Devices::Gpu,
+    release: Release::Given("OMPMEM_TEST_CLANG_GPU"),
+    ..toolchain("clang_gpu", "clang-22", &[ON_LIBOMPTARGET, "-DON_GPU"])
+};
+pub const GCC_GPU: Toolchain = Toolchain {
+    devices: Devices::Gpu,
+    release: Release::Given("OMPMEM_TEST_GCC_GPU"),
+    ..toolchain("gcc_gpu", "gcc-12", &[ON_LIBGOMP, "-DON_GPU"])
 };
 /// LLVM's folder has libomp under libgomp's name. It cannot run GCC's regions.
 pub const GCC_ON_LIBOMP: Toolchain = Toolchain {
@@ -65,6 +104,8 @@ pub enum Link {
     Last,
     /// Without, and as a shared library.
     Module,
+    /// Without, and with this `-fsanitize`.
+    Sanitized(&'static str),
 }
 
 /// Compiles once for all tests of this process.
@@ -79,12 +120,19 @@ pub fn plain(compiler: &str, name: &str, arguments: &[&str]) -> PathBuf {
 }
 
 /// Builds `gomp_device.c` in a folder of this name, and returns that.
-pub fn test_device(name: &str, arguments: &[&str]) -> PathBuf {
+fn test_device(name: &str, arguments: &[&str]) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::create_dir_all(&folder).unwrap();
     let arguments = [&["-shared", "-fPIC", "tests/dropin/gomp_device.c"], arguments].concat();
     plain("gcc-12", &format!("{name}/libgomp-plugin-nvptx.so.1"), &arguments);
     folder
+}
+
+/// The folders of libgomp's plugin and of the CUDA test driver under it.
+fn test_device_on_cuda() -> [PathBuf; 2] {
+    let (driver, headers) = (gpu_setups::driver("cuda").unwrap(), common::dependency(CUDA_HEADERS).unwrap());
+    let arguments = ["-DON_CUDA", "-isystem", headers.to_str().unwrap(), driver.to_str().unwrap()];
+    [test_device("gomp-cuda", &arguments), driver.parent().unwrap().into()]
 }
 
 pub fn library() -> PathBuf {
@@ -94,14 +142,87 @@ pub fn library() -> PathBuf {
 impl Toolchain {
     /// How many offload devices its runtime has.
     pub fn devices(self) -> usize {
-        if self.flags.contains(&HOST_OFFLOAD) { 4 } else { 2 * usize::from(self.test_device) }
+        match self.devices {
+            Devices::OfTheHost => 4 * usize::from(self.flags.contains(&HOST_OFFLOAD)),
+            Devices::Test | Devices::TestOnCuda => 2,
+            Devices::Gpu => 1,
+        }
+    }
+
+    pub fn is_llvm(self) -> bool {
+        self.compiler.ends_with("-22")
+    }
+
+    /// This toolchain, and the same in the other releases that can stand for it.
+    fn releases(self) -> impl Iterator<Item = Self> {
+        const CLANG: &str = "OMPMEM_TEST_CLANG";
+        let others: &[_] = match self.compiler {
+            _ if self.devices != Devices::OfTheHost || !self.libraries.is_empty() => &[],
+            "clang-22" if std::env::var_os(CLANG).is_some() => &[Release::Llvm19, Release::Given(CLANG)],
+            "clang-22" => &[Release::Llvm19],
+            "gcc-12" | "gfortran" => &[Release::Gcc16],
+            _ => &[],
+        };
+        others.iter().map(move |&release| Self { release, ..self }).chain([self])
+    }
+
+    fn label(self) -> String {
+        let release = match self.release {
+            Release::Llvm19 => "_19",
+            Release::Gcc16 => "_16",
+            Release::Given(_) if self.devices != Devices::Gpu => "_given",
+            Release::Given(_) | Release::Installed => "",
+        };
+        format!("{}{release}", self.name)
+    }
+
+    /// The compiler's command, if it is there.
+    fn compiler(self) -> Option<String> {
+        let installed = |command: &str| common::installed(command).then(|| command.into());
+        match self.release {
+            Release::Installed => {
+                installed(self.compiler).filter(|_| Path::new(LLVM_LIBRARIES).join("libomptarget.so").exists())
+            }
+            Release::Llvm19 => self.runtime_folder().and_then(|_| installed("clang-19")),
+            Release::Gcc16 => {
+                let file = format!("gcc16/bin/x86_64-conda-linux-gnu-{}", self.compiler.trim_end_matches("-12"));
+                Some(common::dependency(&file)?.display().to_string())
+            }
+            Release::Given(variable) => std::env::var(variable).ok(),
+        }
+    }
+
+    /// Where its runtime is, unless programs find that by themselves.
+    fn runtime_folder(self) -> Option<PathBuf> {
+        match self.release {
+            Release::Installed => self.is_llvm().then(|| LLVM_LIBRARIES.into()),
+            Release::Llvm19 => common::dependency("llvm19/usr/lib/llvm-19/lib"),
+            Release::Gcc16 => common::dependency("gcc16/lib"),
+            Release::Given(_) => None,
+        }
     }
 
     pub fn build(self, file: &str, link: Link) -> PathBuf {
-        built(format!("{}-{}-{link:?}", file.replace('/', "-"), self.name), |name| {
+        let link_name = format!("{link:?}").replace(['(', ')', '"'], "");
+        built(format!("{}-{}-{link_name}", file.replace('/', "-"), self.label()), |name| {
             let mut arguments: Vec<String> =
                 ["-fopenmp"].iter().chain(self.flags).chain(&[file]).map(|&word| word.into()).collect();
+            if let Some(folder) = self.runtime_folder().as_deref().map(Path::display) {
+                arguments.push(format!("-L{folder}"));
+                arguments
+                    .extend((self.release == Release::Llvm19).then(|| format!("-idirafter{folder}/clang/19/include")));
+            }
+            if self.release == Release::Gcc16 && link == Link::Shared {
+                // Its linker does not search the system's folders. Built without offloading, it takes the count for 0.
+                let flags = [
+                    "-Wl,--allow-shlib-undefined",
+                    "-fno-builtin-omp_get_num_devices",
+                    "-fno-builtin-omp_get_initial_device",
+                ];
+                arguments.extend(flags[..if file.ends_with(".c") { 3 } else { 1 }].iter().map(|&word| word.into()));
+            }
             if file.ends_with(".c") {
+                arguments.push("-D_GNU_SOURCE=1".into());
                 // A linker would drop the runtime of a program that gets every symbol from ompmem.
                 arguments.extend(["-Wl,--no-as-needed", "-pthread"].map(String::from));
             }
@@ -112,34 +233,35 @@ impl Toolchain {
                     arguments.extend([common::library_dir().join("libompmem.a").display().to_string(), "-lm".into()])
                 }
                 Link::Last => {
-                    let runtime: &[_] = if self.compiler == "gcc-12" {
-                        &["-lgomp"]
-                    } else {
-                        &["-L/usr/lib/llvm-22/lib", "-lomp", "-lomptarget"]
-                    };
+                    let runtime: &[_] = if self.is_llvm() { &["-lomp", "-lomptarget"] } else { &["-lgomp"] };
                     arguments.extend(runtime.iter().map(|&word| word.into()).chain(common::link_arguments()));
                 }
-                Link::Module => arguments.extend(["-shared", "-fPIC"].map(String::from)),
+                Link::Module => arguments.extend(["-shared", "-fPIC", "-DMODULE"].map(String::from)),
+                Link::Sanitized(kind) => arguments.push(format!("-fsanitize={kind}")),
             }
             if link == Link::Static && cfg!(feature = "hip") {
                 arguments.push("-lamdhip64".into());
             }
             arguments.extend(self.libraries.iter().map(|&word| word.into()));
-            common::compile(self.compiler, name, arguments)
+            common::compile(&self.compiler().unwrap(), name, arguments)
         })
     }
 
     /// A command without settings, that finds this toolchain's runtime.
     pub fn command(self, program: &Path) -> Command {
         let mut folders = vec![common::library_dir()];
-        if self.test_device {
-            folders.push(test_device("gomp", &[]));
-        } else if self.compiler.ends_with("-22") {
-            folders.push(LLVM_LIBRARIES.into());
+        folders.extend(self.runtime_folder());
+        match self.devices {
+            Devices::Test => folders.push(test_device("gomp", &[])),
+            Devices::TestOnCuda => folders.extend(test_device_on_cuda()),
+            // A GPU's driver may be in a folder that only this names.
+            Devices::Gpu => folders.extend(std::env::var_os("LD_LIBRARY_PATH").iter().flat_map(std::env::split_paths)),
+            Devices::OfTheHost => {}
         }
         let mut command = common::without_settings(program);
-        // The expected numbers are those of a machine whose GPUs the runtimes do not see.
-        command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap()).env("CUDA_VISIBLE_DEVICES", "");
+        command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
+        // The expected numbers are those of a machine with one GPU or none.
+        command.env("CUDA_VISIBLE_DEVICES", if self.devices == Devices::Gpu { "0" } else { "" });
         command
     }
 
@@ -148,13 +270,16 @@ impl Toolchain {
         common::run(self.command(&self.build(file, Link::Shared)).arg(scenario).envs(settings.iter().copied()))
     }
 
-    /// A test that is ignored where this toolchain is not installed.
-    pub fn test(self, name: &str, body: impl FnOnce(Self) + Send + 'static) -> Trial {
-        let usable = common::installed(self.compiler) && Path::new(LLVM_LIBRARIES).join("libomptarget.so").exists();
-        let test = move || {
-            body(self);
-            Ok(())
-        };
-        Trial::test(format!("{}::{name}", self.name), test).with_ignored_flag(!(usable && cfg!(target_arch = "x86_64")))
+    /// A test for each release, which is ignored where that is not installed.
+    pub fn tests(self, name: &str, body: impl FnOnce(Self) + Copy + Send + 'static) -> impl Iterator<Item = Trial> {
+        self.releases().map(move |toolchain| {
+            let has_driver = toolchain.devices != Devices::TestOnCuda || common::dependency(CUDA_HEADERS).is_some();
+            let usable = toolchain.compiler().is_some() && has_driver && cfg!(target_arch = "x86_64");
+            let test = move || {
+                body(toolchain);
+                Ok(())
+            };
+            Trial::test(format!("{}::{name}", toolchain.label()), test).with_ignored_flag(!usable)
+        })
     }
 }

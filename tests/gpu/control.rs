@@ -13,6 +13,7 @@ pub struct Gpu {
     pub downloaded_bytes: AtomicI64,
     pub fail_status: AtomicI64,
     pub absent_threads: AtomicI64,
+    pub capturing: AtomicI64,
 }
 
 /// `Kind` of the same file.
@@ -24,6 +25,7 @@ pub enum Kind {
     Managed,
     Registered,
     Pool,
+    Reserved,
 }
 
 pub fn gpu() -> &'static Gpu {
@@ -52,4 +54,10 @@ pub fn current_device() -> &'static std::cell::Cell<i32> {
 pub fn enable_peer(device: i32) {
     // SAFETY: the symbol has this type.
     unsafe { symbol::<extern "C" fn(i32)>("test_gpu_enable_peer")(device) }
+}
+
+/// This thread's mode of stream capture; 0 at first.
+pub fn capture_mode() -> i32 {
+    // SAFETY: the symbol has this type.
+    unsafe { symbol::<extern "C" fn() -> i32>("test_gpu_capture_mode")() }
 }

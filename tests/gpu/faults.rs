@@ -141,6 +141,11 @@ fn misuse(rule: &str) {
         "stays in its allocation" => fill(here, 1, 17, stream),
         "peer access" => fill(there, 1, 1, stream),
         "no pending command" => free(here),
+        "capture is not disturbed" => {
+            gpu().capturing.store(1, SeqCst);
+            free(foreign(64, Kind::Device, 0))
+        }
+        "access to mapped memory" => fill(foreign(256, Kind::Reserved, 0), 1, 33, stream),
         "its own device current" => {
             crate::control::enable_peer(1);
             fill_from(1)
@@ -167,6 +172,8 @@ pub fn strictness() {
         "no pending command",
         "its own device current",
         "do not share",
+        "capture is not disturbed",
+        "access to mapped memory",
     ] {
         let ran = breaking(rule);
         assert!(ran.status.signal() == Some(libc::SIGABRT) && ran.stderr.contains(rule), "{ran:?}");

@@ -69,6 +69,8 @@ macro_rules! on_either {
             test!($plugin, "threads_do_not_share_a_stream", neighbours::streams),
             test!($plugin, "foreign_memory_is_accepted_and_bounded", neighbours::foreign_memory),
             test!($plugin, "foreign_memory_on_the_wrong_side_is_refused", neighbours::wrong_side),
+            test!($plugin, "another_threads_capture_is_not_disturbed", neighbours::captures),
+            test!($plugin, "a_reserved_range_is_usable_as_far_as_it_is_mapped", neighbours::reserved_range),
             test!($plugin, "a_full_device_gets_the_cache_back", faults::full, &[("TEST_GPU_MEMORY", "0x1000000")]),
             test!($plugin, "a_device_without_room_to_stage_works", faults::cramped, &[("TEST_GPU_MEMORY", "0x80000")]),
             test!($plugin, "a_drivers_error_is_reported_with_its_name", faults::named),

@@ -101,6 +101,45 @@ pub fn foreign_memory() {
     }
 }
 
+pub fn captures() {
+    gpu().capturing.store(1, SeqCst);
+    let [first, second] = devices();
+    for (device, other) in [(first, second), (second, first)] {
+        workout(device).unwrap();
+        for memory in [MemoryKind::Device, MemoryKind::Pinned, MemoryKind::Shared] {
+            let mut buffer = device.alloc_in::<u8>(9 << 20, memory).unwrap();
+            buffer.copy_from(&other.upload(&vec![1u8; 9 << 20]).unwrap()).unwrap();
+        }
+        assert!(device.trim().unwrap() > 0);
+    }
+    assert_eq!(control::capture_mode(), 0);
+}
+
+/// Two pieces that may be written, one that may be read, and one that is not mapped.
+pub fn reserved_range() {
+    const PIECE: usize = 4096;
+    let (start, mut host) = (foreign(4 * PIECE, Kind::Reserved, 1), vec![0; 4 * PIECE]);
+    let host_start = host.as_mut_ptr();
+    // SAFETY: the memory is the test's, and what is out of range is refused.
+    let (fill, download) = unsafe {
+        (
+            |at, bytes, device| ompx_target_fill(start.add(at), [1, 2].as_ptr(), 2, bytes, device),
+            |at, bytes| omp_target_memcpy(host_start, start, bytes, 0, at, -1, 1),
+        )
+    };
+    succeeds(fill(0, 2 * PIECE, 1));
+    succeeds(download(0, 3 * PIECE));
+    assert!(host[..2 * PIECE] == [1, 2].repeat(PIECE));
+    let before = [&driver().commands, &driver().objects].map(|count| count.load(SeqCst));
+    let refused = |status| assert!(status != 0 && last_error().contains("run past the memory"), "{}", last_error());
+    refused(fill(PIECE, PIECE + 2, 1));
+    refused(fill(2 * PIECE, 2, 1));
+    refused(fill(0, 4 * PIECE, 1));
+    refused(download(1, 3 * PIECE));
+    assert!(download(3 * PIECE, 1) != 0 && fill(0, 2, 0) != 0);
+    assert_eq!([&driver().commands, &driver().objects].map(|count| count.load(SeqCst)), before);
+}
+
 pub fn pool_memory() {
     let pointer = foreign(SIZE, Kind::Pool, 0);
     let info = ompmem::pointer_info(pointer).unwrap();

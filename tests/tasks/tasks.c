@@ -168,7 +168,9 @@ static void fill_between_regions(size_t size) {
 #pragma omp depobj(link) depend(inout : block[0])
 #pragma omp target nowait depend(out : block[0]) device(device) is_device_ptr(block)
     {
+#ifndef ON_GPU
         usleep(30000);
+#endif
         block[5] = 1;
     }
     CHECK(omp_target_memset_async(block, 7, size, device, 1, &link));

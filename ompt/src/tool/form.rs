@@ -32,6 +32,7 @@ impl Form {
             Op::Delete if !options.strict => (op.destination, Place { address: 0, device: -1 }),
             _ => (op.source, op.destination),
         };
+        let [first, second] = [first, second].map(|at| Place { device: super::known_as(at.device, options), ..at });
         Self { optype: if asynchronous { blocking + data_op::ASYNC } else { blocking }, first, second }
     }
 

@@ -3,7 +3,6 @@
 mod callbacks;
 mod entry_points;
 mod form;
-mod gate;
 mod report;
 mod search;
 mod trace;
@@ -14,6 +13,7 @@ use crate::abi::{GetCallback, StartToolResult};
 use crate::device::Device;
 use crate::runtime::Options;
 use crate::{listeners, subscribers};
+use process::Gate;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{
@@ -27,6 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 static HOST_DEVICE: AtomicI32 = AtomicI32::new(0);
+static HOST_IS_MINUS_ONE: AtomicBool = AtomicBool::new(false);
 static STRICT: AtomicBool = AtomicBool::new(false);
 
 /// The tool that we started, from its initializer's success until its finalization begins.
@@ -50,6 +51,16 @@ fn options() -> Options {
 
 pub(crate) fn set_host_device(host_device: i32) {
     HOST_DEVICE.store(host_device, Relaxed);
+}
+
+pub(crate) fn number_host_minus_one() {
+    HOST_IS_MINUS_ONE.store(true, Relaxed);
+}
+
+/// The number by which the tool knows `device`.
+#[inline]
+fn known_as(device: i32, options: Options) -> i32 {
+    if device == options.host_device && HOST_IS_MINUS_ONE.load(Relaxed) { -1 } else { device }
 }
 
 #[inline]
@@ -97,15 +108,11 @@ fn watch_process() {
         trace::end_all();
     }
     extern "C" fn in_child() {
-        gate::forget_other_threads();
         // SAFETY: a child of `fork` has one thread.
         unsafe { trace::forget_parent() };
     }
-    // SAFETY: the handlers touch only statics, and libc forgets them if this library is unloaded.
-    unsafe {
-        libc::atexit(at_exit);
-        libc::pthread_atfork(None, None, Some(in_child));
-    }
+    process::at_exit(at_exit);
+    process::in_every_child(in_child);
 }
 
 /// # Safety
@@ -120,7 +127,7 @@ pub(crate) unsafe fn attach(options: Options, get_callback: GetCallback) {
 
 /// Tells the tool of a device, unless it knows or its runtime will tell it.
 pub(crate) fn announce(device: &'static Device) {
-    let _inside = gate::enter();
+    let _inside = Gate::Tool.enter();
     if (own_is_active() || device.ours_alone && foreign().is_some())
         && !device.known_to_tool.swap(true, SeqCst)
         && let Some(callback) = callbacks::device_initialize()
@@ -143,7 +150,7 @@ pub(crate) fn finalize() {
         return;
     }
     listeners::remove_tool();
-    gate::wait_for_other_threads(PATIENCE);
+    Gate::Tool.wait_for_others();
     trace::end_all();
     for device in subscribers::devices() {
         if device.known_to_tool.load(SeqCst)

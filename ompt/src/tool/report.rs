@@ -2,12 +2,16 @@
 
 use super::form::Form;
 use super::trace::{self, Trace};
-use super::{callbacks, gate, is_listening, options};
+use super::{callbacks, foreign, is_listening, options};
 use crate::abi::{self, scope};
 use crate::{DataOp, Op, ids};
+use process::Gate;
 use std::ffi::{c_int, c_void};
 use std::ptr::with_exposed_provenance;
 use std::time::Duration;
+
+/// Keeps our ids apart from those of another runtime, which counts from 1 too.
+const APART: u64 = 1 << 48;
 
 /// The callback is chosen at the begin, so a tool that registers meanwhile gets no lone end.
 #[derive(Clone, Copy)]
@@ -39,14 +43,15 @@ impl Report {
             .or_else(|| callbacks::data_op_once().map(Callback::Once))
             .unwrap_or(Callback::None);
         let trace = Trace::recording(op.destination.device).or_else(|| Trace::recording(op.source.device));
-        Some(Self { callback, trace, time: 0, end_time: 0, target_task_data: 0, target_data: 0, host_op_id: id })
+        let host_op_id = if foreign().is_some() { id | APART } else { id };
+        Some(Self { callback, trace, time: 0, end_time: 0, target_task_data: 0, target_data: 0, host_op_id })
     }
 
     #[inline]
     pub(crate) fn begin(id: u64, op: &DataOp) -> Option<Self> {
         let mut report = Self::new(id, op)?;
         if !matches!(report.callback, Callback::None) {
-            let _inside = gate::enter();
+            let _inside = Gate::Tool.enter();
             report.call(scope::BEGIN, op);
         }
         Some(report)
@@ -78,7 +83,7 @@ impl Report {
     /// The record follows the callback, because a tool may free an operation's data at its record.
     #[inline]
     pub(crate) fn end(mut self, op: &DataOp) {
-        let _inside = gate::enter();
+        let _inside = Gate::Tool.enter();
         let (target_id, host_op_id) = (self.target_data, self.host_op_id);
         self.call(scope::END, op);
         self.record(target_id, host_op_id, op);
@@ -86,7 +91,7 @@ impl Report {
 
     pub(crate) fn instant(id: u64, op: &DataOp) {
         if let Some(mut report) = Self::new(id, op) {
-            let _inside = gate::enter();
+            let _inside = Gate::Tool.enter();
             report.start_clock();
             report.end_time = report.time;
             report.call(scope::BEGINEND, op);

@@ -2,6 +2,7 @@
 
 use crate::abi::{OPENMP_VERSION, StartTool, StartToolResult};
 use libloading::os::unix::{Library, RTLD_LAZY};
+use process::loader;
 use std::error::Error;
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
@@ -60,8 +61,9 @@ fn enabled() -> bool {
 fn in_process(log: &mut Log) -> Option<Tool> {
     // A static link fixes the reference for good, so a preloaded tool needs the look-up by name.
     let linked = ompmem_linked_tool;
-    let loaded =
-        entry_of(&Library::this()).filter(|&loaded| !linked.is_some_and(|linked| ptr::fn_addr_eq(linked, loaded)));
+    // SAFETY: OpenMP fixes the type of the function with this name.
+    let loaded = loader::first_definition(ENTRY).map(|entry| unsafe { loader::function_at::<StartTool>(entry) });
+    let loaded = loaded.filter(|&loaded| !linked.is_some_and(|linked| ptr::fn_addr_eq(linked, loaded)));
     if linked.or(loaded).is_none() {
         log.line(format_args!("the process has no ompt_start_tool"));
     }

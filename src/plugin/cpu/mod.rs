@@ -5,9 +5,11 @@ mod permute;
 mod stores;
 pub mod threads;
 
+use crate::config;
 use crate::region::{Extent, Layout, Region};
+use std::mem::MaybeUninit;
 use std::ptr;
-use stores::{Cache, Filler};
+use stores::{ANY_RING, BLOCK, Cache, Filler, SHORT_RING};
 
 /// The [`effort`] that pays for starting a thread.
 const EFFORT_PER_THREAD: usize = 4 << 20;
@@ -42,6 +44,7 @@ pub unsafe fn fill(region: &Region, pattern: &[u8]) {
         match pattern {
             _ if !region.extent.is_linear() || bytes >= 2 * EFFORT_PER_THREAD => fill_any(region, pattern),
             &[byte] => ptr::write_bytes(to, byte, bytes),
+            _ if config::get().checked => fill_any(region, pattern),
             #[cfg(target_arch = "x86_64")]
             _ if permute::fill(to, bytes, pattern) => {}
             _ => stores::fill_range(to, bytes, pattern),
@@ -54,16 +57,48 @@ pub unsafe fn fill(region: &Region, pattern: &[u8]) {
 #[inline(never)]
 unsafe fn fill_any(region: &Region, pattern: &[u8]) {
     let Region { at, extent } = *region;
+    if config::get().checked {
+        // SAFETY: the caller's contract.
+        return unsafe { fill_through_libc(region, pattern) };
+    }
     let cache = if extent.bytes() >= BYPASS_CACHE_FROM && extent.width >= 4096 { Cache::Bypass } else { Cache::Use };
-    let mut ring = Filler::STORAGE;
-    let filler = Filler::new(pattern, extent.width, &mut ring);
+    let fill = if pattern.len() <= BLOCK { fill_alone::<SHORT_RING> } else { fill_alone::<ANY_RING> };
     if effort(extent) < 2 * EFFORT_PER_THREAD {
         // SAFETY: the caller's contract.
-        return unsafe { filler.fill(at, extent, 0, cache) };
+        return unsafe { fill(region, pattern, 0, cache) };
     }
     // SAFETY: the pieces are parts of the region that share no byte.
-    in_parallel(extent, |corner, piece| unsafe {
-        filler.fill(at.moved_to(corner), piece, corner.x % pattern.len(), cache)
+    in_parallel(extent, |corner, extent| unsafe {
+        fill(&Region { at: at.moved_to(corner), extent }, pattern, corner.x % pattern.len(), cache)
+    });
+}
+
+/// Fills rows that start at byte `phase` of the pattern. The ring is on a stack that may be small,
+/// so it is no larger than it must be, and is not there while threads start.
+///
+/// # Safety
+/// As for [`fill`], and `phase` is in the pattern.
+#[inline(never)]
+unsafe fn fill_alone<const RING: usize>(region: &Region, pattern: &[u8], phase: usize, cache: Cache) {
+    let mut ring = MaybeUninit::<[u8; RING]>::uninit();
+    // SAFETY: the caller's contract.
+    unsafe { Filler::new(pattern, region.extent.width, &mut ring).fill(region.at, region.extent, phase, cache) }
+}
+
+/// A sanitizer sees the calls of `memset` and `memcpy`, and none of our own stores.
+///
+/// # Safety
+/// As for [`fill`].
+#[cold]
+unsafe fn fill_through_libc(&Region { at, extent }: &Region, pattern: &[u8]) {
+    // SAFETY: the caller's contract; a row holds whole patterns.
+    each_row(at, at, extent, |row, _| unsafe {
+        match pattern {
+            &[byte] => ptr::write_bytes(row, byte, extent.width),
+            _ => (0..extent.width)
+                .step_by(pattern.len())
+                .for_each(|done| ptr::copy_nonoverlapping(pattern.as_ptr(), row.add(done), pattern.len())),
+        }
     });
 }
 
@@ -104,6 +139,9 @@ pub unsafe fn copy_alone(to: Layout, from: Layout, extent: Extent) {
             return ptr::copy_nonoverlapping(from.address as *const u8, to.address as *mut u8, extent.bytes());
         }
         match width {
+            _ if config::get().checked => {
+                each_row(to, from, extent, |to, from| ptr::copy_nonoverlapping(from, to, width))
+            }
             1 => moves!(1),
             2 => moves!(2),
             3 => moves!(twice 2),

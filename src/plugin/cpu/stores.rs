@@ -28,7 +28,9 @@ pub struct Filler<'a> {
     period: usize,
 }
 
-pub type Storage = MaybeUninit<[u8; RING_PERIOD + BLOCK]>;
+/// The bytes of storage for the ring of any pattern, and for that of one no longer than a [`BLOCK`].
+pub const ANY_RING: usize = RING_PERIOD + BLOCK;
+pub const SHORT_RING: usize = 2 * BLOCK;
 
 /// Fills contiguous bytes through the cache.
 ///
@@ -36,7 +38,7 @@ pub type Storage = MaybeUninit<[u8; RING_PERIOD + BLOCK]>;
 /// They are writable, and `pattern` is not empty and lies apart from them.
 #[inline(never)]
 pub unsafe fn fill_range(to: *mut u8, bytes: usize, pattern: &[u8]) {
-    let mut storage = Filler::STORAGE;
+    let mut storage = MaybeUninit::<[u8; ANY_RING]>::uninit();
     // SAFETY: the caller's contract.
     unsafe {
         let period = pattern.len();
@@ -81,13 +83,12 @@ fn steps(end: usize, step: usize, work: impl Fn(usize)) {
 }
 
 impl<'a> Filler<'a> {
-    pub const STORAGE: Storage = MaybeUninit::uninit();
-
     /// Prepares `pattern`, which is not empty, for rows of up to `width` bytes.
     #[inline(always)]
-    pub fn new(pattern: &'a [u8], width: usize, storage: &'a mut Storage) -> Self {
+    pub fn new<const N: usize>(pattern: &'a [u8], width: usize, storage: &'a mut MaybeUninit<[u8; N]>) -> Self {
+        const { assert!(N >= SHORT_RING) };
         let period = pattern.len();
-        if period > RING_PERIOD {
+        if period + BLOCK > N {
             return Self { ring: pattern, period };
         }
         let length = period + width.min(BLOCK);
@@ -313,7 +314,7 @@ mod tests {
                 row[..width].iter_mut().zip(pattern.iter().cycle().skip(phase)).for_each(|(to, from)| *to = *from);
             }
             let at = Layout { address: memory[start..].as_mut_ptr() as usize, row_pitch: pitch, slice_pitch: 0 };
-            let mut storage = Filler::STORAGE;
+            let mut storage = MaybeUninit::<[u8; ANY_RING]>::uninit();
             let cache = if bypass { Cache::Bypass } else { Cache::Use };
             // SAFETY: both rows lie in `memory`.
             unsafe { Filler::new(&pattern, width, &mut storage).fill(at, Extent { width, rows: 2, slices: 1 }, phase, cache) };

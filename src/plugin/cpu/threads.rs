@@ -1,16 +1,15 @@
 //! Extra threads for large fills and copies.
 //!
-//! They live for one call, so none is left to meet a `fork`, `exit` or `dlclose`, and they are
-//! plain pthreads, so starting one takes nothing from the heap. All calls draw on one budget:
+//! They live for one call, so none is left to meet a `fork`, `exit` or `dlclose`, and starting one
+//! takes nothing from the heap. All calls draw on one budget:
 //! `OMPMEM_THREADS`, or the CPUs that the process may use if those are fewer. Callers count
 //! towards it, and a helper stops early when more callers have arrived.
 
-use crate::config::{self, MAX_THREADS};
-use crate::sync::{self, Lock};
-use std::ffi::c_void;
-use std::mem::{MaybeUninit, zeroed};
+use crate::config;
+use process::Lock;
+use process::thread::Thread;
+use std::mem::zeroed;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// What each thread runs, with the numbers of the pieces that fall to it.
@@ -25,8 +24,8 @@ struct Seat(());
 impl Seat {
     fn with_count<R>(work: impl FnOnce(&mut usize) -> R) -> R {
         BUSY.with(|busy| {
-            if busy.1 != sync::generation() {
-                *busy = (0, sync::generation());
+            if busy.1 != process::generation() {
+                *busy = (0, process::generation());
             }
             work(&mut busy.0)
         })
@@ -47,7 +46,6 @@ struct Job<'a> {
     work: Work<'a>,
     next: AtomicUsize,
     pieces: usize,
-    limit: usize,
     panicked: AtomicBool,
 }
 
@@ -60,53 +58,44 @@ impl Job<'_> {
     }
 }
 
-extern "C" fn helper(job: *mut c_void) -> *mut c_void {
-    // SAFETY: `share` passes its job, and joins this thread before the job goes away.
-    let job = unsafe { &*job.cast::<Job>() };
-    // The seat that `share` took for this thread.
-    let _seat = Seat(());
-    job.run(|| Seat::with_count(|busy| *busy <= job.limit));
-    ptr::null_mut()
-}
-
 /// Runs `work` on this thread and on up to `wanted - 1` others, handing out `0..pieces` once.
 pub fn share(pieces: usize, wanted: usize, work: Work) {
-    if wanted < 2 {
+    if wanted < 2 || config::get().checked {
         return work(&mut (0..pieces));
     }
     let (cpus, wider) = process_cpus();
     // SAFETY: the set is initialised.
     let limit = config::get().threads.min(unsafe { libc::CPU_COUNT(&cpus) } as usize);
-    let job = Job { work, next: AtomicUsize::new(0), pieces, limit, panicked: AtomicBool::new(false) };
+    let job = Job { work, next: AtomicUsize::new(0), pieces, panicked: AtomicBool::new(false) };
     let seat = Seat::take(usize::MAX);
-    let mut helpers = [None; MAX_THREADS];
-    without_signals(|| {
-        for slot in helpers.iter_mut().take(wanted.min(pieces) - 1) {
-            let Some(seat) = Seat::take(limit) else { break };
-            let mut thread = MaybeUninit::uninit();
-            // SAFETY: the job outlives the thread, which is joined below on every path, and the
-            // handle is written when creation succeeds.
-            unsafe {
-                if libc::pthread_create(thread.as_mut_ptr(), ptr::null(), helper, (&raw const job).cast_mut().cast())
-                    != 0
-                {
-                    break;
-                }
-                std::mem::forget(seat);
-                *slot = Some(thread.assume_init());
-                if wider {
-                    libc::pthread_setaffinity_np(thread.assume_init(), size_of_val(&cpus), &cpus);
-                }
-            }
+    let help = || {
+        // The seat that was taken for this thread.
+        let _seat = Seat(());
+        job.run(|| Seat::with_count(|busy| *busy <= limit));
+    };
+    let start = || {
+        let seat = Seat::take(limit)?;
+        // SAFETY: `with_helpers` joins the thread, and nothing before that panics.
+        let thread = unsafe { Thread::start(&help) }?;
+        std::mem::forget(seat);
+        if wider {
+            thread.set_cpus(&cpus);
         }
+        Some(thread)
+    };
+    with_helpers(wanted.min(pieces) - 1, &start, || {
+        job.run(|| true);
+        drop(seat);
     });
-    job.run(|| true);
-    drop(seat);
-    for thread in helpers.into_iter().map_while(|thread| thread) {
-        // SAFETY: the thread was started above and is joined once.
-        unsafe { libc::pthread_join(thread, ptr::null_mut()) };
-    }
     assert!(!job.panicked.into_inner(), "a thread panicked during a fill or copy");
+}
+
+/// Does `work` beside up to `count` threads, and joins them. Each takes a small frame, where a list
+/// with room for all would be too much for a small stack.
+fn with_helpers(count: usize, start: &dyn Fn() -> Option<Thread>, work: impl FnOnce()) {
+    let Some(thread) = (count > 0).then(start).flatten() else { return work() };
+    with_helpers(count - 1, start, work);
+    thread.join();
 }
 
 /// The CPUs that this thread or the main thread may use, and whether that is more than this one may.
@@ -123,21 +112,6 @@ fn process_cpus() -> (libc::cpu_set_t, bool) {
                 .for_each(|cpu| libc::CPU_SET(cpu, &mut both));
         }
         (both, !libc::CPU_EQUAL(&both, &mine))
-    }
-}
-
-/// Threads started in `start` leave the program's signals to the program's own threads. Faults
-/// stay unblocked, for programs that handle them on purpose.
-pub fn without_signals(start: impl FnOnce()) {
-    // SAFETY: a signal set is plain bits, and the thread's mask is put back.
-    unsafe {
-        let (mut blocked, mut before): (libc::sigset_t, libc::sigset_t) = (zeroed(), zeroed());
-        libc::sigfillset(&mut blocked);
-        libc::sigdelset(&mut blocked, libc::SIGSEGV);
-        libc::sigdelset(&mut blocked, libc::SIGBUS);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        start();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
     }
 }
 

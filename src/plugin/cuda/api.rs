@@ -1,7 +1,7 @@
 //! The part of CUDA's driver API that we use. Handles and device pointers are integers here.
 
 use crate::plugin::dynamic::driver_api;
-use crate::plugin::gpu::Handle;
+use crate::plugin::gpu::{Handle, Location};
 use crate::plugin::{DriverError, Result};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
@@ -16,12 +16,14 @@ pub const ATTRIBUTE_COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
 pub const ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM: c_int = 91;
 /// Memory type, is managed, device ordinal, range start, range size.
 pub const POINTER_ATTRIBUTES: [c_int; 5] = [2, 8, 9, 11, 12];
+pub const POINTER_ATTRIBUTE_CONTEXT: c_int = 1;
 
 pub const MEMORYTYPE_HOST: u32 = 1;
 pub const MEMORYTYPE_DEVICE: u32 = 2;
 pub const MEMHOSTALLOC_PORTABLE_DEVICEMAP: c_uint = 1 | 2;
 pub const MEM_ATTACH_GLOBAL: c_uint = 1;
 pub const CTX_SCHED_BLOCKING_SYNC: c_uint = 4;
+pub const STREAM_DEFAULT: c_uint = 0;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
 
 /// The source's or the destination's half of `CUDA_MEMCPY3D`.
@@ -68,6 +70,11 @@ driver_api! {
         fn cuMemFree_v2(usize) -> u32;
         fn cuMemFreeHost(usize) -> u32;
         fn cuPointerGetAttributes(c_uint, *const c_int, *const *mut usize, usize) -> u32;
+        fn cuMemGetAddressRange_v2(*mut usize, *mut usize, usize) -> u32;
+        fn cuMemRetainAllocationHandle(*mut Handle, usize) -> u32;
+        fn cuMemRelease(Handle) -> u32;
+        fn cuMemGetAccess(*mut u64, *const Location, usize) -> u32;
+        fn cuThreadExchangeStreamCaptureMode(*mut u32) -> u32;
         fn cuStreamCreate(*mut Handle, c_uint) -> u32;
         fn cuStreamQuery(Handle) -> u32;
         fn cuStreamSynchronize(Handle) -> u32;

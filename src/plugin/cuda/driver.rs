@@ -1,10 +1,11 @@
 //! One CUDA device's commands.
 
 use super::api::{self, Api, Memcpy3d, Side};
-use crate::plugin::gpu::{Driver, Handle, THREADS, call};
+use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call};
 use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer};
 use crate::region::{Layout, Region};
 use std::ffi::{CStr, c_void};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -20,8 +21,9 @@ pub struct Cuda {
     device: i32,
     /// Whether kernels reach registered host memory at the host's own addresses.
     shares_host_addresses: bool,
-    /// The primary context, once it has been used. It is never released.
+    /// The primary context, once it has been used, which is never released; or a runtime's own.
     context: AtomicUsize,
+    is_runtimes_context: bool,
     /// Whether the context puts a waiting thread to sleep.
     sleeps: AtomicBool,
 }
@@ -34,6 +36,7 @@ impl Cuda {
             device,
             shares_host_addresses,
             context: AtomicUsize::new(0),
+            is_runtimes_context: false,
             sleeps: AtomicBool::new(false),
         }
     }
@@ -60,6 +63,40 @@ impl Driver for Cuda {
         let api = self.api;
         // SAFETY: see above.
         unsafe { call!(api.cuCtxPopCurrent_v2(_)) }.map(drop)
+    }
+
+    #[inline]
+    fn swap_capture_mode(&self, mut mode: u32) -> Result<u32> {
+        let api = self.api;
+        // SAFETY: see above.
+        unsafe { call!(api.cuThreadExchangeStreamCaptureMode(&mut mode)) }.map(|()| mode)
+    }
+
+    fn in_context_of(&self, address: usize) -> Option<Self> {
+        let (api, mut context) = (self.api, 0);
+        // SAFETY: the call takes any address, and writes one handle.
+        unsafe { call!(api.cuPointerGetAttributes(1, &api::POINTER_ATTRIBUTE_CONTEXT, &(&raw mut context), address)) }
+            .ok()?;
+        let same = Self::new(api, self.ordinal, self.device, self.shares_host_addresses);
+        (context != 0).then(|| Self { context: context.into(), is_runtimes_context: true, ..same })
+    }
+
+    fn mapping_flags(&self, address: usize) -> Option<u64> {
+        let api = self.api;
+        // SAFETY: these calls take any address and need no context. Only such a mapping has a handle.
+        unsafe {
+            let mut handle = 0;
+            ((api.cuMemRetainAllocationHandle)(&mut handle, address) == 0).then(|| {
+                (api.cuMemRelease)(handle);
+                call!(api.cuMemGetAccess(_, &Location::device(self.ordinal), address)).unwrap_or(0)
+            })
+        }
+    }
+
+    fn address_range(&self, address: usize) -> Result<Range<usize>> {
+        let (api, mut size) = (self.api, 0);
+        // SAFETY: the call takes any address.
+        unsafe { call!(api.cuMemGetAddressRange_v2(_, &mut size, address)) }.map(|base: usize| base..base + size)
     }
 
     fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
@@ -107,6 +144,10 @@ impl Driver for Cuda {
     }
 
     fn enable_peer(&self, ordinal: usize) -> Result<bool> {
+        // The peer's memory is then in a context that we do not know, and its default stream may be at work.
+        if self.is_runtimes_context {
+            return Ok(false);
+        }
         let api = self.api;
         // SAFETY: see above.
         unsafe {
@@ -127,7 +168,10 @@ impl Driver for Cuda {
         unsafe {
             let flags: u32 = call!(api.cuCtxGetFlags(_))?;
             self.sleeps.store(flags & api::CTX_SCHED_BLOCKING_SYNC != 0, Ordering::Relaxed);
-            call!(api.cuStreamCreate(_, api::STREAM_NON_BLOCKING))
+            call!(api.cuStreamCreate(
+                _,
+                if self.is_runtimes_context { api::STREAM_DEFAULT } else { api::STREAM_NON_BLOCKING }
+            ))
         }
     }
 

@@ -1,7 +1,7 @@
 //! NVIDIA's GPUs, through the driver API.
 //!
-//! All work is in a device's primary context, which CUDA's runtime and libomptarget use too, so
-//! pointers pass freely between them and us.
+//! Work is in a device's primary context, which CUDA's runtime and libomptarget use too, so pointers
+//! pass freely between them and us. Beside libgomp it is in the context that libgomp has made.
 
 mod api;
 mod driver;
@@ -17,7 +17,7 @@ const NO_GPU: &str = "the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_
 
 fn discover(_: &Request) -> Found {
     // SAFETY: these are the functions of CUDA's driver API, declared as in its header.
-    let api: &Api = match dynamic::open("libcuda.so.1").and_then(|library| unsafe { Api::load(library) }) {
+    let api: &Api = match dynamic::open("libcuda.so.1").and_then(|library| unsafe { Api::load(&library) }) {
         Ok(api) => Box::leak(Box::new(api)),
         Err(error) => {
             return Found::nothing(format!("{error}; NVIDIA GPUs need NVIDIA's driver, version 470 or later"));

@@ -8,23 +8,51 @@ mod stream;
 pub use launch::THREADS;
 
 use super::idle::Idle;
-use super::{DeviceInfo, Direction, Located, MemoryKind, Plugin, Queue, Result, Transfer};
+use super::{Access, DeviceInfo, Direction, Located, MemoryKind, Piece, Plugin, Queue, Result, Transfer};
 use crate::region::{Corner, Extent, Layout, Region};
-use crate::sync::{Lock, Once};
+use process::thread::uncancelled;
+use process::{Lock, Once};
 use std::ffi::{CStr, c_void};
+use std::ops::Range;
 use stream::{Stream, Worker};
 
 /// A driver's stream, event, module, function or context.
 pub type Handle = usize;
 
-/// One device of a driver. Every method but `locate` is called between `enter` and `leave`.
+/// `CUmemLocation` and `hipMemLocation`.
+#[repr(C)]
+pub struct Location {
+    kind: u32,
+    id: i32,
+}
+
+impl Location {
+    pub fn device(id: i32) -> Self {
+        Self { kind: 1, id }
+    }
+}
+
+/// In this mode, both drivers let a thread wait and allocate while another one captures a stream.
+const CAPTURE_RELAXED: u32 = 2;
+
+/// One device of a driver. Every method from `address_range` on, but `locate`, is called between `enter` and `leave`.
 ///
 /// The contract of every unsafe method: handles are this device's, and memory is as [`Queue`] says.
-pub trait Driver: Send + Sync {
+pub trait Driver: Send + Sync + Sized + 'static {
     /// Makes the device current on this thread, and returns what [`Self::leave`] must put back.
     fn enter(&self) -> Result<Option<Handle>>;
     fn leave(&self, before: Handle) -> Result<()>;
+    /// Sets this thread's mode of stream capture, and returns the one before.
+    fn swap_capture_mode(&self, mode: u32) -> Result<u32>;
+    /// As [`Plugin::in_context_of`].
+    fn in_context_of(&self, _address: usize) -> Option<Self> {
+        None
+    }
+    /// This device's access flags for `address`, if that is in a mapping of a reserved range.
+    fn mapping_flags(&self, address: usize) -> Option<u64>;
 
+    /// The mapping or allocation that holds `address`.
+    fn address_range(&self, address: usize) -> Result<Range<usize>>;
     fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize>;
     /// # Safety
     /// As for [`Plugin::data_free`].
@@ -33,7 +61,7 @@ pub trait Driver: Send + Sync {
     /// Lets this device read the one with that ordinal, if the hardware can.
     fn enable_peer(&self, ordinal: usize) -> Result<bool>;
 
-    /// A stream that does not wait for the default stream.
+    /// A stream that waits for the default stream only in a runtime's own context.
     fn new_stream(&self) -> Result<Handle>;
     /// # Safety
     /// See [`Driver`].
@@ -88,7 +116,9 @@ impl<D: Driver> Gpu<D> {
     #[inline]
     fn current<R>(&self, work: impl FnOnce(&D) -> Result<R>) -> Result<R> {
         let before = self.driver.enter()?;
+        let mode = self.driver.swap_capture_mode(CAPTURE_RELAXED);
         let result = work(&self.driver);
+        let _ = mode.and_then(|mode| self.driver.swap_capture_mode(mode));
         // The work is done or has its own error, and an allocation must not be lost.
         if let Some(Err(error)) = before.map(|before| self.driver.leave(before)) {
             crate::log::refusal(format_args!(
@@ -134,6 +164,24 @@ impl<D: Driver> Plugin for Gpu<D> {
         self.driver.locate(address)
     }
 
+    fn piece(&self, address: usize) -> Option<Piece> {
+        // Both drivers have one bit for reading and the next for writing.
+        let access = match self.driver.mapping_flags(address)? & 3 {
+            3 => Some(Access::Write),
+            1 => Some(Access::Read),
+            _ => None,
+        };
+        let bounds = access.and_then(|_| uncancelled(|| self.current(|driver| driver.address_range(address))).ok());
+        Some(match bounds {
+            Some(bounds) if bounds.contains(&address) => Piece { bounds, access },
+            _ => Piece { bounds: address..address, access: None },
+        })
+    }
+
+    fn in_context_of(&self, address: usize) -> Option<Box<dyn Plugin>> {
+        Some(Box::new(Self::new(self.driver.in_context_of(address)?, self.info.clone())))
+    }
+
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
         self.current(|driver| {
             self.streams.lend(|| driver.new_stream().map(Stream::new), |stream| work(&mut Worker { gpu: self, stream }))
@@ -143,7 +191,7 @@ impl<D: Driver> Plugin for Gpu<D> {
     fn reaches(&self, other: &DeviceInfo) -> bool {
         let known = self.peers.with(|peers| peers.iter().find(|peer| peer.0 == other.ordinal).map(|peer| peer.1));
         known.unwrap_or_else(|| {
-            let answer = self.current(|driver| driver.enable_peer(other.ordinal));
+            let answer = uncancelled(|| self.current(|driver| driver.enable_peer(other.ordinal)));
             answer.inspect(|&reaches| self.peers.with(|peers| peers.push((other.ordinal, reaches)))).unwrap_or(false)
         })
     }

@@ -3,6 +3,7 @@
 use super::choice::{self, Way};
 use super::launch::{CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
 use super::{Driver, Gpu, Handle, for_driver, slices};
+use crate::config;
 use crate::plugin::{DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer, cpu};
 use crate::region::{Layout, Region};
 use std::time::Duration;
@@ -42,9 +43,14 @@ fn made(slot: &mut Option<usize>, make: impl FnOnce() -> Result<usize>) -> Resul
     slot.map_or_else(|| Ok(*slot.insert(make()?)), Ok)
 }
 
+/// A stream keeps its buffers for good, so under a memory checker, which would call them leaks, it has none.
+fn buffer(slot: &mut Option<usize>, driver: &impl Driver, memory: MemoryKind) -> Option<usize> {
+    if config::get().checked { None } else { made(slot, || driver.alloc(STAGING_BYTES, memory)).ok() }
+}
+
 impl<D: Driver> Worker<'_, D> {
     fn scratch(&mut self) -> Option<usize> {
-        made(&mut self.stream.scratch, || self.gpu.driver.alloc(STAGING_BYTES, MemoryKind::Device)).ok()
+        buffer(&mut self.stream.scratch, &self.gpu.driver, MemoryKind::Device)
     }
 
     /// # Safety
@@ -244,7 +250,7 @@ impl<D: Driver> Queue for Worker<'_, D> {
     }
 
     fn staging(&mut self) -> Option<usize> {
-        made(&mut self.stream.staging, || self.gpu.driver.alloc(STAGING_BYTES, MemoryKind::Pinned)).ok()
+        buffer(&mut self.stream.staging, &self.gpu.driver, MemoryKind::Pinned)
     }
 
     fn mark(&mut self, mark: Mark) -> Result<()> {

@@ -4,7 +4,7 @@
 //! undefined behaviour. So its functions are called through types that return an integer, and in
 //! which handles and device pointers are integers too.
 
-use crate::plugin::gpu::Handle;
+use crate::plugin::gpu::{Handle, Location};
 use crate::plugin::{DriverError, Result};
 use hip_runtime_sys as sys;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -57,6 +57,8 @@ linked_api! {
     fn hipMemGetAddressRange(*mut usize, *mut usize, usize) -> u32;
     fn hipPointerGetAttribute(*mut u64, u32, usize) -> u32;
     fn hipHostGetFlags(*mut c_uint, usize) -> u32;
+    fn hipMemGetAccess(*mut u64, *const Location, usize) -> u32;
+    fn hipThreadExchangeStreamCaptureMode(*mut u32) -> u32;
     fn hipStreamCreateWithFlags(*mut Handle, c_uint) -> u32;
     fn hipStreamSynchronize(Handle) -> u32;
     fn hipMemcpyAsync(usize, usize, usize, u32, Handle) -> u32;

@@ -1,11 +1,12 @@
 //! One HIP device's commands.
 
 use super::api::{self, API};
-use crate::plugin::gpu::{Driver, Handle, THREADS, call, slices};
+use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call, slices};
 use crate::plugin::{Direction, DriverError, Located, MemoryKind, Result, Transfer};
 use crate::region::Region;
 use hip_runtime_sys as sys;
 use std::ffi::{CStr, c_void};
+use std::ops::Range;
 
 /// HIP reads a bundle's header in place.
 #[repr(align(64))]
@@ -52,6 +53,28 @@ impl Driver for Hip {
     fn leave(&self, before: Handle) -> Result<()> {
         // SAFETY: see above.
         unsafe { call!(API.hipSetDevice(before as i32)) }
+    }
+
+    fn swap_capture_mode(&self, mut mode: u32) -> Result<u32> {
+        // SAFETY: see above.
+        unsafe { call!(API.hipThreadExchangeStreamCaptureMode(&mut mode)) }.map(|()| mode)
+    }
+
+    /// `hipMemRetainAllocationHandle` would crash HIP 6 on any other memory.
+    fn mapping_flags(&self, address: usize) -> Option<u64> {
+        // A HIP that has no such mappings may succeed and write nothing.
+        let mut flags = u64::MAX;
+        // SAFETY: the call takes any address.
+        let status =
+            API.quietly(|| unsafe { (API.hipMemGetAccess)(&mut flags, &Location::device(self.ordinal), address) });
+        (status == 0 && flags != u64::MAX).then_some(flags)
+    }
+
+    fn address_range(&self, address: usize) -> Result<Range<usize>> {
+        let mut size = 0;
+        // SAFETY: the call takes any address.
+        let base = API.quietly(|| unsafe { call!(API.hipMemGetAddressRange(_, &mut size, address)) });
+        base.map(|base: usize| base..base.saturating_add(size))
     }
 
     fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {

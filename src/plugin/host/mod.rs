@@ -10,6 +10,16 @@ use std::ffi::c_void;
 pub const BACKEND: Backend = Backend { name: "host", discover };
 
 const HUGE_PAGE: usize = 2 << 20;
+/// The least for which [`use_huge_pages`] is worth its system call.
+pub const HUGE_FROM: usize = 2 * HUGE_PAGE;
+
+/// Says that every byte of a range in one of this plugin's blocks is about to be written. Huge pages
+/// make that several times faster; in a block that is used sparsely they would waste memory.
+pub fn use_huge_pages(address: usize, bytes: usize) {
+    let (start, end) = (address.next_multiple_of(HUGE_PAGE), (address + bytes) / HUGE_PAGE * HUGE_PAGE);
+    // SAFETY: the advice changes no byte.
+    unsafe { libc::madvise(start as *mut c_void, end.saturating_sub(start), libc::MADV_HUGEPAGE) };
+}
 
 fn discover(request: &Request) -> Found {
     let by_default = usize::from(request.named || request.found_so_far == 0);
@@ -66,19 +76,13 @@ impl Plugin for Host {
     }
 
     fn data_alloc(&self, bytes: usize, _: MemoryKind) -> Result<usize> {
-        // Huge pages make the first fill several times faster, and strided copies miss the TLB less.
-        let huge = bytes >= 2 * HUGE_PAGE;
+        let alignment = if bytes >= HUGE_FROM && !config::get().checked { HUGE_PAGE } else { ALIGNMENT };
         let mut block = std::ptr::null_mut();
-        // SAFETY: the alignment is a power of two, and the advice is for the new block alone.
-        unsafe {
-            if libc::posix_memalign(&mut block, if huge { HUGE_PAGE } else { ALIGNMENT }, bytes) != 0 {
-                return Err(DriverError::OutOfMemory);
-            }
-            if huge {
-                libc::madvise(block, bytes - bytes % HUGE_PAGE, libc::MADV_HUGEPAGE);
-            }
+        // SAFETY: the alignment is a power of two.
+        match unsafe { libc::posix_memalign(&mut block, alignment, bytes) } {
+            0 => Ok(block as usize),
+            _ => Err(DriverError::OutOfMemory),
         }
-        Ok(block as usize)
     }
 
     unsafe fn data_free(&self, address: usize, _: MemoryKind) -> Result<()> {

@@ -50,7 +50,7 @@ impl Api {
         let library = dynamic::open("libze_loader.so.1")
             .map_err(|why| format!("{why}; an Intel GPU needs Level Zero's loader and Intel's driver"))?;
         // SAFETY: the types are those of `ze_api.h`.
-        Ok(Box::leak(Box::new(unsafe { Self::load(library) }?)))
+        Ok(Box::leak(Box::new(unsafe { Self::load(&library) }?)))
     }
 }
 

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 /// The most that a region copy may span: its sizes have 32 bits, and so has the driver's arithmetic.
 const REGION_SPAN: usize = 1 << 31;
+/// The most for one fill. Intel's driver cuts the size to 32 bits, from 4 or 16 GiB on, and reports success.
+const LONGEST_FILL: usize = 1 << 30;
 /// How often a wait is tried. Giving up leaves commands running on memory that the caller may free.
 const WAIT_ATTEMPTS: usize = 3;
 
@@ -183,20 +185,14 @@ impl Queue for Commands {
             }
             _ => self.keep_order().map(|()| start..end)?,
         });
-        // SAFETY: the same contract, which keeps the pattern alive as the driver requires.
-        unsafe {
-            call!(api.zeCommandListAppendMemoryFill(
-                self.list,
-                start,
-                pattern.as_ptr(),
-                period,
-                extent.width,
-                Handle::NULL,
-                0,
-                null()
-            ))
+        for at in (start..end).step_by(LONGEST_FILL) {
+            let (from, bytes) = (pattern.as_ptr(), LONGEST_FILL.min(end - at));
+            // SAFETY: the same contract, which keeps the pattern alive as the driver requires.
+            unsafe {
+                call!(api.zeCommandListAppendMemoryFill(self.list, at, from, period, bytes, Handle::NULL, 0, null()))
+            }?;
         }
-        .map(|()| true)
+        Ok(true)
     }
 
     unsafe fn native_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {

@@ -100,7 +100,7 @@ impl Api {
         let library = dynamic::open(LIBRARY)
             .map_err(|why| format!("{why}; install an OpenCL ICD loader and your device's driver"))?;
         // SAFETY: the library is never unloaded, and its symbols are the functions that they are named for.
-        let api = unsafe { Self::load(|name| library.get(name).map_or(std::ptr::null_mut(), |symbol| *symbol)) };
+        let api = unsafe { Self::load(|name| library.function(name).unwrap_or(std::ptr::null_mut())) };
         Ok(Box::leak(Box::new(api.map_err(|name| format!("{LIBRARY} lacks {name}; OpenCL 2.0 is needed"))?)))
     }
 }

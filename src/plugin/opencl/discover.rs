@@ -112,7 +112,7 @@ fn survey(api: &'static Api, platforms: &[Handle], request: &Request) -> Found {
             }
         }
     }
-    super::exit::watch();
+    super::close_at_exit();
     if found.devices.is_empty() && found.notes.is_empty() {
         found.notes.push("no OpenCL platform has a device".into());
     }

@@ -2,7 +2,6 @@
 
 mod api;
 mod discover;
-mod exit;
 mod kernels;
 mod ledger;
 mod memory;
@@ -10,13 +9,13 @@ mod native;
 mod queue;
 
 use super::idle::Idle;
-use super::{Backend, DeviceInfo, Located, MemoryKind, Plugin, Queue, Result};
-use crate::sync::Lock;
+use super::{Backend, DeviceInfo, DriverError, Located, MemoryKind, Plugin, Queue, Result};
 use api::{Api, Handle, Owned, create};
 use ledger::Ledger;
 use memory::Pointers;
 use once_cell::sync::OnceCell;
 use opencl_sys::{CL_CONTEXT_PLATFORM, cl_context_properties};
+use process::{Gate, Lock};
 use queue::Commands;
 use std::sync::Arc;
 
@@ -57,9 +56,24 @@ impl Context {
             let context = create!(api => clCreateContext(properties.as_ptr(), 1, &id.0, None, std::ptr::null_mut()))?;
             Owned::new(context, api.clReleaseContext)
         };
-        exit::watch();
+        close_at_exit();
         Ok(Self { hardware, program: OnceCell::new(), ledger: Lock::default(), handle })
     }
+}
+
+/// Drivers and their compilers tear themselves down in exit handlers, and crash if they are called
+/// afterwards. This makes calls stop before the handlers that they have registered so far.
+fn close_at_exit() {
+    extern "C" fn close() {
+        Gate::Drivers.close();
+    }
+    process::at_exit(close);
+}
+
+fn while_open<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+    let closed = || DriverError::Unsupported("the process is exiting, and its OpenCL driver has shut down".into());
+    let _inside = Gate::Drivers.try_enter().ok_or_else(closed)?;
+    work()
 }
 
 struct Device {
@@ -85,14 +99,14 @@ impl Plugin for Device {
     }
 
     fn data_alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
-        exit::while_open(|| self.context()?.alloc(bytes, memory))
+        while_open(|| self.context()?.alloc(bytes, memory))
     }
 
     unsafe fn data_free(&self, address: usize, _: MemoryKind) -> Result<()> {
         // SAFETY: the same contract; no command outlives the call that queued it.
-        let freed = exit::while_open(|| unsafe { self.context()?.free(address) });
+        let freed = while_open(|| unsafe { self.context()?.free(address) });
         // The memory goes with the process.
-        if exit::is_closed() { Ok(()) } else { freed }
+        if Gate::Drivers.is_closed() { Ok(()) } else { freed }
     }
 
     fn locate(&self, address: usize) -> Option<Located> {
@@ -100,7 +114,7 @@ impl Plugin for Device {
     }
 
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
-        exit::while_open(|| {
+        while_open(|| {
             self.queues.lend(
                 || Commands::new(self.context()?.clone()),
                 |queue| {

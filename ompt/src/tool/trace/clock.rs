@@ -1,6 +1,6 @@
 //! The clock of trace records.
 
-use libloading::os::unix::Library;
+use process::loader;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// The bits of what `omp_get_wtime` is ahead of our clock, in seconds. For GCC's it is 0.
@@ -22,8 +22,9 @@ pub(super) fn on_host(time: u64) -> f64 {
 
 /// Measures the other runtime's `omp_get_wtime` against our clock, once. libomp's counts from 1970.
 pub(in crate::tool) fn follow_host_clock() {
+    let Some(wtime) = loader::first_definition(c"omp_get_wtime") else { return };
     // SAFETY: OpenMP fixes the type of the function with this name.
-    let Ok(wtime) = (unsafe { Library::this().get::<extern "C" fn() -> f64>(c"omp_get_wtime") }) else { return };
+    let wtime: extern "C" fn() -> f64 = unsafe { loader::function_at(wtime) };
     // A delay between the two readings makes the difference smaller.
     let ahead = (0..4).map(|_| wtime() - now() as f64 / 1e9).fold(f64::MIN, f64::max);
     let _measured_before = HOST_AHEAD.compare_exchange(0, ahead.to_bits(), SeqCst, SeqCst);

@@ -1,7 +1,7 @@
 //! The right to call the tool's buffer callbacks. One thread has it at a time, because tools are
 //! written for runtimes that call them from one helper thread. Nobody waits for it without a limit.
 
-use crate::tool::gate::poll;
+use process::thread::wait_until;
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -26,7 +26,7 @@ impl Turn {
             return None;
         }
         WAITING.fetch_add(1, SeqCst);
-        let taken = poll(patience, grab);
+        let taken = wait_until(patience, grab);
         WAITING.fetch_sub(1, SeqCst);
         taken.then(|| Self(PhantomData))
     }

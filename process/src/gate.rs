@@ -1,0 +1,179 @@
+//! Counting the threads that are inside something, so that its end can wait for them.
+//!
+//! A thread enters first and then checks that the thing is still there; its end does the reverse.
+
+use crate::thread;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+/// Something that must not end while threads are inside it.
+#[derive(Debug, Clone, Copy)]
+pub enum Gate {
+    /// Work on our own threads, which `exit` waits for.
+    Tasks,
+    /// A driver's context that the OpenMP runtime destroys in an exit handler.
+    Context,
+    /// Drivers that tear themselves down in exit handlers.
+    Drivers,
+    /// libomptarget, which shuts down with its last user.
+    Runtime,
+    /// The OMPT tool, whose finalizer frees what its callbacks use.
+    Tool,
+    /// The loader's list of objects, whose lock the child of a `fork` would find taken.
+    LoaderList,
+}
+
+const GATES: usize = Gate::LoaderList as usize + 1;
+const SHARDS: usize = 64;
+
+/// Threads seldom share one, so entering costs the same however many do.
+#[repr(align(128))]
+struct Shard([AtomicUsize; GATES]);
+
+static INSIDE: [Shard; SHARDS] = [const { Shard([const { AtomicUsize::new(0) }; GATES]) }; SHARDS];
+static CLOSED: [AtomicBool; GATES] = [const { AtomicBool::new(false) }; GATES];
+
+struct Local {
+    shard: Cell<Option<&'static Shard>>,
+    depths: [Cell<usize>; GATES],
+}
+
+thread_local! {
+    // Without a destructor, so that it works while the thread ends.
+    static LOCAL: Local = const { Local { shard: Cell::new(None), depths: [const { Cell::new(0) }; GATES] } };
+}
+
+impl Local {
+    #[inline]
+    fn shard(&self) -> &'static Shard {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let shard = self.shard.get().unwrap_or_else(|| &INSIDE[NEXT.fetch_add(1, SeqCst) % SHARDS]);
+        self.shard.set(Some(shard));
+        shard
+    }
+}
+
+impl Gate {
+    /// How long its end waits. A thread that is inside may in turn be waiting for that end.
+    fn patience(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Tasks => 10,
+            Self::Context | Self::Drivers | Self::Tool => 5,
+            Self::Runtime | Self::LoaderList => 2,
+        })
+    }
+
+    /// Enters, open or not.
+    #[inline]
+    pub fn enter(self) -> Inside {
+        LOCAL.with(|local| {
+            let (count, depth) = (&local.shard().0[self as usize], &local.depths[self as usize]);
+            count.fetch_add(1, SeqCst);
+            depth.set(depth.get() + 1);
+            Inside { _place: Sent(count), depth }
+        })
+    }
+
+    /// Enters unless it is closed. A thread that is inside already passes, so that it can finish.
+    #[inline]
+    pub fn try_enter(self) -> Option<Inside> {
+        let inside = self.enter();
+        (!self.is_closed() || self.depth() > 1).then_some(inside)
+    }
+
+    /// Enters, open or not, for work that another thread will finish.
+    pub fn enter_for_other(self) -> Sent {
+        let count = &LOCAL.with(Local::shard).0[self as usize];
+        count.fetch_add(1, SeqCst);
+        Sent(count)
+    }
+
+    /// How often it has been entered and not left.
+    pub fn count(self) -> usize {
+        INSIDE.iter().map(|shard| shard.0[self as usize].load(SeqCst)).sum()
+    }
+
+    fn depth(self) -> usize {
+        LOCAL.with(|local| local.depths[self as usize].get())
+    }
+
+    /// Whether [`Self::close`] has begun.
+    #[inline]
+    pub fn is_closed(self) -> bool {
+        CLOSED[self as usize].load(SeqCst)
+    }
+
+    /// Closes it for good, and waits for the other threads to leave.
+    pub fn close(self) {
+        CLOSED[self as usize].store(true, SeqCst);
+        self.wait_for_others();
+    }
+
+    /// Waits a few seconds at most until only this thread is inside.
+    pub fn wait_for_others(self) {
+        thread::wait_until(self.patience(), || self.count() <= self.depth());
+    }
+}
+
+/// Leaves its gate when dropped, on any thread.
+pub struct Sent(&'static AtomicUsize);
+
+impl Drop for Sent {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Leaves its gate when dropped, on the thread that entered.
+pub struct Inside {
+    _place: Sent,
+    depth: *const Cell<usize>,
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the cell is this thread's, since an `Inside` cannot be sent, and has no destructor.
+        let depth = unsafe { &*self.depth };
+        depth.set(depth.get() - 1);
+    }
+}
+
+/// For the child of a `fork`.
+pub(crate) fn forget_other_threads() {
+    // A page that is only read stays shared with the parent.
+    let counts = INSIDE.iter().flat_map(|shard| &shard.0);
+    counts.filter(|count| count.load(SeqCst) != 0).for_each(|count| count.store(0, SeqCst));
+    LOCAL.with(|local| local.shard().0.iter().zip(&local.depths).for_each(|(all, own)| all.store(own.get(), SeqCst)));
+}
+
+/// Has `handler` called at `exit`, before the handlers that drivers, runtimes and tools have registered so far.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler is safe to call, and libc runs it early if this library is unloaded.
+    unsafe { libc::atexit(handler) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::Barrier;
+
+    #[test]
+    fn closing_waits_for_others_and_lets_only_nested_calls_pass() {
+        let (gate, entered, done) = (Gate::Drivers, Barrier::new(2), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let _inside = gate.try_enter().unwrap();
+                entered.wait();
+                assert!(thread::wait_until(Duration::from_secs(30), || gate.is_closed()));
+                done.store(gate.try_enter().is_some(), SeqCst);
+            });
+            entered.wait();
+            assert!(crate::holds_in_child(|| gate.count() == 0));
+            gate.close();
+            assert!(done.load(SeqCst) && gate.try_enter().is_none());
+        });
+    }
+}

@@ -1,0 +1,165 @@
+//! The objects that are in the process, and their symbols, without waiting for the loader's lock.
+//!
+//! `dlopen` holds that lock while constructors run, and a constructor may wait for a thread that
+//! calls us. So symbols are read from the objects' own tables, and what only the loader can do is
+//! asked of it by a thread that we need not wait for.
+
+mod list;
+mod symbols;
+
+pub use list::{Object, loads, objects};
+
+use crate::thread;
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// How long a question waits for the loader's lock.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+/// Whether this thread is in a constructor or a destructor, and so has the loader's lock or needs none.
+pub fn is_calling() -> bool {
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(
+            step: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+            state: *mut c_void,
+        ) -> c_int;
+        fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    }
+    type Search<'a> = (&'a Object, bool);
+    unsafe extern "C" fn step(frame: *mut c_void, search: *mut c_void) -> c_int {
+        // SAFETY: the unwinder passes a frame, and the argument given below.
+        let ((loader, found), address) = unsafe { (&mut *search.cast::<Search>(), _Unwind_GetIP(frame)) };
+        *found = loader.holds(address);
+        // Any value but 0 ends the walk.
+        (*found).into()
+    }
+    // An old unwinder reads the loader's list.
+    let Some(loader) = list::find(Object::is_the_loader).filter(|_| !list::is_stuck()) else { return false };
+    let mut search: Search = (&loader, false);
+    // SAFETY: `step` takes its argument for what it is, and only during the call.
+    unsafe { _Unwind_Backtrace(step, (&raw mut search).cast()) };
+    search.1
+}
+
+/// The result of `work`, unless it is not done in time. It then goes on by itself.
+fn patiently<R: Copy + Send + Sync + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Option<R> {
+    let result = Arc::new(OnceLock::new());
+    let theirs = result.clone();
+    thread::detach(Box::new(move || _ = theirs.set(work()))).unwrap_or_else(|job| job());
+    thread::wait_until(PATIENCE, || result.get().is_some());
+    result.get().copied()
+}
+
+/// Calls `dlopen` or `dlsym`, unless another thread keeps the loader's lock for long.
+fn ask(question: impl FnOnce() -> *mut c_void + Send + 'static) -> Option<usize> {
+    let quietly = || {
+        let answer = question();
+        if answer.is_null() {
+            // SAFETY: it has no preconditions. The message must not reach the program's next `dlerror`.
+            unsafe { libc::dlerror() };
+        }
+        answer as usize
+    };
+    if is_calling() { Some(thread::uncancelled(quietly)) } else { patiently(quietly) }
+}
+
+/// Whether the loader would find a library that is loaded under this name. That one stays loaded.
+/// `None` means that the loader is busy; the library is kept as soon as it is not.
+pub fn keep(name: &CStr) -> Option<bool> {
+    let name = name.to_owned();
+    // SAFETY: with RTLD_NOLOAD no code is loaded, and the handle is never closed.
+    ask(move || unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }).map(|handle| handle != 0)
+}
+
+/// The address that a call of `name` from the program reaches.
+pub fn first_definition(name: &'static CStr) -> Option<usize> {
+    let mut address = None;
+    let first = list::find(|object| {
+        // SAFETY: an object stays while the list is being read.
+        address = unsafe { object.symbol(name) };
+        address.is_some()
+    })?;
+    if first.is_permanent() {
+        return address;
+    }
+    // Only the loader knows whether `dlopen` has made an object's symbols global.
+    // SAFETY: the name is a C string.
+    let answer = ask(|| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) });
+    answer.or(address).filter(|&address| address != 0)
+}
+
+/// The objects that `wanted` picks, in the order of their loading. They stay loaded from then on.
+pub fn libraries(mut wanted: impl FnMut(&Library) -> bool) -> Vec<Library> {
+    let mut found = Vec::new();
+    list::find(|object| {
+        // It is lent only while the list is being read, and kept before it is given out.
+        let library = Library(object.clone());
+        if wanted(&library) {
+            found.push(library);
+        }
+        false
+    });
+    found.retain(|library| library.is_permanent() || keep(library.path()) != Some(false));
+    found
+}
+
+/// An object that is not unloaded.
+pub struct Library(Object);
+
+impl std::ops::Deref for Library {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+impl Library {
+    /// Its own definition of `name`, and never that of a library that it needs.
+    pub fn address(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: it is loaded.
+        unsafe { self.0.symbol(name) }
+    }
+
+    /// Whether it has a definition of `name`.
+    pub fn defines(&self, name: &CStr) -> bool {
+        self.address(name).is_some()
+    }
+
+    /// Its function `name`.
+    ///
+    /// # Safety
+    /// `F` is the type of a pointer to that function.
+    pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
+        // SAFETY: the caller's contract.
+        self.address(name).map(|address| unsafe { function_at(address) })
+    }
+}
+
+/// The function at `address`.
+///
+/// # Safety
+/// `F` is the type of a pointer to that function.
+pub unsafe fn function_at<F: Copy>(address: usize) -> F {
+    const { assert!(size_of::<F>() == size_of::<usize>()) };
+    // SAFETY: the caller's contract.
+    unsafe { std::mem::transmute_copy(&address) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_are_those_that_the_loader_finds() {
+        // The last two have an older version as well.
+        for name in [c"getpid", c"_Unwind_GetIP", c"no_such_symbol", c"realpath", c"pthread_cond_wait"] {
+            // SAFETY: the name is a C string.
+            let expected = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize;
+            assert_eq!(first_definition(name).unwrap_or(0), expected, "{name:?}");
+        }
+        let [libc] = &libraries(|library| library.file_starts_with("libc.so"))[..] else { panic!() };
+        assert!(libc.defines(c"getpid") && !libc.defines(c"_Unwind_GetIP") && libc.is_permanent());
+    }
+}

@@ -1,0 +1,162 @@
+//! What is done at first use, by code that may call drivers, tools and the loader.
+
+use crate::{Finally, fork, loader, thread};
+use once_cell::race::OnceBox;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+/// How long other threads wait for the maker, which may be waiting for one of them.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A value that is made at its first use. If a `fork` leaves the maker behind, the child makes it again.
+#[derive(Debug)]
+pub struct Once<T> {
+    value: OnceBox<T>,
+    /// The generation and thread that are making the value, or 0.
+    maker: AtomicU64,
+    /// Whether a thread has given up waiting for an effect.
+    overdue: AtomicBool,
+}
+
+impl<T> Default for Once<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// What a thread finds when it has waited.
+enum Turn {
+    Mine,
+    /// The value is made, or this very thread is making it.
+    Over,
+    Overdue,
+}
+
+impl<T> Once<T> {
+    /// One that is still to be made.
+    pub const fn new() -> Self {
+        Self { value: OnceBox::new(), maker: AtomicU64::new(0), overdue: AtomicBool::new(false) }
+    }
+
+    /// One that is made already.
+    pub fn with(value: T) -> Self {
+        Self { value: OnceBox::with_value(Box::new(value)), ..Self::new() }
+    }
+
+    /// The value, if it is made.
+    #[inline]
+    pub fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+
+    /// The value, made now if no one has. Returns `None` to a call from within `make`.
+    ///
+    /// Other threads wait for the maker. One that holds the loader's lock or has waited too long makes
+    /// a value too, and all get the one that is finished first.
+    #[inline]
+    pub fn get_or_make(&self, make: impl FnOnce() -> T) -> Option<&T> {
+        self.get().or_else(|| self.make_or_race(make))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_or_race(&self, make: impl FnOnce() -> T) -> Option<&T> {
+        let patience = || if loader::is_calling() { Duration::ZERO } else { PATIENCE };
+        loop {
+            let (maker, turn) = self.wait(patience);
+            match turn {
+                Turn::Over => return self.get(),
+                // One thread at a time joins the race, and the others wait for that one.
+                Turn::Overdue if self.maker.compare_exchange(maker, me(), SeqCst, SeqCst).is_err() => {}
+                Turn::Overdue | Turn::Mine => return Some(self.make(make)),
+            }
+        }
+    }
+
+    fn make(&self, make: impl FnOnce() -> T) -> &T {
+        let _leave = Finally(|| _ = self.maker.compare_exchange(me(), 0, SeqCst, SeqCst));
+        thread::uncancelled(|| self.value.get_or_init(|| Box::new(make())))
+    }
+
+    /// Also returns the maker that it waited for.
+    fn wait(&self, patience: impl Fn() -> Duration) -> (u64, Turn) {
+        fork::notice();
+        let me = me();
+        loop {
+            let maker = self.maker.load(SeqCst);
+            if self.get().is_some() || maker == me {
+                return (maker, Turn::Over);
+            }
+            if maker == 0 || maker >> 32 != me >> 32 {
+                if self.maker.compare_exchange(maker, me, SeqCst, SeqCst).is_ok() {
+                    return (me, Turn::Mine);
+                }
+            } else if !thread::wait_until(patience(), || self.get().is_some() || self.maker.load(SeqCst) != maker) {
+                return (maker, Turn::Overdue);
+            }
+        }
+    }
+}
+
+impl Once<()> {
+    /// Has `effect` if no one has. Other threads wait for that, and go on without it if it takes too long.
+    #[inline]
+    pub fn run(&self, effect: impl FnOnce()) {
+        if self.get().is_none() {
+            self.run_or_pass(effect);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_or_pass(&self, effect: impl FnOnce()) {
+        match self.wait(|| if self.overdue.load(SeqCst) { Duration::ZERO } else { PATIENCE }).1 {
+            Turn::Mine => _ = self.make(effect),
+            Turn::Over => {}
+            Turn::Overdue => self.overdue.store(true, SeqCst),
+        }
+    }
+}
+
+fn me() -> u64 {
+    u64::from(fork::generation()) << 32 | u64::from(thread::id())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::AtomicU32;
+
+    #[test]
+    fn once_is_made_once_and_tells_its_maker_apart() {
+        let (once, runs) = (Once::new(), AtomicU32::new(0));
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    let value = once.get_or_make(|| {
+                        assert_eq!(once.get_or_make(|| 1), None);
+                        std::thread::sleep(Duration::from_millis(5));
+                        7 + runs.fetch_add(1, SeqCst)
+                    });
+                    assert_eq!(value, Some(&7));
+                });
+            }
+        });
+        assert_eq!(runs.into_inner(), 1);
+    }
+
+    #[test]
+    fn a_maker_may_wait_for_a_thread_that_needs_the_value() {
+        let once = Once::new();
+        let other = || std::thread::scope(|scope| scope.spawn(|| *once.get_or_make(|| 1).unwrap()).join().unwrap());
+        assert_eq!(once.get_or_make(|| other() + 1), Some(&1));
+    }
+
+    #[test]
+    fn an_effect_may_wait_for_a_thread_that_passes_it_and_is_not_repeated() {
+        let once = Once::new();
+        once.run(|| std::thread::scope(|scope| scope.spawn(|| once.run(|| panic!("twice"))).join().unwrap()));
+        assert!(once.get().is_some());
+    }
+}

@@ -1,0 +1,131 @@
+//! Threads of our own, and care for the program's.
+//!
+//! Ours are plain pthreads. Starting one of std's takes the loader's lock and the heap, and locks
+//! that a `fork` can inherit. None outlives its work, so none keeps a process alive.
+
+use crate::Finally;
+use std::ffi::{c_int, c_void};
+use std::mem::{MaybeUninit, zeroed};
+use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::{self, null_mut};
+use std::time::{Duration, Instant};
+
+/// Whatever limit the program has on its own stacks.
+const STACK_BYTES: usize = 2 << 20;
+
+/// A thread that is still to be joined.
+#[must_use = "its work is borrowed until it is joined"]
+pub struct Thread(NonZero<libc::pthread_t>);
+
+impl Thread {
+    /// Starts `work`, if the process may have another thread. A panic ends only `work`.
+    ///
+    /// # Safety
+    /// `work` lives until the thread has been joined.
+    pub unsafe fn start<F: Fn() + Sync>(work: &F) -> Option<Self> {
+        extern "C" fn run<F: Fn()>(work: *mut c_void) -> *mut c_void {
+            // SAFETY: it is the reference given below.
+            let _ = catch_unwind(AssertUnwindSafe(unsafe { &*work.cast::<F>() }));
+            null_mut()
+        }
+        launch(run::<F>, ptr::from_ref(work).cast_mut().cast())
+    }
+
+    /// Lets it run on these CPUs.
+    pub fn set_cpus(&self, cpus: &libc::cpu_set_t) {
+        // SAFETY: the thread has not been joined, and the size is the set's.
+        unsafe { libc::pthread_setaffinity_np(self.0.get(), size_of_val(cpus), cpus) };
+    }
+
+    /// Waits for its end. Only the process that started it may.
+    pub fn join(self) {
+        // SAFETY: the handle is given up here.
+        uncancelled(|| unsafe { libc::pthread_join(self.0.get(), null_mut()) });
+    }
+}
+
+/// What a thread that no one joins does.
+pub type Job = Box<dyn FnOnce() + Send>;
+
+/// Does `job` on a thread that no one joins, or gives it back if the process may have no other.
+pub fn detach(job: Job) -> Result<(), Job> {
+    extern "C" fn run(job: *mut c_void) -> *mut c_void {
+        // SAFETY: it is the box given below, which is now this thread's.
+        let _ = catch_unwind(AssertUnwindSafe(unsafe { Box::from_raw(job.cast::<Job>()) }));
+        null_mut()
+    }
+    let job = Box::into_raw(Box::new(job));
+    // SAFETY: the handle is given up here; without a thread the box is still ours.
+    unsafe {
+        let thread = launch(run, job.cast()).ok_or_else(|| *Box::from_raw(job))?;
+        libc::pthread_detach(thread.0.get());
+    }
+    Ok(())
+}
+
+/// Runs `work`, which needs more stack than a program's thread may have. `None` means that it panicked.
+pub fn with_room<R: Send>(work: impl FnOnce() -> R + Send) -> Option<R> {
+    let state = std::sync::Mutex::new((Some(work), None));
+    let run = || {
+        if let Ok((work, result)) = state.lock().as_deref_mut() {
+            *result = work.take().map(|work| work());
+        }
+    };
+    // SAFETY: the thread is joined at once.
+    unsafe { Thread::start(&run) }.map_or_else(run, Thread::join);
+    state.into_inner().ok()?.1
+}
+
+/// The thread leaves the program's signals to the program's own threads. Faults stay unblocked, for
+/// programs that handle them on purpose.
+fn launch(run: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void) -> Option<Thread> {
+    // SAFETY: a signal set is plain bits, the attributes are initialised before use, the caller's
+    // mask is put back, and both callers vouch for the argument.
+    unsafe {
+        let (mut blocked, mut before): (libc::sigset_t, libc::sigset_t) = (zeroed(), zeroed());
+        libc::sigfillset(&mut blocked);
+        libc::sigdelset(&mut blocked, libc::SIGSEGV);
+        libc::sigdelset(&mut blocked, libc::SIGBUS);
+        let (mut attributes, mut thread, mut stack) = (MaybeUninit::uninit(), 0, 0);
+        libc::pthread_attr_init(attributes.as_mut_ptr());
+        libc::pthread_attr_getstacksize(attributes.as_ptr(), &mut stack);
+        libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack.max(STACK_BYTES));
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        let status = libc::pthread_create(&mut thread, attributes.as_ptr(), run, argument);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        NonZero::new(thread).filter(|_| status == 0).map(Thread)
+    }
+}
+
+/// Runs `work` so that a request to cancel this thread waits for the program's own next cancellation point.
+#[inline]
+pub fn uncancelled<R>(work: impl FnOnce() -> R) -> R {
+    const PTHREAD_CANCEL_DISABLE: c_int = 1;
+    unsafe extern "C" {
+        safe fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
+    }
+    let mut before = PTHREAD_CANCEL_DISABLE;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before);
+    let _restore = Finally(|| _ = pthread_setcancelstate(before, &mut 0));
+    work()
+}
+
+/// Whether `done` came true in time. Polling leaves no queue of waiters for `fork` to break.
+pub fn wait_until(patience: Duration, mut done: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !done() {
+        if start.elapsed() >= patience {
+            return false;
+        }
+        uncancelled(|| std::thread::sleep(Duration::from_micros(50)));
+    }
+    true
+}
+
+/// The kernel's number of this thread.
+pub fn id() -> u32 {
+    // SAFETY: gettid takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}

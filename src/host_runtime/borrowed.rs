@@ -1,0 +1,82 @@
+//! A plugin at work in a driver's context that the runtime made, and destroys in an exit handler.
+
+use super::Forwarded;
+use crate::plugin::{
+    DeviceInfo, DeviceTime, DriverError, Fill, Located, MemoryKind, Piece, Plugin, Queue, Result, Transfer,
+};
+use process::Gate;
+
+/// Our exit handler runs before the runtime's. From then on the work goes to the runtime, which
+/// knows whether the context is still there.
+pub struct Borrowed {
+    plugin: Box<dyn Plugin>,
+    runtime: Forwarded,
+}
+
+impl Borrowed {
+    pub fn new(plugin: Box<dyn Plugin>, runtime: Forwarded) -> Self {
+        extern "C" fn give_back() {
+            Gate::Context.close();
+        }
+        static ARRANGED: process::Once<()> = process::Once::new();
+        ARRANGED.run(|| process::at_exit(give_back));
+        Self { plugin, runtime }
+    }
+
+    /// `work` is also told whether the context is still ours to use.
+    #[inline]
+    fn with<R>(&self, work: impl FnOnce(&dyn Plugin, bool) -> R) -> R {
+        match Gate::Context.try_enter() {
+            Some(_inside) => work(&*self.plugin, true),
+            None => work(&self.runtime, false),
+        }
+    }
+}
+
+impl Plugin for Borrowed {
+    fn info(&self) -> &DeviceInfo {
+        self.plugin.info()
+    }
+
+    fn data_alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+        self.with(|plugin, _| plugin.data_alloc(bytes, memory))
+    }
+
+    unsafe fn data_free(&self, address: usize, memory: MemoryKind) -> Result<()> {
+        self.with(|plugin, is_ours| match memory {
+            // The runtime cannot free these, and they end with its context.
+            MemoryKind::Pinned | MemoryKind::Shared if !is_ours => Ok(()),
+            // SAFETY: the same contract; the runtime frees whatever device memory is in its context.
+            _ => unsafe { plugin.data_free(address, memory) },
+        })
+    }
+
+    fn locate(&self, address: usize) -> Option<Located> {
+        self.plugin.locate(address)
+    }
+
+    fn piece(&self, address: usize) -> Option<Piece> {
+        self.with(|plugin, _| plugin.piece(address))
+    }
+
+    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
+        self.with(|plugin, _| plugin.with_queue(work))
+    }
+
+    unsafe fn data_fill(&self, fill: &Fill) -> Result<DeviceTime> {
+        self.with(|plugin, is_ours| match fill.memory {
+            MemoryKind::Pinned | MemoryKind::Shared
+                if !is_ours && self.locate(fill.regions[0].at.address).is_none() =>
+            {
+                Err(DriverError::Unsupported("the OpenMP runtime that owns it has shut down".into()))
+            }
+            // SAFETY: the same contract.
+            _ => unsafe { plugin.data_fill(fill) },
+        })
+    }
+
+    unsafe fn data_copy(&self, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
+        // SAFETY: the same contract.
+        self.with(|plugin, _| unsafe { plugin.data_copy(transfer, timed) })
+    }
+}

@@ -1,0 +1,125 @@
+//! Questions about pointers and devices. In front of a runtime that can answer one, its answer stands.
+
+use super::table;
+use super::{Call, Device, Place, roster};
+use crate::error::{Error, Result};
+use crate::host_runtime::{self, Offload};
+use crate::plugin::{Access, Located, MemoryKind};
+use std::ffi::CStr;
+
+/// What is known of the allocation that holds a pointer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PointerInfo {
+    /// The number of the device that it belongs to.
+    pub device: i32,
+    /// The address of its first byte, or 0 if the driver does not know it.
+    pub base: usize,
+    /// Its size in bytes, or 0 if the driver does not know it.
+    pub size: usize,
+    /// Where it lives.
+    pub memory: MemoryKind,
+}
+
+impl Call {
+    /// The runtime that this call would have reached, and a number for `device` that it can bear.
+    fn answerer(self, device: i32) -> Result<Option<(&'static Offload, i32)>> {
+        let roster = roster()?;
+        let Some(runtime) = roster.host().ownership.runtime().filter(|_| self.is_standard) else { return Ok(None) };
+        // Older runtimes do not know -1.
+        let is_host = device == roster::HOST || device == roster.count();
+        let is_bearable = (0..roster.count()).contains(&device) || runtime.dialect.answers_for_any_device;
+        Ok(if is_host { Some(runtime.host_number()) } else { is_bearable.then_some(device) }
+            .map(|device| (runtime, device)))
+    }
+
+    /// The device of `place`, or `None` for a question about NULL that no runtime looks further at.
+    fn asked_about(self, place: Place) -> Result<Option<&'static Device>> {
+        match roster::device(place.device) {
+            Err(error) if place.address == 0 && error.is_missing_device() && self.dialect().is_some() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+}
+
+/// Whether the host address in `host` has storage on its device.
+pub fn is_present(call: Call, host: Place) -> Result<bool> {
+    match call.answerer(host.device)? {
+        Some((runtime, device)) => Ok(runtime.is_present(device, host.address)),
+        None => Ok(mapped_address(call, host)? != 0),
+    }
+}
+
+/// Where the host address in `host` lies on its device; 0 if it is not present there.
+pub fn mapped_address(call: Call, host: Place) -> Result<usize> {
+    match call.answerer(host.device)? {
+        Some((runtime, device)) => Ok(runtime.mapped_address(device, host.address)),
+        None => Ok(call.asked_about(host)?.map_or(0, |device| device.mapped_address(host.address))),
+    }
+}
+
+/// Whether the routines would take this range on this device, unless a runtime says what that means.
+pub fn is_accessible(call: Call, place: Place, bytes: usize) -> Result<bool> {
+    let Place { address, device } = place;
+    let block = table::find(address);
+    // Only the extensions make the other kinds, so no runtime has a view on them.
+    if block.is_none_or(|block| block.memory() == MemoryKind::Device)
+        && let Some((runtime, device)) = call.answerer(device)?
+        && let Some(answer) = runtime.is_accessible(device, address, bytes)
+    {
+        return Ok(answer);
+    }
+    let Some(device) = call.asked_about(place)? else { return Ok(false) };
+    let device = Device::open(device.key)?;
+    let runtime = device.ownership.mapper().filter(|_| block.is_none_or(|block| block.owner() != device.key));
+    let is_known = || !device.ownership.is_forwarded() || device.claim(address).is_some();
+    let answer = runtime.and_then(|runtime| runtime.is_accessible(device.number, address, bytes));
+    Ok(answer.unwrap_or_else(|| is_known() && device.check("ptr", Access::Read, address, 0, bytes).is_ok()))
+}
+
+/// Describes the allocation that holds `address`, ours or a driver's.
+pub fn pointer_info(address: usize) -> Result<PointerInfo> {
+    if let Some(record) = table::find(address) {
+        let device = Device::open(record.owner())?;
+        let size = device.admit(record, address)?;
+        device.within(record.base(), size, address, 0, 1)?;
+        return Ok(PointerInfo { device: device.number, base: record.base(), size, memory: record.memory() });
+    }
+    let mut devices = roster()?.devices().filter(|device| !device.is_lost());
+    let found = devices.find_map(|device| Some((device.number, device.claim(address)?)));
+    let (device, Located { memory, bounds }) = found.ok_or(Error::NoAllocation { address })?;
+    let bounds = bounds.unwrap_or_default();
+    Ok(PointerInfo { device, base: bounds.start, size: bounds.len(), memory })
+}
+
+/// The UID of device `number`; `omp_invalid_device` has none.
+pub fn uid(call: Call, number: i32) -> Result<Option<&'static CStr>> {
+    if let Some(answer) = call.answerer(number)?.and_then(|(runtime, device)| runtime.uid(device)) {
+        return Ok(answer);
+    }
+    match roster::device(number) {
+        _ if call.dialect().is_some() && host_runtime::denies_uids() => Ok(None),
+        Err(Error::InvalidDevice { .. }) => Ok(None),
+        found => Ok(Some(&found?.uid)),
+    }
+}
+
+/// The number of the device with this UID, or else `omp_invalid_device`.
+pub fn device_from_uid(call: Call, uid: Option<&CStr>) -> Result<i32> {
+    if let Some(answer) = call.answerer(roster::HOST)?.and_then(|(runtime, _)| runtime.device_from_uid(uid)) {
+        return Ok(answer);
+    }
+    if call.dialect().is_some() && host_runtime::denies_uids() {
+        return Ok(invalid_device(call));
+    }
+    let uid = uid.ok_or(Error::Null { argument: "uid" })?;
+    Ok(roster()?
+        .devices()
+        .find(|device| *device.uid == *uid)
+        .map_or_else(|| invalid_device(call), |device| device.number))
+}
+
+/// `omp_invalid_device`.
+pub fn invalid_device(call: Call) -> i32 {
+    call.dialect().and_then(|dialect| dialect.invalid_device).unwrap_or(roster::INVALID[0])
+}

@@ -1,0 +1,48 @@
+//! What the first call does: it reads the settings, finds the devices, and starts the profiler and the tool.
+
+use super::roster::{self, HOST, Roster};
+use crate::error::Result;
+use crate::host_runtime::{self, tool};
+use crate::{config, log, profiler};
+use process::Once;
+
+/// The devices. The first call finds them and starts the tool, and other threads wait for both.
+#[inline]
+pub fn roster() -> Result<&'static Roster> {
+    static LISTENERS: Once<()> = Once::new();
+    let roster = without_listeners()?;
+    // A tool's initializer may call routines, so it runs only now that they work.
+    LISTENERS.run(|| start_listeners(roster));
+    Ok(roster)
+}
+
+#[inline(always)]
+pub(super) fn without_listeners() -> Result<&'static Roster> {
+    static FIRST: Once<Roster> = Once::new();
+    FIRST.get_or_make(first).ok_or_else(roster::reentered)?.latest()
+}
+
+fn first() -> Roster {
+    log::start();
+    for problem in &config::get().problems {
+        log::say(format_args!("ompmem: {problem}"));
+    }
+    host_runtime::search();
+    Roster::new()
+}
+
+fn start_listeners(roster: &Roster) {
+    profiler::start(|| without_listeners().map_or(HOST, Roster::count));
+    if roster.dialect.is_some() && config::get().device_by_rank {
+        log::say(format_args!(
+            "ompmem: OMPMEM_DEVICE_BY_RANK is ignored, because the program's OpenMP runtime keeps the default \
+             device; use `ompmem run --devices-per-node N`"
+        ));
+    }
+    if tool::belongs_to_runtime() {
+        tool::connect();
+        ompt::runtime::set_host_device(roster.count());
+    } else {
+        ompt::runtime::start(ompt::runtime::Options { host_device: roster.count(), strict: config::get().strict_ompt });
+    }
+}
