@@ -36,6 +36,12 @@ pub fn active() -> bool {
     listeners::any()
 }
 
+/// Whether a C tool is among the listeners.
+#[inline]
+pub fn has_tool() -> bool {
+    tool::is_listening()
+}
+
 /// Finds a C tool and initialises it; it is finalised when the process ends. Only the first call of
 /// this or [`attach`] has an effect.
 ///

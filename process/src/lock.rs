@@ -17,7 +17,9 @@ struct Mutex<T> {
 unsafe impl<T: Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
-    const FREE: libc::pthread_mutex_t = libc::PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    const FREE: libc::pthread_mutex_t = libc::PTHREAD_MUTEX_INITIALIZER;
+    /// A holder is gone sooner than a thread is put to sleep.
+    const SPINS: usize = 50;
 
     const fn new(value: T) -> Self {
         Self { raw: UnsafeCell::new(Self::FREE), sound_in: AtomicU32::new(0), value: UnsafeCell::new(value) }
@@ -32,15 +34,26 @@ impl<T> Mutex<T> {
         unsafe {
             if self.sound_in.load(Acquire) != 2 * fork::generation() || libc::pthread_mutex_trylock(self.raw.get()) != 0
             {
-                self.make_sound(mend);
-                libc::pthread_mutex_lock(self.raw.get());
+                self.wait(mend);
             }
             let _unlock = Finally(|| _ = libc::pthread_mutex_unlock(self.raw.get()));
             work(&mut *self.value.get())
         }
     }
 
+    /// Takes the mutex.
     #[cold]
+    fn wait(&self, mend: impl FnOnce(*mut T)) {
+        // SAFETY: the mutex is initialised, and sound in this process.
+        unsafe {
+            let try_again = |_| (std::hint::spin_loop(), libc::pthread_mutex_trylock(self.raw.get()) == 0).1;
+            if self.sound_in.load(Acquire) != 2 * fork::generation() || !(0..Self::SPINS).any(try_again) {
+                self.make_sound(mend);
+                libc::pthread_mutex_lock(self.raw.get());
+            }
+        }
+    }
+
     fn make_sound(&self, mend: impl FnOnce(*mut T)) {
         fork::notice();
         let sound = 2 * fork::generation();

@@ -2,7 +2,7 @@
 
 use super::foreign::{has_headers, is_mapped};
 use super::table::{self, Record};
-use super::{Device, roster};
+use super::{Device, roster, startup};
 use crate::error::{Error, Result};
 use crate::plugin::{Access, Located, MemoryKind, Piece};
 
@@ -41,17 +41,35 @@ impl Device {
         bytes: usize,
     ) -> Result<Checked> {
         let record = table::find(pointer);
-        if let Some(record) = record
-            && record.owner() == self.key
-            && (pointer - record.base()) as u128 + offset as u128 + (bytes.max(1) as u128) <= record.size() as u128
-        {
-            return Ok(Checked { device: self, address: pointer + offset, memory: record.memory() });
+        if let Some(checked) = self.in_own_block(record, pointer, offset, bytes) {
+            return Ok(checked);
         }
         let range = Range { argument, access, pointer, offset, bytes };
         if offset != 0 && pointer != 0 && roster()?.dialect.is_some() {
             return self.check_touched(record, range);
         }
+        if record.is_none() && self.is_host() && is_plain_host_memory(pointer, offset, bytes) {
+            return Ok(Checked { device: self, address: pointer + offset, memory: MemoryKind::Device });
+        }
         self.check_based(record, range)
+    }
+
+    /// The usual case, in which there is nothing to explain. `record` is the block that holds `pointer`.
+    #[inline(always)]
+    pub(super) fn in_own_block(
+        &'static self,
+        record: Option<&Record>,
+        pointer: usize,
+        offset: usize,
+        bytes: usize,
+    ) -> Option<Checked> {
+        let record = record.filter(|record| record.owner() == self.key)?;
+        let room = record.size().checked_sub(pointer.wrapping_sub(record.base()))?.checked_sub(offset)?;
+        (bytes.wrapping_sub(1) < room).then(|| Checked {
+            device: self,
+            address: pointer + offset,
+            memory: record.memory(),
+        })
     }
 
     /// A base need not be in the memory that its offset leads to: that of an array section lies below the mapping.
@@ -207,6 +225,14 @@ impl Device {
     pub(super) fn claim(&self, address: usize) -> Option<Located> {
         self.plugin.locate(address).filter(|located| !self.ownership.is_forwarded() || located.bounds.is_some())
     }
+}
+
+/// Whether a range that is in no block is short, and has no driver that could claim it.
+#[inline(always)]
+fn is_plain_host_memory(pointer: usize, offset: usize, bytes: usize) -> bool {
+    (offset | bytes) < PROBE_FROM / 2
+        && (1..isize::MAX as usize).contains(&pointer)
+        && startup::started().is_some_and(|roster| !roster.matched_devices().any(Device::has_busy_driver))
 }
 
 /// Asks the drivers that are at work; waking the others would cost more than the check is worth.

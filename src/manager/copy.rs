@@ -112,19 +112,6 @@ impl Route {
     }
 }
 
-/// Both devices of a copy. An empty one that some runtimes let name a missing device gives `None`.
-#[inline(always)]
-fn open_both(call: Call, to: i32, from: i32, is_empty: bool) -> Result<Option<(&'static Device, &'static Device)>> {
-    match Device::open(to).and_then(|to| Ok((to, Device::open(from)?))) {
-        Err(error)
-            if is_empty && error.is_missing_device() && call.dialect().is_some_and(|it| it.copies_nothing_anywhere) =>
-        {
-            call.tolerate(Bend::EmptyCopyOnMissingDevice, error).map(|()| None)
-        }
-        opened => opened.map(Some),
-    }
-}
-
 /// Copies `bytes` from an offset past `from` to an offset past `to`.
 ///
 /// # Safety
@@ -135,9 +122,10 @@ pub unsafe fn memcpy(
     (from, from_offset): (Place, usize),
     bytes: usize,
 ) -> Result<()> {
-    let Some((destination, source)) = open_both(call, to.device, from.device, bytes == 0)?.filter(|_| bytes > 0) else {
-        return Ok(());
-    };
+    if bytes == 0 {
+        return call.open_for_empty_copy(to.device, from.device).map(drop);
+    }
+    let (destination, source) = (Device::open(to.device)?, Device::open(from.device)?);
     let written = destination.check("dst", Access::Write, to.address, to_offset, bytes)?;
     let read = source.check("src", Access::Read, from.address, from_offset, bytes)?;
     let mut route = Route::new(written, read);
@@ -147,6 +135,7 @@ pub unsafe fn memcpy(
     call.perform(
         || call.op(Op::Transfer, source.place(read.address), destination.place(written.address), bytes),
         // SAFETY: both ranges were checked, and the route knows if they overlap.
+        #[inline(always)]
         |timed| unsafe {
             written.expect_writes(bytes);
             route.copy(Transfer::linear(written.address, read.address, bytes, Direction::OnDevice), timed)
@@ -181,9 +170,10 @@ fn lenient_volume(
 /// # Safety
 /// As for [`memcpy`].
 pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usize, volume: &[usize]) -> Result<()> {
-    let Some((destination, source)) = open_both(call, to.place.device, from.place.device, volume.contains(&0))? else {
+    if volume.contains(&0) && !call.open_for_empty_copy(to.place.device, from.place.device)? {
         return Ok(());
-    };
+    }
+    let (destination, source) = (Device::open(to.place.device)?, Device::open(from.place.device)?);
     let windows = [to.window("destination"), from.window("source")];
     let shape = Volume::new(element_size, volume, windows);
     let Some(shape) = shape.or_else(|refused| lenient_volume(call, element_size, volume, windows, refused))? else {

@@ -3,7 +3,7 @@
 use super::mappings::Mappings;
 use super::ownership::Ownership;
 use super::pool::Pool;
-use super::{Place, roster};
+use super::{Place, roster, startup};
 use crate::error::{DriverError, Error, Result};
 use crate::plugin::Plugin;
 use process::Once;
@@ -42,6 +42,18 @@ impl Device {
     /// Device `number`, fit for an operation and known to tools.
     #[inline(always)]
     pub(super) fn open(number: i32) -> Result<&'static Self> {
+        Self::opened(number).map_or_else(|| Self::open_now(number), Ok)
+    }
+
+    /// The same, if it is so already.
+    #[inline(always)]
+    pub(super) fn opened(number: i32) -> Option<&'static Self> {
+        startup::started()?.known(number).filter(|device| !device.is_lost() && device.announced.get().is_some())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn open_now(number: i32) -> Result<&'static Self> {
         let device = roster::device(number)?;
         if device.is_lost() {
             return Err(Error::Forked { device: device.number });

@@ -1,6 +1,6 @@
 //! Telling tools of an operation.
 
-use super::{Call, Device, Mode, Place, roster};
+use super::{Call, Device, Mode, Place, roster, startup};
 use crate::error::Result;
 use crate::plugin::DeviceTime;
 use ompt::runtime::{self, Outcome};
@@ -15,7 +15,7 @@ impl Call {
 
     /// An operation with one address.
     pub(super) fn op_on<'a>(self, op: Op, device: &Device, address: usize, bytes: usize) -> DataOp<'a> {
-        let host = roster().map_or(roster::HOST, |roster| roster.count());
+        let host = startup::started().or_else(|| roster().ok()).map_or(roster::HOST, |roster| roster.count());
         self.op(op, Place { address: 0, device: host }, device.place(address), bytes)
     }
 
@@ -39,8 +39,8 @@ impl Call {
 #[inline(never)]
 pub(super) fn observed(op: DataOp, work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>) -> Result<()> {
     let is_echoed = |place: Place| {
-        roster::device(place.device)
-            .is_ok_and(|device| device.ownership.is_forwarded() && device.ownership.runtime_reports())
+        let device = startup::started().and_then(|roster| roster.known(place.device));
+        device.is_some_and(|device| device.ownership.is_forwarded() && device.ownership.runtime_reports())
     };
     observed_as(is_echoed(op.source) || is_echoed(op.destination), op, work)
 }
@@ -51,12 +51,12 @@ pub(super) fn observed_as(
     mut op: DataOp,
     work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>,
 ) -> Result<()> {
-    // A listener may write to a file.
-    let result = process::thread::uncancelled(|| {
+    let mut report = || {
         let span = if echoed { runtime::begin_for_subscribers(&op) } else { runtime::begin(&op) };
         let result = work(&mut op, span.wants_device_time());
         span.end(&op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
-        result
-    });
-    result.map(drop)
+        result.map(drop)
+    };
+    // A tool's callback may reach a cancellation point. The profiler takes care of its own.
+    if runtime::has_tool() { process::thread::uncancelled(report) } else { report() }
 }

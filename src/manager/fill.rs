@@ -1,7 +1,7 @@
 //! Memset and the fills. Each is a check, and then the plugin's `data_fill` between two events.
 
 use super::access::Checked;
-use super::{Array, Call, Device, Mode, Place, reserved, roster};
+use super::{Array, Call, Device, Mode, Place, reserved, roster, table};
 use crate::error::{Error, Result};
 use crate::pattern::shortest_period;
 use crate::plugin::{Access, DeviceTime, Fill, MemoryKind};
@@ -77,12 +77,38 @@ impl Checked {
 /// If the range passes the checks, the caller may write it. The same holds for every fill here.
 #[inline(always)]
 pub unsafe fn memset(call: Call, to: Place, value: u8, bytes: usize) -> Result<()> {
-    let Some(device) = call.open(to.device, bytes == 0)?.filter(|_| bytes > 0) else { return Ok(()) };
-    let range = device.check("ptr", Access::Write, to.address, 0, bytes)?;
+    // SAFETY: the caller's contract.
+    unsafe {
+        if let Some(device) = Device::opened(to.device)
+            && let Some(range) = device.in_own_block(table::find(to.address), to.address, 0, bytes)
+        {
+            return set(call, device, range, value, bytes);
+        }
+        check_and_set(call, to, value, bytes)
+    }
+}
+
+/// # Safety
+/// As for [`memset`].
+#[inline(never)]
+unsafe fn check_and_set(call: Call, to: Place, value: u8, bytes: usize) -> Result<()> {
+    if bytes == 0 {
+        return call.open_idly(to.device).map(drop);
+    }
+    let device = Device::open(to.device)?;
+    // SAFETY: the caller's contract.
+    unsafe { set(call, device, device.check("ptr", Access::Write, to.address, 0, bytes)?, value, bytes) }
+}
+
+/// # Safety
+/// As for [`memset`]; `range` is what the device that was `named` made of it.
+#[inline(always)]
+unsafe fn set(call: Call, named: &Device, range: Checked, value: u8, bytes: usize) -> Result<()> {
     call.perform(
-        || call.op_on(Op::Memset, device, to.address, bytes),
+        || call.op_on(Op::Memset, named, range.address, bytes),
         // SAFETY: the range was checked.
-        |timed| unsafe { range.fill(bytes, &[value], timed) },
+        #[inline(always)]
+        move |timed| unsafe { range.fill(bytes, &[value], timed) },
     )
 }
 

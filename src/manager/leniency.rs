@@ -47,12 +47,23 @@ impl Call {
         Ok(())
     }
 
-    /// Opens a device. For a call that `is_idle`, which no runtime looks further at, a missing one gives `None`.
-    #[inline(always)]
-    pub(super) fn open(self, number: i32, is_idle: bool) -> Result<Option<&'static Device>> {
+    /// Opens the device of a call that touches nothing. No runtime minds if that is missing, which gives `None`.
+    #[cold]
+    pub(super) fn open_idly(self, number: i32) -> Result<Option<&'static Device>> {
         match Device::open(number) {
-            Err(error) if is_idle && error.is_missing_device() && self.dialect().is_some() => Ok(None),
+            Err(error) if error.is_missing_device() && self.dialect().is_some() => Ok(None),
             opened => opened.map(Some),
+        }
+    }
+
+    /// The same for both devices of a copy of no bytes, which some runtimes do mind. Returns whether they exist.
+    #[cold]
+    pub(super) fn open_for_empty_copy(self, to: i32, from: i32) -> Result<bool> {
+        match Device::open(to).and_then(|_| Device::open(from)) {
+            Err(error) if error.is_missing_device() && self.dialect().is_some_and(|it| it.copies_nothing_anywhere) => {
+                self.tolerate(Bend::EmptyCopyOnMissingDevice, error).map(|()| false)
+            }
+            opened => opened.map(|_| true),
         }
     }
 }

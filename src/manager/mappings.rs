@@ -51,15 +51,20 @@ impl Tables {
 
 impl Device {
     /// Ends every association with device memory in `range`.
+    #[inline]
     pub(super) fn end_associations(&self, range: Range<usize>) {
+        if self.mappings.used.load(Relaxed) {
+            self.end_each_association(range);
+        }
+    }
+
+    fn end_each_association(&self, range: Range<usize>) {
         let end_one = |tables: &mut Tables| {
             let &(_, host) = tables.by_device.range((range.start, 0)..(range.end, 0)).next()?;
             tables.ended.extend(self.ownership.mapper().map(|_| host));
             tables.remove(host).map(|_| host)
         };
-        while self.mappings.used.load(Relaxed)
-            && let Some(host) = self.mappings.tables.change(end_one)
-        {
+        while let Some(host) = self.mappings.tables.change(end_one) {
             if let Some(Err(error)) = self.ownership.mapper().map(|runtime| runtime.disassociate(self.number, host)) {
                 tracing::warn!(%error, host, "the runtime keeps a mapping to memory that was freed");
             }

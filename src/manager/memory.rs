@@ -14,11 +14,12 @@ use process::thread::uncancelled;
 /// Allocates `bytes` and returns the address; 0 for no bytes, unless a runtime has a block for that.
 pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Result<usize> {
     crate::host_runtime::notice(call.caller);
-    let Some(device) = call.open(device, bytes == 0)? else { return Ok(0) };
     if bytes == 0 {
-        let runtime = device.ownership.runtime().filter(|_| call.is_standard && device.is_host());
+        let host = call.open_idly(device)?.filter(|device| call.is_standard && device.is_host());
+        let runtime = host.and_then(|host| host.ownership.runtime());
         return Ok(runtime.and_then(|runtime| runtime.alloc(runtime.host_number(), 0).ok()).unwrap_or(0));
     }
+    let device = Device::open(device)?;
     if !ompt::runtime::active() {
         return device.take_block(bytes, memory);
     }
@@ -37,7 +38,10 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
 /// If `place` is a live allocation, nothing uses it any more.
 pub unsafe fn free(call: Call, place: Place) -> Result<()> {
     let address = place.address;
-    let Some(device) = call.open(place.device, address == 0)?.filter(|_| address != 0) else { return Ok(()) };
+    if address == 0 {
+        return call.open_idly(place.device).map(drop);
+    }
+    let device = Device::open(place.device)?;
     let Some(block) = table::find(address) else {
         // SAFETY: the caller's contract.
         return unsafe { device.free_for_runtime(call, address) };
@@ -48,7 +52,7 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
         }
         admitted => _ = admitted?,
     }
-    let owner = Device::open(block.owner())?;
+    let owner = if block.owner() == device.key { device } else { Device::open(block.owner())? };
     if address != block.base() {
         return Err(Error::InteriorPointer { address, base: block.base(), device: owner.number });
     }
@@ -57,7 +61,11 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
         return Err(Error::Freed { address, device: owner.number });
     }
     owner.end_associations(address..address + block.capacity());
-    call.perform(|| call.op_on(Op::Delete, owner, address, size), |_| owner.put_block(block).map(|()| None))
+    call.perform(
+        || call.op_on(Op::Delete, owner, address, size),
+        #[inline(always)]
+        |_| owner.put_block(block).map(|()| None),
+    )
 }
 
 /// Gives the device's cached blocks back to its driver, and returns how many bytes that was.
@@ -71,6 +79,7 @@ pub fn owner(address: usize) -> Result<i32> {
 }
 
 /// The size of the cached block that would serve `bytes`, if the cache can hold one.
+#[inline]
 fn cached_size(bytes: usize) -> Option<usize> {
     size_class(bytes).filter(|&class| class <= config::get().cache_limit)
 }
@@ -79,8 +88,14 @@ impl Checked {
     /// Says that all these bytes are about to be written.
     #[inline(always)]
     pub(super) fn expect_writes(self, bytes: usize) {
-        if bytes >= host::HUGE_FROM && self.device.ownership.is_on_heap() && table::find(self.address).is_some() {
-            host::use_huge_pages(self.address, bytes);
+        #[cold]
+        fn advise(device: &Device, address: usize, bytes: usize) {
+            if device.ownership.is_on_heap() && table::find(address).is_some() {
+                host::use_huge_pages(address, bytes);
+            }
+        }
+        if bytes >= host::HUGE_FROM {
+            advise(self.device, self.address, bytes);
         }
     }
 }
@@ -167,6 +182,7 @@ impl Device {
         Ok(())
     }
 
+    #[inline(never)]
     fn new_block(&self, capacity: usize, memory: MemoryKind) -> Result<&'static Record, DriverError> {
         let base = self.in_driver(|| self.plugin.data_alloc(capacity, memory))?;
         table::insert(base, capacity, self.key, memory).ok_or_else(|| {
@@ -175,6 +191,7 @@ impl Device {
         })
     }
 
+    #[inline(always)]
     fn put_block(&self, block: &'static Record) -> Result<()> {
         let limit = config::get().cache_limit;
         let fits = cached_size(block.capacity()) == Some(block.capacity());
@@ -194,6 +211,7 @@ impl Device {
         Ok(released)
     }
 
+    #[inline(never)]
     fn release(&self, block: &'static Record) -> Result<()> {
         let (base, memory) = (block.base(), block.memory());
         table::remove(block);

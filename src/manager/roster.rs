@@ -37,12 +37,11 @@ pub(super) fn reentered() -> Error {
     Error::Misuse("a driver or a tool called ompmem while ompmem was looking for its devices".into())
 }
 
-#[inline(always)]
 pub fn device(number: i32) -> Result<&'static Device> {
     let roster = roster()?;
-    match roster.slots.get(number as usize) {
-        Some(slot) => slot.get().or_else(|| roster.matched(number)).ok_or_else(reentered),
-        None if number == HOST || number == roster.count() => Ok(roster.host),
+    match roster.known(number) {
+        Some(device) => Ok(device),
+        None if (0..roster.count()).contains(&number) => roster.matched(number).ok_or_else(reentered),
         None => roster.named_otherwise(number),
     }
 }
@@ -94,6 +93,24 @@ impl Roster {
             self = self.successor.get_or_make(|| self.revised()).ok_or_else(reentered)?;
         }
         Ok(self)
+    }
+
+    /// The same, if it has been made.
+    #[inline(always)]
+    pub(super) fn latest_so_far(mut self: &Self) -> Option<&Self> {
+        while self.epoch != host_runtime::epoch() {
+            self = self.successor.get()?;
+        }
+        Some(self)
+    }
+
+    /// Device `number`, if it has its plugin.
+    #[inline(always)]
+    pub(super) fn known(&self, number: i32) -> Option<&'static Device> {
+        match self.slots.get(number as usize) {
+            Some(slot) => slot.get(),
+            None => (number == HOST || number == self.count()).then_some(self.host),
+        }
     }
 
     fn revised(&self) -> Self {

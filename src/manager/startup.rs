@@ -6,10 +6,19 @@ use crate::host_runtime::{self, tool};
 use crate::{config, log, profiler};
 use process::Once;
 
+static FIRST: Once<Roster> = Once::new();
+static LISTENERS: Once<()> = Once::new();
+
+/// The devices, if nothing is left to start.
+#[inline(always)]
+pub(super) fn started() -> Option<&'static Roster> {
+    LISTENERS.get()?;
+    FIRST.get()?.latest_so_far()
+}
+
 /// The devices. The first call finds them and starts the tool, and other threads wait for both.
 #[inline]
 pub fn roster() -> Result<&'static Roster> {
-    static LISTENERS: Once<()> = Once::new();
     let roster = without_listeners()?;
     // A tool's initializer may call routines, so it runs only now that they work.
     LISTENERS.run(|| start_listeners(roster));
@@ -18,7 +27,6 @@ pub fn roster() -> Result<&'static Roster> {
 
 #[inline(always)]
 pub(super) fn without_listeners() -> Result<&'static Roster> {
-    static FIRST: Once<Roster> = Once::new();
     FIRST.get_or_make(first).ok_or_else(roster::reentered)?.latest()
 }
 

@@ -108,7 +108,7 @@ fn handle(event: &Event, settings: &'static Settings, lineage: &Lineage) -> Opti
             session()?.record(op, succeeded, started, took);
         }
         Event::Instant { op, .. } => session()?.record(op, true, std::time::Instant::now(), Default::default()),
-        Event::Exit => lineage.session(None)?.finish(),
+        Event::Exit => process::thread::uncancelled(|| lineage.session(None).map(Session::finish))?,
         _ => {}
     }
     Some(())

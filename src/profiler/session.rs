@@ -8,7 +8,7 @@ use super::writer::Writer;
 use super::{Settings, lock, rank, trace};
 use crate::log;
 use ompt::{DataOp, Op, Place};
-use process::thread::with_room;
+use process::thread::{uncancelled, with_room};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -159,7 +159,7 @@ impl Session {
 
     #[cold]
     fn new_row(&self, key: Key) -> Row {
-        if let Some(location) = Location::of(key.caller) {
+        if let Some(location) = uncancelled(|| Location::of(key.caller)) {
             lock(&self.sites).note(key.caller, location);
         }
         let slice_start = self.trace.and_then(|_| with_room(|| trace::slice_start(self.process.pid, &self.kind(key))));

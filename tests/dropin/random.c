@@ -7,12 +7,16 @@
 
 enum { SLOTS = 6, WORLDS = 3, STEPS = 120, RANKS = 4 };
 
+/* The loops of regions, and the devices that run them. LLVM 19 fails on teams that the host runs in a parallel region.
+ */
 #ifdef ON_GPU
 #define LOOP teams distribute parallel for
 #define SUMMED LOOP reduction(+ : sum)
+#define RUNS_REGIONS(device) ((device) != HOST)
 #else
 #define LOOP
 #define SUMMED
+#define RUNS_REGIONS(device) 1
 #endif
 
 /* Bytes that the routines can name: `size` of them, at `offset` from `base`. */
@@ -84,35 +88,37 @@ static unsigned sum_on_the_host(Area area) {
 }
 
 static unsigned sum_in_a_region(Area area) {
-#ifdef NO_REGIONS
-    return sum_on_the_host(area);
-#else
-    unsigned sum = 0;
-    byte *bytes = start_of(area);
-    size_t size = area.size;
+#ifndef NO_REGIONS
+    if (RUNS_REGIONS(area.device)) {
+        unsigned sum = 0;
+        byte *bytes = start_of(area);
+        size_t size = area.size;
 #pragma omp target SUMMED device(area.device) is_device_ptr(bytes) map(tofrom : sum)
-    for (size_t i = 0; i < size; i++)
-        sum += bytes[i] * (unsigned)(i % 8191 + 1);
-    return sum;
+        for (size_t i = 0; i < size; i++)
+            sum += bytes[i] * (unsigned)(i % 8191 + 1);
+        return sum;
+    }
 #endif
+    return sum_on_the_host(area);
 }
 
 static void scramble(Area area, byte key) {
     size_t size = area.size;
-#ifdef NO_REGIONS
-    Area local = {malloc(size), 0, size, HOST};
-    byte *bytes = local.base;
-    copy(local, area);
-#else
-    byte *bytes = start_of(area);
+#ifndef NO_REGIONS
+    if (RUNS_REGIONS(area.device)) {
+        byte *bytes = start_of(area);
 #pragma omp target LOOP device(area.device) is_device_ptr(bytes)
+        for (size_t i = 0; i < size; i++)
+            bytes[i] = (byte)(bytes[i] * 5 + key + i % 241);
+        return;
+    }
 #endif
+    Area local = {malloc(size), 0, size, HOST};
+    copy(local, area);
     for (size_t i = 0; i < size; i++)
-        bytes[i] = (byte)(bytes[i] * 5 + key + i % 241);
-#ifdef NO_REGIONS
+        local.base[i] = (byte)(local.base[i] * 5 + key + i % 241);
     copy(area, local);
-    free(bytes);
-#endif
+    free(local.base);
 }
 
 static void open_slot(World *world, Slot *slot) {

@@ -75,7 +75,7 @@ fn foreign() -> Option<GetCallback> {
 }
 
 #[inline]
-fn is_listening() -> bool {
+pub(crate) fn is_listening() -> bool {
     own_is_active() || foreign().is_some()
 }
 
