@@ -168,7 +168,8 @@ mod tests {
             scope.spawn(|| {
                 pair.change(|pair| {
                     pair[0] += 1;
-                    (turn.wait(), turn.wait());
+                    turn.wait();
+                    turn.wait();
                     pair[1] += 1;
                 });
             });

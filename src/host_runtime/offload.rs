@@ -74,6 +74,10 @@ impl Offload {
         }
     }
 
+    pub fn is_alive(&self) -> bool {
+        self.call(|| ()).is_some()
+    }
+
     pub(super) fn device_count(&self) -> Option<i32> {
         self.call(|| (self.count)().max(0))
     }
@@ -185,6 +189,7 @@ impl Offload {
     pub fn mapped_address(&self, device: i32, host: usize) -> usize {
         match (self.mapped_ptr, self.data_region) {
             (Some(mapped_ptr), _) => self.call(|| mapped_ptr(host, device)).unwrap_or(0),
+            _ if device == self.host_number() => host,
             _ if host == 0 || !self.is_present(device, host) => 0,
             // GCC 12 lacks the routine, but has `use_device_ptr`.
             (None, Some((begin, end))) => uncancelled(|| {
@@ -193,13 +198,7 @@ impl Offload {
                 end();
                 address
             }),
-            (None, None) => {
-                if device == self.host_number() {
-                    host
-                } else {
-                    0
-                }
-            }
+            (None, None) => 0,
         }
     }
 

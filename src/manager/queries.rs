@@ -25,7 +25,10 @@ impl Call {
     /// The runtime that this call would have reached, and a number for `device` that it can bear.
     fn answerer(self, device: i32) -> Result<Option<(&'static Offload, i32)>> {
         let roster = roster()?;
-        let Some(runtime) = roster.host().ownership.runtime().filter(|_| self.is_standard) else { return Ok(None) };
+        let Some(runtime) = roster.host().ownership.runtime().filter(|runtime| self.is_standard && runtime.is_alive())
+        else {
+            return Ok(None);
+        };
         // Older runtimes do not know -1.
         let is_host = device == roster::HOST || device == roster.count();
         let is_bearable = (0..roster.count()).contains(&device) || runtime.dialect.answers_for_any_device;

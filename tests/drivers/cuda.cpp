@@ -214,7 +214,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
             *(unsigned *)data[i] = !block ? 0 : block->on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
             break;
         case CU_POINTER_ATTRIBUTE_CONTEXT:
-            *(CUcontext *)data[i] = block ? context_of(block->device, block->in_made_context) : nullptr;
+            *(CUcontext *)data[i] =
+                block && block->kind != Kind::Reserved ? context_of(block->device, block->in_made_context) : nullptr;
+            break;
+        case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+            *(CUmemoryPool *)data[i] = nullptr;
             break;
         case CU_POINTER_ATTRIBUTE_IS_MANAGED:
             *(unsigned *)data[i] = block && block->kind == Kind::Managed;

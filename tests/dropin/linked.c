@@ -145,6 +145,7 @@ __attribute__((destructor)) static void last_of_all(void) {
     if (early) {
         work();
         CHECK(HOLDS(early, 3, BYTES, omp_get_initial_device()) && !omp_target_is_present(array, 0));
+        CHECK(omp_target_is_present(array, -1) && omp_get_mapped_ptr(array, -1) == array);
         omp_target_free(early, omp_get_initial_device());
         count();
     }

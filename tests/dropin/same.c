@@ -31,6 +31,10 @@ static unsigned digest(const byte *bytes, int device) {
 static void numbers(void) {
     printf("%d devices, initial %d, this %d, default %d\n", omp_get_num_devices(), host, omp_get_device_num(),
            omp_get_default_device());
+    if (of_the_runtime("omp_get_uid_from_device")) {
+        const char *uid = ((const char *(*)(int))dlsym(RTLD_DEFAULT, "omp_get_uid_from_device"))(host);
+        printf("the host's UID: %s\n", uid ? uid : "none");
+    }
     omp_set_default_device(host / 2);
 #pragma omp parallel num_threads(2)
     CHECK(omp_get_default_device() == host / 2);

@@ -16,7 +16,8 @@ pub const ATTRIBUTE_COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
 pub const ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM: c_int = 91;
 /// Memory type, is managed, device ordinal, range start, range size.
 pub const POINTER_ATTRIBUTES: [c_int; 5] = [2, 8, 9, 11, 12];
-pub const POINTER_ATTRIBUTE_CONTEXT: c_int = 1;
+/// Memory type, context, memory pool.
+pub const POINTER_ORIGIN: [c_int; 3] = [2, 1, 17];
 
 pub const MEMORYTYPE_HOST: u32 = 1;
 pub const MEMORYTYPE_DEVICE: u32 = 2;

@@ -40,6 +40,16 @@ impl Cuda {
             sleeps: AtomicBool::new(false),
         }
     }
+
+    /// What the driver knows of an address; zeroes if that is nothing.
+    fn attributes<const N: usize>(&self, names: [i32; N], address: usize) -> Option<[usize; N]> {
+        let (api, mut values) = (self.api, [0; N]);
+        let places = values.each_mut().map(std::ptr::from_mut);
+        // SAFETY: the call takes any address and needs no context, and no value is wider than its
+        // place. A narrower one fills the low bytes.
+        unsafe { call!(api.cuPointerGetAttributes(N as u32, names.as_ptr(), places.as_ptr(), address)) }.ok()?;
+        Some(values)
+    }
 }
 
 // The safety of every call below: its arguments are as `Driver` promises, and `_` is room for a result.
@@ -73,16 +83,17 @@ impl Driver for Cuda {
     }
 
     fn in_context_of(&self, address: usize) -> Option<Self> {
-        let (api, mut context) = (self.api, 0);
-        // SAFETY: the call takes any address, and writes one handle.
-        unsafe { call!(api.cuPointerGetAttributes(1, &api::POINTER_ATTRIBUTE_CONTEXT, &(&raw mut context), address)) }
-            .ok()?;
-        let same = Self::new(api, self.ordinal, self.device, self.shares_host_addresses);
+        let [_, context, _] = self.attributes(api::POINTER_ORIGIN, address)?;
+        let same = Self::new(self.api, self.ordinal, self.device, self.shares_host_addresses);
         (context != 0).then(|| Self { context: context.into(), is_runtimes_context: true, ..same })
     }
 
     fn mapping_flags(&self, address: usize) -> Option<u64> {
-        let api = self.api;
+        let (api, [memory_type, context, pool]) = (self.api, self.attributes(api::POINTER_ORIGIN, address)?);
+        // Such a mapping is in no context and no pool. Asking other memory for a handle fails, which takes 1.4 µs.
+        if memory_type == 0 || context != 0 || pool != 0 {
+            return None;
+        }
         // SAFETY: these calls take any address and need no context. Only such a mapping has a handle.
         unsafe {
             let mut handle = 0;
@@ -124,13 +135,7 @@ impl Driver for Cuda {
     }
 
     fn locate(&self, address: usize) -> Option<Located> {
-        let (api, names) = (self.api, api::POINTER_ATTRIBUTES);
-        let mut values = [0; 5];
-        let places = values.each_mut().map(std::ptr::from_mut);
-        // SAFETY: the call takes any address and needs no context, and no value is wider than its
-        // place. A narrower one fills the low bytes.
-        unsafe { call!(api.cuPointerGetAttributes(5, names.as_ptr(), places.as_ptr(), address)) }.ok()?;
-        let [memory_type, managed, ordinal, start, size] = values;
+        let [memory_type, managed, ordinal, start, size] = self.attributes(api::POINTER_ATTRIBUTES, address)?;
         let memory = match memory_type as u32 {
             _ if managed != 0 => MemoryKind::Shared,
             api::MEMORYTYPE_HOST if self.shares_host_addresses => MemoryKind::Pinned,
