@@ -26,8 +26,7 @@ static pthread_t start(void *(*body)(void *), void *argument) {
 
 #ifdef MODULE
 __attribute__((constructor)) static void construct(void) {
-    host = HOST;
-    if (strcmp(getenv("MODULE_DOES"), "join") == 0)
+    if (sscanf(getenv("MODULE_DOES"), "join %d", &host) == 1)
         pthread_join(start(work, NULL), NULL);
     else
         ((void (*)(void))strtoull(getenv("MODULE_DOES"), NULL, 10))();
@@ -39,8 +38,9 @@ static void load_module(void) {
 
 /* The loader's lock is held by a constructor, which waits for a thread that calls. */
 static void constructor_waits(void) {
-    setenv("MODULE_DOES", "join", 1);
-    host = HOST;
+    char order[32];
+    sprintf(order, "join %d", host = HOST);
+    setenv("MODULE_DOES", order, 1);
     work(NULL);
     load_module();
 }
