@@ -22,7 +22,7 @@ fn main() {
     };
     let for_c =
         [CLANG_OFFLOAD, CLANG_UNIFIED, CLANGXX_OFFLOAD, CLANG, GCC, GCC_DEVICE, GCC_ON_LIBOMP, GCC_LIBOMP_FIRST];
-    add("prints_the_same", &[&for_c[..], &[GCC_CUDA, CLANG_GPU, GCC_GPU]].concat(), |toolchain| {
+    add("prints_the_same", &[&for_c[..], &[CLANG_NEW_LIBOMP, GCC_CUDA, CLANG_GPU, GCC_GPU]].concat(), |toolchain| {
         prints_the_same(toolchain, SAME)
     });
     add("prints_the_same", &[FLANG_OFFLOAD, GFORTRAN], |toolchain| prints_the_same(toolchain, "tests/dropin/same.F90"));
@@ -65,6 +65,12 @@ fn main() {
     add("extensions_work_behind_the_runtime", &[CLANG_OFFLOAD, GCC_DEVICE], |toolchain| {
         let ran = run(toolchain.command(&toolchain.build(LINKED, Link::Last)).arg("extension")).succeeded();
         assert_eq!(ran.stdout, toolchain.run(LINKED, "count", &[]).stdout);
+    });
+    add("libomp_may_pass_a_question_on_to_us", &[CLANG_NEW_LIBOMP], |toolchain| {
+        let mut command = toolchain.command(&toolchain.build(SAME, Link::Without));
+        let alone = run(command.envs([INFO, ("BEHIND", "1")])).succeeded();
+        assert!(alone.stdout.contains("the host's UID: HOST, of 0"), "{alone:?}");
+        assert_same(run(command.env("LD_PRELOAD", format!("libomp.so {}", library().display()))), &alone);
     });
     add("calls_work_at_every_stage_of_a_process", &[CLANG_OFFLOAD], |toolchain| {
         let ran = toolchain.run(LINKED, "count", &[("OUTSIDE_MAIN", "1")]).succeeded();

@@ -14,11 +14,13 @@ mod offload;
 mod registration;
 pub mod tasks;
 pub mod tool;
+mod uids;
 
 pub use borrowed::Borrowed;
 pub use dialect::Dialect;
 pub use forwarded::Forwarded;
 pub use offload::Offload;
+pub use uids::Uids;
 
 use crate::log;
 use once_cell::race::{OnceBool, OnceBox, OnceRef};
@@ -45,6 +47,7 @@ struct Host<Tasks> {
     library: Arc<Library>,
     tasks: Tasks,
     default_device: DefaultDevice,
+    uids: Option<Uids>,
 }
 
 /// A runtime's `default-device-var`.
@@ -68,7 +71,12 @@ impl DefaultDevice {
 
 impl<Tasks> Host<Tasks> {
     fn new(library: &Arc<Library>, tasks: Tasks) -> Option<Self> {
-        Some(Self { library: library.clone(), tasks, default_device: DefaultDevice::of(library)? })
+        Some(Self {
+            library: library.clone(),
+            tasks,
+            default_device: DefaultDevice::of(library)?,
+            uids: Uids::of(library),
+        })
     }
 }
 
@@ -161,9 +169,9 @@ pub fn dialect() -> Dialect {
     offload().map_or(Dialect::LLVM, |runtime| runtime.dialect)
 }
 
-/// Whether the program has libomp alone, in a version that has the routines for UIDs and knows none.
-pub fn denies_uids() -> bool {
-    offload().is_none() && LIBOMP.get().is_some_and(|libomp| libomp.library.defines(c"omp_get_uid_from_device"))
+/// libomp's routines for UIDs, if it has them and no runtime has the devices.
+pub fn libomp_uids() -> Option<Uids> {
+    LIBOMP.get().filter(|_| offload().is_none())?.uids
 }
 
 /// Whether `caller` is in libomptarget, which asks the exported routines about its own devices.

@@ -1,12 +1,12 @@
 //! The device routines of the runtime that runs the program's target regions.
 
-use super::{Dialect, registration, tool};
+use super::{Dialect, Uids, registration, tool};
 use crate::error::DriverError;
 use crate::plugin::{Result, Transfer};
 use crate::region::{Corner, Extent, Layout};
 use process::loader::Library;
 use process::thread::uncancelled;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
 type Sizes = *const [usize; 3];
@@ -27,8 +27,7 @@ pub struct Offload {
     memset: Option<unsafe extern "C" fn(usize, c_int, usize, c_int) -> usize>,
     mapped_ptr: Option<extern "C" fn(usize, c_int) -> usize>,
     is_accessible: Option<extern "C" fn(usize, usize, c_int) -> c_int>,
-    uid: Option<extern "C" fn(c_int) -> *const c_char>,
-    device_from_uid: Option<unsafe extern "C" fn(*const c_char) -> c_int>,
+    uids: Option<Uids>,
     /// What GCC makes of the start and the end of a `target data` region.
     data_region: Option<(extern "C" fn(c_int, usize, &mut usize, &usize, &u16), extern "C" fn())>,
 }
@@ -55,8 +54,7 @@ impl Offload {
                 memset: library.function(c"omp_target_memset"),
                 mapped_ptr: library.function(c"omp_get_mapped_ptr"),
                 is_accessible: library.function(c"omp_target_is_accessible"),
-                uid: library.function(c"omp_get_uid_from_device"),
-                device_from_uid: library.function(c"omp_get_device_from_uid"),
+                uids: Uids::of(library),
                 data_region: library.function(c"GOMP_target_data_ext").zip(library.function(c"GOMP_target_end_data")),
             })
         }
@@ -94,16 +92,12 @@ impl Offload {
 
     /// Its `omp_get_uid_from_device`, if it has one.
     pub fn uid(&self, device: i32) -> Option<Option<&'static CStr>> {
-        let uid = self.uid?;
-        // SAFETY: the routine returns NULL or a C string, which no runtime frees while it has a user.
-        self.call(|| Some(uid(device)).filter(|uid| !uid.is_null()).map(|uid| unsafe { CStr::from_ptr(uid) }))
+        self.call(|| self.uids?.uid(device))?
     }
 
     /// Its `omp_get_device_from_uid`, if it has one.
     pub fn device_from_uid(&self, uid: Option<&CStr>) -> Option<i32> {
-        let device_from_uid = self.device_from_uid?;
-        // SAFETY: the routine takes NULL or a C string.
-        self.call(|| unsafe { device_from_uid(uid.map_or(std::ptr::null(), CStr::as_ptr)) })
+        self.call(|| self.uids?.device(uid))?
     }
 
     /// Whether the device with this UID is one of LLVM's host devices, whose memory is the C heap's.

@@ -100,8 +100,10 @@ pub fn uid(call: Call, number: i32) -> Result<Option<&'static CStr>> {
     if let Some(answer) = call.answerer(number)?.and_then(|(runtime, device)| runtime.uid(device)) {
         return Ok(answer);
     }
+    if let Some(answer) = call.dialect().and_then(|_| host_runtime::libomp_uids()?.uid(number)) {
+        return Ok(answer);
+    }
     match roster::device(number) {
-        _ if call.dialect().is_some() && host_runtime::denies_uids() => Ok(None),
         Err(Error::InvalidDevice { .. }) => Ok(None),
         found => Ok(Some(&found?.uid)),
     }
@@ -112,8 +114,8 @@ pub fn device_from_uid(call: Call, uid: Option<&CStr>) -> Result<i32> {
     if let Some(answer) = call.answerer(roster::HOST)?.and_then(|(runtime, _)| runtime.device_from_uid(uid)) {
         return Ok(answer);
     }
-    if call.dialect().is_some() && host_runtime::denies_uids() {
-        return Ok(invalid_device(call));
+    if let Some(answer) = call.dialect().and_then(|_| host_runtime::libomp_uids()?.device(uid)) {
+        return Ok(answer);
     }
     let uid = uid.ok_or(Error::Null { argument: "uid" })?;
     Ok(roster()?

@@ -33,7 +33,10 @@ static void numbers(void) {
            omp_get_default_device());
     if (of_the_runtime("omp_get_uid_from_device")) {
         const char *uid = ((const char *(*)(int))dlsym(RTLD_DEFAULT, "omp_get_uid_from_device"))(host);
-        printf("the host's UID: %s\n", uid ? uid : "none");
+        int (*device_of)(const char *) = (int (*)(const char *))dlsym(RTLD_DEFAULT, "omp_get_device_from_uid");
+        printf("the host's UID: %s, of %d\n", uid ? uid : "none", device_of(uid));
+        if (!getenv("BEHIND"))
+            printf("an unknown UID: %d\n", device_of("unknown"));
     }
     omp_set_default_device(host / 2);
 #pragma omp parallel num_threads(2)

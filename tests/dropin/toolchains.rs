@@ -43,9 +43,11 @@ enum Devices {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Release {
-    /// LLVM 22 and GCC 12.
+    /// LLVM 22 and GCC 12. Debian 12 gives that LLVM the libomp of 19.
     Installed,
     Llvm19,
+    /// The installed compiler on a newer libomp.
+    Libomp23,
     Gcc16,
     /// The command that this variable names. It makes programs that find their runtime by themselves.
     Given(&'static str),
@@ -61,6 +63,8 @@ pub const CLANG_UNIFIED: Toolchain =
 pub const CLANGXX_OFFLOAD: Toolchain =
     toolchain("clangxx_offload", "clang++-22", &[HOST_OFFLOAD, ON_LIBOMPTARGET, "-xc++"]);
 pub const CLANG: Toolchain = toolchain("clang", "clang-22", &[ON_LIBOMP, "-DNO_MAPS"]);
+pub const CLANG_NEW_LIBOMP: Toolchain =
+    Toolchain { release: Release::Libomp23, flags: &["-DRUNTIME=\"libomp.so\"", "-DNO_MAPS"], ..CLANG };
 /// libomptarget is loaded, but never started.
 pub const CLANG_NO_IMAGE: Toolchain =
     Toolchain { name: "clang_no_image", libraries: &["-L/usr/lib/llvm-22/lib", "-lomptarget"], ..CLANG };
@@ -158,6 +162,7 @@ impl Toolchain {
         const CLANG: &str = "OMPMEM_TEST_CLANG";
         let others: &[_] = match self.compiler {
             _ if self.devices != Devices::OfTheHost || !self.libraries.is_empty() => &[],
+            _ if self.release != Release::Installed => &[],
             "clang-22" if std::env::var_os(CLANG).is_some() => &[Release::Llvm19, Release::Given(CLANG)],
             "clang-22" => &[Release::Llvm19],
             "gcc-12" | "gfortran" => &[Release::Gcc16],
@@ -169,6 +174,7 @@ impl Toolchain {
     fn label(self) -> String {
         let release = match self.release {
             Release::Llvm19 => "_19",
+            Release::Libomp23 => "_libomp_23",
             Release::Gcc16 => "_16",
             Release::Given(_) if self.devices != Devices::Gpu => "_given",
             Release::Given(_) | Release::Installed => "",
@@ -184,6 +190,7 @@ impl Toolchain {
                 installed(self.compiler).filter(|_| Path::new(LLVM_LIBRARIES).join("libomptarget.so").exists())
             }
             Release::Llvm19 => self.runtime_folder().and_then(|_| installed("clang-19")),
+            Release::Libomp23 => self.runtime_folder().and_then(|_| installed(self.compiler)),
             Release::Gcc16 => {
                 let file = format!("gcc16/bin/x86_64-conda-linux-gnu-{}", self.compiler.trim_end_matches("-12"));
                 Some(common::dependency(&file)?.display().to_string())
@@ -197,6 +204,7 @@ impl Toolchain {
         match self.release {
             Release::Installed => self.is_llvm().then(|| LLVM_LIBRARIES.into()),
             Release::Llvm19 => common::dependency("llvm19/usr/lib/llvm-19/lib"),
+            Release::Libomp23 => common::dependency("libomp23/lib"),
             Release::Gcc16 => common::dependency("gcc16/lib"),
             Release::Given(_) => None,
         }

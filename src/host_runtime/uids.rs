@@ -1,0 +1,50 @@
+//! A runtime's routines for UIDs, which came with OpenMP 6.0.
+
+use process::loader::Library;
+use process::thread::uncancelled;
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int};
+
+/// Each method gives `None` if the runtime has no answer of its own.
+#[derive(Clone, Copy)]
+pub struct Uids {
+    uid: extern "C" fn(c_int) -> *const c_char,
+    device: unsafe extern "C" fn(*const c_char) -> c_int,
+}
+
+impl Uids {
+    pub(super) fn of(library: &Library) -> Option<Self> {
+        // SAFETY: OpenMP fixes the types.
+        unsafe {
+            Some(Self {
+                uid: library.function(c"omp_get_uid_from_device")?,
+                device: library.function(c"omp_get_device_from_uid")?,
+            })
+        }
+    }
+
+    /// Its `omp_get_uid_from_device`.
+    pub fn uid(self, device: i32) -> Option<Option<&'static CStr>> {
+        let uid = ask(|| (self.uid)(device))?;
+        // SAFETY: the routine returns NULL or a C string, which no runtime frees while it has a user.
+        Some((!uid.is_null()).then(|| unsafe { CStr::from_ptr(uid) }))
+    }
+
+    /// Its `omp_get_device_from_uid`.
+    pub fn device(self, uid: Option<&CStr>) -> Option<i32> {
+        // SAFETY: the routine takes NULL or a C string.
+        ask(|| unsafe { (self.device)(uid.map_or(std::ptr::null(), CStr::as_ptr)) })
+    }
+}
+
+/// libomp passes the question on to the next library with the routine. If that is us, we must not ask back.
+fn ask<T>(question: impl FnOnce() -> T) -> Option<T> {
+    thread_local! {
+        static IS_ASKING: Cell<bool> = const { Cell::new(false) };
+    }
+    (!IS_ASKING.replace(true)).then(|| {
+        let answer = uncancelled(question);
+        IS_ASKING.set(false);
+        answer
+    })
+}
