@@ -47,7 +47,6 @@ struct Host<Tasks> {
     library: Arc<Library>,
     tasks: Tasks,
     default_device: DefaultDevice,
-    uids: Option<Uids>,
 }
 
 /// A runtime's `default-device-var`.
@@ -71,12 +70,7 @@ impl DefaultDevice {
 
 impl<Tasks> Host<Tasks> {
     fn new(library: &Arc<Library>, tasks: Tasks) -> Option<Self> {
-        Some(Self {
-            library: library.clone(),
-            tasks,
-            default_device: DefaultDevice::of(library)?,
-            uids: Uids::of(library),
-        })
+        Some(Self { library: library.clone(), tasks, default_device: DefaultDevice::of(library)? })
     }
 }
 
@@ -171,7 +165,7 @@ pub fn dialect() -> Dialect {
 
 /// libomp's routines for UIDs, if it has them and no runtime has the devices.
 pub fn libomp_uids() -> Option<Uids> {
-    LIBOMP.get().filter(|_| offload().is_none())?.uids
+    Uids::of(&LIBOMP.get().filter(|_| offload().is_none())?.library)
 }
 
 /// Whether `caller` is in libomptarget, which asks the exported routines about its own devices.
