@@ -27,6 +27,7 @@ mod error;
 mod host_runtime;
 mod log;
 mod manager;
+mod maps;
 mod pattern;
 mod plugin;
 mod profiler;

@@ -206,10 +206,6 @@ fn matched_by_pointer(toolchain: Toolchain) {
     }
 }
 
-fn tool() -> String {
-    plain("gcc-12", "dropin-tool.so", &["-shared", "-fPIC", "tests/dropin/tool.c"]).display().to_string()
-}
-
 /// The events of each call, after checking that the tool and each device start and end once.
 fn events(toolchain: Toolchain, settings: &[(&str, &str)]) -> String {
     let tool = tool();

@@ -13,8 +13,8 @@ const VALID: &str = "tests/dropin/valid.c";
 const GUEST: &str = "tests/dropin/guest.c";
 const CHECKED: &str = "tests/dropin/checked.c";
 
-const WITH_DEVICES: &[Toolchain] = &[CLANG_OFFLOAD, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
-const ALL: &[Toolchain] = &[CLANG_OFFLOAD, GCC, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
+const WITH_DEVICES: &[Toolchain] = &[CLANG_OFFLOAD, CLANG_CUDA, GCC_NVPTX, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
+const ALL: &[Toolchain] = &[CLANG_OFFLOAD, CLANG_CUDA, GCC_NVPTX, GCC, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
 /// No plugin serves any device.
 const FORWARDED: (&str, &str) = ("OMPMEM_PLUGINS", "level_zero");
 
@@ -28,7 +28,7 @@ fn main() {
         ("idle", ALL, None),
         ("queries", &[ALL, &[CLANG_UNIFIED]].concat(), None),
         ("failures", ALL, None),
-        ("exit_handlers", &[GCC_DEVICE, GCC_CUDA, GCC_GPU], None),
+        ("exit_handlers", &[GCC_DEVICE, GCC_NVPTX, GCC_CUDA, GCC_GPU], None),
         ("free_elsewhere", &[CLANG_OFFLOAD, GCC_DEVICE], Some("a free names another device")),
         ("short_dimension", ALL, Some("a rectangle does not fit its array")),
         ("overlap", &[CLANG_OFFLOAD, GCC, GCC_DEVICE, GCC_CUDA], Some("a copy writes over its source")),
@@ -43,7 +43,7 @@ fn main() {
         ("fork_handlers", &[CLANG_OFFLOAD, GCC]),
         ("fork_while_listing", &[GCC, GCC_DEVICE]),
         ("cancelled_taskgroup", ALL),
-        ("cancelled_thread", &[GCC, GCC_DEVICE, GCC_CUDA, GCC_GPU]),
+        ("cancelled_thread", &[GCC, GCC_NVPTX, GCC_DEVICE, GCC_CUDA, GCC_GPU]),
         ("small_stack", &[CLANG_OFFLOAD, GCC, GCC_DEVICE]),
         ("sparse_block", &[CLANG_OFFLOAD, GCC]),
     ] {
@@ -122,7 +122,11 @@ fn guest(toolchain: Toolchain, scenario: &str) {
 /// `OMPMEM_TEST_SEEDS` says how many.
 fn random_programs(toolchain: Toolchain) {
     let seeds = std::env::var("OMPMEM_TEST_SEEDS").map_or(6, |count| count.parse().unwrap());
-    let program = |seed: u32| command(toolchain, "tests/dropin/random.c", Link::Without, &seed.to_string());
+    // libgomp's plugin queues a copy on a device in whichever context was used last, and so out of order.
+    let one_device = [("TEST_GPU_SINGLE", "1")];
+    let one_device = &one_device[..usize::from(toolchain.name == GCC_NVPTX.name)];
+    let program =
+        |seed: u32| with(command(toolchain, "tests/dropin/random.c", Link::Without, &seed.to_string()), one_device);
     for seed in 0..seeds {
         let settings = [&[][..], &[("OMPMEM_CACHE_LIMIT", "64k")], &[FORWARDED]][seed as usize % 3];
         assert_eq!(same(|| with(program(seed), settings)), [""; 0]);

@@ -2,5 +2,13 @@
 # An older clang, a newer libomp and a newer GCC. The test device for libgomp speaks the plugin interface of GCC 12.
 apt_packages gcc-12 clang-19 clang-tools-19 llvm-19
 unpacked_packages llvm19 libomp-19-dev libomp5-19
+# For the real runtimes on the CUDA test driver. Installed, the plugin would be loaded into every program of GCC's.
+unpacked_packages nvptx libgomp-plugin-nvptx1
+conda_packages ptxas cuda-nvcc-tools=12.4
+if [[ -d $OMPMEM_TEST_DEPS/ptxas ]]; then
+    # What clang takes for a CUDA toolkit.
+    mkdir -p "$OMPMEM_TEST_DEPS"/ptxas/{include,lib64}
+    echo '#define CUDA_VERSION 12040' >"$OMPMEM_TEST_DEPS/ptxas/include/cuda.h"
+fi
 conda_packages libomp23 llvm-openmp=23
 conda_packages gcc16 gcc_impl_linux-64=16 gfortran_impl_linux-64=16

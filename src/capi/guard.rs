@@ -36,6 +36,8 @@ fn internal(panic: Box<dyn Any + Send>) -> Error {
 
 #[cold]
 fn refuse(routine: &str, error: &Error) {
+    // Every routine leads here, so this makes a linker take the constructor out of a static library.
+    std::hint::black_box(&super::registration::CONSTRUCTOR);
     // On the stack, because the error may be that the heap is full.
     let message = format_args!("{routine}: {error}");
     let mut bytes = [0; MESSAGE_BYTES];

@@ -12,6 +12,7 @@ mod fill;
 mod fortran;
 mod guard;
 mod memory;
+mod registration;
 
 use crate::manager::{Call, Place};
 use std::ffi::{c_int, c_void};

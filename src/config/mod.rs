@@ -10,6 +10,9 @@ use traits::{DefaultDevice, Selector};
 /// The most host-backed devices that `OMPMEM_HOST_DEVICES` can ask for.
 const MAX_HOST_DEVICES: usize = 256;
 
+pub const DEFAULT_THREADS: usize = 8;
+pub const DEFAULT_CACHE_LIMIT: usize = 512 << 20;
+
 /// `OMP_TARGET_OFFLOAD`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Offload {
@@ -34,8 +37,16 @@ pub struct Config {
     pub host_devices: Option<usize>,
     /// The most threads that large fills and copies use together, callers included.
     pub threads: usize,
+    /// The same for copies from and to a device, the largest of which gain from more.
+    pub crew_threads: usize,
     /// The most bytes that each device keeps for reuse after they are freed.
     pub cache_limit: usize,
+    /// Whether the user has set that.
+    pub has_cache_limit: bool,
+    /// Whether a thread that waits is to sleep at once.
+    pub passive: bool,
+    /// Whether the ranks of a job on this node have fewer than four CPUs each.
+    pub is_packed_with_ranks: bool,
     /// Whether a memory checker is to see every block at its own size, every free, and every access.
     pub checked: bool,
     pub forced_rung: Option<Rung>,
@@ -56,8 +67,16 @@ pub struct Config {
 #[inline]
 pub fn get() -> &'static Config {
     static CONFIG: OnceBox<Config> = OnceBox::new();
-    let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
     CONFIG.get_or_init(|| Box::new(Config::read(&variable, process::has_memory_checker())))
+}
+
+/// `OMPMEM_MAPS`. It is needed before the program starts, which may still set the others.
+pub fn serves_maps() -> bool {
+    Reader { variable: &variable, problems: Vec::new() }.serves_maps()
+}
+
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().into_owned())
 }
 
 /// Parses variables, and collects a message for each bad one.
@@ -75,6 +94,10 @@ impl Reader<'_> {
             .map_err(|expected| self.problems.push(format!("{name}={value:?} is ignored: expected {expected}")))
             .ok()
     }
+
+    fn serves_maps(&mut self) -> bool {
+        self.get("OMPMEM_MAPS", switch).unwrap_or(true)
+    }
 }
 
 impl Config {
@@ -89,13 +112,21 @@ impl Config {
         ];
         let offloads =
             [("default", Offload::Default), ("mandatory", Offload::Mandatory), ("disabled", Offload::Disabled)];
-        let cache_limit =
-            reader.get("OMPMEM_CACHE_LIMIT", parse_size).unwrap_or(if has_checker { 0 } else { 512 << 20 });
+        let given_limit = reader.get("OMPMEM_CACHE_LIMIT", parse_size);
+        let cache_limit = given_limit.unwrap_or(if has_checker { 0 } else { DEFAULT_CACHE_LIMIT });
+        let threads = reader.get("OMPMEM_THREADS", |text| number(text, 1, MAX_THREADS));
+        // For the message, if it is bad.
+        reader.serves_maps();
         Self {
             plugins: reader.get("OMPMEM_PLUGINS", |text| Ok(names(text))).filter(|names| !names.is_empty()),
             host_devices: reader.get("OMPMEM_HOST_DEVICES", |text| number(text, 0, MAX_HOST_DEVICES)),
-            threads: reader.get("OMPMEM_THREADS", |text| number(text, 1, MAX_THREADS)).unwrap_or(8),
+            threads: threads.unwrap_or(DEFAULT_THREADS),
+            crew_threads: threads.unwrap_or(12),
             cache_limit,
+            has_cache_limit: given_limit.is_some(),
+            // The runtime has values of its own, and its own message for a bad one.
+            passive: variable("OMP_WAIT_POLICY").is_some_and(|policy| policy.trim().eq_ignore_ascii_case("passive")),
+            is_packed_with_ranks: is_packed_with_ranks(variable),
             checked: has_checker && cache_limit == 0,
             forced_rung: reader.get("OMPMEM_FILL", |text| choice(text, &rungs)),
             strict_ompt: reader
@@ -114,6 +145,14 @@ impl Config {
             problems: reader.problems,
         }
     }
+}
+
+fn is_packed_with_ranks(variable: &dyn Fn(&str) -> Option<String>) -> bool {
+    // Slurm writes `8(x2),4`, and comes last because `mpirun` may run inside it.
+    let names = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PMI_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"];
+    let ranks = names.iter().find_map(|name| variable(name)?.split(['(', ',']).next()?.trim().parse::<i64>().ok());
+    // SAFETY: sysconf takes any name.
+    ranks.is_some_and(|ranks| ranks > 1 && ranks > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } / 4)
 }
 
 /// The largest value of `OMPMEM_THREADS`.
@@ -202,6 +241,7 @@ mod tests {
             ("OMPMEM_CACHE_LIMIT", "99999999999999G", "such as 512M"),
             ("OMPMEM_LOG", "verbose", "debug or trace"),
             ("OMPMEM_MODE", "alone", "auto, standalone"),
+            ("OMPMEM_MAPS", "no", "on, off"),
             ("OMPMEM_OMPT", "5", "compatible, 6.0"),
             ("OMP_TARGET_OFFLOAD", "on", "default, mandatory, disabled"),
         ] {

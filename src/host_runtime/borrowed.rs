@@ -9,12 +9,12 @@ use process::Gate;
 /// Our exit handler runs before the runtime's. From then on the work goes to the runtime, which
 /// knows whether the context is still there.
 pub struct Borrowed {
-    plugin: Box<dyn Plugin>,
+    plugin: &'static dyn Plugin,
     runtime: Forwarded,
 }
 
 impl Borrowed {
-    pub fn new(plugin: Box<dyn Plugin>, runtime: Forwarded) -> Self {
+    pub fn new(plugin: &'static dyn Plugin, runtime: Forwarded) -> Self {
         extern "C" fn give_back() {
             Gate::Context.close();
         }
@@ -27,7 +27,7 @@ impl Borrowed {
     #[inline]
     fn with<R>(&self, work: impl FnOnce(&dyn Plugin, bool) -> R) -> R {
         match Gate::Context.try_enter() {
-            Some(_inside) => work(&*self.plugin, true),
+            Some(_inside) => work(self.plugin, true),
             None => work(&self.runtime, false),
         }
     }

@@ -11,15 +11,18 @@ mod depend;
 mod dialect;
 mod forwarded;
 mod offload;
-mod registration;
+mod places;
+pub mod registration;
 pub mod tasks;
 pub mod tool;
 mod uids;
 
+pub use binary::Binary;
 pub use borrowed::Borrowed;
 pub use dialect::Dialect;
 pub use forwarded::Forwarded;
 pub use offload::Offload;
+pub use places::cpus_of_places;
 pub use uids::Uids;
 
 use crate::log;
@@ -151,6 +154,15 @@ pub fn is_present() -> bool {
 /// The runtime that runs the program's target regions. libomp alone runs them on the host.
 pub fn offload() -> Option<&'static Offload> {
     IN_USE.get().or_else(|| LIBOMPTARGET.get()).or_else(|| OTHER_OFFLOAD.get())
+}
+
+pub fn libomptarget() -> Option<&'static Offload> {
+    LIBOMPTARGET.get()
+}
+
+/// libgomp's device routines, or another vendor's.
+pub fn other_offload() -> Option<&'static Offload> {
+    OTHER_OFFLOAD.get()
 }
 
 /// Says that a device of `runtime` is being used, so that a runtime that is loaded later does not take its number.

@@ -13,7 +13,7 @@ type Sizes = *const [usize; 3];
 
 /// Its functions may abort for a bad device number, so every method takes one that the dialect allows.
 pub struct Offload {
-    pub(super) library: Arc<Library>,
+    pub library: Arc<Library>,
     pub dialect: Dialect,
     is_llvm: bool,
     count: extern "C" fn() -> c_int,
@@ -76,8 +76,15 @@ impl Offload {
         self.call(|| ()).is_some()
     }
 
-    pub(super) fn device_count(&self) -> Option<i32> {
+    pub fn device_count(&self) -> Option<i32> {
         self.call(|| (self.count)().max(0))
+    }
+
+    /// Has it open a device that it would open only at its first use.
+    pub fn open_device(&self, device: i32) {
+        if self.dialect.has_own_context {
+            self.is_present(device, 1);
+        }
     }
 
     /// The number by which it knows the host.

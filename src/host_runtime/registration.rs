@@ -50,29 +50,30 @@ pub fn is_unwatched() -> bool {
     !WATCHED.load(SeqCst) && BEHIND.load(SeqCst)
 }
 
+pub fn has_users() -> bool {
+    USERS.load(SeqCst) > 0
+}
+
 /// Runs `call` unless libomptarget has not started or has shut down.
 pub fn while_alive<T>(call: impl FnOnce() -> T) -> Option<T> {
-    if USERS.load(SeqCst) <= 0 {
+    if !has_users() {
         become_user_if_unwatched();
     }
     let _inside = Gate::Runtime.enter();
-    (USERS.load(SeqCst) > 0).then(call)
+    has_users().then(call)
 }
 
 /// We cannot count users that do not come through us, so we become one until the program exits.
 #[cold]
 fn become_user_if_unwatched() {
     static JOINED: Once<()> = Once::new();
-    extern "C" fn leave() {
-        remove_user(c"__tgt_rtl_deinit", std::ptr::null());
-    }
     if is_unwatched() {
         JOINED.run(|| {
             tracing::warn!("libomptarget comes before ompmem, so the program's standard routines are its own");
             // One that lacks the function is older, and works from the moment it is loaded.
             pass_on(c"__tgt_rtl_init", 0usize);
             USERS.fetch_add(1, SeqCst);
-            process::at_exit(leave);
+            process::at_exit(deinit);
         });
     }
 }
@@ -115,17 +116,16 @@ fn note_requirements(has_shared_memory: bool) {
     }
 }
 
-/// Up to LLVM 18, a program states its requirements with this call.
-#[unsafe(no_mangle)]
-extern "C" fn __tgt_register_requires(flags: u64) {
+pub fn register_requirements(flags: u64) {
     note_requirements(flags & UNIFIED_SHARED_MEMORY != 0);
     let _ = std::panic::catch_unwind(super::search);
     pass_on(c"__tgt_register_requires", flags);
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_register_lib(binary: &Binary) {
-    // SAFETY: the description is the compiler's.
+/// # Safety
+/// The description is a compiler's.
+pub unsafe fn register(binary: &Binary) {
+    // SAFETY: the caller's contract.
     unsafe {
         note_requirements(binary.requires_shared_memory());
         OTHER_DEVICES.fetch_or(!binary.is_only_for_the_host(), SeqCst);
@@ -133,18 +133,15 @@ unsafe extern "C" fn __tgt_register_lib(binary: &Binary) {
     add_user(REGISTER, binary);
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_unregister_lib(binary: &Binary) {
+pub fn unregister(binary: &Binary) {
     remove_user(c"__tgt_unregister_lib", binary);
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_init() {
+pub fn init() {
     OTHER_DEVICES.store(true, SeqCst);
     add_user(c"__tgt_rtl_init", std::ptr::null());
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_deinit() {
+pub extern "C" fn deinit() {
     remove_user(c"__tgt_rtl_deinit", std::ptr::null());
 }

@@ -4,8 +4,9 @@ use super::mappings::Mappings;
 use super::ownership::Ownership;
 use super::pool::Pool;
 use super::{Place, roster, startup};
+use crate::config;
 use crate::error::{DriverError, Error, Result};
-use crate::plugin::Plugin;
+use crate::plugin::{Guest, Plugin};
 use process::Once;
 use std::ffi::CString;
 
@@ -16,6 +17,8 @@ pub struct Device {
     pub(super) ownership: Ownership,
     /// The number under which the table records its blocks.
     pub(super) key: i32,
+    /// The same plugin, if the runtime's own calls of the driver come to us.
+    pub(super) guest: Option<&'static dyn Guest>,
     pub(super) pool: Pool,
     pub(super) mappings: Mappings,
     /// The fork generation in which its driver was started.
@@ -32,7 +35,8 @@ impl Device {
             ownership,
             key: number,
             plugin,
-            pool: Pool::default(),
+            guest: None,
+            pool: Pool::new(config::get().cache_limit),
             mappings: Mappings::default(),
             generation: process::generation(),
             announced: Once::new(),

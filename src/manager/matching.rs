@@ -24,7 +24,7 @@ pub fn device(runtime: &'static Offload, number: i32) -> Device {
     device
 }
 
-fn is_allowed(plugin: &str) -> bool {
+pub fn is_allowed(plugin: &str) -> bool {
     config::get().plugins.as_ref().is_none_or(|names| names.iter().any(|name| name == plugin))
 }
 
@@ -52,9 +52,21 @@ fn plugin_for(runtime: &'static Offload, number: i32, uid: Option<&CStr>) -> Res
     // SAFETY: the runtime just allocated it there.
     unsafe { runtime.free(number, probe) };
     if let Some(plugin) = borrowed {
-        return Ok(Box::leak(Box::new(Borrowed::new(plugin, Forwarded::new(runtime, number)))));
+        return Ok(for_as_long_as_it_lasts(runtime, number, Box::leak(plugin)));
     }
     owner.copied().ok_or("no plugin's driver knows the memory that the runtime allocates on it")
+}
+
+/// A plugin that works in the runtime's context, which the runtime may end before the process does.
+pub fn for_as_long_as_it_lasts(
+    runtime: &'static Offload,
+    number: i32,
+    plugin: &'static dyn Plugin,
+) -> &'static dyn Plugin {
+    if !runtime.dialect.has_own_context {
+        return plugin;
+    }
+    Box::leak(Box::new(Borrowed::new(plugin, Forwarded::new(runtime, number))))
 }
 
 /// LLVM writes a UUID without its hyphens.

@@ -2,14 +2,11 @@
 
 use super::access::{Checked, locate_anywhere};
 use super::leniency::Bend;
-use super::pool::size_class;
-use super::table::{self, Record};
-use super::{Call, Device, Place, events, foreign, pointer_info};
+use super::{Call, Device, Place, events, foreign, pointer_info, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
 use crate::plugin::{ALIGNMENT, Located, MemoryKind, host};
 use ompt::Op;
-use process::thread::uncancelled;
 
 /// Allocates `bytes` and returns the address; 0 for no bytes, unless a runtime has a block for that.
 pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Result<usize> {
@@ -56,6 +53,12 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
     if address != block.base() {
         return Err(Error::InteriorPointer { address, base: block.base(), device: owner.number });
     }
+    if let Some(runtime) = owner.ownership.mapper().filter(|_| block.is_runtimes() && block.size() != 0) {
+        owner.end_associations(address..address + block.capacity());
+        // SAFETY: the caller's contract. The runtime may have its own record of the block, and its free comes to us.
+        unsafe { runtime.free(owner.number, address) };
+        return Ok(());
+    }
     let size = block.set_size(0);
     if size == 0 {
         return Err(Error::Freed { address, device: owner.number });
@@ -76,12 +79,6 @@ pub fn trim(device: i32) -> Result<usize> {
 /// The device of the allocation that holds `address`.
 pub fn owner(address: usize) -> Result<i32> {
     table::find(address).map_or_else(|| Ok(pointer_info(address)?.device), |block| Ok(block.owner()))
-}
-
-/// The size of the cached block that would serve `bytes`, if the cache can hold one.
-#[inline]
-fn cached_size(bytes: usize) -> Option<usize> {
-    size_class(bytes).filter(|&class| class <= config::get().cache_limit)
 }
 
 impl Checked {
@@ -144,83 +141,13 @@ impl Device {
     }
 
     fn take_block(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
-        let no_room = Error::OutOfMemory { bytes, device: self.number };
         if bytes > isize::MAX as usize - ALIGNMENT {
-            return Err(no_room);
+            return Err(self.allocation_failure(bytes, DriverError::OutOfMemory));
         }
-        let failure = |cause| if cause == DriverError::OutOfMemory { no_room } else { self.failure(cause) };
         if self.ownership.is_forwarded() {
-            return self.plugin.data_alloc(bytes, memory).map_err(failure);
+            return self.plugin.data_alloc(bytes, memory).map_err(|cause| self.allocation_failure(bytes, cause));
         }
         let exact = if config::get().checked { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
-        let class = cached_size(bytes);
-        let block = match class.and_then(|class| self.pool.take(class, memory)) {
-            Some(block) => Ok(block),
-            None => match self.new_block(class.unwrap_or(exact), memory) {
-                Err(DriverError::OutOfMemory) => {
-                    self.make_room(memory)?;
-                    self.new_block(exact, memory)
-                }
-                other => other,
-            },
-        };
-        let block = block.map_err(failure)?;
-        block.set_size(bytes);
-        Ok(block.base())
-    }
-
-    /// Empties this device's cache and, for memory on the host, those of the others that draw on it.
-    #[cold]
-    fn make_room(&self, memory: MemoryKind) -> Result<()> {
-        self.shrink_pool(0)?;
-        if self.ownership.is_on_heap() || memory != MemoryKind::Device {
-            let roster = super::roster()?;
-            for other in roster.matched_devices().chain([roster.host()]).filter(|other| other.ownership.is_on_heap()) {
-                other.shrink_pool(0)?;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn new_block(&self, capacity: usize, memory: MemoryKind) -> Result<&'static Record, DriverError> {
-        let base = self.in_driver(|| self.plugin.data_alloc(capacity, memory))?;
-        table::insert(base, capacity, self.key, memory).ok_or_else(|| {
-            // SAFETY: the block was just allocated, and no one has seen it.
-            self.in_driver(|| unsafe { self.plugin.data_free(base, memory) }).err().unwrap_or(DriverError::OutOfMemory)
-        })
-    }
-
-    #[inline(always)]
-    fn put_block(&self, block: &'static Record) -> Result<()> {
-        let limit = config::get().cache_limit;
-        let fits = cached_size(block.capacity()) == Some(block.capacity());
-        match fits.then(|| self.pool.put(block)).flatten() {
-            None => self.release(block),
-            Some(kept) if kept > limit => self.shrink_pool(limit).map(drop),
-            Some(_) => Ok(()),
-        }
-    }
-
-    fn shrink_pool(&self, limit: usize) -> Result<usize> {
-        let mut released = 0;
-        while let Some(block) = self.pool.evict(limit) {
-            released += block.capacity();
-            self.release(block)?;
-        }
-        Ok(released)
-    }
-
-    #[inline(never)]
-    fn release(&self, block: &'static Record) -> Result<()> {
-        let (base, memory) = (block.base(), block.memory());
-        table::remove(block);
-        // SAFETY: the block is this plugin's, is free, and is in neither the pool nor the table.
-        self.in_driver(|| unsafe { self.plugin.data_free(base, memory) }).map_err(|cause| self.failure(cause))
-    }
-
-    /// A driver may reach a cancellation point; the heap does not.
-    fn in_driver<R>(&self, call: impl FnOnce() -> R) -> R {
-        if self.ownership.is_on_heap() { call() } else { uncancelled(call) }
+        Ok(self.take_record(bytes, [self.cached_size(bytes).unwrap_or(exact), exact], memory, false)?.base())
     }
 }

@@ -5,6 +5,7 @@
 //! or a tool's callback.
 
 mod access;
+mod cache;
 mod copy;
 mod default_device;
 mod device;
@@ -13,6 +14,7 @@ mod events;
 mod fill;
 mod foreign;
 mod leniency;
+mod mapped;
 mod mappings;
 mod matching;
 mod memory;
@@ -30,6 +32,7 @@ pub use default_device::{default_device, set_default_device};
 pub use device::Device;
 pub use discovery::PluginStatus;
 pub use fill::{Pattern, fill, fill_batch, fill_rect, memset};
+pub use mapped::{Served, adopt, objection};
 pub use mappings::{Rest, associate, disassociate};
 pub use memory::{alloc, free, owner, trim};
 pub use ompt::Place;
@@ -59,7 +62,7 @@ pub enum Mode {
 
 impl Call {
     #[inline]
-    pub fn blocking(caller: usize) -> Self {
+    pub const fn blocking(caller: usize) -> Self {
         Self { caller, mode: Mode::Blocking, is_standard: false }
     }
 

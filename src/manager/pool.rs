@@ -4,14 +4,20 @@ use super::table::Record;
 use crate::plugin::{ALIGNMENT, MemoryKind};
 use process::Lock;
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
 
 /// The size of the block that serves `bytes`: there are eight sizes to each power of two.
 pub fn size_class(bytes: usize) -> Option<usize> {
     bytes.checked_next_multiple_of(((1 << bytes.ilog2()) / 8).max(ALIGNMENT))
 }
 
-#[derive(Default)]
-pub struct Pool(Lock<Shelves>);
+pub struct Pool {
+    shelves: Lock<Shelves>,
+    /// The most bytes that it is to keep.
+    pub limit: AtomicUsize,
+    /// The bytes that it could not supply, all told.
+    pub missed: AtomicUsize,
+}
 
 #[derive(Default)]
 struct Shelves {
@@ -28,14 +34,22 @@ struct Shelf {
 }
 
 impl Pool {
+    pub fn new(limit: usize) -> Self {
+        Self { shelves: Lock::default(), limit: limit.into(), missed: AtomicUsize::new(0) }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.shelves.with(|pool| pool.bytes)
+    }
+
     pub fn take(&self, capacity: usize, memory: MemoryKind) -> Option<&'static Record> {
-        self.0.with(|pool| pool.pop(pool.search((capacity, memory as u8)).ok()?))
+        self.shelves.with(|pool| pool.pop(pool.search((capacity, memory as u8)).ok()?))
     }
 
     /// Keeps a block and returns the bytes now kept, or `None` if the host has no memory to note it.
     pub fn put(&self, block: &'static Record) -> Option<usize> {
         let key = (block.capacity(), block.memory() as u8);
-        self.0.with(|pool| {
+        self.shelves.with(|pool| {
             let index = match pool.search(key) {
                 Ok(index) => index,
                 Err(index) => {
@@ -54,7 +68,7 @@ impl Pool {
 
     /// The block that has waited longest, while more than `limit` bytes are kept.
     pub fn evict(&self, limit: usize) -> Option<&'static Record> {
-        self.0.with(|pool| {
+        self.shelves.with(|pool| {
             let ages =
                 pool.shelves.iter().enumerate().filter_map(|(index, shelf)| Some((shelf.blocks.front()?.0, index)));
             let (_, oldest) = ages.min().filter(|_| pool.bytes > limit)?;

@@ -175,10 +175,15 @@ impl Roster {
     #[cold]
     fn matched(&self, number: i32) -> Option<&'static Device> {
         let slot = self.slots[number as usize];
-        self.host
-            .ownership
-            .runtime()
-            .map_or(slot.get(), |runtime| slot.get_or_make(|| matching::device(runtime, number)))
+        let Some(runtime) = self.host.ownership.runtime().filter(|_| slot.get().is_none()) else { return slot.get() };
+        // If we serve the runtime's own calls, this gives the device its plugin.
+        runtime.open_device(number);
+        slot.get_or_make(|| matching::device(runtime, number))
+    }
+
+    /// The runtime's device `number`, which is the one from `make` unless it has been matched already.
+    pub(super) fn fill_slot(&self, number: i32, make: impl FnOnce() -> Device) -> Option<&'static Device> {
+        self.slots.get(number as usize)?.get_or_make(make)
     }
 
     /// The number of offload devices, which is also the host's number.

@@ -3,6 +3,7 @@
 use super::roster::{self, HOST, Roster};
 use crate::error::Result;
 use crate::host_runtime::{self, tool};
+use crate::plugin::cpu::threads;
 use crate::{config, log, profiler};
 use process::Once;
 
@@ -36,6 +37,7 @@ fn first() -> Roster {
         log::say(format_args!("ompmem: {problem}"));
     }
     host_runtime::search();
+    threads::learn_places_from(host_runtime::cpus_of_places);
     Roster::new()
 }
 

@@ -11,7 +11,7 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicUsize};
 
 const LEVEL_BITS: u32 = 8;
 const LEAF_SHIFT: u32 = ALIGNMENT.ilog2();
@@ -33,6 +33,8 @@ pub struct Record {
     size: AtomicUsize,
     owner: AtomicI32,
     memory: AtomicU8,
+    /// Whether the OpenMP runtime asked for it, and not a routine.
+    is_runtimes: AtomicBool,
     next_spare: AtomicPtr<Record>,
 }
 
@@ -88,6 +90,20 @@ pub fn insert(base: usize, capacity: usize, owner: i32, memory: MemoryKind) -> O
 pub fn remove(record: &'static Record) {
     mark(&ROOT, ROOT_SHIFT, record.base()..record.base() + record.capacity(), ptr::null_mut());
     SPARE.with(|first| push(first, record));
+}
+
+/// Forgets the blocks of `owner`, none of which is in a pool.
+pub fn remove_all(owner: i32) {
+    fn under(slots: &[Slot], owner: i32) {
+        for slot in slots {
+            if let Some(record) = follow(&slot.record).filter(|record| record.owner() == owner) {
+                record.set_size(0);
+                remove(record);
+            }
+            follow(&slot.child).into_iter().for_each(|node| under(node, owner));
+        }
+    }
+    under(&ROOT, owner);
 }
 
 /// Points the slots under `range` to `record`. Ranges of different blocks share nodes but no slot.
@@ -157,6 +173,16 @@ impl Record {
     /// Returns the size before, so that of two racing frees only one sees the block in use.
     pub fn set_size(&self, size: usize) -> usize {
         self.size.swap(size, AcqRel)
+    }
+
+    #[inline]
+    pub fn is_runtimes(&self) -> bool {
+        self.is_runtimes.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set_runtimes(&self, is_runtimes: bool) {
+        self.is_runtimes.store(is_runtimes, Relaxed);
     }
 
     #[inline]

@@ -4,10 +4,12 @@
 //! copies ([`transfer`]) of every shape from the provided methods. It validates nothing, because
 //! the manager has, and it cannot reach tools. Addresses are plain integers.
 
+mod bounce;
 pub mod cpu;
 pub mod cuda;
 pub mod dynamic;
 mod gpu;
+mod guest;
 pub mod hip;
 pub mod host;
 pub mod idle;
@@ -15,11 +17,14 @@ mod info;
 pub mod ladder;
 pub mod level_zero;
 pub mod opencl;
+mod pageable;
+mod poll;
 mod queue;
 mod staged;
 pub mod transfer;
 
 pub use crate::error::DriverError;
+pub use guest::{Guest, TheirStream};
 pub use info::{DeviceInfo, DeviceKind, MemoryKind};
 pub use queue::{Mark, Queue, STAGING_BYTES, run};
 

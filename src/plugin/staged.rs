@@ -5,20 +5,20 @@
 
 use super::cpu::{self, threads};
 use super::{Direction, Plugin, Queue, Result, STAGING_BYTES, Transfer, run, transfer};
+use crate::config::DEFAULT_THREADS;
 use crate::region::{Extent, Layout};
 use once_cell::sync::OnceCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The work that pays for starting a thread.
 const BYTES_PER_THREAD: usize = 2 << 20;
+/// The work that pays for the buffers of a thread beyond the usual number.
+const BYTES_PER_FURTHER_THREAD: usize = 256 << 20;
 /// A smaller piece costs more in commands than it gains in overlap.
 const LEAST_PIECE: usize = 256 << 10;
 
-/// An upload this large is limited by the host's memory, and gains from staging in the cache.
-const STAGE_IN_CACHE_FROM: usize = 64 << 20;
-
-/// Copies a box into a staging buffer.
-type Pack = unsafe fn(Layout, Layout, Extent);
+/// Copies a box out of a staging buffer.
+type Unpack = unsafe fn(Layout, Layout, Extent);
 
 /// Returns `false` if the plugin has no staging memory; the copy is then still to do.
 ///
@@ -30,12 +30,20 @@ pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, whole: &Transfer) -> Result<b
     let (copied, failure) = (AtomicUsize::new(0), OnceCell::new());
     let host = if whole.direction == Direction::Upload { whole.from } else { whole.to };
     let effort = if host.is_packed(whole.extent) { bytes } else { cpu::effort(whole.extent) };
-    let pack: Pack = if bytes < STAGE_IN_CACHE_FROM { cpu::copy_for_device } else { cpu::copy_alone };
-    threads::share(pieces.count(), effort / BYTES_PER_THREAD, &|indices| {
-        let mut parts = indices.take_while(|_| failure.get().is_none()).map(|index| whole.part(pieces.get(index)));
+    let is_large = bytes > STAGING_BYTES;
+    let unpack: Unpack = if is_large && host.is_packed(whole.extent) { cpu::copy_past_cache } else { cpu::copy_alone };
+    // On a small box, more threads would only wait for one another in the driver.
+    let of_crew = effort / if is_large { LEAST_PIECE } else { BYTES_PER_THREAD };
+    let threads = [of_crew.min(DEFAULT_THREADS + effort / BYTES_PER_FURTHER_THREAD), effort / BYTES_PER_THREAD];
+    threads::share_with_crew(pieces.count(), threads, &mut || (), &|indices| {
+        let parts = indices.take_while(|_| failure.get().is_none()).map(|index| whole.part(pieces.get(index)));
+        let mut parts = parts.peekable();
+        if parts.peek().is_none() {
+            return;
+        }
         let mut work = |lanes: &mut [Lane]| {
             // SAFETY: the parts are of the caller's boxes, and each goes to one thread.
-            let count = unsafe { pump(lanes, &mut parts, pack) }?;
+            let count = unsafe { pump(lanes, &mut parts, unpack) }?;
             copied.fetch_add(count, Ordering::Relaxed);
             Ok(())
         };
@@ -74,13 +82,13 @@ impl<'a> Lane<'a> {
 
     /// # Safety
     /// `piece` is valid, fits the buffer, and stays valid until [`Self::finish`]; the lane is idle.
-    unsafe fn start(&mut self, piece: Transfer, pack: Pack) -> Result<()> {
+    unsafe fn start(&mut self, piece: Transfer) -> Result<()> {
         let packed = Layout::packed(self.buffer, piece.extent);
         self.in_flight = Some(piece);
         // SAFETY: the caller's contract; the buffer is pinned, and no command is using it.
         unsafe {
             if piece.direction == Direction::Upload {
-                pack(packed, piece.from, piece.extent);
+                cpu::copy_past_cache(packed, piece.from, piece.extent);
                 transfer::submit(self.queue, &Transfer { from: packed, ..piece }, true)
             } else {
                 transfer::submit(self.queue, &Transfer { to: packed, ..piece }, true)
@@ -88,12 +96,12 @@ impl<'a> Lane<'a> {
         }
     }
 
-    fn finish(&mut self) -> Result<()> {
+    fn finish(&mut self, unpack: Unpack) -> Result<()> {
         let Some(piece) = self.in_flight.take() else { return Ok(()) };
         self.queue.synchronize()?;
         if piece.direction == Direction::Download {
             // SAFETY: `start` was promised a valid piece, and the device has filled the buffer.
-            unsafe { cpu::copy_alone(piece.to, Layout::packed(self.buffer, piece.extent), piece.extent) };
+            unsafe { unpack(piece.to, Layout::packed(self.buffer, piece.extent), piece.extent) };
         }
         Ok(())
     }
@@ -103,17 +111,17 @@ impl<'a> Lane<'a> {
 ///
 /// # Safety
 /// Each piece is valid and fits a staging buffer.
-unsafe fn pump(lanes: &mut [Lane], pieces: &mut dyn Iterator<Item = Transfer>, pack: Pack) -> Result<usize> {
+unsafe fn pump(lanes: &mut [Lane], pieces: &mut dyn Iterator<Item = Transfer>, unpack: Unpack) -> Result<usize> {
     let mut count = 0;
     for piece in pieces {
         let lane = &mut lanes[count % lanes.len()];
-        lane.finish()?;
+        lane.finish(unpack)?;
         // SAFETY: the caller's contract, and the lane has just finished.
-        unsafe { lane.start(piece, pack) }?;
+        unsafe { lane.start(piece) }?;
         count += 1;
     }
     for oldest in count..count + lanes.len() {
-        lanes[oldest % lanes.len()].finish()?;
+        lanes[oldest % lanes.len()].finish(unpack)?;
     }
     Ok(count)
 }

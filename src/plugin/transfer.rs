@@ -1,10 +1,9 @@
 //! The ways to copy a box, tried fastest first.
 
-use super::{DeviceTime, Direction, DriverError, MemoryKind, Plugin, Queue, Result, Transfer, run, staged};
+use super::pageable::{self, Way};
+use super::{DeviceTime, Direction, DriverError, MemoryKind, Plugin, Queue, Result, Transfer, bounce, run, staged};
 use crate::region::Layout;
 
-/// Contiguous pageable memory of this size is staged by us rather than by the driver.
-const STAGE_FROM: usize = 8 << 20;
 /// The host buffer through which devices that cannot reach each other copy.
 pub const RELAY_BYTES: usize = 16 << 20;
 
@@ -12,7 +11,8 @@ pub const RELAY_BYTES: usize = 16 << 20;
 /// As for [`Plugin::data_copy`].
 pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
     let extent = transfer.extent;
-    let plain = transfer.is_packed() && extent.bytes() < STAGE_FROM;
+    let is_linear = transfer.is_packed() && transfer.direction != Direction::OnDevice;
+    let way = if is_linear { pageable::way(transfer) } else { Way::Lanes };
     let pinned = |host: Layout| {
         plugin.locate(host.address).is_some_and(|found| {
             found.memory == MemoryKind::Pinned
@@ -21,15 +21,18 @@ pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, transfer: &Transfer, timed: b
     };
     let reachable = match transfer.direction {
         Direction::OnDevice => true,
-        Direction::Upload => !plain && pinned(transfer.from),
-        Direction::Download => !plain && pinned(transfer.to),
+        Direction::Upload => way != Way::Driver && pinned(transfer.from),
+        Direction::Download => way != Way::Driver && pinned(transfer.to),
     };
     // SAFETY: the caller's contract, and `reachable` says whether a host side is pinned.
     unsafe {
-        if !plain && !reachable && staged::copy(plugin, transfer)? {
+        if way == Way::Lanes && !reachable && staged::copy(plugin, transfer)? {
             return Ok(None);
         }
-        run(plugin, timed, |queue| submit(queue, transfer, reachable))
+        run(plugin, timed, |queue| {
+            let is_done = way == Way::Bounce && !reachable && bounce::copy(queue, transfer, true)?;
+            if is_done { Ok(()) } else { submit(queue, transfer, reachable) }
+        })
     }
 }
 

@@ -16,6 +16,8 @@ int &current_device() {
 // A context is the address of one of these, which says whether it exists. Each device has its primary
 // one, and one that the program can make.
 bool contexts[DEVICES][2];
+// The second device's is set up as libomptarget does it.
+unsigned primary_flags[DEVICES] = {CU_CTX_SCHED_AUTO, CU_CTX_SCHED_BLOCKING_SYNC};
 thread_local bool is_made[std::size(stack)];
 
 bool in_made_context() {
@@ -44,15 +46,39 @@ void push(CUcontext context) {
     is_made[depth] = context == context_of(stack[depth], true);
 }
 
-// A CUdevice is not its ordinal here.
-constexpr CUdevice FIRST_DEVICE = 40;
+// A CUdevice is not its ordinal here, unless a runtime is in the process: those rely on it.
+CUdevice first_device() {
+    return has_runtime() ? 0 : 40;
+}
+
+size_t free_bytes() {
+    return device_bytes() - devices[current()].used;
+}
+
+void finish_context() {
+    finish_default_stream();
+    for (auto [handle, object] : objects)
+        if (auto *stream = dynamic_cast<Stream *>(object); stream && stream->device == current())
+            while (!stream->commands.empty())
+                run_next(*stream);
+}
+
+// Only libgomp's own context has work on its default stream.
+CUresult wait_for(const char *name, CUstream stream) {
+    if (stream || !in_made_context())
+        return CUresult(wait(name, stream));
+    Call call(name);
+    finish_default_stream();
+    return CUresult(call.fault);
+}
 
 int ordinal(CUdevice device) {
-    return valid(device - FIRST_DEVICE);
+    return valid(device - first_device());
 }
 
 template <class Pointer> CUresult allocate_to(Pointer *pointer, size_t size, Kind kind) {
     disturb_captures();
+    test_gpu_counts.device_allocations += kind == Kind::Device && size > 1;
     *pointer = Pointer(allocate(size, kind, current()));
     if (*pointer)
         find(Address(*pointer))->in_made_context = in_made_context();
@@ -93,11 +119,11 @@ CUresult cuGetErrorName(CUresult status, const char **name) {
 }
 
 CUresult cuDeviceGetCount(int *count) {
-    DO(*count = DEVICES);
+    DO(*count = getenv("TEST_GPU_SINGLE") ? 1 : DEVICES);
 }
 
 CUresult cuDeviceGet(CUdevice *device, int number) {
-    DO(*device = FIRST_DEVICE + valid(number));
+    DO(*device = first_device() + valid(number));
 }
 
 CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
@@ -122,8 +148,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 6},
         {CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1},
     };
-    require(values.count(attribute), "the attribute is one that cuda.cpp lists");
-    *value = values.at(attribute);
+    require(values.count(attribute) || has_runtime(), "the attribute is one that cuda.cpp lists");
+    // A runtime asks for the sizes of grids and blocks.
+    *value = values.count(attribute) ? values.at(attribute) : 32;
     return CUDA_SUCCESS;
 }
 
@@ -141,17 +168,41 @@ CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device) {
 }
 
 CUresult cuCtxDestroy(CUcontext context) {
-    DO(default_streams[device_of(context)].clear(), *(bool *)context = false);
+    ENTER;
+    int device = device_of(context);
+    default_streams[device].clear();
+    std::erase_if(allocations, [=](const auto &entry) {
+        const Allocation &block = *entry.second;
+        bool ends = block.in_made_context && block.device == device;
+        if (ends)
+            account(block, -1);
+        return ends;
+    });
+    *(bool *)context = false;
+    depth -= in_made_context() && current_device() == device;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
     DO(*context = context_of(current_device(), in_made_context()));
 }
 
-// The second device's context is set up as libomptarget does it.
 CUresult cuCtxGetFlags(unsigned *flags) {
-    DO(require(current_device() >= 0, "a context is current"),
-       *flags = current_device() ? CU_CTX_SCHED_BLOCKING_SYNC : CU_CTX_SCHED_AUTO);
+    DO(*flags = in_made_context() ? unsigned(CU_CTX_SCHED_AUTO) : primary_flags[current()]);
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    ENTER;
+    *device = first_device() + current_device();
+    return current_device() == NO_DEVICE ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize() {
+    DO(require(!test_gpu_counts.capturing, "a context is not waited for during a capture"), finish_context());
+}
+
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+    DO(*free = free_bytes(), *total = device_bytes());
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
@@ -193,7 +244,7 @@ CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags) {
 
 CUresult cuMemFree(CUdeviceptr pointer) {
     Call call(__func__);
-    finish_default_stream();
+    has_runtime() ? finish_context() : finish_default_stream();
     release(pointer, false);
     return CUresult(call.fault);
 }
@@ -274,6 +325,7 @@ CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
     ENTER;
     Rows rows({to, Side::Device}, {size});
+    test_gpu_counts.pageable_bytes += find(Address(from)) ? 0 : size;
     default_streams[current()].push_back(
         [rows, staged = std::string((const char *)from, size)] { staged.copy(rows.first, staged.size()); });
     return CUDA_SUCCESS;
@@ -287,7 +339,8 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
 }
 
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
-    DO(finish_default_stream(), memcpy(to, Rows({from, Side::Device}, {size}, 1).first, size));
+    DO(finish_default_stream(), test_gpu_counts.pageable_bytes += find(Address(to)) ? 0 : size,
+       memcpy(to, Rows({from, Side::Device}, {size}, 1).first, size));
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -296,11 +349,13 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 
 CUresult cuStreamQuery(CUstream stream) {
     thread_local unsigned polls;
-    return ++polls % 3 ? CUDA_ERROR_NOT_READY : CUresult(wait(__func__, stream));
+    return ++polls % 3 ? CUDA_ERROR_NOT_READY : wait_for(__func__, stream);
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-    return CUresult(wait(__func__, stream));
+    test_gpu_counts.sleeps +=
+        !in_made_context() && current_device() >= 0 && primary_flags[current_device()] && is_busy(stream);
+    return wait_for(__func__, stream);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
@@ -360,7 +415,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
-    DO(require(flags == CU_EVENT_DEFAULT, "an event keeps time"), create<Event>(event));
+    DO(require(flags == CU_EVENT_DEFAULT || has_runtime(), "an event keeps time"), create<Event>(event));
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
@@ -371,3 +426,5 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent first, CUevent second) 
     DO(*milliseconds = milliseconds_between(first, second));
 }
 }
+
+#include "cuda_runtimes.h"

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <chrono>
+#include <deque>
 #include <functional>
 #include <string>
 #include <utility>
@@ -24,10 +25,17 @@ struct Object {
 };
 
 struct Stream : Object {
-    std::vector<std::function<void()>> commands;
+    std::deque<std::function<void()>> commands;
     pthread_t user;
     bool blocking;
 };
+
+inline void run_next(Stream &stream) {
+    auto command = std::move(stream.commands.front());
+    stream.commands.pop_front();
+    test_driver_counts.pending--;
+    command();
+}
 
 // The unfinished commands on the default stream of the context that the program made on each device.
 auto &default_streams = *new std::array<std::vector<std::function<void()>>, DEVICES>;
@@ -39,6 +47,7 @@ void finish_default_stream() {
 
 struct Event : Object {
     bool reached = false;
+    Stream *stream = nullptr;
     Clock::time_point time;
 };
 
@@ -62,7 +71,7 @@ template <class T, class Handle> T &create(Handle *handle) {
 template <class T> T &object(const void *handle) {
     T *found = objects.count(handle) ? dynamic_cast<T *>(objects[handle]) : nullptr;
     require(found, "a handle is one that the driver made, and never the default stream");
-    require(found->device == current(), "a handle is used with its own device current");
+    require(found->device == current() || has_runtime(), "a handle is used with its own device current");
     require(found->in_made_context == in_made_context(), "a handle is used in its own context");
     return *found;
 }
@@ -75,18 +84,28 @@ template <class Handle> void create_stream(Handle *handle, bool non_blocking) {
 
 Stream &use_stream(const void *handle) {
     Stream &stream = object<Stream>(handle);
-    require(stream.commands.empty() || pthread_equal(stream.user, pthread_self()), "threads do not share a stream");
+    require(stream.commands.empty() || pthread_equal(stream.user, pthread_self()) || has_runtime(),
+            "threads do not share a stream");
     stream.user = pthread_self();
     return stream;
 }
 
 void submit(const void *stream, std::function<void()> command) {
+    if (!stream && in_made_context() && has_runtime())
+        return default_streams[current()].push_back(std::move(command));
     use_stream(stream).commands.push_back([name = running_call, command = std::move(command)] {
         running_call = name;
         command();
     });
     test_driver_counts.commands++;
     test_driver_counts.pending++;
+}
+
+inline bool is_busy(const void *stream) {
+    std::unique_lock held(lock, std::defer_lock);
+    if (!forked)
+        held.lock();
+    return stream && !object<Stream>(stream).commands.empty();
 }
 
 // A wait that is made to fail drops its commands.
@@ -97,7 +116,7 @@ int wait(const char *name, const void *handle) {
             usleep(1000);
     Call call(name);
     disturb_captures();
-    auto commands = std::move(use_stream(handle).commands);
+    auto commands = std::exchange(use_stream(handle).commands, {});
     if (use_stream(handle).blocking)
         finish_default_stream();
     if (!call.fault)
@@ -162,6 +181,8 @@ void copy(const void *stream, Box destination, Box source, Extent extent) {
     if (to.on_device() != from.on_device())
         (to.on_device() ? test_driver_counts.uploaded_bytes : test_gpu_counts.downloaded_bytes) +=
             extent.width * extent.rows * extent.slices;
+    if (!to.block || !from.block)
+        test_gpu_counts.pageable_bytes += extent.width * extent.rows * extent.slices;
     submit(stream, [=] {
         for (size_t z = extent.slices; z--;)
             for (size_t y = extent.rows; y--;) {
@@ -222,6 +243,7 @@ void launch(const void *function, Dimensions grid, Dimensions block, unsigned sh
 void record(const void *handle, const void *stream) {
     Event *event = &object<Event>(handle);
     event->reached = false;
+    event->stream = &object<Stream>(stream);
     submit(stream, [=] {
         event->reached = true;
         event->time = Clock::now();

@@ -25,7 +25,12 @@ pub fn driver(plugin: &str) -> Option<&'static Path> {
     static HIP: OnceLock<PathBuf> = OnceLock::new();
     if plugin == "cuda" {
         let headers = common::dependency("cuda/nvidia/cuda_runtime/include")?;
-        return Some(CUDA.get_or_init(|| build(plugin, "libcuda.so.1", &["-isystem", headers.to_str().unwrap()])));
+        return Some(CUDA.get_or_init(|| {
+            let file = build(plugin, "libcuda.so.1", &["-isystem", headers.to_str().unwrap()]);
+            // libomptarget opens this name. An earlier test may have made it.
+            let _ = std::os::unix::fs::symlink("libcuda.so.1", file.with_extension(""));
+            file
+        }));
     }
     // It stands in for the ROCm 5 that Debian ships, and only a build against that one would load it.
     let linked = cfg!(feature = "hip") && std::fs::read_to_string("/proc/self/maps").ok()?.contains("libamdhip64.so.5");

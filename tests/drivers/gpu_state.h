@@ -5,6 +5,8 @@
 // | TEST_GPU_MEMORY     | each device's bytes, 16 GiB if not set  |
 // | TEST_GPU_NO_PEERS   | the devices cannot reach each other     |
 // | TEST_GPU_NO_KERNELS | no module loads                         |
+// | TEST_GPU_SINGLE     | CUDA counts only the first device       |
+// | TEST_GPU_RUNTIME    | a real OpenMP runtime calls it too      |
 #include "counts.h"
 
 #include <algorithm>
@@ -27,6 +29,9 @@ struct GpuCounts {
     Counter fail_status{1001}, absent_threads;
     // And this, while another thread of theirs captures a stream in global mode.
     Counter capturing;
+    // The allocations of more than a byte of device memory, the bytes of pageable memory in copies, and the waits that
+    // sleep.
+    Counter device_allocations, pageable_bytes, sleeps;
 } test_gpu_counts;
 
 namespace {
@@ -51,6 +56,11 @@ inline void require(bool condition, const char *rule) {
 
 const char *setting(const char *name, const char *otherwise) {
     return getenv(name) ? getenv(name) : otherwise;
+}
+
+// A runtime does what CUDA allows, where ompmem keeps to stricter rules.
+bool has_runtime() {
+    return getenv("TEST_GPU_RUNTIME");
 }
 
 void start() {
@@ -181,10 +191,16 @@ Shared find_mapped(Address address) {
     return block && block->access(address) ? block : nullptr;
 }
 
+// CUDA gives an allocation of more than 1 MiB whole pages of 2 MiB.
+size_t footprint(size_t size) {
+    constexpr size_t PAGE = 2 << 20;
+    return has_runtime() && size > PAGE / 2 ? (size + PAGE - 1) & -PAGE : size;
+}
+
 void account(const Allocation &block, long sign) {
     test_driver_counts.allocations += sign;
     if (block.on_device())
-        devices[block.device].used += sign * block.size;
+        devices[block.device].used += sign * footprint(block.size);
     if (block.on_host())
         test_gpu_counts.pinned_bytes += sign * block.size;
 }
@@ -193,7 +209,7 @@ void account(const Allocation &block, long sign) {
 Address allocate(size_t size, Kind kind, int device) {
     require(size > 0, "an allocation has bytes");
     Allocation block{0, size, kind, device, nullptr, nullptr, 0};
-    if (size > device_bytes() - (block.on_device() ? devices[device].used : 0))
+    if (footprint(size) > device_bytes() - (block.on_device() ? devices[device].used : 0))
         return 0;
     size_t page = getpagesize(), padded = (size + 63) & ~size_t(63), pages = (padded + page - 1) & -page;
     block.mapped = pages + page + (block.on_device() ? pages + page : 0);

@@ -13,6 +13,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 const LLVM_LIBRARIES: &str = "/usr/lib/llvm-22/lib";
 const CUDA_HEADERS: &str = "cuda/nvidia/cuda_runtime/include";
+const PTXAS: &str = "ptxas";
+const GCC_PLUGIN: &str = "nvptx/usr/lib/x86_64-linux-gnu";
 const HOST_OFFLOAD: &str = "-fopenmp-targets=x86_64-pc-linux-gnu";
 const ON_LIBOMPTARGET: &str = "-DRUNTIME=\"libomptarget.so\"";
 const ON_LIBGOMP: &str = "-DRUNTIME=\"libgomp.so.1\"";
@@ -37,6 +39,8 @@ enum Devices {
     Test,
     /// The same, on the CUDA test driver.
     TestOnCuda,
+    /// The two of the CUDA test driver, through the runtime's real plugin.
+    TestDriver,
     /// The first of the machine's GPUs.
     Gpu,
 }
@@ -76,6 +80,11 @@ pub const GCC_DEVICE: Toolchain = Toolchain {
     ..toolchain("gcc_device", "gcc-12", &["-foffload=disable", ON_LIBGOMP, "-DNO_REGIONS"])
 };
 pub const GCC_CUDA: Toolchain = Toolchain { name: "gcc_cuda", devices: Devices::TestOnCuda, ..GCC_DEVICE };
+pub const GCC_NVPTX: Toolchain = Toolchain { name: "gcc_nvptx", devices: Devices::TestDriver, ..GCC_DEVICE };
+pub const CLANG_CUDA: Toolchain = Toolchain {
+    devices: Devices::TestDriver,
+    ..toolchain("clang_cuda", "clang-22", &["--offload-arch=sm_86", "-nogpulib", ON_LIBOMPTARGET, "-DNO_REGIONS"])
+};
 /// The commands of these two bring the flags for the GPU themselves.
 pub const CLANG_GPU: Toolchain = Toolchain {
     devices: Devices::Gpu,
@@ -139,6 +148,11 @@ fn test_device_on_cuda() -> [PathBuf; 2] {
     [test_device("gomp-cuda", &arguments), driver.parent().unwrap().into()]
 }
 
+/// An OMPT tool that prints what it is told.
+pub fn tool() -> String {
+    plain("gcc-12", "dropin-tool.so", &["-shared", "-fPIC", "tests/dropin/tool.c"]).display().to_string()
+}
+
 pub fn library() -> PathBuf {
     common::library_dir().join("libompmem.so")
 }
@@ -148,7 +162,7 @@ impl Toolchain {
     pub fn devices(self) -> usize {
         match self.devices {
             Devices::OfTheHost => 4 * usize::from(self.flags.contains(&HOST_OFFLOAD)),
-            Devices::Test | Devices::TestOnCuda => 2,
+            Devices::Test | Devices::TestOnCuda | Devices::TestDriver => 2,
             Devices::Gpu => 1,
         }
     }
@@ -161,7 +175,8 @@ impl Toolchain {
     fn releases(self) -> impl Iterator<Item = Self> {
         const CLANG: &str = "OMPMEM_TEST_CLANG";
         let others: &[_] = match self.compiler {
-            _ if self.devices != Devices::OfTheHost || !self.libraries.is_empty() => &[],
+            _ if self.devices != Devices::OfTheHost && self.name != CLANG_CUDA.name => &[],
+            _ if !self.libraries.is_empty() => &[],
             _ if self.release != Release::Installed => &[],
             "clang-22" if std::env::var_os(CLANG).is_some() => &[Release::Llvm19, Release::Given(CLANG)],
             "clang-22" => &[Release::Llvm19],
@@ -220,6 +235,9 @@ impl Toolchain {
                 arguments
                     .extend((self.release == Release::Llvm19).then(|| format!("-idirafter{folder}/clang/19/include")));
             }
+            if self.name == CLANG_CUDA.name {
+                arguments.push(format!("--cuda-path={}", common::dependency(PTXAS).unwrap().display()));
+            }
             if self.release == Release::Gcc16 && link == Link::Shared {
                 // Its linker does not search the system's folders. Built without offloading, it takes the count for 0.
                 let flags = [
@@ -231,6 +249,8 @@ impl Toolchain {
             }
             if file.ends_with(".c") {
                 arguments.push("-D_GNU_SOURCE=1".into());
+                arguments
+                    .extend(common::dependency(CUDA_HEADERS).map(|folder| format!("-isystem{}", folder.display())));
                 // A linker would drop the runtime of a program that gets every symbol from ompmem.
                 arguments.extend(["-Wl,--no-as-needed", "-pthread"].map(String::from));
             }
@@ -262,12 +282,17 @@ impl Toolchain {
         match self.devices {
             Devices::Test => folders.push(test_device("gomp", &[])),
             Devices::TestOnCuda => folders.extend(test_device_on_cuda()),
+            Devices::TestDriver => {
+                folders.push(gpu_setups::driver("cuda").unwrap().parent().unwrap().into());
+                folders.extend(common::dependency(GCC_PLUGIN));
+            }
             // A GPU's driver may be in a folder that only this names.
             Devices::Gpu => folders.extend(std::env::var_os("LD_LIBRARY_PATH").iter().flat_map(std::env::split_paths)),
             Devices::OfTheHost => {}
         }
         let mut command = common::without_settings(program);
         command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
+        command.envs((self.devices == Devices::TestDriver).then_some(("TEST_GPU_RUNTIME", "1")));
         // The expected numbers are those of a machine with one GPU or none.
         command.env("CUDA_VISIBLE_DEVICES", if self.devices == Devices::Gpu { "0" } else { "" });
         command
@@ -281,7 +306,12 @@ impl Toolchain {
     /// A test for each release, which is ignored where that is not installed.
     pub fn tests(self, name: &str, body: impl FnOnce(Self) + Copy + Send + 'static) -> impl Iterator<Item = Trial> {
         self.releases().map(move |toolchain| {
-            let has_driver = toolchain.devices != Devices::TestOnCuda || common::dependency(CUDA_HEADERS).is_some();
+            let needs: &[_] = match toolchain.devices {
+                Devices::TestOnCuda => &[CUDA_HEADERS],
+                Devices::TestDriver => &[CUDA_HEADERS, PTXAS, GCC_PLUGIN],
+                _ => &[],
+            };
+            let has_driver = needs.iter().all(|path| common::dependency(path).is_some());
             let usable = toolchain.compiler().is_some() && has_driver && cfg!(target_arch = "x86_64");
             let test = move || {
                 body(toolchain);

@@ -1,6 +1,6 @@
 //! The loader's list of the objects in the process.
 
-use super::symbols;
+use super::{imports, symbols};
 use crate::{Gate, fork};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
@@ -14,6 +14,8 @@ pub struct Object {
     bias: usize,
     span: Range<usize>,
     dynamic: Option<usize>,
+    /// What the loader makes read-only once it has relocated the object.
+    relro: Range<usize>,
     is_permanent: bool,
 }
 
@@ -36,6 +38,7 @@ impl Object {
             bias: info.dlpi_addr as usize,
             span: segments(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default(),
             dynamic: segments(libc::PT_DYNAMIC).next().map(|segment| segment.start),
+            relro: segments(libc::PT_GNU_RELRO).next().unwrap_or_default(),
             is_permanent,
         }
     }
@@ -73,7 +76,21 @@ impl Object {
     /// It is still loaded.
     pub(super) unsafe fn symbol(&self, name: &CStr) -> Option<usize> {
         // SAFETY: the caller's contract.
-        unsafe { symbols::find(self.dynamic?, self.bias, &self.span, name) }
+        unsafe { symbols::find(&self.dynamic()?, name) }
+    }
+
+    /// # Safety
+    /// As for [`super::Library::redirect`], and it is still loaded.
+    pub(super) unsafe fn redirect(&self, name: &CStr, function: usize) -> bool {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let slots = self.dynamic().map_or_else(Vec::new, |dynamic| imports::slots(&dynamic, name));
+            !slots.is_empty() && slots.into_iter().all(|slot| imports::write(slot, &self.relro, function))
+        }
+    }
+
+    fn dynamic(&self) -> Option<symbols::Dynamic<'_>> {
+        Some(symbols::Dynamic { address: self.dynamic?, bias: self.bias, span: &self.span })
     }
 }
 

@@ -4,6 +4,7 @@
 //! calls us. So symbols are read from the objects' own tables, and what only the loader can do is
 //! asked of it by a thread that we need not wait for.
 
+mod imports;
 mod list;
 mod symbols;
 
@@ -125,6 +126,26 @@ impl Library {
     /// Whether it has a definition of `name`.
     pub fn defines(&self, name: &CStr) -> bool {
         self.address(name).is_some()
+    }
+
+    /// The definition of `name` in it or in a library that it needs.
+    pub fn reached_from_here(&self, name: &'static CStr) -> Option<usize> {
+        let path = self.path().to_owned();
+        // SAFETY: with RTLD_NOLOAD no code is loaded, and the handle is never closed.
+        let question = move || unsafe {
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            if handle.is_null() { handle } else { libc::dlsym(handle, name.as_ptr()) }
+        };
+        ask(question).filter(|&address| address != 0)
+    }
+
+    /// Sends its calls of the imported function `name` to `function`. Returns whether it has any, and they now go there.
+    ///
+    /// # Safety
+    /// `function` can stand for that one for ever, and no other thread is redirecting calls of this library.
+    pub unsafe fn redirect(&self, name: &CStr, function: usize) -> bool {
+        // SAFETY: the caller's contract, and it is loaded.
+        unsafe { self.0.redirect(name, function) }
     }
 
     /// Its function `name`.

@@ -12,26 +12,62 @@ const STT_FUNC: u8 = 2;
 /// Marks a version that only old programs get.
 const VERSYM_HIDDEN: u16 = 0x8000;
 
+/// An object's dynamic section.
+pub struct Dynamic<'a> {
+    pub address: usize,
+    pub bias: usize,
+    pub span: &'a Range<usize>,
+}
+
+/// The contract of every method: the fields describe a loaded object.
+impl Dynamic<'_> {
+    /// # Safety
+    /// See above.
+    pub unsafe fn value(&self, tag: usize) -> Option<usize> {
+        // SAFETY: the caller's contract. Tag 0 ends the section.
+        let entries = (0..).map(|index| unsafe { *(self.address as *const [usize; 2]).add(index) });
+        entries.take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
+    }
+
+    /// # Safety
+    /// See above.
+    pub unsafe fn table(&self, tag: usize) -> Option<usize> {
+        // SAFETY: the same contract.
+        let address = unsafe { self.value(tag) }?;
+        // The loader adds the bias in place, unless the section is read-only.
+        Some(if self.span.contains(&address) { address } else { address.wrapping_add(self.bias) })
+    }
+
+    /// What gives the symbol with an index, and its name.
+    ///
+    /// # Safety
+    /// See above; and each index is one that the object's tables hold.
+    pub unsafe fn symbols<'s>(&self) -> Option<impl Fn(u32) -> (&'s libc::Elf64_Sym, &'s CStr) + use<'s>> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let (symbols, names) = (self.table(DT_SYMTAB)?, self.table(DT_STRTAB)?);
+            Some(move |index| {
+                let symbol = &*(symbols as *const libc::Elf64_Sym).add(index as usize);
+                (symbol, CStr::from_ptr((names as *const c_char).add(symbol.st_name as usize)))
+            })
+        }
+    }
+}
+
 /// The address of the default version of the function `name`.
 ///
 /// # Safety
-/// The first three arguments describe a loaded object.
-pub unsafe fn find(dynamic: usize, bias: usize, span: &Range<usize>, name: &CStr) -> Option<usize> {
-    // SAFETY: the caller's contract; the loader relies on the same tables. Tag 0 ends the dynamic section.
+/// The description is of a loaded object.
+pub unsafe fn find(dynamic: &Dynamic, name: &CStr) -> Option<usize> {
+    // SAFETY: the caller's contract; the loader relies on the same tables.
     unsafe {
-        let entries = (0..).map(|index| *(dynamic as *const [usize; 2]).add(index)).take_while(|entry| entry[0] != 0);
-        // The loader adds the bias in place, unless the section is read-only.
-        let table = |tag| {
-            let [_, address] = entries.clone().find(|entry| entry[0] == tag)?;
-            Some(if span.contains(&address) { address } else { address.wrapping_add(bias) })
-        };
-        let (symbols, names, versions) = (table(DT_SYMTAB)?, table(DT_STRTAB)?, table(DT_VERSYM));
+        let table = |tag| dynamic.table(tag);
+        let (symbols, versions) = (dynamic.symbols()?, table(DT_VERSYM));
         let definition = |index: u32| {
-            let symbol = &*(symbols as *const libc::Elf64_Sym).add(index as usize);
+            let (symbol, its_name) = symbols(index);
             let is_hidden = versions.is_some_and(|at| *(at as *const u16).add(index as usize) & VERSYM_HIDDEN != 0);
-            let is_named_so = CStr::from_ptr((names as *const c_char).add(symbol.st_name as usize)) == name;
-            (is_named_so && symbol.st_shndx != 0 && symbol.st_info & 15 == STT_FUNC && !is_hidden)
-                .then(|| bias.wrapping_add(symbol.st_value as usize))
+            (its_name == name && symbol.st_shndx != 0 && symbol.st_info & 15 == STT_FUNC && !is_hidden)
+                .then(|| dynamic.bias.wrapping_add(symbol.st_value as usize))
         };
         match table(DT_GNU_HASH) {
             Some(hashes) => chain(hashes as *const u32, name)?.find_map(definition),

@@ -1,5 +1,6 @@
 //! Fills and copies that the host's processors do themselves.
 
+pub mod crew;
 #[cfg(target_arch = "x86_64")]
 mod permute;
 mod stores;
@@ -164,11 +165,12 @@ pub unsafe fn copy_alone(to: Layout, from: Layout, extent: Extent) {
     }
 }
 
-/// As [`copy_alone`], into memory that a device reads next and the host does not.
+/// As [`copy_alone`], without fetching the destination into the cache: for memory that a device reads next, and for a
+/// large download, which `memcpy` unpacks at half the speed.
 ///
 /// # Safety
 /// As for [`copy`].
-pub unsafe fn copy_for_device(to: Layout, from: Layout, extent: Extent) {
+pub unsafe fn copy_past_cache(to: Layout, from: Layout, extent: Extent) {
     let extent = if to.is_packed(extent) && from.is_packed(extent) { Extent::linear(extent.bytes()) } else { extent };
     let whole_lines = extent.width.is_multiple_of(CACHE_LINE) || extent.width >= 4096;
     // SAFETY: the caller's contract.

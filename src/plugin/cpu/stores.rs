@@ -242,7 +242,11 @@ pub unsafe fn copy_past_cache(to: *mut u8, from: *const u8, bytes: usize) {
         }
         #[cfg(target_arch = "x86_64")]
         for line in lines.step_by(CACHE_LINE) {
-            use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_stream_si128};
+            // The processor's own prefetching stops at the end of a page. A short source is likely to be in the cache.
+            if bytes >= 256 << 10 {
+                _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(line + 4096).cast());
+            }
             for at in [line, line + 16, line + 32, line + 48] {
                 _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
             }

@@ -1,44 +1,47 @@
 //! Extra threads for large fills and copies.
 //!
-//! They live for one call, so none is left to meet a `fork`, `exit` or `dlclose`, and starting one
-//! takes nothing from the heap. All calls draw on one budget:
-//! `OMPMEM_THREADS`, or the CPUs that the process may use if those are fewer. Callers count
-//! towards it, and a helper stops early when more callers have arrived.
+//! Those of [`share`] live for one call, so none is left to meet a `fork`, `exit` or `dlclose`, and starting one
+//! takes nothing from the heap. A driver's copies, which no `fork` survives, may use the [`crew`].
+//!
+//! All calls draw on one budget: `OMPMEM_THREADS`, or the CPUs that the process may use if those are fewer. Callers
+//! count towards it, and a helper stops early when more callers have arrived.
 
+use super::crew;
 use crate::config;
-use process::Lock;
-use process::thread::Thread;
+use once_cell::race::OnceBox;
+use process::thread::{self, Thread};
 use std::mem::zeroed;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// What each thread runs, with the numbers of the pieces that fall to it.
 pub type Work<'a> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) + Sync);
 
-/// The threads at work on large operations, and the fork generation in which they were counted.
-static BUSY: Lock<(usize, u32)> = Lock::new((0, 0));
+/// The threads at work on large operations, under the fork generation in which they were counted.
+static BUSY: AtomicU64 = AtomicU64::new(0);
 
 /// One thread's place in the count.
 struct Seat(());
 
 impl Seat {
-    fn with_count<R>(work: impl FnOnce(&mut usize) -> R) -> R {
-        BUSY.with(|busy| {
-            if busy.1 != process::generation() {
-                *busy = (0, process::generation());
-            }
-            work(&mut busy.0)
-        })
+    fn count_in(busy: u64) -> usize {
+        if (busy >> 32) as u32 == process::generation() { busy as u32 as usize } else { 0 }
+    }
+
+    /// Returns whether `change` had a new count.
+    fn update(change: impl Fn(usize) -> Option<usize>) -> bool {
+        let changed = |busy| Some(u64::from(process::generation()) << 32 | change(Self::count_in(busy))? as u64);
+        BUSY.fetch_update(Relaxed, Relaxed, changed).is_ok()
     }
 
     fn take(limit: usize) -> Option<Self> {
-        Self::with_count(|busy| (*busy < limit).then(|| *busy += 1)).map(Self)
+        Self::update(|count| (count < limit).then_some(count + 1)).then(|| Self(()))
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        Self::with_count(|busy| *busy -= 1);
+        Self::update(|count| count.checked_sub(1));
     }
 }
 
@@ -49,8 +52,21 @@ struct Job<'a> {
     panicked: AtomicBool,
 }
 
-impl Job<'_> {
-    fn run(&self, may_go_on: impl Fn() -> bool) {
+impl<'a> Job<'a> {
+    fn new(pieces: usize, work: Work<'a>) -> Self {
+        Self { work, next: AtomicUsize::new(0), pieces, panicked: AtomicBool::new(false) }
+    }
+
+    /// A helper's part, which ends early when more callers have arrived.
+    fn help(&self, _: Seat, limit: usize) {
+        self.run(|| Seat::count_in(BUSY.load(Relaxed)) <= limit);
+    }
+
+    fn end(self) {
+        assert!(!self.panicked.into_inner(), "a thread panicked during a fill or copy");
+    }
+
+    fn run(&self, mut may_go_on: impl FnMut() -> bool) {
         let next = || may_go_on().then(|| self.next.fetch_add(1, Relaxed)).filter(|&index| index < self.pieces);
         if catch_unwind(AssertUnwindSafe(|| (self.work)(&mut std::iter::from_fn(next).fuse()))).is_err() {
             self.panicked.store(true, Relaxed);
@@ -60,19 +76,14 @@ impl Job<'_> {
 
 /// Runs `work` on this thread and on up to `wanted - 1` others, handing out `0..pieces` once.
 pub fn share(pieces: usize, wanted: usize, work: Work) {
-    if wanted < 2 || config::get().checked {
+    if wanted < 2 {
         return work(&mut (0..pieces));
     }
     let (cpus, wider) = process_cpus();
-    // SAFETY: the set is initialised.
-    let limit = config::get().threads.min(unsafe { libc::CPU_COUNT(&cpus) } as usize);
-    let job = Job { work, next: AtomicUsize::new(0), pieces, panicked: AtomicBool::new(false) };
+    let (limit, job) = (limit_on(&cpus, config::get().threads), Job::new(pieces, work));
     let seat = Seat::take(usize::MAX);
-    let help = || {
-        // The seat that was taken for this thread.
-        let _seat = Seat(());
-        job.run(|| Seat::with_count(|busy| *busy <= limit));
-    };
+    // With the seat that was taken for this thread.
+    let help = || job.help(Seat(()), limit);
     let start = || {
         let seat = Seat::take(limit)?;
         // SAFETY: `with_helpers` joins the thread, and nothing before that panics.
@@ -83,11 +94,77 @@ pub fn share(pieces: usize, wanted: usize, work: Work) {
         }
         Some(thread)
     };
-    with_helpers(wanted.min(pieces) - 1, &start, || {
+    with_helpers(wanted.min(pieces).min(limit).saturating_sub(1), &start, || {
         job.run(|| true);
         drop(seat);
     });
-    assert!(!job.panicked.into_inner(), "a thread panicked during a fill or copy");
+    job.end();
+}
+
+/// The same with the first number of threads, of the crew. If that is not free, the second number are started.
+/// `between` may be called on this thread, before it takes a piece.
+pub fn share_with_crew(pieces: usize, [of_crew, started]: [usize; 2], between: &mut dyn FnMut(), work: Work) {
+    let job = Job::new(pieces, work);
+    let mut own_part = || job.run(|| (between(), true).1);
+    if of_crew.min(pieces) < 2 {
+        own_part();
+        return job.end();
+    }
+    let (cpus, seat) = (crew_cpus(), Seat::take(usize::MAX));
+    let limit = limit_on(&cpus, config::get().crew_threads);
+    let help = || Seat::take(limit).into_iter().for_each(|seat| job.help(seat, limit));
+    if !crew::try_with(of_crew.min(pieces).min(limit).saturating_sub(1) as u32, &cpus, &help, &mut own_part) {
+        if started >= 2 {
+            drop(seat);
+            return share(pieces, started, work);
+        }
+        own_part();
+    }
+    job.end();
+}
+
+/// The most threads that may work at once, with the crew.
+pub fn budget() -> usize {
+    limit_on(&crew_cpus(), config::get().crew_threads)
+}
+
+type Places = fn() -> Option<Vec<i32>>;
+
+static PLACES: OnceBox<Places> = OnceBox::new();
+
+/// Says who knows the CPUs over which the program's runtime spreads its threads.
+pub fn learn_places_from(places: Places) {
+    let _ = PLACES.set(Box::new(places));
+}
+
+/// A runtime that binds its threads leaves the main one a single core, though the process has them all.
+fn crew_cpus() -> libc::cpu_set_t {
+    const CPUS_OF_A_CORE: usize = 2;
+    static OF_PLACES: OnceBox<Vec<i32>> = OnceBox::new();
+    let (mut cpus, _) = process_cpus();
+    if count(&cpus) <= CPUS_OF_A_CORE {
+        // Asking would make any other thread one of libomp's, which then minds its end.
+        if OF_PLACES.get().is_none()
+            && thread::id() == std::process::id()
+            && let Some(places) = PLACES.get()
+        {
+            let _ = OF_PLACES.set(Box::new(thread::uncancelled(places).unwrap_or_default()));
+        }
+        for &cpu in OF_PLACES.get().into_iter().flatten().filter(|cpu| (0..libc::CPU_SETSIZE).contains(cpu)) {
+            // SAFETY: it is within the set.
+            unsafe { libc::CPU_SET(cpu as usize, &mut cpus) };
+        }
+    }
+    cpus
+}
+
+fn count(cpus: &libc::cpu_set_t) -> usize {
+    // SAFETY: the set is initialised.
+    unsafe { libc::CPU_COUNT(cpus) as usize }
+}
+
+fn limit_on(cpus: &libc::cpu_set_t, most: usize) -> usize {
+    if config::get().checked { 1 } else { most.min(count(cpus)) }
 }
 
 /// Does `work` beside up to `count` threads, and joins them. Each takes a small frame, where a list
@@ -121,6 +198,17 @@ mod tests {
     use std::thread;
 
     #[test]
+    fn callers_that_compete_for_the_crew_get_each_piece_done_once_before_they_return() {
+        let call = |pieces: usize| {
+            let done = [const { AtomicUsize::new(0) }; 9];
+            let work = |index: usize| _ = (thread::yield_now(), done[index].fetch_add(1, Relaxed));
+            share_with_crew(pieces, [pieces, 1], &mut || (), &|indices| indices.for_each(work));
+            assert_eq!(done.map(AtomicUsize::into_inner), std::array::from_fn(|index| usize::from(index < pieces)));
+        };
+        thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(|| (0..3000).for_each(|turn| call(turn % 10)))));
+    }
+
+    #[test]
     fn many_callers_do_each_piece_once_and_keep_helpers_within_the_budget() {
         let (helping, most_helping) = (AtomicUsize::new(0), AtomicUsize::new(0));
         thread::scope(|scope| {
@@ -141,8 +229,6 @@ mod tests {
                 });
             }
         });
-        // SAFETY: the set is initialised.
-        let cpus = unsafe { libc::CPU_COUNT(&process_cpus().0) } as usize;
-        assert!(most_helping.into_inner() < cpus.min(config::get().threads));
+        assert!(most_helping.into_inner() < count(&process_cpus().0).min(config::get().threads));
     }
 }

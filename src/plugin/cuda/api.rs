@@ -61,6 +61,7 @@ driver_api! {
         fn cuDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> u32;
         fn cuDevicePrimaryCtxRetain(*mut Handle, c_int) -> u32;
         fn cuCtxGetCurrent(*mut Handle) -> u32;
+        fn cuCtxGetDevice(*mut c_int) -> u32;
         fn cuCtxGetFlags(*mut c_uint) -> u32;
         fn cuCtxPushCurrent_v2(Handle) -> u32;
         fn cuCtxPopCurrent_v2(*mut Handle) -> u32;
@@ -68,6 +69,7 @@ driver_api! {
         fn cuMemAlloc_v2(*mut usize, usize) -> u32;
         fn cuMemAllocManaged(*mut usize, usize, c_uint) -> u32;
         fn cuMemHostAlloc(*mut usize, usize, c_uint) -> u32;
+        fn cuMemGetInfo_v2(*mut usize, *mut usize) -> u32;
         fn cuMemFree_v2(usize) -> u32;
         fn cuMemFreeHost(usize) -> u32;
         fn cuPointerGetAttributes(c_uint, *const c_int, *const *mut usize, usize) -> u32;

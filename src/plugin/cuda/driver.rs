@@ -2,17 +2,16 @@
 
 use super::api::{self, Api, Memcpy3d, Side};
 use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call};
-use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer};
+use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer, poll};
 use crate::region::{Layout, Region};
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const PTX: &str = concat!(include_str!("../gpu/kernels/kernels.ptx"), "\0");
 
-/// How long a wait polls in a context that sleeps, as libomptarget's does. Waking up takes 20 to
-/// 130 µs, which is longer than most fills.
+/// How long a wait polls in a context that sleeps, as libomptarget's does.
 const POLL_FOR: Duration = Duration::from_millis(2);
 
 pub struct Cuda {
@@ -26,6 +25,8 @@ pub struct Cuda {
     is_runtimes_context: bool,
     /// Whether the context puts a waiting thread to sleep.
     sleeps: AtomicBool,
+    /// A byte of device memory that is there to be freed, or 0.
+    pub token: AtomicUsize,
 }
 
 impl Cuda {
@@ -38,7 +39,58 @@ impl Cuda {
             context: AtomicUsize::new(0),
             is_runtimes_context: false,
             sleeps: AtomicBool::new(false),
+            token: AtomicUsize::new(0),
         }
+    }
+
+    /// The same device in a context that a runtime has made.
+    pub fn within(self, context: Handle) -> Self {
+        Self { context: context.into(), is_runtimes_context: true, ..self }
+    }
+
+    /// Reads whether the current context sleeps.
+    pub fn note_flags(&self) -> Result<()> {
+        let api = self.api;
+        // SAFETY: it takes only room for its result.
+        let flags: u32 = unsafe { call!(api.cuCtxGetFlags(_)) }?;
+        self.sleeps.store(flags & api::CTX_SCHED_BLOCKING_SYNC != 0, Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub fn sleeps(&self) -> bool {
+        self.sleeps.load(Ordering::Relaxed)
+    }
+
+    /// Whether the stream's work was seen to end within `patience`.
+    ///
+    /// # Safety
+    /// The stream is of the current context.
+    pub unsafe fn poll(&self, stream: Handle, patience: Duration) -> Result<bool> {
+        // SAFETY: the caller's contract.
+        let query = || Some(unsafe { (self.api.cuStreamQuery)(stream) }).filter(|&it| it != api::ERROR_NOT_READY);
+        poll::briefly(patience, query)
+            .map_or(Ok(false), |status| self.api.check("cuStreamQuery", status).map(|()| true))
+    }
+
+    /// The same, if the driver's wait would sleep.
+    ///
+    /// # Safety
+    /// As for [`Self::poll`].
+    #[inline]
+    pub unsafe fn poll_instead_of_sleeping(&self, stream: Handle) -> Result<bool> {
+        // SAFETY: the same contract.
+        if self.sleeps() { unsafe { self.poll(stream, POLL_FOR) } } else { Ok(false) }
+    }
+
+    pub fn free_bytes(&self) -> Result<usize> {
+        let api = self.api;
+        // SAFETY: it takes only room for its results.
+        unsafe { call!(api.cuMemGetInfo_v2(_, &mut 0)) }
+    }
+
+    /// Whether the address is anything but pageable memory.
+    pub fn knows(&self, address: usize) -> bool {
+        self.attributes([api::POINTER_ORIGIN[0]], address) != Some([0])
     }
 
     /// What the driver knows of an address; zeroes if that is nothing.
@@ -84,8 +136,8 @@ impl Driver for Cuda {
 
     fn in_context_of(&self, address: usize) -> Option<Self> {
         let [_, context, _] = self.attributes(api::POINTER_ORIGIN, address)?;
-        let same = Self::new(self.api, self.ordinal, self.device, self.shares_host_addresses);
-        (context != 0).then(|| Self { context: context.into(), is_runtimes_context: true, ..same })
+        (context != 0)
+            .then(|| Self::new(self.api, self.ordinal, self.device, self.shares_host_addresses).within(context))
     }
 
     fn mapping_flags(&self, address: usize) -> Option<u64> {
@@ -171,8 +223,7 @@ impl Driver for Cuda {
         let api = self.api;
         // SAFETY: see above.
         unsafe {
-            let flags: u32 = call!(api.cuCtxGetFlags(_))?;
-            self.sleeps.store(flags & api::CTX_SCHED_BLOCKING_SYNC != 0, Ordering::Relaxed);
+            self.note_flags()?;
             call!(api.cuStreamCreate(
                 _,
                 if self.is_runtimes_context { api::STREAM_DEFAULT } else { api::STREAM_NON_BLOCKING }
@@ -182,18 +233,8 @@ impl Driver for Cuda {
 
     unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
         let api = self.api;
-        if self.sleeps.load(Ordering::Relaxed) {
-            let started = Instant::now();
-            while started.elapsed() < POLL_FOR {
-                // SAFETY: see above.
-                match unsafe { (api.cuStreamQuery)(stream) } {
-                    api::ERROR_NOT_READY => std::hint::spin_loop(),
-                    status => return api.check("cuStreamQuery", status),
-                }
-            }
-        }
         // SAFETY: see above.
-        unsafe { call!(api.cuStreamSynchronize(stream)) }
+        unsafe { if self.poll_instead_of_sleeping(stream)? { Ok(()) } else { call!(api.cuStreamSynchronize(stream)) } }
     }
 
     unsafe fn copy(&self, stream: Handle, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {

@@ -5,20 +5,80 @@
 
 mod api;
 mod driver;
+mod guest;
 
-use super::gpu::{Gpu, call, text};
-use super::{Backend, DeviceInfo, DriverError, Found, Plugin, Request, Result, dynamic};
+pub use api::ERROR_OUT_OF_MEMORY;
+
+use super::gpu::{Gpu, Handle, call, text};
+use super::{Backend, DeviceInfo, DriverError, Found, Guest, Request, Result, dynamic};
 use api::Api;
 use driver::Cuda;
+use once_cell::race::OnceBox;
 
 pub const BACKEND: Backend = Backend { name: "cuda", discover };
 
 const NO_GPU: &str = "the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES";
 
+/// The driver, which is opened once.
+#[derive(Clone, Copy)]
+pub struct Library(&'static Api);
+
+static API: OnceBox<Api> = OnceBox::new();
+
+impl Library {
+    /// The error is the loader's own text.
+    pub fn open() -> Result<Self, String> {
+        // SAFETY: these are the functions of CUDA's driver API, declared as in its header.
+        API.get_or_try_init(|| unsafe { Api::load(&dynamic::open("libcuda.so.1")?) }.map(Box::new)).map(Self)
+    }
+
+    #[inline]
+    pub fn opened() -> Option<Self> {
+        API.get().map(Self)
+    }
+
+    pub fn has_init_at(self, address: usize) -> bool {
+        self.0.cuInit as usize == address
+    }
+
+    pub fn device_count(self) -> Result<i32> {
+        let api = self.0;
+        // SAFETY: it takes only room for its result.
+        unsafe { call!(api.cuDeviceGetCount(_)) }
+    }
+
+    /// This thread's, or 0.
+    #[inline]
+    pub fn current_context(self) -> Handle {
+        let api = self.0;
+        // SAFETY: it takes only room for its result.
+        unsafe { call!(api.cuCtxGetCurrent(_)) }.unwrap_or(0)
+    }
+
+    /// The device of a runtime's `context`, which is the primary one unless it `is_its_own`.
+    ///
+    /// # Safety
+    /// The context is a live one of this driver.
+    pub unsafe fn guest_in(self, context: Handle, is_its_own: bool) -> Result<&'static dyn Guest> {
+        let api = self.0;
+        // SAFETY: the caller's contract, and the other calls take only room for their results.
+        let (device, ordinal) = unsafe {
+            call!(api.cuCtxPushCurrent_v2(context))?;
+            let device: Result<i32> = call!(api.cuCtxGetDevice(_));
+            call!(api.cuCtxPopCurrent_v2(_)).map(|_: Handle| ())?;
+            let device = device?;
+            (device, (0..self.device_count()?).find(|&ordinal| call!(api.cuDeviceGet(_, ordinal)) == Ok(device)))
+        };
+        let (driver, info) = open(api, ordinal.ok_or(DriverError::Unsupported(format!("{device} is no device")))?)?;
+        let gpu = Gpu::new(if is_its_own { driver.within(context) } else { driver }, info);
+        gpu.current(Cuda::note_flags)?;
+        Ok(Box::leak(Box::new(gpu)))
+    }
+}
+
 fn discover(_: &Request) -> Found {
-    // SAFETY: these are the functions of CUDA's driver API, declared as in its header.
-    let api: &Api = match dynamic::open("libcuda.so.1").and_then(|library| unsafe { Api::load(&library) }) {
-        Ok(api) => Box::leak(Box::new(api)),
+    let api = match Library::open() {
+        Ok(Library(api)) => api,
         Err(error) => {
             return Found::nothing(format!("{error}; NVIDIA GPUs need NVIDIA's driver, version 470 or later"));
         }
@@ -28,11 +88,13 @@ fn discover(_: &Request) -> Found {
         Ok(0) => Found::nothing(NO_GPU),
         Err(DriverError::Call { code, .. }) if code == i64::from(api::ERROR_NO_DEVICE) => Found::nothing(NO_GPU),
         Err(error) => Found::nothing(format!("{error}; check that nvidia-smi works")),
-        Ok(count) => Found::each(count, |ordinal| open(api, ordinal)),
+        Ok(count) => {
+            Found::each(count, |ordinal| open(api, ordinal).map(|(driver, info)| Box::new(Gpu::new(driver, info)) as _))
+        }
     }
 }
 
-fn open(api: &'static Api, ordinal: i32) -> Result<Box<dyn Plugin>> {
+fn open(api: &'static Api, ordinal: i32) -> Result<(Cuda, DeviceInfo)> {
     // SAFETY: each call gets a device from the driver, and room for its result.
     unsafe {
         let device: i32 = call!(api.cuDeviceGet(_, ordinal))?;
@@ -57,6 +119,6 @@ fn open(api: &'static Api, ordinal: i32) -> Result<Box<dyn Plugin>> {
             ..DeviceInfo::default()
         };
         let shares_host_addresses = attribute(api::ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)? != 0;
-        Ok(Box::new(Gpu::new(Cuda::new(api, ordinal, device, shares_host_addresses), info)))
+        Ok((Cuda::new(api, ordinal, device, shares_host_addresses), info))
     }
 }

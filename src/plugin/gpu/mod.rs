@@ -112,9 +112,13 @@ impl<D: Driver> Gpu<D> {
         Self { driver, info, streams: Idle::new(), kernels: Once::new(), peers: Lock::default() }
     }
 
+    pub fn driver(&self) -> &D {
+        &self.driver
+    }
+
     /// Runs `work` with the device current.
     #[inline]
-    fn current<R>(&self, work: impl FnOnce(&D) -> Result<R>) -> Result<R> {
+    pub fn current<R>(&self, work: impl FnOnce(&D) -> Result<R>) -> Result<R> {
         let before = self.driver.enter()?;
         let mode = self.driver.swap_capture_mode(CAPTURE_RELAXED);
         let result = work(&self.driver);

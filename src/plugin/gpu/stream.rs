@@ -94,7 +94,7 @@ impl<D: Driver> Worker<'_, D> {
             for (offset, bytes) in [(0, pattern.len()), (pattern.len(), bytes - pattern.len())] {
                 let Transfer { to, from, extent, .. } =
                     Transfer::linear(staging + offset, pattern.as_ptr() as usize, bytes, Direction::Upload);
-                cpu::copy_for_device(to, from, extent);
+                cpu::copy_past_cache(to, from, extent);
             }
             // The next kernel starts sooner after a kernel than after the copy engine.
             self.launch_copy(kernels, &Transfer::linear(on_device, staging, bytes, Direction::Upload), 1)?;

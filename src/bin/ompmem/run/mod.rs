@@ -71,8 +71,9 @@ pub fn run(Arguments { summary, summary_file, trace, devices_per_node, command: 
             say(format!("{program} was ended by signal {signal}, before it could write its summary"));
         }
         None if unreached => say(format!(
-            "{program} never called ompmem. It calls no device memory routine on this machine, or has them linked \
-             statically, or is set-user-ID, or a change to LD_PRELOAD has put another runtime first in the link order."
+            "{program} never called ompmem. It calls no device memory routine and maps nothing to a GPU that ompmem \
+             serves (OMPMEM_LOG=info tells more), or has its runtime linked statically, or is set-user-ID, or a change \
+             to LD_PRELOAD has put another runtime first in the link order."
         )),
         _ => {}
     }

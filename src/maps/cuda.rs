@@ -1,0 +1,184 @@
+//! The calls of CUDA's driver that we take from a runtime.
+
+use super::lookup::hooks;
+use super::served;
+use crate::error::{DriverError, Error, Result};
+use crate::host_runtime::Offload;
+use crate::manager::{self, Served};
+use crate::plugin::cuda::{self, ERROR_OUT_OF_MEMORY};
+use crate::plugin::{Direction, TheirStream, Transfer};
+use process::Lock;
+use std::ffi::{CStr, c_int, c_uint};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+const ERROR_INVALID_VALUE: u32 = 1;
+const ERROR_UNKNOWN: u32 = 999;
+const DEFAULT_STREAM: usize = 0;
+
+/// Where the runtime found `cuInit`.
+static THEIR_INIT: AtomicUsize = AtomicUsize::new(0);
+/// The primary contexts that the runtime has retained since [`take_retained`], in that order.
+static RETAINED: Lock<Vec<usize>> = Lock::new(Vec::new());
+
+/// What a runtime gets when it looks `name` up and finds it at `found`.
+pub fn answer(name: &CStr, found: usize) -> Option<usize> {
+    if name == c"cuInit" {
+        THEIR_INIT.store(found, SeqCst);
+    }
+    if manager::objection(cuda::BACKEND.name).is_some() { None } else { replacement(name, found) }
+}
+
+pub fn take_retained() -> Vec<usize> {
+    RETAINED.with(std::mem::take)
+}
+
+/// The driver as we have opened it, if the runtime's calls of it come to us.
+pub fn driver() -> Result<cuda::Library, String> {
+    if let Some(objection) = manager::objection(cuda::BACKEND.name) {
+        return Err(objection.into());
+    }
+    match THEIR_INIT.load(SeqCst) {
+        0 => Err("it has not looked up CUDA's functions in a way that we know".into()),
+        theirs => Some(cuda::Library::open()?)
+            .filter(|library| library.has_init_at(theirs))
+            .ok_or("it has another CUDA driver than libcuda.so.1".into()),
+    }
+}
+
+/// Serves the runtime's device `number`, which works in `context`.
+///
+/// # Safety
+/// The context is a live one of that driver.
+pub unsafe fn adopt(driver: cuda::Library, runtime: &'static Offload, number: i32, context: usize) {
+    // SAFETY: the same contract.
+    let guest = unsafe { driver.guest_in(context, runtime.dialect.has_own_context) }.map_err(|error| error.to_string());
+    served::add(number, context, guest.and_then(|guest| Ok(manager::adopt(runtime, number, guest)?)));
+}
+
+#[inline]
+fn current() -> Option<Served> {
+    served::find(|| cuda::Library::opened().map_or(0, cuda::Library::current_context))
+}
+
+fn outcome(status: u32) -> Result<(), DriverError> {
+    match status {
+        0 => Ok(()),
+        _ => Err(DriverError::Call { call: "the runtime's call", code: status.into(), name: String::new() }),
+    }
+}
+
+fn status(result: Result<()>) -> u32 {
+    match result {
+        Ok(()) => 0,
+        Err(Error::Driver { cause: DriverError::Call { code, .. }, .. }) => code as u32,
+        Err(Error::OutOfMemory { .. } | Error::Driver { cause: DriverError::OutOfMemory, .. }) => ERROR_OUT_OF_MEMORY,
+        Err(Error::Freed { .. }) => ERROR_INVALID_VALUE,
+        Err(_) => ERROR_UNKNOWN,
+    }
+}
+
+/// For a call that may need device memory: if there is none, it is made again without our caches.
+#[inline]
+fn with_room(call: impl Fn() -> u32) -> u32 {
+    match call() {
+        ERROR_OUT_OF_MEMORY if served::give_back() => call(),
+        status => status,
+    }
+}
+
+/// # Safety
+/// The arguments are those of `by_driver`, which is the runtime's copy.
+unsafe fn copy(
+    to: usize,
+    from: usize,
+    bytes: usize,
+    way: Direction,
+    stream: usize,
+    by_driver: impl Fn() -> u32,
+) -> u32 {
+    let transfer = Transfer::linear(to, from, bytes, way);
+    // SAFETY: the caller's contract, and the driver would take the stream to be of the current context too.
+    let serve = |device: Served| unsafe { device.copy(TheirStream(stream), &transfer, &|| outcome(by_driver())) };
+    current().filter(|_| bytes != 0).and_then(serve).map_or_else(&by_driver, status)
+}
+
+// The safety of every block below: the arguments are as the driver's function takes them.
+hooks! {
+    -> u32, or ERROR_UNKNOWN;
+
+    fn cuDevicePrimaryCtxRetain(by_driver, context: *mut usize, device: c_int) {
+        let status = by_driver();
+        // SAFETY: see above.
+        RETAINED.with(|retained| retained.extend((status == 0).then(|| unsafe { *context })));
+        status
+    }
+
+    // We hold the context too, so its end would not free the cache.
+    fn cuDevicePrimaryCtxRelease_v2(by_driver, device: c_int) {
+        served::give_back();
+        by_driver()
+    }
+
+    fn cuMemAlloc_v2(by_driver, address: *mut usize, bytes: usize) {
+        match current().filter(|_| bytes != 0 && !address.is_null()).and_then(|device| device.alloc(bytes)) {
+            // SAFETY: see above.
+            Some(block) => status(block.map(|base| unsafe { *address = base })),
+            None => with_room(by_driver),
+        }
+    }
+
+    // The driver frees a block whichever context is current.
+    fn cuMemFree_v2(by_driver, address: usize) {
+        // SAFETY: see above.
+        let freed = served::all().find_map(|device| unsafe { device.free(address, &|| outcome(by_driver())) });
+        freed.map_or_else(by_driver, status)
+    }
+
+    fn cuMemcpyHtoD_v2(by_driver, to: usize, from: usize, bytes: usize) {
+        // SAFETY: see above.
+        unsafe { copy(to, from, bytes, Direction::Upload, DEFAULT_STREAM, by_driver) }
+    }
+
+    fn cuMemcpyDtoH_v2(by_driver, to: usize, from: usize, bytes: usize) {
+        // SAFETY: see above.
+        unsafe { copy(to, from, bytes, Direction::Download, DEFAULT_STREAM, by_driver) }
+    }
+
+    fn cuMemcpyHtoDAsync_v2(by_driver, to: usize, from: usize, bytes: usize, stream: usize) {
+        // SAFETY: see above.
+        unsafe { copy(to, from, bytes, Direction::Upload, stream, by_driver) }
+    }
+
+    fn cuMemcpyDtoHAsync_v2(by_driver, to: usize, from: usize, bytes: usize, stream: usize) {
+        // SAFETY: see above.
+        unsafe { copy(to, from, bytes, Direction::Download, stream, by_driver) }
+    }
+
+    // The driver's wait follows in any case, because it also prints what a kernel has written.
+    fn cuStreamSynchronize(by_driver, stream: usize) {
+        // SAFETY: see above.
+        let polled = current().map_or(Ok(()), |device| unsafe { device.poll(TheirStream(stream)) });
+        match by_driver() {
+            0 => status(polled),
+            failed => failed,
+        }
+    }
+
+    fn cuLaunchKernel(
+        by_driver, function: usize, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
+        block_z: c_uint, shared_bytes: c_uint, stream: usize, arguments: usize, extra: usize,
+    ) { with_room(by_driver) }
+    fn cuLaunchKernelEx(by_driver, config: usize, function: usize, arguments: usize, extra: usize) { with_room(by_driver) }
+    fn cuModuleLoadData(by_driver, module: usize, image: usize) { with_room(by_driver) }
+    fn cuModuleLoadDataEx(by_driver, module: usize, image: usize, count: c_uint, options: usize, values: usize) {
+        with_room(by_driver)
+    }
+    fn cuModuleGetFunction(by_driver, function: usize, module: usize, name: usize) { with_room(by_driver) }
+    fn cuCtxSetLimit(by_driver, limit: c_int, value: usize) { with_room(by_driver) }
+
+    // OpenACC programs ask libgomp how much they can allocate.
+    fn cuMemGetInfo_v2(by_driver, free: usize, total: usize) {
+        served::give_back();
+        by_driver()
+    }
+}

@@ -1,0 +1,74 @@
+//! libomptarget from LLVM 19 on, which has its plugins built in.
+//!
+//! It starts the GPUs that an image can run on while that image is registered, and numbers them in that order.
+
+use super::lookup::{self, Lookup, dlsym_with, guarded};
+use super::{cuda, served};
+use crate::host_runtime::{self, Offload, registration};
+use process::loader::{self, Library};
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+/// `llvm::sys::DynamicLibrary::getAddressOfSymbol`.
+const GET_ADDRESS: &CStr = c"_ZN4llvm3sys14DynamicLibrary18getAddressOfSymbolEPKc";
+
+static THEIR_GET_ADDRESS: AtomicUsize = AtomicUsize::new(0);
+
+unsafe extern "C" fn get_address(library: usize, name: *const c_char) -> usize {
+    // SAFETY: this is the call that libomptarget meant to make, and its name is a C string.
+    unsafe {
+        let found = loader::function_at::<Lookup>(THEIR_GET_ADDRESS.load(SeqCst))(library, name);
+        lookup::answer(name, found, cuda::answer)
+    }
+}
+
+/// Returns whether its look-ups now come to us.
+fn redirect(library: &Library) -> bool {
+    // SAFETY: each function stands for the one that is named, and images are registered one at a time.
+    let is_known = unsafe {
+        // It has LLVM's support library beside it, or linked in.
+        let through_libllvm = library.reached_from_here(GET_ADDRESS).is_some_and(|theirs| {
+            THEIR_GET_ADDRESS.store(theirs, SeqCst);
+            library.redirect(GET_ADDRESS, get_address as Lookup as usize)
+        });
+        through_libllvm || library.redirect(c"dlsym", dlsym_with!(cuda::answer))
+    };
+    if !is_known {
+        served::stand_aside("libomptarget does not look its driver's functions up in a way that we know");
+    }
+    is_known
+}
+
+/// Runs `register`, which passes a new user on to libomptarget, and serves the GPUs that this brings.
+pub fn around(register: impl FnOnce()) {
+    static IS_REDIRECTED: process::Once<bool> = process::Once::new();
+    let runtime = guarded(|| {
+        host_runtime::search();
+        let runtime = host_runtime::libomptarget()?;
+        let is_redirected = IS_REDIRECTED.get_or_make(|| served::is_wanted() && redirect(&runtime.library))?;
+        is_redirected
+            .then(|| (runtime, registration::has_users().then(|| runtime.device_count()).flatten().unwrap_or(0)))
+    });
+    register();
+    if let Some((runtime, before)) = runtime.flatten() {
+        guarded(|| adopt(runtime, before));
+    }
+}
+
+/// `first` is the number of devices that it had before.
+fn adopt(runtime: &'static Offload, first: i32) {
+    let (contexts, numbers) = (cuda::take_retained(), first..runtime.device_count().unwrap_or(0));
+    if numbers.is_empty() {
+        return;
+    }
+    match cuda::driver() {
+        Err(why) => served::stand_aside(&why),
+        Ok(_) if contexts.len() != numbers.len() => served::stand_aside("not all of its new devices are NVIDIA's GPUs"),
+        Ok(driver) => {
+            for (number, context) in numbers.zip(contexts) {
+                // SAFETY: the runtime has retained it from that driver.
+                unsafe { cuda::adopt(driver, runtime, number, context) };
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Serving the memory work that the program's OpenMP runtime asks of a driver.
+//!
+//! A runtime finds its driver's functions by name. We redirect that look-up, in the runtime's own
+//! libraries only, and answer a few names with hooks, which go to the device manager. The runtime
+//! keeps its mapping table, its reference counts and its launches.
+//!
+//! | File | Knows |
+//! |---|---|
+//! | [`llvm`], [`gcc`] | How a runtime loads its driver, and which number it gives a device |
+//! | [`cuda`] | The driver's functions and statuses |
+//! | [`served`] | Which contexts we serve |
+
+mod cuda;
+pub mod gcc;
+pub mod llvm;
+mod lookup;
+mod served;

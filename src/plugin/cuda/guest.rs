@@ -1,0 +1,102 @@
+//! A CUDA device at work for an OpenMP runtime.
+
+use super::driver::Cuda;
+use crate::config;
+use crate::plugin::gpu::{Driver, Gpu, Handle};
+use crate::plugin::pageable::{self, Way};
+use crate::plugin::{
+    Direction, Guest, MemoryKind, Plugin, Queue, Result, STAGING_BYTES, TheirStream, Transfer, bounce, poll, staged,
+};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+/// Larger allocations take whole pages. Smaller ones share a page, in multiples of [`GRAIN`].
+const SHARES_A_PAGE_UP_TO: usize = 1 << 20;
+const PAGE: usize = 2 << 20;
+const GRAIN: usize = 512;
+
+/// Up to this size one thread downloads faster than the driver. If that would sleep, so it does at any size that
+/// fits, unless other ranks keep the bus busy.
+const SMALL_DOWNLOAD: usize = 64 << 10;
+
+/// Time enough for the small uploads that a construct has queued before a larger one.
+const STREAM_PATIENCE: Duration = Duration::from_micros(30);
+
+impl Guest for Gpu<Cuda> {
+    fn footprint(&self, bytes: usize) -> Option<usize> {
+        bytes.checked_next_multiple_of(if bytes > SHARES_A_PAGE_UP_TO { PAGE } else { GRAIN })
+    }
+
+    fn free_bytes(&self) -> Result<usize> {
+        self.current(Cuda::free_bytes)
+    }
+
+    /// The driver frees a byte in the block's stead. A wait for the context would ruin another thread's capture.
+    fn wait_as_for_free(&self) -> Result<()> {
+        // The next one is allocated first, so that the page stays, and this takes 3 µs and not 200.
+        let token = |driver: &Cuda| driver.alloc(1, MemoryKind::Device);
+        self.current(|driver| {
+            let held = driver.token.swap(token(driver)?, SeqCst);
+            let spent = if held == 0 { token(driver)? } else { held };
+            // SAFETY: it was allocated above, now or in an earlier call, and no one else has it.
+            unsafe { driver.free(spent, MemoryKind::Device) }
+        })
+    }
+
+    unsafe fn copy_after(&self, TheirStream(stream): TheirStream, transfer: &Transfer) -> Result<bool> {
+        let (bytes, is_upload) = (transfer.extent.bytes(), transfer.direction == Direction::Upload);
+        let (driver, host) = (self.driver(), if is_upload { transfer.from } else { transfer.to });
+        let way = pageable::way(transfer);
+        let solo_up_to =
+            if driver.sleeps() && !config::get().is_packed_with_ranks { STAGING_BYTES } else { SMALL_DOWNLOAD };
+        let is_ours = way != Way::Driver || !is_upload && bytes <= solo_up_to && poll::is_allowed();
+        // SAFETY: the caller's contract.
+        unsafe {
+            // The driver may stage such an upload without waiting for the kernels before it.
+            let must_not_block = is_upload && bytes < pageable::LARGE_UPLOAD;
+            if !is_ours || driver.knows(host.address) || must_not_block && !driver.poll(stream, STREAM_PATIENCE)? {
+                return Ok(false);
+            }
+            if way == Way::Lanes {
+                return driver.synchronize(stream).and_then(|()| staged::copy(self, transfer));
+            }
+            let mut is_done = false;
+            self.with_queue(&mut |ours| {
+                let mut queue = Theirs { driver, stream, staging: ours.staging(), is_busy: false };
+                let submitted = bounce::copy(&mut queue, transfer, way == Way::Bounce).map(|done| is_done = done);
+                submitted.and(queue.synchronize())
+            })?;
+            Ok(is_done)
+        }
+    }
+
+    unsafe fn poll(&self, TheirStream(stream): TheirStream) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.driver().poll_instead_of_sleeping(stream) }.map(drop)
+    }
+}
+
+/// The runtime's stream with a buffer of ours, so that one wait serves a download and the kernel before it.
+struct Theirs<'a> {
+    driver: &'a Cuda,
+    stream: Handle,
+    staging: Option<usize>,
+    is_busy: bool,
+}
+
+impl Queue for Theirs<'_> {
+    unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
+        self.is_busy = true;
+        // SAFETY: the same contract, and the stream is of the current context.
+        unsafe { self.driver.copy(self.stream, to, from, bytes, direction) }
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        // SAFETY: the stream is of the current context.
+        if std::mem::take(&mut self.is_busy) { unsafe { self.driver.synchronize(self.stream) } } else { Ok(()) }
+    }
+
+    fn staging(&mut self) -> Option<usize> {
+        self.staging
+    }
+}

@@ -1,0 +1,31 @@
+//! What a plugin adds to serve the driver calls of an OpenMP runtime, in that runtime's context.
+
+use super::{Plugin, Result, Transfer};
+
+/// A driver's stream that belongs to the runtime.
+#[derive(Debug, Clone, Copy)]
+pub struct TheirStream(pub usize);
+
+pub trait Guest: Plugin {
+    /// What an allocation of `bytes` takes of the device, so that rounding up to it wastes nothing.
+    fn footprint(&self, bytes: usize) -> Option<usize>;
+
+    /// The device's memory that no process has allocated.
+    fn free_bytes(&self) -> Result<usize>;
+
+    /// Waits as the driver's own free would, for whatever may still use a block.
+    fn wait_as_for_free(&self) -> Result<()>;
+
+    /// Does a contiguous upload or download after the work on `stream`, and waits for it. Returns
+    /// `false`, with the copy still to do, where the driver's own command is better.
+    ///
+    /// # Safety
+    /// As for [`Plugin::data_copy`], and the stream is of this context.
+    unsafe fn copy_after(&self, stream: TheirStream, transfer: &Transfer) -> Result<bool>;
+
+    /// Polls briefly for the end of the work on `stream`, if the driver's wait would sleep.
+    ///
+    /// # Safety
+    /// The stream is of this context, which is current.
+    unsafe fn poll(&self, stream: TheirStream) -> Result<()>;
+}

@@ -1,0 +1,40 @@
+//! Who stages a contiguous copy from or to pageable memory, as `benches/directives.c` shows on an H100.
+//!
+//! The driver stages on one thread, and one of ours is no faster.
+
+use super::cpu::{crew, threads};
+use super::{Direction, STAGING_BYTES, Transfer, poll};
+use crate::config;
+
+/// A smaller download is not worth a helper, nor is an upload of less than twice that.
+const HELPED_FROM: usize = 256 << 10;
+/// An upload of this size is worth waking helpers for.
+const WAKING_FROM: usize = 1 << 20;
+/// An upload of this size gains even if each wait sleeps.
+pub const LARGE_UPLOAD: usize = 8 << 20;
+/// A copy of this size gains in any case, also where other ranks keep the CPUs and the bus busy.
+const HUGE: usize = 128 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Driver,
+    /// [`super::bounce`], with the crew.
+    Bounce,
+    /// [`super::staged`].
+    Lanes,
+}
+
+#[inline]
+pub fn way(transfer: &Transfer) -> Way {
+    let (bytes, is_upload) = (transfer.extent.bytes(), transfer.direction == Direction::Upload);
+    match bytes {
+        _ if bytes < HELPED_FROM << usize::from(is_upload) || threads::budget() < 2 => Way::Driver,
+        HUGE.. => Way::Lanes,
+        _ if config::get().is_packed_with_ranks => Way::Driver,
+        LARGE_UPLOAD.. if is_upload => Way::Lanes,
+        _ if !poll::is_allowed() => Way::Driver,
+        _ if bytes > STAGING_BYTES => Way::Lanes,
+        _ if crew::is_in_demand() || bytes >= WAKING_FROM && is_upload => Way::Bounce,
+        _ => Way::Driver,
+    }
+}

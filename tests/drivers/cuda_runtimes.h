@@ -1,0 +1,145 @@
+// What libomptarget and libgomp's plugin need of CUDA beyond what ompmem does. They can move data here, and
+// load an image, but not launch its kernels. Part of cuda.cpp.
+
+namespace {
+
+bool primary_exists(CUdevice device) {
+    return contexts[ordinal(device)][false];
+}
+
+// Runs a stream until the event has been reached.
+void reach(const Event &event) {
+    while (!event.reached && event.stream && !event.stream->commands.empty())
+        run_next(*event.stream);
+}
+
+} // namespace
+
+extern "C" {
+
+CUresult cuDriverGetVersion(int *version) {
+    *version = CUDA_VERSION;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult status, const char **text) {
+    *text = status == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "an injected fault";
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+    return cuDeviceGetUuid_v2(uuid, device);
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+    DO(*flags = primary_flags[ordinal(device)], *active = primary_exists(device));
+}
+
+CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) {
+    DO(primary_flags[ordinal(device)] = flags);
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+    DO(require(primary_exists(device), "a context was retained"));
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+    DO(depth -= depth > 0, push(context));
+}
+
+CUresult cuCtxGetLimit(size_t *value, CUlimit) {
+    DO(current(), *value = 1024);
+}
+
+CUresult cuCtxSetLimit(CUlimit, size_t) {
+    DO(current());
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *, CUmemAllocationGranularity_flags) {
+    DO(*bytes = 2 << 20);
+}
+
+CUresult cuMemAllocHost(void **pointer, size_t size) {
+    ENTER;
+    return allocate_to(pointer, size, Kind::Pinned);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    return stream ? cuMemcpyAsync(to, from, size, stream) : cuMemcpyDtoD(to, from, size);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext, CUdeviceptr from, CUcontext, size_t size, CUstream stream) {
+    return cuMemcpyAsync(to, from, size, stream);
+}
+
+// A module takes the bytes that TEST_GPU_MODULE_BYTES gives, for as long as it is being loaded.
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *, void **) {
+    ENTER;
+    if (strtoull(setting("TEST_GPU_MODULE_BYTES", "0"), nullptr, 0) > free_bytes())
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    create<Module>(module).image = (const char *)image;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr *, size_t *, CUmodule, const char *) {
+    return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuModuleUnload(CUmodule) {
+    DO();
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+    DO(require(object<Stream>(stream).commands.empty(), "a stream is idle at its end"));
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+    DO(submit(stream, [&waited = object<Event>(event)] { reach(waited); }));
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+    DO(reach(object<Event>(event)));
+}
+
+CUresult cuEventDestroy(CUevent) {
+    DO();
+}
+
+// libomptarget asks for the older name.
+#undef cuEventDestroy
+CUresult cuEventDestroy(CUevent event) {
+    return cuEventDestroy_v2(event);
+}
+
+// For programs in C.
+Counter *test_gpu_counter(const char *name) {
+    Counts &all = test_driver_counts;
+    GpuCounts &gpu = test_gpu_counts;
+    const std::map<std::string, Counter *> counters = {
+        {"calls", &all.calls},
+        {"failures", &all.failures},
+        {"commands", &all.commands},
+        {"fail_from", &all.fail_from},
+        {"fail_until", &all.fail_until},
+        {"device_allocations", &gpu.device_allocations},
+        {"pageable_bytes", &gpu.pageable_bytes},
+        {"sleeps", &gpu.sleeps},
+    };
+    return counters.at(name);
+}
+
+// A runtime does not start unless it finds every function that it could call.
+void test_gpu_unexpected() {
+    running_call = "a runtime";
+    breach("the function is one that cuda_runtimes.h defines");
+}
+}
+
+asm(".irp name, cuEventQuery, cuFuncGetAttribute, cuFuncGetParamInfo, cuFuncSetAttribute, cuLaunchHostFunc, "
+    "cuLaunchKernelEx, cuLinkAddData, cuLinkComplete, cuLinkCreate, cuLinkDestroy, cuMemAddressFree, "
+    "cuMemAddressReserve, cuMemAllocAsync, cuMemcpy, cuMemCreate, cuMemFreeAsync, cuMemHostGetDevicePointer_v2, "
+    "cuMemMap, cuMemPrefetchAsync, cuMemSetAccess, cuMemUnmap, cuModuleLoad, cuPointerGetAttribute, "
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor, cuOccupancyMaxPotentialBlockSize, cuStreamAddCallback\n"
+    ".globl \\name\n"
+    ".set \\name, test_gpu_unexpected\n"
+    ".endr");

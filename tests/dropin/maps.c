@@ -1,0 +1,254 @@
+/* Data directives, and what the driver under them is asked. The first three scenarios run on any CUDA driver, and
+ * the others need the test driver's counters. */
+#include "unaware.h"
+#include <cuda.h>
+#include <pthread.h>
+
+#define MIB ((size_t)1 << 20)
+
+#ifndef MODULE
+#define NAME_OF(function) #function
+/* The program's own way to the driver. */
+#define DRIVER(function) ((__typeof__(&function))driver(NAME_OF(function)))
+
+static void *driver(const char *name) {
+    void *found = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name);
+    CHECK(found);
+    return found;
+}
+
+static _Atomic long *counter(const char *name) {
+    return ((_Atomic long *(*)(const char *))driver("test_gpu_counter"))(name);
+}
+
+/* How much a counter grows during some statements. */
+#define GROWTH(name, ...)                                                                                              \
+    ({                                                                                                                 \
+        long before = *counter(name);                                                                                  \
+        __VA_ARGS__;                                                                                                   \
+        *counter(name) - before;                                                                                       \
+    })
+
+/* GCC does not count a clause as a use. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static void enter(byte *array, size_t size, int device) {
+#pragma omp target enter data map(alloc : array[ : size]) device(device)
+}
+
+static void leave(byte *array, size_t size, int device) {
+#pragma omp target exit data map(delete : array[ : size]) device(device)
+}
+
+static void upload(byte *array, size_t size, int device) {
+#pragma omp target update to(array[ : size]) device(device)
+}
+
+static void download(byte *array, size_t size, int device) {
+#pragma omp target update from(array[ : size]) device(device)
+}
+
+/* Also makes the device's context current. */
+static void scratch(size_t size) {
+    byte *array = malloc(size);
+    enter(array, size, 0), leave(array, size, 0);
+    free(array);
+}
+
+static byte value(size_t at, int turn) {
+    return (byte)((at * 2654435761u >> 13) + turn);
+}
+
+/* Three rounds in quick succession, at an odd address, between bytes that must not change. */
+static void round_trips(size_t size, int device) {
+    byte *array = memset(malloc(size + 2), 7, size + 2), *part = array + 1, *expected = malloc(size);
+    enter(array, size + 2, device), upload(array, size + 2, device);
+    for (int turn = 0; turn < 3; turn++) {
+        for (size_t at = 0; at < size; at++)
+            part[at] = expected[at] = value(at, turn);
+        array[0] = array[size + 1] = 9;
+        upload(part, size, device), upload(part, size, device);
+        memset(part, 0, size);
+        for (size_t at = size - 1; at > 0; at /= 3) {
+            download(part + at, 1, device);
+            CHECK(part[at] == expected[at]);
+        }
+        download(part, size, device), download(part, size, device);
+        CHECK(memcmp(part, expected, size) == 0 && array[0] == 9 && array[size + 1] == 9);
+    }
+    download(array, size + 2, device), leave(array, size + 2, device);
+    CHECK(array[0] == 7 && array[size + 1] == 7);
+    free(array), free(expected);
+}
+
+static void *every_size(void *device) {
+    static const size_t sizes[] = {1, 4096, 65537, 262144, 300001, MIB + 3, 2 * MIB, 2 * MIB + 1, 9 * MIB + 5};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        round_trips(sizes[i], (int)(intptr_t)device % omp_get_num_devices());
+    return NULL;
+}
+
+static void transfers(void) {
+    run_a_region();
+    every_size(0);
+    pthread_t threads[3];
+    for (intptr_t i = 0; i < 3; i++)
+        CHECK(pthread_create(&threads[i], NULL, every_size, (void *)i) == 0);
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+}
+
+/* Only with ompmem. */
+static void ranges(void) {
+    run_a_region();
+    byte *array = malloc(MIB + 4096);
+    enter(array, MIB + 4096, 0);
+    byte *mapped = on_device(array, 0);
+    CHECK(omp_target_memset(mapped, 1, MIB + 4096, 0) && !omp_target_memset(mapped, 2, MIB + 4096 + 64, 0));
+    download(array, MIB + 4096, 0), leave(array, MIB + 4096, 0);
+    CHECK(array[0] == 1 && array[MIB + 4095] == 1 && !omp_target_memset(mapped, 3, 1, 0));
+}
+
+/* The runtime may keep its own record of a block that the program frees with our routine. */
+static void freed_by_routine(void) {
+    run_a_region();
+    void *(*allocate)(size_t, int) = of_the_runtime("omp_target_alloc");
+    for (size_t size = 100; size < 4 * MIB; size *= 150) {
+        byte *blocks[3] = {allocate(size, 0)};
+        omp_target_free(blocks[0], 0);
+        blocks[0] = omp_target_alloc(size, 0), blocks[1] = allocate(size, 0), blocks[2] = allocate(size, 0);
+        for (int i = 0; i < 3; i++)
+            set(blocks[i], i, size, 0);
+        for (int i = 0; i < 3; i++) {
+            CHECK(HOLDS(blocks[i], i, size, 0));
+            omp_target_free(blocks[i], 0);
+        }
+    }
+}
+
+/* The block is larger than the limit of a device whose maps are not served. */
+static void counts(void) {
+    byte *array = calloc(128, MIB);
+    /* A runtime may bind this thread only now. */
+#pragma omp parallel num_threads(1)
+    scratch(600 * MIB);
+    printf("allocations %ld\n", GROWTH("device_allocations", for (int i = 0; i < 20; i++) scratch(600 * MIB)));
+    enter(array, 128 * MIB, 0);
+    printf("sleeps %ld\n", GROWTH("sleeps", for (int i = 0; i < 20; i++) upload(array, 8, 0)));
+    printf("small %ld\n", GROWTH("pageable_bytes", download(array, 4096, 0)));
+    printf("large %ld\n", GROWTH("pageable_bytes", upload(array, 8 * MIB, 0), download(array, 128 * MIB, 0)));
+}
+
+static void pinned(void) {
+    byte *array;
+    scratch(1);
+    CHECK(!DRIVER(cuMemAllocHost)((void **)&array, 9 * MIB));
+    enter(array, 9 * MIB, 0);
+    printf("%ld\n", GROWTH("commands", upload(array, 9 * MIB, 0), download(array, 9 * MIB, 0)));
+}
+
+static void own_calls(void) {
+    CUdeviceptr block;
+    Dl_info place;
+    scratch(MIB);
+    CHECK(GROWTH("device_allocations", for (int i = 0; i < 3; i++)
+                                           CHECK(!DRIVER(cuMemAlloc)(&block, MIB) && !DRIVER(cuMemFree)(block))) == 3);
+    CHECK(dladdr(DRIVER(cuMemAlloc), &place) && strstr(place.dli_fname, "libcuda.so"));
+    CHECK(dlsym(RTLD_NEXT, "puts") == dlsym(dlopen("libc.so.6", RTLD_LAZY), "puts"));
+}
+
+/* The program unmaps an array that its own stream is still to read, as the driver's free allows. */
+static void still_in_use(void) {
+    byte *first = memset(malloc(MIB), 1, MIB), *second = memset(malloc(MIB), 2, MIB), *seen;
+    CUstream stream;
+    enter(first, MIB, 0), upload(first, MIB, 0), download(first, 1, 0);
+    CHECK(!DRIVER(cuMemAllocHost)((void **)&seen, MIB) && !DRIVER(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING));
+    CHECK(!DRIVER(cuMemcpyDtoHAsync)(seen, (CUdeviceptr)on_device(first, 0), MIB, stream));
+    leave(first, MIB, 0), enter(second, MIB, 0), upload(second, MIB, 0), download(second, 1, 0);
+    CHECK(!DRIVER(cuStreamSynchronize)(stream) && seen[0] == 1 && seen[MIB - 1] == 1);
+}
+
+/* These three are for a device of 1 GiB. The sizes are ones that a routine's block would round up. */
+static void nearly_full(void) {
+    byte *array = malloc(1024 * MIB);
+    for (size_t turn = 0; turn < 6; turn++) {
+        size_t each = (size_t[]){66, 34, 130}[turn % 3] * MIB - 4096, pieces = 1020 * MIB / each;
+        for (size_t i = 0; i < pieces; i++)
+            enter(array + i * each, each, 0);
+        for (size_t i = 0; i < pieces; i++)
+            leave(array + i * each, each, 0);
+    }
+}
+
+static void room_for_others(void) {
+    CUdeviceptr block;
+    nearly_full();
+    CHECK(!DRIVER(cuMemAlloc)(&block, 970 * MIB));
+}
+
+static void room_for_an_image(void) {
+    scratch(200 * MIB);
+    setenv("TEST_GPU_MODULE_BYTES", "1000000000", 1);
+    CHECK(dlopen(getenv("MODULE"), RTLD_NOW));
+    round_trips(1, 0);
+}
+
+static void too_large(void) {
+    scratch(MIB), scratch(2048 * MIB);
+}
+
+/* Fails the driver's call with this number, and says if there are fewer. */
+static void fault(void) {
+    scratch(1);
+    *counter("fail_from") = *counter("calls") + atol(getenv("FAULT"));
+    *counter("fail_until") = *counter("fail_from") + 1;
+    for (size_t size = 16384; size < 4 * MIB; size = size * 12 + 100000) {
+        byte *array = memset(malloc(size), size % 251, size);
+        enter(array, size, 0), upload(array, size, 0), upload(array, size, 0);
+        memset(array, 0, size);
+        download(array, size, 0), leave(array, size, 0);
+        if (array[0] != size % 251 || memcmp(array, array + 1, size - 1))
+            puts("wrong bytes"), fflush(stdout);
+    }
+    puts(*counter("failures") ? "survived" : "no more calls");
+    *counter("fail_until") = 0;
+}
+
+static void events(void) {
+    byte *array = calloc(9, MIB);
+    for (int turn = 0; turn < 2; turn++)
+        enter(array, 9 * MIB, 1), upload(array, 9 * MIB, 1), download(array, 8, 1), leave(array, 9 * MIB, 1);
+}
+
+/* OpenACC ends libgomp's context, and the next directive makes another. */
+static void restarted(void) {
+    enum { NVIDIA = 5 };
+    for (int turn = 0; turn < 3; turn++) {
+        ((void (*)(int))of_the_runtime("acc_init"))(NVIDIA);
+        round_trips(300001, 0);
+        byte *block = omp_target_alloc(MIB, 0);
+        set(block, turn, MIB, 0);
+        CHECK(HOLDS(block, turn, MIB, 0));
+        omp_target_free(block, 0);
+        ((void (*)(int))of_the_runtime("acc_shutdown"))(NVIDIA);
+    }
+}
+
+int main(int argc, char **argv) {
+    SCENARIO(transfers);
+    SCENARIO(ranges);
+    SCENARIO(freed_by_routine);
+    SCENARIO(counts);
+    SCENARIO(pinned);
+    SCENARIO(own_calls);
+    SCENARIO(still_in_use);
+    SCENARIO(nearly_full);
+    SCENARIO(room_for_others);
+    SCENARIO(room_for_an_image);
+    SCENARIO(too_large);
+    SCENARIO(fault);
+    SCENARIO(events);
+    SCENARIO(restarted);
+    return 2;
+}
+#endif
