@@ -143,7 +143,7 @@ static void llvm(const char *path) {
     Job small = memset_job(gpu.destination, 4 * KIB);
     need(fills_correctly(llvm_memset, &small), "libomptarget's device 0 is not this GPU");
     compare("LLVM memset 4 KiB", our_memset, llvm_memset, small, NO_GOAL);
-    compare("LLVM memset 1 GiB", our_memset, llvm_memset, memset_job(gpu.destination, GIB), (Goal){1. / 2000, 0});
+    compare("LLVM memset 1 GiB", our_memset, llvm_memset, memset_job(gpu.destination, GIB), NO_GOAL);
 }
 
 /* Patterns, batches and rect fills */

@@ -46,7 +46,7 @@ pub struct Options {
     /// The time to spend on samples in all; each figure gets at least three
     #[arg(long, default_value = "6", allow_negative_numbers = true, value_parser = seconds)]
     seconds: Duration,
-    /// Also time olMemFill of this libLLVMOffload.so (LLVM 22) on CUDA devices
+    /// Also time olMemFill of this libLLVMOffload.so (LLVM 22 or 23) on CUDA devices
     #[arg(long, value_name = "FILE")]
     liboffload: Option<PathBuf>,
     /// Print JSON, which `ompmem plot` reads

@@ -1,4 +1,4 @@
-//! The peer: `olMemFill` of LLVM 22's liboffload, on the same memory that ompmem fills.
+//! The peer: `olMemFill` of the liboffload of LLVM 22 or 23, on the same memory that ompmem fills.
 
 use super::baseline::{Handle, function, open};
 use super::{Fill, Result};
@@ -59,7 +59,8 @@ impl Offload {
         let (mut found, mut devices) = (Vec::new(), Vec::new());
         // SAFETY: the types and constants are those of OffloadAPI.h, and each property has the size given.
         unsafe {
-            check("olInit", function::<unsafe extern "C" fn() -> Status>(library, "olInit")?())?;
+            // LLVM 23 takes optional settings here, and LLVM 22 ignores the argument.
+            check("olInit", function::<unsafe extern "C" fn(Handle) -> Status>(library, "olInit")?(null_mut()))?;
             let iterate: unsafe extern "C" fn(Visit, *mut Vec<Handle>) -> Status =
                 function(library, "olIterateDevices")?;
             check("olIterateDevices", iterate(visit, &mut found))?;
