@@ -63,9 +63,9 @@ impl Device {
 
     /// Sizes the cache by the device and by how full it is, now that `fresh` more bytes are allocated.
     fn fit_cache(&self, fresh: usize) {
-        let Some(guest) = self.guest.filter(|_| !config::get().has_cache_limit && !Gate::Context.is_closed()) else {
-            return;
-        };
+        let Some(guest) = self.guest.filter(|_| !config::get().has_cache_limit) else { return };
+        // The guest is reached directly here, so nothing else keeps its context from ending meanwhile.
+        let Some(_inside) = Gate::Context.try_enter() else { return };
         let all = guest.info().memory as usize;
         let (before, step) = (self.pool.missed.fetch_add(fresh, Relaxed), (all / PART_BETWEEN_LOOKS).max(1));
         if before / step != before.wrapping_add(fresh) / step
