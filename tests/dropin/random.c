@@ -286,7 +286,8 @@ int main(int argc, char **argv) {
 #pragma omp parallel for num_threads(WORLDS)
     for (int i = 0; i < WORLDS; i++)
         live(&worlds[1][i]);
-#pragma omp parallel num_threads(2)
+    /* libomp may abort when it steals tasks in a team that is smaller than the one before. */
+#pragma omp parallel num_threads(WORLDS)
 #pragma omp single
     for (int i = 0; i < WORLDS; i++) {
 #pragma omp task
