@@ -44,6 +44,12 @@ fn main() {
         let ran = run(toolchain.command(&toolchain.build(SAME, Link::Shared)).envs([INFO])).succeeded();
         assert_eq!(ran.stderr.contains("requires unified shared memory"), toolchain.name == CLANG_UNIFIED.name);
     });
+    add("a_forwarded_fill_takes_little_host_memory", &[CLANG_OFFLOAD, CLANG_HSA, GCC_GCN], |toolchain| {
+        let ran = toolchain.run(LINKED, "host_memory_of_fills", &[UNSERVED, INFO]).succeeded();
+        let mebibytes: Vec<u32> = ran.stdout.lines().map(|line| line.parse().unwrap()).collect();
+        assert!(matches!(mebibytes[..], [..16, ..16]) && ran.stderr.contains(r#"plugin="runtime""#), "{ran:?}");
+    });
+    add("a_tool_sees_each_call_once", &[CLANG_HSA, GCC_GCN], tool_on_devices);
     add("a_missing_memset_is_seeded_and_doubled", &[GCC_DEVICE], doubling);
     add("misuse_is_refused_and_boxes_arrive", &[CLANG_OFFLOAD, GCC_DEVICE], |toolchain| {
         for (scenario, settings) in
@@ -252,7 +258,7 @@ fn tool_and_forwarding(toolchain: Toolchain) {
     assert_eq!(events(toolchain, &[UNSERVED]).replace("memset (8)", "memset (2)"), expected);
 }
 
-/// Each fill of 12 MiB is a seed of about 2 KiB and 13 copies.
+/// Each fill of 12 MiB is a seed of about 2 KiB and 13 copies of up to 4 MiB.
 fn doubling(toolchain: Toolchain) {
     let stderr = toolchain.run(LINKED, "large_fill", &[]).succeeded().stderr;
     assert_eq!(stderr, "test device: 4094 bytes uploaded, 26 copies\n");

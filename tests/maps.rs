@@ -1,5 +1,5 @@
-//! Serving the runtime's own allocations and transfers: the real libomptarget and libgomp's real plugin, on the
-//! CUDA test driver.
+//! Serving the runtime's own allocations and transfers: the real libomptarget and libgomp's real plugins, on the
+//! CUDA and HSA test drivers.
 
 mod common;
 #[path = "dropin/toolchains.rs"]
@@ -11,11 +11,14 @@ use std::process::Command;
 use toolchains::*;
 
 const MAPS: &str = "tests/dropin/maps.c";
-const BOTH: &[Toolchain] = &[CLANG_CUDA, GCC_NVPTX];
-const ON_ANY_DRIVER: &[Toolchain] = &[CLANG_CUDA, GCC_NVPTX, CLANG_GPU, GCC_GPU];
+const AMD: &str = "tests/dropin/amd.c";
+const ON_CUDA: &[Toolchain] = &[CLANG_CUDA, GCC_NVPTX];
+const ON_HSA: &[Toolchain] = &[CLANG_HSA, GCC_GCN];
+const ON_TEST_DRIVERS: &[Toolchain] = &[CLANG_CUDA, GCC_NVPTX, CLANG_HSA, GCC_GCN];
+const ON_ANY_DRIVER: &[Toolchain] = &[CLANG_CUDA, GCC_NVPTX, CLANG_HSA, GCC_GCN, CLANG_GPU, GCC_GPU];
 const INFO: (&str, &str) = ("OMPMEM_LOG", "info");
 const SMALL_DEVICE: (&str, &str) = ("TEST_GPU_MEMORY", "0x40000000");
-const SERVED: &str = "ompmem serves the runtime's allocations and transfers";
+const SERVED: &str = "ompmem serves the runtime's allocations";
 
 fn main() {
     let mut tests = Vec::new();
@@ -33,36 +36,44 @@ fn main() {
         assert!(stderr.contains("1052736 bytes") && stderr.contains("freed"), "{stderr}");
     });
     add("a_routine_may_free_the_runtimes_block", ON_ANY_DRIVER, |it| same(it, "freed_by_routine", &[]));
-    add("the_driver_is_spared", BOTH, spared);
-    add("a_linked_program_is_served", BOTH, |it| {
+    add("the_driver_is_spared", ON_CUDA, spared);
+    add("a_linked_program_is_served", ON_TEST_DRIVERS, |it| {
         for link in [Link::Shared, Link::Static] {
             assert_eq!(count(&run(it.command(&it.build(MAPS, link)).arg("counts")).succeeded(), "allocations"), 0);
         }
     });
-    add("it_stands_aside_and_says_why", BOTH, stands_aside);
+    add("it_stands_aside_and_says_why", ON_TEST_DRIVERS, stands_aside);
     add("an_unknown_plugin_is_left_alone", &[GCC_DEVICE, GCC_CUDA], |it| {
         let ran = run(command(it, "events", &[INFO]).env("LD_PRELOAD", library())).succeeded();
         assert!(ran.stderr.contains("does not look its driver's functions up in a way that we know"), "{ran:?}");
     });
-    add("pinned_memory_is_left_to_the_driver", BOTH, |it| same(it, "pinned", &[]));
-    add("the_programs_own_calls_reach_the_driver", BOTH, |it| same(it, "own_calls", &[]));
-    add("a_block_in_use_is_not_given_out", BOTH, |it| same(it, "still_in_use", &[]));
-    add("a_full_device_gets_the_cache_back", BOTH, |it| {
+    add("pinned_memory_is_left_to_the_driver", ON_CUDA, |it| same(it, "pinned", &[]));
+    add("the_programs_own_calls_reach_the_driver", ON_CUDA, |it| same(it, "own_calls", &[]));
+    add("a_block_in_use_is_not_given_out", ON_CUDA, |it| same(it, "still_in_use", &[]));
+    add("a_full_device_gets_the_cache_back", ON_TEST_DRIVERS, |it| {
         same(it, "nearly_full", &[SMALL_DEVICE, ("OMPMEM_CACHE_LIMIT", "1G")])
     });
-    add("a_full_device_has_a_small_cache", BOTH, |it| same(it, "room_for_others", &[SMALL_DEVICE]));
+    add("a_full_device_has_a_small_cache", ON_CUDA, |it| same(it, "room_for_others", &[SMALL_DEVICE]));
     add("an_image_gets_the_cache_back", &[CLANG_CUDA], |it| {
         same(it, "room_for_an_image", &[SMALL_DEVICE, ("MODULE", it.build(MAPS, Link::Module).to_str().unwrap())])
     });
-    add("too_large_a_map_fails_as_it_does_alone", BOTH, |it| {
+    add("too_large_a_map_fails_as_it_does_alone", ON_TEST_DRIVERS, |it| {
         let too_large = || command(it, "too_large", &[SMALL_DEVICE]);
         let (alone, ours) = (run(&mut too_large()), run(too_large().env("LD_PRELOAD", library())));
         assert!(!ours.status.success() && ours.status == alone.status, "{ours:?}");
         assert_eq!(ours.stderr.contains("out of memory"), alone.stderr.contains("out of memory"));
     });
-    add("each_call_of_the_driver_may_fail", BOTH, faults);
-    add("a_tool_hears_of_each_operation_once", BOTH, tool_hears);
+    add("each_call_of_the_driver_may_fail", ON_TEST_DRIVERS, faults);
+    add("a_tool_hears_of_each_operation_once", ON_CUDA, tool_hears);
     add("the_context_may_end_early", &[GCC_NVPTX], |it| same(it, "restarted", &[]));
+    add("only_allocations_are_served", ON_HSA, |it| {
+        let (alone, ours) = (run(&mut command(it, "counts", &[])).succeeded(), served(command(it, "counts", &[])));
+        assert_eq!([count(&alone, "allocations"), count(&ours, "allocations")], [20, 0]);
+        let told = served(command(it, "events", &[("OMP_TOOL_LIBRARIES", &*tool())])).stdout;
+        assert_eq!(told, if it.is_llvm() { " (1) (2) (3) (4)" } else { " (1) (4)" }.repeat(2));
+    });
+    add("devices_are_matched_by_owner", ON_HSA, |it| on_amd(it, "owners"));
+    add("llvms_host_memory_is_host_memory", &[CLANG_HSA], |it| on_amd(it, "host_memory"));
     libtest_mimic::run(&Arguments::from_args(), tests).exit();
 }
 
@@ -83,6 +94,23 @@ fn served(mut command: Command) -> Ran {
 fn same(toolchain: Toolchain, scenario: &str, settings: &[(&str, &str)]) {
     let alone = run(&mut command(toolchain, scenario, settings)).succeeded();
     assert_eq!(served(command(toolchain, scenario, settings)).stdout, alone.stdout);
+}
+
+/// It works with the maps served and not, and through HIP whatever the order of its devices.
+fn on_amd(toolchain: Toolchain, scenario: &str) {
+    let check = |command: &mut Command, plugin: &str| {
+        let ran = run(command.arg(scenario).env("LD_PRELOAD", library()).envs([INFO])).succeeded();
+        assert!(ran.stderr.contains(&format!(r#"number=0 plugin="{plugin}" name="Test GPU 0""#)), "{ran:?}");
+    };
+    let command = || toolchain.command(&toolchain.build(AMD, Link::Without));
+    check(&mut command(), "hsa");
+    check(command().envs([("OMPMEM_MAPS", "off"), ("HIP_VISIBLE_DEVICES", "1")]), "hsa");
+    if cfg!(feature = "hip") {
+        let mut command = command();
+        let path = command.get_envs().find(|it| it.0 == "LD_LIBRARY_PATH").and_then(|it| it.1).unwrap();
+        command.env("LD_LIBRARY_PATH", format!("{}:{}", hip_driver().display(), path.display()));
+        check(command.envs([("OMPMEM_PLUGINS", "hip"), ("TEST_HIP_REVERSED", "1")]), "hip");
+    }
 }
 
 fn count(ran: &Ran, name: &str) -> u64 {

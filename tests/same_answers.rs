@@ -13,8 +13,10 @@ const VALID: &str = "tests/dropin/valid.c";
 const GUEST: &str = "tests/dropin/guest.c";
 const CHECKED: &str = "tests/dropin/checked.c";
 
-const WITH_DEVICES: &[Toolchain] = &[CLANG_OFFLOAD, CLANG_CUDA, GCC_NVPTX, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
-const ALL: &[Toolchain] = &[CLANG_OFFLOAD, CLANG_CUDA, GCC_NVPTX, GCC, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
+const WITH_DEVICES: &[Toolchain] =
+    &[CLANG_OFFLOAD, CLANG_CUDA, CLANG_HSA, GCC_NVPTX, GCC_GCN, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
+const ALL: &[Toolchain] =
+    &[CLANG_OFFLOAD, CLANG_CUDA, CLANG_HSA, GCC_NVPTX, GCC_GCN, GCC, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
 /// No plugin serves any device.
 const FORWARDED: (&str, &str) = ("OMPMEM_PLUGINS", "level_zero");
 
@@ -28,7 +30,7 @@ fn main() {
         ("idle", ALL, None),
         ("queries", &[ALL, &[CLANG_UNIFIED]].concat(), None),
         ("failures", ALL, None),
-        ("exit_handlers", &[GCC_DEVICE, GCC_NVPTX, GCC_CUDA, GCC_GPU], None),
+        ("exit_handlers", &[GCC_DEVICE, GCC_NVPTX, GCC_GCN, GCC_CUDA, GCC_GPU], None),
         ("free_elsewhere", &[CLANG_OFFLOAD, GCC_DEVICE], Some("a free names another device")),
         ("short_dimension", ALL, Some("a rectangle does not fit its array")),
         ("overlap", &[CLANG_OFFLOAD, GCC, GCC_DEVICE, GCC_CUDA], Some("a copy writes over its source")),

@@ -3,3 +3,4 @@
 apt_packages gcc g++ gfortran clang-22 lld-22 llvm-22 clang-tools-22 flang-22 libomp-22-dev liboffload-22-dev \
     libamdhip64-dev valgrind
 python_packages cuda nvidia-cuda-runtime-cu12==12.8.90
+conda_packages rocr rocr-runtime=6.3.3

@@ -97,6 +97,11 @@ impl Queue for Commands {
         Ok(())
     }
 
+    /// LLVM's memset uploads a host buffer of the fill's size, and a copy within a device may take one too.
+    fn longest_fill_step(&self) -> usize {
+        4 << 20
+    }
+
     unsafe fn native_fill(&mut self, region: &Region, pattern: &[u8]) -> Result<bool> {
         match *pattern {
             // SAFETY: the caller's contract.

@@ -224,9 +224,10 @@ pub fn is_static(address: usize) -> bool {
 
 /// The plugins whose driver the process has already loaded: only those can know a runtime's memory.
 pub fn loaded_drivers() -> Vec<&'static str> {
-    const DRIVERS: [(&str, &str); 4] = [
+    const DRIVERS: [(&str, &str); 5] = [
         ("cuda", "libcuda.so"),
-        ("hip", "libhsa-runtime64.so"),
+        ("hsa", "libhsa-runtime64.so"),
+        ("hip", "libamdhip64.so"),
         ("level_zero", "libze_loader.so"),
         ("opencl", "libOpenCL.so"),
     ];

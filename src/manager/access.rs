@@ -114,16 +114,19 @@ impl Device {
     /// Whether plain host memory is valid here.
     fn takes_host_memory(&self, pointer: usize, bytes: usize) -> bool {
         self.ownership.takes_any_address()
-            || self
-                .ownership
-                .mapper()
-                .is_some_and(|runtime| runtime.shares(self.number, pointer, bytes) && is_mapped(pointer))
+            || (self.ownership.mapper().is_some_and(|runtime| runtime.shares(self.number, pointer, bytes))
+                || self.plugin.takes_host_memory(pointer))
+                && is_mapped(pointer)
     }
 
-    /// Whether the memory of offload device `owner` is valid here too, as under `requires unified_shared_memory`.
+    /// Whether the memory of offload device `owner` is valid here too, as under `requires unified_shared_memory`
+    /// or on an APU.
     fn shares_memory_with(&self, owner: i32) -> bool {
-        let runtime = self.ownership.runtime();
-        runtime.is_some_and(|runtime| runtime.is_unified(owner) && (self.is_host() || runtime.is_unified(self.number)))
+        let is_unified = |number| {
+            self.ownership.runtime().is_some_and(|runtime| runtime.is_unified(number))
+                || Self::opened(number).is_some_and(|device| device.plugin.is_unified())
+        };
+        is_unified(owner) && (self.is_host() || is_unified(self.number))
     }
 
     /// A driver does not know such memory, so the host does the work, as it does for pinned memory.

@@ -50,7 +50,9 @@ impl Route {
     fn new(written: Checked, read: Checked) -> Self {
         let (to, from) = (written.device, read.device);
         let on_host = |range: Checked| range.device.ownership.is_on_heap() || range.memory == MemoryKind::Pinned;
-        let is_peer = || to.plugin.info().plugin == from.plugin.info().plugin && to.plugin.reaches(from.plugin.info());
+        let is_peer = || {
+            to.plugin.info().plugin == from.plugin.info().plugin && to.plugin.reaches(from.plugin.info(), read.address)
+        };
         match (on_host(written), on_host(read)) {
             (true, true) => Self::Host,
             (false, true) => Self::Through(to, Direction::Upload),

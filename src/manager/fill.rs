@@ -157,7 +157,7 @@ pub unsafe fn fill_rect(call: Call, to: Array, pattern: Pattern, volume: &[usize
     call.perform(|| call.op_on(Op::Memset, device, first.address, shape.bytes()), work)
 }
 
-/// Fills many ranges, each an address and a size, with one call of the plugin. Tools get an event
+/// Fills many ranges, each an address and a size, with one command of the device. Tools get an event
 /// pair for each range that has bytes, and the first pair encloses the work.
 ///
 /// # Safety
@@ -174,7 +174,9 @@ pub unsafe fn fill_batch(
         return Err(Error::BatchTooLong { count: ranges.len() });
     }
     let mut given = reserved(ranges.len())?;
-    let mut kinds = None;
+    let mut is_shared = true;
+    // The host fills these, because the device may know them by other addresses.
+    let mut pinned = Vec::new();
     for (index, (address, bytes)) in ranges.enumerate().filter(|&(_, (_, bytes))| bytes > 0) {
         let checked = pattern.divides(bytes).and_then(|()| {
             match device.check("its pointer", Access::Write, address, 0, bytes)? {
@@ -186,21 +188,35 @@ pub unsafe fn fill_batch(
             }
         });
         let memory = checked.map_err(|cause| Error::InBatch { index, cause: Box::new(cause) })?.memory;
-        kinds = Some(if kinds.is_none_or(|others| others == memory) { memory } else { MemoryKind::Device });
+        is_shared &= memory != MemoryKind::Device;
+        if memory == MemoryKind::Pinned {
+            if pinned.is_empty() {
+                pinned = reserved(given.capacity())?;
+            }
+            pinned.push(address);
+        }
         given.push(address..address + bytes);
     }
-    let (Some(memory), Some(hull)) =
-        (kinds, given.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)))
-    else {
-        return Ok(());
-    };
+    let Some(hull) = given.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else { return Ok(()) };
     // SAFETY: the caller's contract.
     let pattern = unsafe { pattern.read(hull) }?;
     let pattern = shortest_period(&pattern);
-    let regions = disjoint(&given, pattern.len())?;
+    let mut regions = disjoint(&given, pattern.len())?;
+    pinned.sort_unstable();
+    let is_pinned = |region: &Region| pinned.binary_search(&region.at.address).is_ok();
+    if !pinned.is_empty() {
+        regions.sort_unstable_by_key(|region| (!is_pinned(region), region.at.address));
+    }
+    let (on_host, others) = regions.split_at(regions.partition_point(is_pinned));
+    let work = |timed| {
+        let parts =
+            [(on_host, MemoryKind::Pinned), (others, if is_shared { MemoryKind::Shared } else { MemoryKind::Device })];
+        let mut parts = parts.into_iter().filter(|(regions, _)| !regions.is_empty());
+        // SAFETY: the regions cover exactly the ranges that were checked.
+        parts.try_fold(None, |_, (regions, memory)| unsafe { device.fill(regions, pattern, memory, timed) })
+    };
     let describe = |range: &Range<usize>| call.op_on(Op::Memset, device, range.start, range.len());
-    // SAFETY: the regions cover exactly the ranges that were checked.
-    call.perform(|| describe(&given[0]), |timed| unsafe { device.fill(&regions, pattern, memory, timed) })?;
+    call.perform(|| describe(&given[0]), work)?;
     if call.mode != Mode::CheckOnly && ompt::runtime::active() {
         given[1..].iter().try_for_each(|range| call.perform(|| describe(range), |_| Ok(None)))?;
     }

@@ -28,7 +28,8 @@ pub fn adopt(runtime: &'static Offload, number: i32, guest: &'static dyn Guest) 
     }
     host_runtime::keep_numbers(runtime);
     let make = || {
-        let plugin = matching::for_as_long_as_it_lasts(runtime, number, guest);
+        let is_borrowed = guest.is_in_their_context();
+        let plugin = if is_borrowed { matching::for_as_long_as_it_lasts(runtime, number, guest) } else { guest };
         let mut device = Device::new(number, plugin, Ownership::Shared(runtime, Backing::Driver));
         device.guest = Some(guest);
         device
@@ -57,6 +58,10 @@ pub struct Served {
 }
 
 impl Served {
+    pub fn number(self) -> i32 {
+        self.device.number
+    }
+
     /// `None` once the context is no longer ours to use. The routines then reach the driver through the runtime.
     #[inline]
     fn enter(self) -> Option<Inside> {
@@ -148,7 +153,7 @@ impl Served {
 
     /// Whether its context is one that the runtime has made, and will end.
     pub fn is_in_own_context(self) -> bool {
-        self.device.ownership.mapper().is_some_and(|runtime| runtime.dialect.has_own_context)
+        self.guest.is_in_their_context()
     }
 
     pub fn stop_caching(self) {

@@ -5,7 +5,7 @@ use super::ownership::{Backing, Ownership};
 use crate::config;
 use crate::host_runtime::{self, Borrowed, Forwarded, Offload};
 use crate::plugin::host::{self, Host};
-use crate::plugin::{BACKENDS, Found, Plugin, Request, cuda};
+use crate::plugin::{BACKENDS, Found, Plugin, Request, cuda, hsa};
 use process::Once;
 use std::ffi::CStr;
 
@@ -63,9 +63,6 @@ pub fn for_as_long_as_it_lasts(
     number: i32,
     plugin: &'static dyn Plugin,
 ) -> &'static dyn Plugin {
-    if !runtime.dialect.has_own_context {
-        return plugin;
-    }
     Box::leak(Box::new(Borrowed::new(plugin, Forwarded::new(runtime, number))))
 }
 
@@ -81,7 +78,12 @@ fn devices_of(name: &str) -> &'static [&'static dyn Plugin] {
         return &[];
     };
     let found = found.get_or_make(|| {
-        let request = Request { named: config::get().plugins.is_some(), found_so_far: 0, vendors_so_far: &[] };
+        // The runtime has chosen its devices, so the plugin is to list all that it can.
+        let request = Request {
+            named: name == hsa::BACKEND.name || config::get().plugins.is_some(),
+            found_so_far: 0,
+            vendors_so_far: &[],
+        };
         let Found { devices, notes } = (backend.discover)(&request);
         tracing::info!(plugin = name, devices = devices.len(), ?notes, "discovered");
         devices.into_iter().map(|device| &*Box::leak(device)).collect()

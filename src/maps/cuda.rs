@@ -1,13 +1,12 @@
 //! The calls of CUDA's driver that we take from a runtime.
 
 use super::lookup::hooks;
-use super::served;
+use super::served::{self, Started, outcome};
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::Offload;
 use crate::manager::{self, Served};
 use crate::plugin::cuda::{self, ERROR_OUT_OF_MEMORY};
 use crate::plugin::{Direction, TheirStream, Transfer};
-use process::Lock;
 use std::ffi::{CStr, c_int, c_uint};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -17,8 +16,6 @@ const DEFAULT_STREAM: usize = 0;
 
 /// Where the runtime found `cuInit`.
 static THEIR_INIT: AtomicUsize = AtomicUsize::new(0);
-/// The primary contexts that the runtime has retained since [`take_retained`], in that order.
-static RETAINED: Lock<Vec<usize>> = Lock::new(Vec::new());
 
 /// What a runtime gets when it looks `name` up and finds it at `found`.
 pub fn answer(name: &CStr, found: usize) -> Option<usize> {
@@ -28,8 +25,8 @@ pub fn answer(name: &CStr, found: usize) -> Option<usize> {
     if manager::objection(cuda::BACKEND.name).is_some() { None } else { replacement(name, found) }
 }
 
-pub fn take_retained() -> Vec<usize> {
-    RETAINED.with(std::mem::take)
+pub fn is_in_use() -> bool {
+    THEIR_INIT.load(SeqCst) != 0
 }
 
 /// The driver as we have opened it, if the runtime's calls of it come to us.
@@ -52,19 +49,13 @@ pub fn driver() -> Result<cuda::Library, String> {
 pub unsafe fn adopt(driver: cuda::Library, runtime: &'static Offload, number: i32, context: usize) {
     // SAFETY: the same contract.
     let guest = unsafe { driver.guest_in(context, runtime.dialect.has_own_context) }.map_err(|error| error.to_string());
-    served::add(number, context, guest.and_then(|guest| Ok(manager::adopt(runtime, number, guest)?)));
+    let device = guest.and_then(|guest| Ok(manager::adopt(runtime, number, guest)?));
+    served::add(number, context, "allocations and transfers", device);
 }
 
 #[inline]
 fn current() -> Option<Served> {
     served::find(|| cuda::Library::opened().map_or(0, cuda::Library::current_context))
-}
-
-fn outcome(status: u32) -> Result<(), DriverError> {
-    match status {
-        0 => Ok(()),
-        _ => Err(DriverError::Call { call: "the runtime's call", code: status.into(), name: String::new() }),
-    }
 }
 
 fn status(result: Result<()>) -> u32 {
@@ -108,8 +99,10 @@ hooks! {
 
     fn cuDevicePrimaryCtxRetain(by_driver, context: *mut usize, device: c_int) {
         let status = by_driver();
-        // SAFETY: see above.
-        RETAINED.with(|retained| retained.extend((status == 0).then(|| unsafe { *context })));
+        if status == 0 {
+            // SAFETY: see above.
+            served::note(Started::Cuda { context: unsafe { *context } });
+        }
         status
     }
 
@@ -130,8 +123,7 @@ hooks! {
     // The driver frees a block whichever context is current.
     fn cuMemFree_v2(by_driver, address: usize) {
         // SAFETY: see above.
-        let freed = served::all().find_map(|device| unsafe { device.free(address, &|| outcome(by_driver())) });
-        freed.map_or_else(by_driver, status)
+        unsafe { served::free(address, by_driver) }.map_or_else(by_driver, status)
     }
 
     fn cuMemcpyHtoD_v2(by_driver, to: usize, from: usize, bytes: usize) {

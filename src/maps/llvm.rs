@@ -3,7 +3,8 @@
 //! It starts the GPUs that an image can run on while that image is registered, and numbers them in that order.
 
 use super::lookup::{self, Lookup, dlsym_with, guarded};
-use super::{cuda, served};
+use super::served::{self, Started};
+use super::{cuda, hsa};
 use crate::host_runtime::{self, Offload, registration};
 use process::loader::{self, Library};
 use std::ffi::{CStr, c_char};
@@ -14,11 +15,15 @@ const GET_ADDRESS: &CStr = c"_ZN4llvm3sys14DynamicLibrary18getAddressOfSymbolEPK
 
 static THEIR_GET_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 
+fn answer(name: &CStr, found: usize) -> Option<usize> {
+    if name.to_bytes().starts_with(b"hsa_") { hsa::answer(name, found) } else { cuda::answer(name, found) }
+}
+
 unsafe extern "C" fn get_address(library: usize, name: *const c_char) -> usize {
     // SAFETY: this is the call that libomptarget meant to make, and its name is a C string.
     unsafe {
         let found = loader::function_at::<Lookup>(THEIR_GET_ADDRESS.load(SeqCst))(library, name);
-        lookup::answer(name, found, cuda::answer)
+        lookup::answer(name, found, answer)
     }
 }
 
@@ -31,7 +36,7 @@ fn redirect(library: &Library) -> bool {
             THEIR_GET_ADDRESS.store(theirs, SeqCst);
             library.redirect(GET_ADDRESS, get_address as Lookup as usize)
         });
-        through_libllvm || library.redirect(c"dlsym", dlsym_with!(cuda::answer))
+        through_libllvm || library.redirect(c"dlsym", dlsym_with!(answer))
     };
     if !is_known {
         served::stand_aside("libomptarget does not look its driver's functions up in a way that we know");
@@ -57,18 +62,23 @@ pub fn around(register: impl FnOnce()) {
 
 /// `first` is the number of devices that it had before.
 fn adopt(runtime: &'static Offload, first: i32) {
-    let (contexts, numbers) = (cuda::take_retained(), first..runtime.device_count().unwrap_or(0));
+    let (started, numbers) = (served::take_started(), first..runtime.device_count().unwrap_or(0));
     if numbers.is_empty() {
         return;
     }
-    match cuda::driver() {
-        Err(why) => served::stand_aside(&why),
-        Ok(_) if contexts.len() != numbers.len() => served::stand_aside("not all of its new devices are NVIDIA's GPUs"),
-        Ok(driver) => {
-            for (number, context) in numbers.zip(contexts) {
-                // SAFETY: the runtime has retained it from that driver.
-                unsafe { cuda::adopt(driver, runtime, number, context) };
-            }
-        }
+    if started.len() != numbers.len() {
+        let of_cuda = cuda::is_in_use().then(|| cuda::driver().err()).flatten();
+        let why = of_cuda.or_else(|| hsa::is_in_use().then(|| hsa::machine().err()).flatten());
+        return served::stand_aside(
+            why.as_deref().unwrap_or("not all of its new devices are GPUs that we saw it start"),
+        );
+    }
+    for (number, gpu) in numbers.zip(started) {
+        let adopted = match gpu {
+            // SAFETY: the runtime has retained it from that driver.
+            Started::Cuda { context } => cuda::driver().map(|it| unsafe { cuda::adopt(it, runtime, number, context) }),
+            Started::Hsa { ordinal } => hsa::machine().map(|machine| hsa::adopt(machine, runtime, number, ordinal)),
+        };
+        adopted.unwrap_or_else(|why| served::stand_aside(&why));
     }
 }

@@ -7,11 +7,12 @@
 //! | File | Knows |
 //! |---|---|
 //! | [`llvm`], [`gcc`] | How a runtime loads its driver, and which number it gives a device |
-//! | [`cuda`] | The driver's functions and statuses |
-//! | [`served`] | Which contexts we serve |
+//! | [`cuda`], [`hsa`] | A driver's functions and statuses |
+//! | [`served`] | Which devices we serve |
 
 mod cuda;
 pub mod gcc;
+mod hsa;
 pub mod llvm;
 mod lookup;
 mod served;

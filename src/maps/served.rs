@@ -1,8 +1,32 @@
-//! The driver's contexts in which we serve a runtime.
+//! The devices on which we serve a runtime, each by its context under CUDA and its pool of memory under HSA.
 
+use crate::error::{DriverError, Result};
 use crate::manager::Served;
 use crate::{config, log};
 use once_cell::race::OnceBox;
+use process::Lock;
+
+/// A GPU that libomptarget has started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Started {
+    Cuda { context: usize },
+    Hsa { ordinal: usize },
+}
+
+/// Those since [`take_started`], in their order.
+static STARTED: Lock<Vec<Started>> = Lock::new(Vec::new());
+
+pub fn note(gpu: Started) {
+    STARTED.with(|started| {
+        if !started.contains(&gpu) {
+            started.push(gpu);
+        }
+    });
+}
+
+pub fn take_started() -> Vec<Started> {
+    STARTED.with(std::mem::take)
+}
 
 /// A list that only grows, so that a reader needs no lock.
 struct Entry {
@@ -28,8 +52,8 @@ pub fn find(current: impl FnOnce() -> usize) -> Option<Served> {
     entries().find(|entry| entry.context == context).map(|entry| entry.device)
 }
 
-/// Serves the runtime's device `number` in `context` from now on, or logs why not.
-pub fn add(number: i32, context: usize, device: Result<Served, String>) {
+/// Serves that `work` of the runtime's device `number` in `context` from now on, or logs why not.
+pub fn add(number: i32, context: usize, work: &str, device: Result<Served, String>) {
     let device = match device {
         Ok(device) => device,
         Err(why) => return stand_aside(&format!("device {number}: {why}")),
@@ -38,7 +62,25 @@ pub fn add(number: i32, context: usize, device: Result<Served, String>) {
     while let Err(back) = entries().last().map_or(&FIRST, |last| &last.next).set(entry) {
         entry = back;
     }
-    tracing::info!(number, "ompmem serves the runtime's allocations and transfers");
+    tracing::info!(number, "ompmem serves the runtime's {work}");
+}
+
+/// The result of a driver's call that a runtime has made.
+pub fn outcome(status: u32) -> Result<(), DriverError> {
+    match status {
+        0 => Ok(()),
+        _ => Err(DriverError::Call { call: "the runtime's call", code: status.into(), name: String::new() }),
+    }
+}
+
+/// Frees a block of whichever device has it. `None` leaves that to the driver.
+///
+/// # Safety
+/// The runtime gives the block up.
+#[inline]
+pub unsafe fn free(address: usize, by_driver: impl Fn() -> u32) -> Option<Result<()>> {
+    // SAFETY: the same contract.
+    all().find_map(|device| unsafe { device.free(address, &|| outcome(by_driver())) })
 }
 
 /// Empties every cache, and returns whether that gave a driver anything.

@@ -7,6 +7,11 @@ use super::{Plugin, Result, Transfer};
 pub struct TheirStream(pub usize);
 
 pub trait Guest: Plugin {
+    /// Whether it works in a context that the runtime has made, and will end.
+    fn is_in_their_context(&self) -> bool {
+        false
+    }
+
     /// What an allocation of `bytes` takes of the device, so that rounding up to it wastes nothing.
     fn footprint(&self, bytes: usize) -> Option<usize>;
 
@@ -21,11 +26,15 @@ pub trait Guest: Plugin {
     ///
     /// # Safety
     /// As for [`Plugin::data_copy`], and the stream is of this context.
-    unsafe fn copy_after(&self, stream: TheirStream, transfer: &Transfer) -> Result<bool>;
+    unsafe fn copy_after(&self, _stream: TheirStream, _transfer: &Transfer) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Polls briefly for the end of the work on `stream`, if the driver's wait would sleep.
     ///
     /// # Safety
     /// The stream is of this context, which is current.
-    unsafe fn poll(&self, stream: TheirStream) -> Result<()>;
+    unsafe fn poll(&self, _stream: TheirStream) -> Result<()> {
+        Ok(())
+    }
 }

@@ -64,8 +64,10 @@ unsafe fn on_queue<P: Plugin + ?Sized>(plugin: &P, fill: &Fill, forced: Option<R
     let mut seed = None;
     // SAFETY: the regions are the caller's, and they, the pattern and the seed outlive the wait.
     run(plugin, fill.timed, |queue| unsafe {
+        let longest = queue.longest_fill_step();
         let native = |queue: &mut dyn Queue, region: &Region| {
-            let done = allowed(Rung::Native) && queue.native_fill(region, pattern)?;
+            let is_allowed = allowed(Rung::Native) && region.extent.width <= longest;
+            let done = is_allowed && queue.native_fill(region, pattern)?;
             if done {
                 took(Rung::Native, pattern);
             }
@@ -126,8 +128,18 @@ unsafe fn double_row(queue: &mut dyn Queue, row: &Region, seed: &[u8]) -> Result
     // SAFETY: each copy stays inside the row, and reads only bytes before those it writes.
     unsafe {
         queue.copy(start, seed.as_ptr() as usize, seeded, Direction::Upload)?;
-        doublings(seeded, width).try_for_each(|(done, more)| queue.copy(start + done, start, more, Direction::OnDevice))
+        doublings(seeded, width).try_for_each(|(done, more)| {
+            copy_step(queue, &Transfer::linear(start + done, start, more, Direction::OnDevice))
+        })
     }
+}
+
+/// # Safety
+/// See [`Queue`]; both sides are on the device.
+unsafe fn copy_step(queue: &mut dyn Queue, step: &Transfer) -> Result<()> {
+    let pieces = step.extent.pieces(queue.longest_fill_step());
+    // SAFETY: the pieces are parts of the step.
+    (0..pieces.count()).try_for_each(|index| unsafe { transfer::submit(queue, &step.part(pieces.get(index)), true) })
 }
 
 /// Copies the first row over the others, and then the first slice.
@@ -142,6 +154,6 @@ unsafe fn repeat_row(queue: &mut dyn Queue, region: &Region) -> Result<()> {
     rows.chain(slices).try_for_each(|(corner, extent)| {
         let step = Transfer { to: at.moved_to(corner), from: at, extent, direction: Direction::OnDevice };
         // SAFETY: both boxes lie in the region, the source wholly before the destination.
-        unsafe { transfer::submit(queue, &step, true) }
+        unsafe { copy_step(queue, &step) }
     })
 }

@@ -12,6 +12,7 @@ mod gpu;
 mod guest;
 pub mod hip;
 pub mod host;
+pub mod hsa;
 pub mod idle;
 mod info;
 pub mod ladder;
@@ -20,6 +21,7 @@ pub mod opencl;
 mod pageable;
 mod poll;
 mod queue;
+pub mod rocr;
 mod staged;
 pub mod transfer;
 
@@ -35,7 +37,8 @@ use std::time::Duration;
 pub type Result<T, E = DriverError> = std::result::Result<T, E>;
 
 /// Every plugin, in the default order.
-pub const BACKENDS: &[Backend] = &[cuda::BACKEND, hip::BACKEND, level_zero::BACKEND, opencl::BACKEND, host::BACKEND];
+pub const BACKENDS: &[Backend] =
+    &[cuda::BACKEND, hip::BACKEND, hsa::BACKEND, level_zero::BACKEND, opencl::BACKEND, host::BACKEND];
 
 /// What every allocation is aligned to.
 pub const ALIGNMENT: usize = 64;
@@ -114,7 +117,7 @@ pub struct Fill<'a> {
     pub regions: &'a [Region],
     /// Not empty, and apart from every region.
     pub pattern: &'a [u8],
-    /// `Device` if the regions are of different kinds.
+    /// `Device` if some regions are of that kind and the others shared.
     pub memory: MemoryKind,
     /// Whether to measure the [`DeviceTime`].
     pub timed: bool,
@@ -178,6 +181,16 @@ pub trait Plugin: Send + Sync {
         None
     }
 
+    /// Whether this device can use the host memory at `address`, although [`Self::locate`] does not know it.
+    fn takes_host_memory(&self, _address: usize) -> bool {
+        false
+    }
+
+    /// Whether the host can use this device's memory too, so that no pointer is on the wrong side.
+    fn is_unified(&self) -> bool {
+        false
+    }
+
     /// This device for use beside a runtime that has allocated `address` in a context of its own, and
     /// leaves work unfinished on the default stream. Its work is in that context, and follows the stream's.
     fn in_context_of(&self, _address: usize) -> Option<Box<dyn Plugin>> {
@@ -187,10 +200,15 @@ pub trait Plugin: Send + Sync {
     /// Lends an idle queue that no other call is using. Calls may nest. Use [`run`], which waits.
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()>;
 
-    /// Whether this device's copies can read the memory of `other`, a second device of the same
-    /// plugin, as if it were its own. It sets that up if it must.
-    fn reaches(&self, _other: &DeviceInfo) -> bool {
+    /// Whether this device's copies can read the allocation at `address` on `other`, a second device
+    /// of the same plugin, as if it were its own. It sets that up if it must.
+    fn reaches(&self, _other: &DeviceInfo, _address: usize) -> bool {
         false
+    }
+
+    /// The longest copy from or to pageable memory that the driver does well by itself.
+    fn stages_up_to(&self) -> usize {
+        usize::MAX
     }
 
     /// Fills, and waits until that is done.

@@ -37,6 +37,11 @@ pub trait Queue {
         region.extent.is_linear()
     }
 
+    /// The most that one command of a fill may write, for a driver that may pass that much through the host.
+    fn longest_fill_step(&self) -> usize {
+        usize::MAX
+    }
+
     /// The driver's own fill, for the patterns, alignments and shapes that it takes.
     ///
     /// # Safety

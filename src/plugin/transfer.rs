@@ -12,7 +12,10 @@ pub const RELAY_BYTES: usize = 16 << 20;
 pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
     let extent = transfer.extent;
     let is_linear = transfer.is_packed() && transfer.direction != Direction::OnDevice;
-    let way = if is_linear { pageable::way(transfer) } else { Way::Lanes };
+    let way = match is_linear.then(|| pageable::way(transfer)) {
+        Some(Way::Driver) if extent.bytes() > plugin.stages_up_to() => Way::Lanes,
+        way => way.unwrap_or(Way::Lanes),
+    };
     let pinned = |host: Layout| {
         plugin.locate(host.address).is_some_and(|found| {
             found.memory == MemoryKind::Pinned

@@ -34,7 +34,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 use target::{Outcome, Target};
 
-const PLUGINS: [&str; 6] = ["cuda", "hip", "level_zero", "opencl", "host", "initial"];
+const PLUGINS: [&str; 7] = ["cuda", "hip", "hsa", "level_zero", "opencl", "host", "initial"];
 
 type Case = fn(&mut Target) -> Outcome;
 

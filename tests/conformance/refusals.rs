@@ -4,7 +4,7 @@ use crate::block::{Block, HOST};
 use crate::ffi::*;
 use crate::shape::Shape;
 use crate::target::{Outcome, Target};
-use ompmem::MemoryKind;
+use ompmem::{Device, MemoryKind};
 use std::ptr::{null, null_mut};
 
 /// Makes a call that must be refused; `$failed` tells that from its result.
@@ -97,10 +97,16 @@ pub fn pointers(target: &mut Target) -> Outcome {
     refused!(omp_target_free(host.pointer, d), VOID, "not allocated");
     refused!(omp_target_alloc(usize::MAX, d), NULL, "no room");
     refused!(omp_target_alloc(1 << 60, d), NULL, "no room");
-    if !target.device.is_host() {
+    // An AMD GPU with XNACK can use any host memory, and an APU then has one address space with the host.
+    let has_xnack = |device: Device| {
+        matches!(device.info().plugin, "hip" | "hsa") && omp_target_is_accessible(host.pointer, 1, device.number()) != 0
+    };
+    assert!(!has_xnack(target.device) || std::path::Path::new("/dev/kfd").exists(), "a simulated GPU has no XNACK");
+    if !target.device.is_host() && !has_xnack(target.device) {
         refused!(omp_target_memset(host.pointer, 0, 1, d), NULL, "not in any allocation");
     }
-    for other in target.others() {
+    let device = target.device;
+    for other in target.others().into_iter().filter(|&other| !has_xnack(other) && !has_xnack(device)) {
         let foreign = Block::new(&mut target.rng, other.number(), 100, MemoryKind::Device);
         let cause = format!("belongs to device {}", other.number());
         refused!(omp_target_memset(foreign.pointer, 0, 1, d), NULL, &cause);

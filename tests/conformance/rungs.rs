@@ -12,6 +12,9 @@ pub fn check(plugin: &str, devices: &[Device], rung: &str) -> Outcome {
     if rung == "kernel" && plugin == "level_zero" {
         return Err("the plugin has no kernels".into());
     }
+    if rung == "native" && plugin == "hsa" {
+        return Err("the plugin does not use the driver's fill".into());
+    }
     if rung == "kernel" && std::env::var_os("OMPMEM_TEST_NO_KERNEL").is_some() {
         return Err("OMPMEM_TEST_NO_KERNEL says that this driver cannot run kernels".into());
     }
@@ -30,7 +33,7 @@ pub fn check(plugin: &str, devices: &[Device], rung: &str) -> Outcome {
         // A driver takes only some patterns, but always a single byte.
         strays.retain(|line| line.ends_with(" period=1"));
     }
-    if rung == "kernel" && matches!(plugin, "cuda" | "hip") {
+    if rung == "kernel" && matches!(plugin, "cuda" | "hip" | "hsa") {
         // Their kernels take patterns of up to about 1 MiB.
         strays.retain(|line| line.rsplit_once(" period=").unwrap().1.parse::<usize>().unwrap() < 1_000_000);
     }

@@ -24,6 +24,8 @@ pub const SETUPS: &[(&str, Prepare)] = &[
     ("cuda_bare", |child| gpu::prepare(child, "cuda", gpu::BARE)),
     ("hip", |child| gpu::prepare(child, "hip", &[])),
     ("hip_bare", |child| gpu::prepare(child, "hip", gpu::BARE)),
+    ("hsa", |child| gpu::prepare(child, "hsa", &[])),
+    ("hsa_bare", |child| gpu::prepare(child, "hsa", gpu::BARE)),
 ];
 
 fn two_host_devices(child: &mut Command) -> Result<(), String> {

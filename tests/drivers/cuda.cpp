@@ -20,6 +20,10 @@ bool contexts[DEVICES][2];
 unsigned primary_flags[DEVICES] = {CU_CTX_SCHED_AUTO, CU_CTX_SCHED_BLOCKING_SYNC};
 thread_local bool is_made[std::size(stack)];
 
+bool is_amd() {
+    return false;
+}
+
 bool in_made_context() {
     return is_made[depth];
 }

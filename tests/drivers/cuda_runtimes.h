@@ -111,23 +111,6 @@ CUresult cuEventDestroy(CUevent event) {
     return cuEventDestroy_v2(event);
 }
 
-// For programs in C.
-Counter *test_gpu_counter(const char *name) {
-    Counts &all = test_driver_counts;
-    GpuCounts &gpu = test_gpu_counts;
-    const std::map<std::string, Counter *> counters = {
-        {"calls", &all.calls},
-        {"failures", &all.failures},
-        {"commands", &all.commands},
-        {"fail_from", &all.fail_from},
-        {"fail_until", &all.fail_until},
-        {"device_allocations", &gpu.device_allocations},
-        {"pageable_bytes", &gpu.pageable_bytes},
-        {"sleeps", &gpu.sleeps},
-    };
-    return counters.at(name);
-}
-
 // A runtime does not start unless it finds every function that it could call.
 void test_gpu_unexpected() {
     running_call = "a runtime";

@@ -108,12 +108,16 @@ inline bool is_busy(const void *stream) {
     return stream && !object<Stream>(stream).commands.empty();
 }
 
-// A wait that is made to fail drops its commands.
-int wait(const char *name, const void *handle) {
+void await_absent_threads() {
     Counter &absent = test_gpu_counts.absent_threads;
     if (absent > 0 && !forked)
         for (absent--; absent > 0;)
             usleep(1000);
+}
+
+// A wait that is made to fail drops its commands.
+int wait(const char *name, const void *handle) {
+    await_absent_threads();
     Call call(name);
     disturb_captures();
     auto commands = std::exchange(use_stream(handle).commands, {});
@@ -176,21 +180,26 @@ struct Rows {
     }
 };
 
-void copy(const void *stream, Box destination, Box source, Extent extent) {
+// Counts a copy, and returns what will carry it out.
+std::function<void()> checked_copy(Box destination, Box source, Extent extent) {
     Rows to(destination, extent), from(source, extent, 1);
     if (to.on_device() != from.on_device())
         (to.on_device() ? test_driver_counts.uploaded_bytes : test_gpu_counts.downloaded_bytes) +=
             extent.width * extent.rows * extent.slices;
     if (!to.block || !from.block)
         test_gpu_counts.pageable_bytes += extent.width * extent.rows * extent.slices;
-    submit(stream, [=] {
+    return [=] {
         for (size_t z = extent.slices; z--;)
             for (size_t y = extent.rows; y--;) {
                 char *written = to.at(y, z), *read = from.at(y, z);
                 require(size_t(std::abs(written - read)) >= extent.width, "the sides of a copy do not overlap");
                 memcpy(written, read, extent.width);
             }
-    });
+    };
+}
+
+void copy(const void *stream, Box destination, Box source, Extent extent) {
+    submit(stream, checked_copy(destination, source, extent));
 }
 
 template <class T>

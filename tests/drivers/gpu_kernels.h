@@ -18,6 +18,7 @@ struct Window {
     Shared found = find(address);
     require(found != nullptr, "a kernel touches neither pageable nor freed memory");
     require(found->holds(address, size), "a kernel stays in its allocation");
+    require(found->kind != Kind::Registered || !is_amd(), "a kernel uses registered memory by its alias");
     found->check_reach(device);
     windows[1] = windows[0];
     windows[0] = {found->base, found->size, found->bytes};

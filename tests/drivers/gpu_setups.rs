@@ -1,4 +1,4 @@
-//! The CUDA and HIP test drivers, which take the vendors' place through `LD_LIBRARY_PATH`.
+//! The CUDA, HIP and HSA test drivers, which take the vendors' place through `LD_LIBRARY_PATH`.
 #![allow(dead_code, reason = "each test target uses some of this")]
 
 use crate::common;
@@ -9,42 +9,63 @@ use std::sync::OnceLock;
 
 type Variables = Vec<(&'static str, OsString)>;
 
-fn build(plugin: &str, soname: &str, more: &[&str]) -> PathBuf {
-    let folder = format!("{plugin}_test_driver");
+/// `aliases` are further names under which the library is opened.
+fn build(name: &str, soname: &str, aliases: &[&str], more: &[&str]) -> PathBuf {
+    let folder = format!("{name}_test_driver");
     std::fs::create_dir_all(Path::new(env!("CARGO_TARGET_TMPDIR")).join(&folder)).unwrap();
-    // Both drivers can be in one process, and each must keep to its own counters.
+    // Several drivers can be in one process, and each must keep to its own counters.
     let link = format!("-Wl,-Bsymbolic,-soname,{soname}");
-    let file = format!("tests/drivers/{plugin}.cpp");
+    let file = format!("tests/drivers/{}.cpp", name.split('_').next().unwrap());
     let arguments = ["-std=c++20", "-O2", "-g1", "-fno-strict-aliasing", "-shared", "-fPIC", "-pthread", &link, &file];
-    common::compile("c++", &format!("{folder}/{soname}"), arguments.iter().chain(more))
+    let built = common::compile("c++", &format!("{folder}/{soname}"), arguments.iter().chain(more));
+    // An earlier test may have made them.
+    aliases.iter().for_each(|alias| drop(std::os::unix::fs::symlink(soname, built.with_file_name(alias))));
+    built
 }
 
-/// `None` without the vendor's header, or for HIP without the feature.
-pub fn driver(plugin: &str) -> Option<&'static Path> {
-    static CUDA: OnceLock<PathBuf> = OnceLock::new();
-    static HIP: OnceLock<PathBuf> = OnceLock::new();
-    if plugin == "cuda" {
-        let headers = common::dependency("cuda/nvidia/cuda_runtime/include")?;
-        return Some(CUDA.get_or_init(|| {
-            let file = build(plugin, "libcuda.so.1", &["-isystem", headers.to_str().unwrap()]);
-            // libomptarget opens this name. An earlier test may have made it.
-            let _ = std::os::unix::fs::symlink("libcuda.so.1", file.with_extension(""));
-            file
-        }));
-    }
-    // It stands in for the ROCm 5 that Debian ships, and only a build against that one would load it.
-    let linked = cfg!(feature = "hip") && std::fs::read_to_string("/proc/self/maps").ok()?.contains("libamdhip64.so.5");
-    (linked && Path::new("/usr/include/hip/hip_runtime_api.h").exists()).then(|| {
-        &**HIP.get_or_init(|| build(plugin, "libamdhip64.so.5", &["-Wl,--version-script=tests/drivers/hip.map"]))
-    })
+fn headers(name: &str) -> Option<PathBuf> {
+    common::dependency(if name == "cuda" { "cuda/nvidia/cuda_runtime/include" } else { "rocr/include" })
 }
 
-/// The environment for a list of plugins, with further settings. `TEST_DRIVER` is the first one's file.
-pub fn with(plugins: &str, settings: &[(&'static str, &str)]) -> Option<Variables> {
-    let drivers: Vec<_> = plugins.split(',').map(driver).collect::<Option<_>>()?;
-    let library = common::library_dir();
-    let search = std::env::join_paths(drivers.iter().filter_map(|file| file.parent()).chain([&*library])).ok()?;
-    let ours = [("OMPMEM_PLUGINS", plugins.into()), ("LD_LIBRARY_PATH", search), ("TEST_DRIVER", drivers[0].into())];
+/// It takes the vendor's headers, and for HIP the feature.
+pub fn can_build(name: &str) -> bool {
+    // A build with HIP loads HIP, which does not work on our HSA. Ours can stand in only for the ROCm 5 of Debian.
+    let has_hip = || {
+        std::fs::read_to_string("/proc/self/maps").unwrap().contains("libamdhip64.so.5")
+            && Path::new("/usr/include/hip/hip_runtime_api.h").exists()
+    };
+    headers(name).is_some() && (name == "cuda" || if cfg!(feature = "hip") { has_hip() } else { name == "hsa" })
+}
+
+/// A plugin's driver, or that of `hip_5_0`.
+pub fn driver(name: &str) -> Option<&'static Path> {
+    static BUILT: [OnceLock<PathBuf>; 4] = [const { OnceLock::new() }; 4];
+    // libomptarget opens the names without a version.
+    const HSA: [&str; 2] = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
+    let built = &BUILT[["cuda", "hsa", "hip", "hip_5_0"].iter().position(|&known| known == name)?];
+    let headers = headers(name).filter(|_| can_build(name))?;
+    // AMD's leave parts of the core unused.
+    let versions = "-Wl,--version-script=tests/drivers/hip.map";
+    let more = ["-isystem", headers.to_str().unwrap(), "-Wno-unused-function", versions, "-DHIP_5_0"];
+    Some(built.get_or_init(|| match name {
+        "cuda" => build(name, "libcuda.so.1", &["libcuda.so"], &more[..2]),
+        "hsa" => build(name, HSA[0], &HSA[1..], &more[..3]),
+        "hip" => build(name, "libamdhip64.so.5", &HSA, &more[..4]),
+        _ => build(name, "libamdhip64.so.5", &HSA, &more),
+    }))
+}
+
+/// The folders in which a program finds these drivers.
+pub fn folders<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<Vec<PathBuf>> {
+    let with_hip = |name| std::iter::once(name).chain((name == "hsa" && cfg!(feature = "hip")).then_some("hip"));
+    names.into_iter().flat_map(with_hip).map(|name| Some(driver(name)?.parent()?.into())).collect()
+}
+
+/// The environment for a list of drivers, with further settings. `TEST_DRIVER` is the first one's file.
+pub fn with(drivers: &str, settings: &[(&'static str, &str)]) -> Option<Variables> {
+    let search = std::env::join_paths(folders(drivers.split(','))?.into_iter().chain([common::library_dir()])).ok()?;
+    let (plugins, first) = (drivers.replace("_5_0", ""), driver(drivers.split(',').next()?)?);
+    let ours = [("OMPMEM_PLUGINS", plugins.into()), ("LD_LIBRARY_PATH", search), ("TEST_DRIVER", first.into())];
     Some(ours.into_iter().chain(settings.iter().map(|&(name, value)| (name, value.into()))).collect())
 }
 

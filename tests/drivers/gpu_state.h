@@ -1,4 +1,4 @@
-// The core of the CUDA and HIP test drivers: two devices that end the process when a rule is broken.
+// The core of the CUDA, HIP and HSA test drivers: two devices that end the process when a rule is broken.
 // This part has the calls, the current device and the memory; gpu.h has the rest.
 //
 // | Variable            | Effect                                  |
@@ -17,7 +17,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <pthread.h>
+#include <string>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -29,6 +31,8 @@ struct GpuCounts {
     Counter fail_status{1001}, absent_threads;
     // And this, while another thread of theirs captures a stream in global mode.
     Counter capturing;
+    // And these, under HSA: the copy, or the kernel, that brings one down to 0 fails on the device.
+    Counter copies_to_failure, kernels_to_failure;
     // The allocations of more than a byte of device memory, the bytes of pageable memory in copies, and the waits that
     // sleep.
     Counter device_allocations, pageable_bytes, sleeps;
@@ -105,8 +109,9 @@ struct Device {
     bool reaches_peer;
 } devices[DEVICES];
 
-// Each front defines it.
+// Each front defines them.
 int &current_device();
+bool is_amd();
 
 int current() {
     require(current_device() != NO_DEVICE, "a context is current");
@@ -135,10 +140,11 @@ bool enable_peer(int peer, unsigned flags) {
     return !before;
 }
 
-// `Kind` in tests/gpu/control.rs mirrors it. Pool memory is device memory from below HIP.
+// `Kind` in tests/gpu/control.rs mirrors it. Pool memory, on a device or on the host, is from below HIP.
+// An alias is the GPUs' address for registered memory, which the host cannot use.
 // Reserved memory is an address range of four equal pieces: two that the device may write, one that it
 // may read, and one that is not mapped.
-enum class Kind { Device, Pinned, Managed, Registered, Pool, Reserved };
+enum class Kind { Device, Pinned, Managed, Registered, Pool, Reserved, HostPool, Alias, Arguments };
 
 struct Allocation {
     Address base;
@@ -151,9 +157,14 @@ struct Allocation {
     size_t mapped;
     // Whether it is in a context that the program made, and not the primary one.
     bool in_made_context = false;
+    // A bit for each device that may use it, where access is given to each allocation.
+    std::optional<unsigned> users{};
 
     bool on_device() const {
-        return kind == Kind::Device || kind == Kind::Pool || kind == Kind::Reserved;
+        return kind == Kind::Device || kind == Kind::Pool || kind == Kind::Reserved || kind == Kind::Alias;
+    }
+    bool is_from_pool() const {
+        return kind == Kind::Pool || kind == Kind::HostPool || kind == Kind::Arguments;
     }
     size_t piece_bytes() const {
         return kind == Kind::Reserved ? size / 4 : size;
@@ -167,13 +178,18 @@ struct Allocation {
         return piece < 2 ? 3 : piece == 2;
     }
     bool on_host() const {
-        return kind == Kind::Pinned || kind == Kind::Registered;
+        return kind == Kind::Pinned || kind == Kind::Registered || kind == Kind::HostPool || kind == Kind::Arguments;
     }
     bool holds(Address address, size_t length) const {
         return address - base < size && length <= size - (address - base);
     }
+    bool is_open_to(int from) const {
+        return users ? *users >> from & 1
+                     : !on_device() || kind == Kind::Alias || device == from ||
+                           (kind != Kind::Pool && devices[from].reaches_peer);
+    }
     void check_reach(int from) const {
-        require(!on_device() || device == from || devices[from].reaches_peer, "peer access is enabled");
+        require(is_open_to(from), "peer access is enabled");
     }
 };
 
@@ -194,10 +210,13 @@ Shared find_mapped(Address address) {
 // CUDA gives an allocation of more than 1 MiB whole pages of 2 MiB.
 size_t footprint(size_t size) {
     constexpr size_t PAGE = 2 << 20;
-    return has_runtime() && size > PAGE / 2 ? (size + PAGE - 1) & -PAGE : size;
+    return has_runtime() && !is_amd() && size > PAGE / 2 ? (size + PAGE - 1) & -PAGE : size;
 }
 
 void account(const Allocation &block, long sign) {
+    // It is part of a stream.
+    if (block.kind == Kind::Arguments)
+        return void(test_driver_counts.objects += sign);
     test_driver_counts.allocations += sign;
     if (block.on_device())
         devices[block.device].used += sign * footprint(block.size);
@@ -226,16 +245,23 @@ Address allocate(size_t size, Kind kind, int device) {
 }
 
 // A free that is made to fail still frees, so that nothing can depend on its not having happened.
-void release(Address address, bool pinned) {
+void release(Address address) {
     Shared block = find(address);
     require(block && block->base == address, "only a live allocation is freed");
-    require(block->on_host() == pinned, "memory is freed by the call for its kind");
-    require(block->device == current(), "memory is freed on its own device");
-    disturb_captures();
     allocations.erase(address);
     require(block.use_count() == 1, "no pending command uses memory that is freed");
     account(*block, -1);
     munmap(block->mapping, block->mapped);
+}
+
+// The same, by CUDA's and HIP's rules.
+inline void release(Address address, bool pinned) {
+    if (Shared block = find(address)) {
+        require(block->on_host() == pinned, "memory is freed by the call for its kind");
+        require(block->device == current(), "memory is freed on its own device");
+    }
+    disturb_captures();
+    release(address);
 }
 
 } // namespace
@@ -246,6 +272,23 @@ extern "C" {
 Address test_gpu_allocate(size_t size, Kind kind, int device) {
     std::lock_guard held(lock);
     return allocate(size, kind, device);
+}
+
+// For programs in C.
+Counter *test_gpu_counter(const char *name) {
+    Counts &all = test_driver_counts;
+    GpuCounts &gpu = test_gpu_counts;
+    const std::map<std::string, Counter *> counters = {
+        {"calls", &all.calls},
+        {"failures", &all.failures},
+        {"commands", &all.commands},
+        {"fail_from", &all.fail_from},
+        {"fail_until", &all.fail_until},
+        {"device_allocations", &gpu.device_allocations},
+        {"pageable_bytes", &gpu.pageable_bytes},
+        {"sleeps", &gpu.sleeps},
+    };
+    return counters.at(name);
 }
 
 int *test_gpu_current_device() {

@@ -1,17 +1,18 @@
-// A libamdhip64.so.5 for tests, on AMD's header. Questions about pointers get HIP 6.3's answers.
+// A libamdhip64.so.5 for tests, on AMD's header. It is the HSA runtime under it too, whose settings are in
+// hsa_memory.h. Questions about pointers get HIP 6.3's answers. With HIP_5_0 defined it lacks what came later.
 //
-// | Variable         | Effect                                   |
-// | TEST_HIP_ISA     | the devices' target, gfx942 if not set   |
-// | TEST_HIP_VERSION | the runtime's version, 6.3.3 if not set  |
+// | Variable          | Effect                                                |
+// | TEST_HIP_REVERSED | HIP lists the devices in another order than HSA does |
 #define __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>
 
-#include "gpu.h"
+#include "hsa_runtimes.h"
 
 namespace {
 
-thread_local int chosen_device;
-// It stays until it is fetched.
+// By HSA's number.
+thread_local int chosen_device = getenv("TEST_HIP_REVERSED") ? DEVICES - 1 : 0;
+// From HIP 6.4 on it stays until it is fetched.
 thread_local hipError_t last_error;
 
 int &current_device() {
@@ -23,15 +24,17 @@ bool in_made_context() {
 }
 
 hipError_t status(int code) {
-    return code ? last_error = hipError_t(code) : hipSuccess;
+    return code || version() < 60400000 ? last_error = hipError_t(code) : hipSuccess;
 }
 
-std::string isa() {
-    return setting("TEST_HIP_ISA", "gfx942");
+// Whether HIP takes the address to be in its one allocation for all that it does not know.
+bool is_in_arena(const Shared &block) {
+    return block ? block->is_from_pool() : has_xnack() && version() < 50700000;
 }
 
-int version() {
-    return atoi(setting("TEST_HIP_VERSION", "60342134"));
+// HSA's number for one of HIP's devices, and the other way round.
+int other_number(int device) {
+    return getenv("TEST_HIP_REVERSED") ? DEVICES - 1 - valid(device) : valid(device);
 }
 
 hipError_t allocate_to(void **pointer, size_t size, Kind kind) {
@@ -51,12 +54,11 @@ std::string_view code_in(const char *bundle) {
         at += sizeof value;
         return value;
     };
-    std::string family = isa().starts_with("gfx103") ? "gfx10-3" : isa().substr(0, isa().size() - 2);
     for (uint64_t left = number(); left--;) {
         uint64_t offset = number(), size = number(), length = number();
         std::string_view target(at, length);
         at += length;
-        if (target.ends_with("--" + isa()) || (version() >= 60400000 && target.ends_with("--" + family + "-generic")))
+        if (target.ends_with("--" + isa()) || (version() >= 60400000 && target.ends_with("--" + family())))
             return {bundle + offset, size};
     }
     breach("a bundle has code for the device");
@@ -73,7 +75,7 @@ std::string_view code_in(const char *bundle) {
 #define DO(...)                                                                                                        \
     ENTER;                                                                                                             \
     __VA_ARGS__;                                                                                                       \
-    return hipSuccess
+    return status(hipSuccess)
 
 extern "C" {
 
@@ -106,27 +108,23 @@ hipError_t hipGetDeviceCount(int *count) {
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
     ENTER;
+    device = other_number(device);
     memset((void *)properties, 0x55, sizeof *properties);
     snprintf(properties->name, sizeof properties->name, "Test GPU %d", valid(device));
     snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s:sramecc+:xnack-", isa().c_str());
     properties->totalGlobalMem = device_bytes();
     properties->pciDomainID = 0xa3d;
-    properties->pciBusID = 3 + device;
+    properties->pciBusID = 3 + board(device);
     properties->pciDeviceID = 7;
     return hipSuccess;
 }
 
-// The second device is one of those that have no UUID.
-hipError_t hipDeviceGetUuid(hipUUID *uuid, hipDevice_t device) {
-    DO(memcpy(uuid->bytes, valid(device) ? "XX\0\0\0\0\0\0\0\0\0\0\0\0\0" : "1234567890abcde0", sizeof uuid->bytes));
-}
-
 hipError_t hipGetDevice(int *device) {
-    DO(*device = chosen_device);
+    DO(*device = other_number(chosen_device));
 }
 
 hipError_t hipSetDevice(int device) {
-    DO(chosen_device = valid(device));
+    DO(chosen_device = other_number(device));
 }
 
 hipError_t hipDeviceCanAccessPeer(int *can, int device, int peer) {
@@ -135,7 +133,7 @@ hipError_t hipDeviceCanAccessPeer(int *can, int device, int peer) {
 
 hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {
     ENTER;
-    return status(enable_peer(peer, flags) ? hipSuccess : hipErrorPeerAccessAlreadyEnabled);
+    return status(enable_peer(other_number(peer), flags) ? hipSuccess : hipErrorPeerAccessAlreadyEnabled);
 }
 
 hipError_t hipMalloc(void **pointer, size_t size) {
@@ -170,12 +168,23 @@ hipError_t hipHostFree(void *pointer) {
 hipError_t hipMemGetAddressRange(hipDeviceptr_t *base, size_t *size, hipDeviceptr_t pointer) {
     ENTER;
     Shared block = find_mapped(Address(pointer));
+    if (is_in_arena(block)) {
+        *base = (void *)0x100;
+        *size = SIZE_MAX - 0x100;
+        return status(hipSuccess);
+    }
     if (!block)
         return status(hipErrorNotFound);
-    *base = block->kind == Kind::Registered || block->kind == Kind::Pool ? nullptr
-                                                                         : (void *)block->piece_at(Address(pointer));
-    *size = block->kind == Kind::Pool ? SIZE_MAX : block->piece_bytes();
-    return hipSuccess;
+    bool has_base = block->kind != Kind::Registered && block->kind != Kind::Alias;
+    *base = has_base ? (void *)block->piece_at(Address(pointer)) : nullptr;
+    *size = block->piece_bytes();
+    return status(hipSuccess);
+}
+
+#ifndef HIP_5_0
+hipError_t hipDeviceGetUuid(hipUUID *uuid, hipDevice_t device) {
+    DO(std::string digits = uuid_digits(other_number(device)); digits.resize(sizeof uuid->bytes);
+       digits.copy(uuid->bytes, digits.size()));
 }
 
 hipError_t hipMemGetAccess(unsigned long long *flags, const hipMemLocation *location, void *pointer) {
@@ -185,7 +194,7 @@ hipError_t hipMemGetAccess(unsigned long long *flags, const hipMemLocation *loca
     require(location->type == hipMemLocationTypeDevice, "access is a device's");
     if (!block || block->kind != Kind::Reserved)
         return status(hipErrorInvalidValue);
-    *flags = valid(location->id) == block->device ? block->access(Address(pointer)) : 0;
+    *flags = other_number(location->id) == block->device ? block->access(Address(pointer)) : 0;
     return hipSuccess;
 }
 
@@ -194,6 +203,7 @@ hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode) {
     swap_capture_mode((int *)mode);
     return hipSuccess;
 }
+#endif
 
 // The memory type was renumbered in HIP 6 and the range's size has only 32 bits, so neither is here.
 hipError_t hipPointerGetAttribute(void *data, hipPointer_attribute attribute, hipDeviceptr_t pointer) {
@@ -202,17 +212,10 @@ hipError_t hipPointerGetAttribute(void *data, hipPointer_attribute attribute, hi
     if (attribute == HIP_POINTER_ATTRIBUTE_IS_MANAGED)
         *(bool *)data = block && block->kind == Kind::Managed;
     else if (attribute == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
-        *(int *)data = block ? block->device : -2;
+        *(int *)data = is_in_arena(block) ? 0 : block ? other_number(block->device) : -2;
     else
         breach("the attribute is one that hip.cpp lists");
-    return status(block ? hipSuccess : hipErrorInvalidValue);
-}
-
-hipError_t hipHostGetFlags(unsigned *flags, void *pointer) {
-    ENTER;
-    Shared block = find(Address(pointer));
-    *flags = 0;
-    return status(block && (block->kind == Kind::Pinned || block->kind == Kind::Managed) ? 0 : hipErrorInvalidValue);
+    return status(block || is_in_arena(block) ? hipSuccess : hipErrorInvalidValue);
 }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {

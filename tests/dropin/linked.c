@@ -2,6 +2,7 @@
 #include "check.h"
 #include <ompmem.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 enum { BYTES = 4096 };
@@ -54,6 +55,28 @@ static void events(void) {
         CALL("disassociate", omp_target_disassociate_ptr(array, 0));
     }
     CALL("free", omp_target_free(block, 0));
+}
+
+static long peak_mebibytes(void) {
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return usage.ru_maxrss >> 10;
+}
+
+/* Prints what each large fill adds to the most memory in use. The device's own is all in use by then. */
+static void host_memory_of_fills(void) {
+    enum { MIB = 1 << 20, SIZE = 128 * MIB };
+    const size_t volume[] = {2, SIZE / 2 - 1}, origin[] = {0, 0}, whole[] = {2, SIZE / 2};
+    char *block = omp_target_alloc(SIZE, 0);
+    for (size_t at = 0; at < SIZE; at += MIB)
+        CHECK(omp_target_memset(block + at, 1, MIB, 0));
+    long before = peak_mebibytes();
+    CHECK(omp_target_memset(block, 2, SIZE, 0) && HOLDS(block + SIZE - MIB, 2, MIB, 0));
+    printf("%ld\n", peak_mebibytes() - before);
+    CHECK(!ompx_target_fill_rect(block, "\3", 1, 2, volume, origin, whole, 0) &&
+          HOLDS(block + SIZE - MIB, 3, MIB - 1, 0));
+    CHECK(!ompx_target_fill(block, "\4\5", 2, SIZE, 0) && HOLDS(block + SIZE - 1, 5, 1, 0));
+    printf("%ld\n", peak_mebibytes() - before);
 }
 
 static void region(void) {
@@ -169,6 +192,7 @@ int main(int argc, char **argv) {
     SCENARIO(work);
     SCENARIO(extension);
     SCENARIO(events);
+    SCENARIO(host_memory_of_fills);
     SCENARIO(region);
     SCENARIO(large_fill);
     SCENARIO(boxes);

@@ -1,10 +1,16 @@
-/* Data directives, and what the driver under them is asked. The first three scenarios run on any CUDA driver, and
- * the others need the test driver's counters. */
+/* Data directives, and what the driver under them is asked. The first three scenarios run on any driver, and
+ * the others need a test driver's counters. Those that use DRIVER are for CUDA. */
 #include "unaware.h"
 #include <cuda.h>
 #include <pthread.h>
 
 #define MIB ((size_t)1 << 20)
+
+#ifdef ON_HSA
+#define DRIVER_FILE "libhsa-runtime64.so.1"
+#else
+#define DRIVER_FILE "libcuda.so.1"
+#endif
 
 #ifndef MODULE
 #define NAME_OF(function) #function
@@ -12,7 +18,7 @@
 #define DRIVER(function) ((__typeof__(&function))driver(NAME_OF(function)))
 
 static void *driver(const char *name) {
-    void *found = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name);
+    void *found = dlsym(dlopen(DRIVER_FILE, RTLD_LAZY), name);
     CHECK(found);
     return found;
 }

@@ -15,6 +15,8 @@ const LLVM_LIBRARIES: &str = "/usr/lib/llvm-22/lib";
 const CUDA_HEADERS: &str = "cuda/nvidia/cuda_runtime/include";
 const PTXAS: &str = "ptxas";
 const GCC_PLUGIN: &str = "nvptx/usr/lib/x86_64-linux-gnu";
+const HSA_HEADERS: &str = "rocr/include";
+const GCC_AMD_PLUGIN: &str = "gcn/usr/lib/x86_64-linux-gnu";
 const HOST_OFFLOAD: &str = "-fopenmp-targets=x86_64-pc-linux-gnu";
 const ON_LIBOMPTARGET: &str = "-DRUNTIME=\"libomptarget.so\"";
 const ON_LIBGOMP: &str = "-DRUNTIME=\"libgomp.so.1\"";
@@ -41,6 +43,8 @@ enum Devices {
     TestOnCuda,
     /// The two of the CUDA test driver, through the runtime's real plugin.
     TestDriver,
+    /// The same on the HSA test driver.
+    TestHsa,
     /// The first of the machine's GPUs.
     Gpu,
 }
@@ -84,6 +88,18 @@ pub const GCC_NVPTX: Toolchain = Toolchain { name: "gcc_nvptx", devices: Devices
 pub const CLANG_CUDA: Toolchain = Toolchain {
     devices: Devices::TestDriver,
     ..toolchain("clang_cuda", "clang-22", &["--offload-arch=sm_86", "-nogpulib", ON_LIBOMPTARGET, "-DNO_REGIONS"])
+};
+pub const GCC_GCN: Toolchain = Toolchain {
+    devices: Devices::TestHsa,
+    ..toolchain("gcc_gcn", "gcc-12", &["-foffload=disable", ON_LIBGOMP, "-DNO_REGIONS", "-DON_HSA"])
+};
+pub const CLANG_HSA: Toolchain = Toolchain {
+    devices: Devices::TestHsa,
+    ..toolchain(
+        "clang_hsa",
+        "clang-22",
+        &["--offload-arch=gfx90a", "-nogpulib", ON_LIBOMPTARGET, "-DNO_REGIONS", "-DON_HSA"],
+    )
 };
 /// The commands of these two bring the flags for the GPU themselves.
 pub const CLANG_GPU: Toolchain = Toolchain {
@@ -153,6 +169,11 @@ pub fn tool() -> String {
     plain("gcc-12", "dropin-tool.so", &["-shared", "-fPIC", "tests/dropin/tool.c"]).display().to_string()
 }
 
+/// The folder of the HIP test driver, which is an HSA one too.
+pub fn hip_driver() -> PathBuf {
+    gpu_setups::driver("hip").unwrap().parent().unwrap().into()
+}
+
 pub fn library() -> PathBuf {
     common::library_dir().join("libompmem.so")
 }
@@ -162,7 +183,7 @@ impl Toolchain {
     pub fn devices(self) -> usize {
         match self.devices {
             Devices::OfTheHost => 4 * usize::from(self.flags.contains(&HOST_OFFLOAD)),
-            Devices::Test | Devices::TestOnCuda | Devices::TestDriver => 2,
+            Devices::Test | Devices::TestOnCuda | Devices::TestDriver | Devices::TestHsa => 2,
             Devices::Gpu => 1,
         }
     }
@@ -175,7 +196,7 @@ impl Toolchain {
     fn releases(self) -> impl Iterator<Item = Self> {
         const CLANG: &str = "OMPMEM_TEST_CLANG";
         let others: &[_] = match self.compiler {
-            _ if self.devices != Devices::OfTheHost && self.name != CLANG_CUDA.name => &[],
+            _ if self.devices != Devices::OfTheHost && ![CLANG_CUDA.name, CLANG_HSA.name].contains(&self.name) => &[],
             _ if !self.libraries.is_empty() => &[],
             _ if self.release != Release::Installed => &[],
             "clang-22" if std::env::var_os(CLANG).is_some() => &[Release::Llvm19, Release::Given(CLANG)],
@@ -251,6 +272,7 @@ impl Toolchain {
                 arguments.push("-D_GNU_SOURCE=1".into());
                 arguments
                     .extend(common::dependency(CUDA_HEADERS).map(|folder| format!("-isystem{}", folder.display())));
+                arguments.extend(common::dependency(HSA_HEADERS).map(|it| format!("-idirafter{}", it.display())));
                 // A linker would drop the runtime of a program that gets every symbol from ompmem.
                 arguments.extend(["-Wl,--no-as-needed", "-pthread"].map(String::from));
             }
@@ -286,13 +308,20 @@ impl Toolchain {
                 folders.push(gpu_setups::driver("cuda").unwrap().parent().unwrap().into());
                 folders.extend(common::dependency(GCC_PLUGIN));
             }
+            Devices::TestHsa => {
+                folders.extend(gpu_setups::folders(["hsa"]).unwrap());
+                folders.extend(common::dependency(GCC_AMD_PLUGIN));
+            }
             // A GPU's driver may be in a folder that only this names.
             Devices::Gpu => folders.extend(std::env::var_os("LD_LIBRARY_PATH").iter().flat_map(std::env::split_paths)),
             Devices::OfTheHost => {}
         }
         let mut command = common::without_settings(program);
         command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
-        command.envs((self.devices == Devices::TestDriver).then_some(("TEST_GPU_RUNTIME", "1")));
+        if matches!(self.devices, Devices::TestDriver | Devices::TestHsa) {
+            // GCC 12 knows no later GPU of AMD's.
+            command.envs([("TEST_GPU_RUNTIME", "1"), ("TEST_ROCM_ISA", "gfx90a")]);
+        }
         // The expected numbers are those of a machine with one GPU or none.
         command.env("CUDA_VISIBLE_DEVICES", if self.devices == Devices::Gpu { "0" } else { "" });
         command
@@ -309,9 +338,11 @@ impl Toolchain {
             let needs: &[_] = match toolchain.devices {
                 Devices::TestOnCuda => &[CUDA_HEADERS],
                 Devices::TestDriver => &[CUDA_HEADERS, PTXAS, GCC_PLUGIN],
+                Devices::TestHsa => &[CUDA_HEADERS, HSA_HEADERS, GCC_AMD_PLUGIN],
                 _ => &[],
             };
-            let has_driver = needs.iter().all(|path| common::dependency(path).is_some());
+            let has_driver = needs.iter().all(|path| common::dependency(path).is_some())
+                && (toolchain.devices != Devices::TestHsa || gpu_setups::can_build("hsa"));
             let usable = toolchain.compiler().is_some() && has_driver && cfg!(target_arch = "x86_64");
             let test = move || {
                 body(toolchain);

@@ -1,6 +1,6 @@
 //! How many commands, waits and bytes an operation takes.
 
-use crate::control::{enable_peer, gpu};
+use crate::control::{enable_peer, gpu, plugin};
 use crate::counts::{Counts, devices, driver, growth};
 use crate::ffi::*;
 use crate::heap::allocated;
@@ -135,7 +135,11 @@ pub fn logarithmic() {
             growth([commands, waits, uploaded_bytes], || part.fill_pattern(&pattern(period)));
         // The seed, and each doubling of at least 1 KiB.
         assert!(commands <= 2 + i64::from((bytes >> 10).ilog2()), "{commands} commands for {bytes} bytes");
-        assert!(waits == 1 && (1024..=2048).contains(&uploaded), "{waits} waits, {uploaded} bytes uploaded");
+        // Under HSA the host waits between two copies within a GPU.
+        assert!(
+            (waits == 1 || plugin() == "hsa") && (1024..=2048).contains(&uploaded),
+            "{waits} waits, {uploaded} bytes uploaded"
+        );
         assert!(part.to_vec().unwrap() == pattern(period).repeat(bytes / period));
     }
 }

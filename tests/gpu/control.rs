@@ -14,6 +14,8 @@ pub struct Gpu {
     pub fail_status: AtomicI64,
     pub absent_threads: AtomicI64,
     pub capturing: AtomicI64,
+    pub copies_to_failure: AtomicI64,
+    pub kernels_to_failure: AtomicI64,
 }
 
 /// `Kind` of the same file.
@@ -26,6 +28,8 @@ pub enum Kind {
     Registered,
     Pool,
     Reserved,
+    HostPool,
+    Alias,
 }
 
 pub fn gpu() -> &'static Gpu {
@@ -33,9 +37,14 @@ pub fn gpu() -> &'static Gpu {
     unsafe { symbol("test_gpu_counts") }
 }
 
+/// The first of those under test.
+pub fn plugin() -> String {
+    std::env::var("OMPMEM_PLUGINS").unwrap().split(',').next().unwrap().into()
+}
+
 /// The value for the driver under test.
-pub fn by_vendor<T>(cuda: T, hip: T) -> T {
-    if std::env::var("OMPMEM_PLUGINS").unwrap().starts_with("cuda") { cuda } else { hip }
+pub fn by_vendor<T>(nvidia: T, amd: T) -> T {
+    if plugin() == "cuda" { nvidia } else { amd }
 }
 
 /// Memory that the library did not allocate.

@@ -1,14 +1,14 @@
 //! Finding the devices, and saying why there are none.
 
 use crate::common;
-use crate::control::{by_vendor, gpu};
+use crate::control::{by_vendor, gpu, plugin};
 use crate::counts::{again_failing, devices, driver, fail, failing_call};
 use crate::scenario::{Variables, workout};
 use ompmem::{Device, PluginStatus};
 use std::sync::atomic::Ordering::SeqCst;
 
 fn status() -> &'static PluginStatus {
-    ompmem::plugins().iter().find(|plugin| plugin.name == by_vendor("cuda", "hip")).unwrap()
+    ompmem::plugins().iter().find(|status| status.name == plugin()).unwrap()
 }
 
 pub fn described() {
@@ -29,14 +29,17 @@ pub fn described() {
 pub fn failures() {
     let Some(call) = failing_call() else {
         assert_eq!(status().devices, 2);
-        return (0..driver().calls.load(SeqCst)).for_each(|call| drop(again_failing(call)));
+        // A failure costs all devices while the driver starts, then one. HSA need not say which CPUs are nearest.
+        let left: String = (0..driver().calls.load(SeqCst)).map(again_failing).collect();
+        let (later, spared) = (left.trim_start_matches('0'), if plugin() == "hsa" { 2 } else { 0 });
+        return assert!(left.starts_with("00") && later.replace('1', "") == "2".repeat(spared), "{left}");
     };
     fail(call, 1);
-    // The first two calls start the driver and count its devices. Each later one is about one device.
     let PluginStatus { devices, notes, failed, .. } = status();
-    assert_eq!((*devices, *failed), if call < 2 { (0, true) } else { (1, false) });
-    assert!(notes.len() == 1 && notes[0].contains("(1001)"), "{notes:?}");
+    assert_eq!(*failed, *devices == 0);
+    assert!(notes.len() == usize::from(*devices < 2) && notes.iter().all(|note| note.contains("(1001)")), "{notes:?}");
     workout(Device::new(0).unwrap()).unwrap();
+    print!("{devices}");
 }
 
 pub fn cuda_without_gpu() {
@@ -65,6 +68,7 @@ pub fn real_hip() {
     let mut command = common::without_settings(env!("CARGO_BIN_EXE_ompmem"));
     let listing = common::run(command.arg("devices")).succeeded().stdout;
     assert!(listing.contains("hipInit failed with hipError") && listing.contains("check that rocminfo"), "{listing}");
+    assert!(listing.contains("hsa_init failed with HSA_STATUS_ERROR_OUT_OF_RESOURCES"), "{listing}");
     let named = common::run(command.env("OMPMEM_PLUGINS", "hip"));
     assert_eq!(named.status.code(), Some(1));
     assert!(named.stderr.contains("OMPMEM_PLUGINS names hip, which cannot start: hipInit failed"), "{named:?}");

@@ -1,7 +1,7 @@
 //! Full devices, failing calls and fork.
 
 use crate::common;
-use crate::control::{Kind, by_vendor, foreign, gpu};
+use crate::control::{Kind, by_vendor, foreign, gpu, plugin};
 use crate::counts::{devices, driver, fail, fail_each_call, growth, symbol};
 use crate::ffi::*;
 use crate::scenario::{pattern, workout};
@@ -30,6 +30,8 @@ pub fn full() {
 pub fn cramped() {
     workout(devices()[0]).unwrap();
     assert_eq!(gpu().pinned_bytes.load(SeqCst), 0);
+    let source = pattern(300_000);
+    assert!(devices()[0].upload(&source).unwrap().to_vec().unwrap() == source);
 }
 
 pub fn named() {
@@ -60,7 +62,7 @@ pub fn shut_down() {
 pub fn each_call() {
     let [first, second] = devices();
     let source = pattern(4099).repeat(1030);
-    fail_each_call(by_vendor("an unknown error", "hipErrorUnknown"), || {
+    fail_each_call(if plugin() == "hip" { "hipErrorUnknown" } else { "an unknown error" }, || {
         workout(second)?;
         let large = second.upload(&source)?;
         assert!(large.to_vec()? == source);
@@ -156,25 +158,53 @@ fn misuse(rule: &str) {
     };
 }
 
+/// The same for HSA.
+fn misuse_hsa(rule: &str) {
+    type Copy = extern "C" fn(*mut u8, usize, *const u8, usize, usize, u32, *const usize, usize) -> u32;
+    type Create = extern "C" fn(i64, u32, usize, &mut usize) -> u32;
+    // SAFETY: the symbols have these types.
+    let (copy, create, store, free): (Copy, Create, extern "C" fn(usize, i64), extern "C" fn(*mut u8) -> u32) = unsafe {
+        let store = symbol("hsa_signal_store_screlease");
+        (symbol("hsa_amd_memory_async_copy"), symbol("hsa_signal_create"), store, symbol("hsa_amd_memory_pool_free"))
+    };
+    const FIRST_GPU: usize = 0xa000;
+    let ours = devices()[0].alloc::<u8>(64).unwrap().as_mut_ptr();
+    let ([here, there], mut signals) = ([0, 1].map(|device| foreign(64, Kind::Pool, device)), [0; 3]);
+    signals.iter_mut().zip([1, 1, 0]).for_each(|(signal, value)| assert_eq!(create(value, 0, 0, signal), 0));
+    let copy = |from, bytes, signal| copy(here, FIRST_GPU, from, FIRST_GPU, bytes, 1, &signals[2], signal);
+    assert_eq!(copy(ours, 64, signals[0]), 0);
+    match rule {
+        "stays in its allocation" => _ = copy(ours, 65, signals[1]),
+        "peer access" => _ = copy(there, 64, signals[1]),
+        "pageable memory" => _ = copy([0; 64].as_ptr(), 64, signals[1]),
+        "a raised signal of its own" => _ = copy(ours, 64, signals[0]),
+        "all have seen it fall" => store(signals[2], 1),
+        "no pending command" => _ = free(here),
+        // SAFETY: the page is mapped without access, so the read ends the process, as it is meant to.
+        _ => _ = unsafe { here.read_volatile() },
+    }
+}
+
 /// The other tests rely on the driver to notice these.
 pub fn strictness() {
     if let Ok(rule) = std::env::var("BROKEN_RULE") {
         // SAFETY: it only keeps this process from leaving a core file.
         unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
-        return misuse(&rule);
+        return if plugin() == "hsa" { misuse_hsa(&rule) } else { misuse(&rule) };
     }
     let breaking =
         |rule| common::run(std::process::Command::new(std::env::current_exe().unwrap()).env("BROKEN_RULE", rule));
-    for rule in [
-        "aligned",
-        "stays in its allocation",
-        "peer access",
-        "no pending command",
-        "its own device current",
-        "do not share",
-        "capture is not disturbed",
-        "access to mapped memory",
-    ] {
+    let particular: &[_] = match &*plugin() {
+        "hsa" => &["pageable memory", "a raised signal of its own", "all have seen it fall"],
+        _ => &[
+            "aligned",
+            "its own device current",
+            "do not share",
+            "capture is not disturbed",
+            "access to mapped memory",
+        ],
+    };
+    for &rule in ["stays in its allocation", "peer access", "no pending command"].iter().chain(particular) {
         let ran = breaking(rule);
         assert!(ran.status.signal() == Some(libc::SIGABRT) && ran.stderr.contains(rule), "{ran:?}");
     }

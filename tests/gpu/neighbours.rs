@@ -54,9 +54,9 @@ pub fn streams() {
     }
 }
 
-const SIZE: usize = 999;
+pub const SIZE: usize = 999;
 
-fn read(pointer: *mut u8, device: i32) -> Vec<u8> {
+pub fn read(pointer: *mut u8, device: i32) -> Vec<u8> {
     let mut bytes = vec![0; SIZE];
     // SAFETY: the vector has room, and the library checks the other side.
     succeeds(unsafe { omp_target_memcpy(bytes.as_mut_ptr(), pointer, SIZE, 0, 0, -1, device) });
@@ -64,7 +64,7 @@ fn read(pointer: *mut u8, device: i32) -> Vec<u8> {
 }
 
 /// Checks that the [`SIZE`] bytes at `pointer` can be used, and no more.
-fn use_to_its_end(pointer: *mut u8, device: i32) {
+pub fn use_to_its_end(pointer: *mut u8, device: i32) {
     let mut model = pattern(SIZE);
     // SAFETY: the memory is the test's, and the last two calls are refused.
     unsafe {
@@ -140,13 +140,6 @@ pub fn reserved_range() {
     assert_eq!([&driver().commands, &driver().objects].map(|count| count.load(SeqCst)), before);
 }
 
-pub fn pool_memory() {
-    let pointer = foreign(SIZE, Kind::Pool, 0);
-    let info = ompmem::pointer_info(pointer).unwrap();
-    assert_eq!((info.device, info.base, info.size, info.memory), (0, 0, 0, MemoryKind::Device));
-    use_to_its_end(pointer, 0);
-}
-
 pub fn wrong_side() {
     let (theirs, mut pageable) = (foreign(SIZE, Kind::Device, 1), [5; SIZE]);
     let mut buffer = devices()[0].alloc::<u8>(SIZE).unwrap();
@@ -167,6 +160,7 @@ pub fn wrong_side() {
     assert_eq!((driver().commands.load(SeqCst), pageable), (commands, [5; SIZE]));
 }
 
+/// Before HIP 6.4 every call clears it.
 pub fn last_hip_error() {
     // SAFETY: the symbol has this type.
     let fetch: extern "C" fn() -> u32 = unsafe { symbol("hipGetLastError") };
@@ -182,8 +176,8 @@ pub fn last_hip_error() {
     assert_eq!(fetch(), 0);
 
     // SAFETY: the symbol has this type.
-    let get_flags: extern "C" fn(&mut u32, usize) -> u32 = unsafe { symbol("hipHostGetFlags") };
-    assert_eq!(get_flags(&mut 0, 1), 1);
+    let get_range: extern "C" fn(&mut usize, &mut usize, usize) -> u32 = unsafe { symbol("hipMemGetAddressRange") };
+    assert_ne!(get_range(&mut 0, &mut 0, 1), 0);
     probes();
     assert_ne!(fetch(), 0, "the program's error was cleared");
 }

@@ -22,7 +22,7 @@ pub struct Cuda {
     shares_host_addresses: bool,
     /// The primary context, once it has been used, which is never released; or a runtime's own.
     context: AtomicUsize,
-    is_runtimes_context: bool,
+    pub is_runtimes_context: bool,
     /// Whether the context puts a waiting thread to sleep.
     sleeps: AtomicBool,
     /// A byte of device memory that is there to be freed, or 0.
@@ -249,7 +249,7 @@ impl Driver for Cuda {
         }
     }
 
-    unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<()> {
+    unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<bool> {
         let (api, Transfer { to, from, extent, direction }) = (self.api, *transfer);
         let side = |at: Layout, on_host: bool| {
             let side = Side { pitch: at.row_pitch, height: at.slice_pitch / at.row_pitch, ..Side::default() };
@@ -265,7 +265,7 @@ impl Driver for Cuda {
             width_height_depth: [extent.width, extent.rows, extent.slices],
         };
         // SAFETY: see above.
-        unsafe { call!(api.cuMemcpy3DAsync_v2(&copy, stream)) }
+        unsafe { call!(api.cuMemcpy3DAsync_v2(&copy, stream)) }.map(|()| true)
     }
 
     #[inline]
@@ -296,8 +296,8 @@ impl Driver for Cuda {
         }
     }
 
-    unsafe fn launch(&self, stream: Handle, kernel: Handle, blocks: u32, argument: *const c_void) -> Result<()> {
-        let api = self.api;
+    unsafe fn launch<A>(&self, stream: Handle, kernel: Handle, blocks: u32, argument: &A) -> Result<()> {
+        let (api, argument) = (self.api, std::ptr::from_ref(argument).cast::<c_void>());
         // SAFETY: see above.
         unsafe {
             call!(api.cuLaunchKernel(kernel, blocks, 1, 1, THREADS, 1, 1, 0, stream, &argument, std::ptr::null_mut()))

@@ -23,6 +23,10 @@ const SMALL_DOWNLOAD: usize = 64 << 10;
 const STREAM_PATIENCE: Duration = Duration::from_micros(30);
 
 impl Guest for Gpu<Cuda> {
+    fn is_in_their_context(&self) -> bool {
+        self.driver().is_runtimes_context
+    }
+
     fn footprint(&self, bytes: usize) -> Option<usize> {
         bytes.checked_next_multiple_of(if bytes > SHARES_A_PAGE_UP_TO { PAGE } else { GRAIN })
     }

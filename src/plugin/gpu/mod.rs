@@ -1,6 +1,7 @@
-//! The plugin that CUDA and HIP share. Each supplies a [`Driver`]; streams, kernels and the choice
+//! The plugin that CUDA, HIP and HSA share. Each supplies a [`Driver`]; streams, kernels and the choice
 //! between a kernel and the driver's own command are here.
 
+pub mod bundle;
 mod choice;
 mod launch;
 mod stream;
@@ -8,11 +9,14 @@ mod stream;
 pub use launch::THREADS;
 
 use super::idle::Idle;
-use super::{Access, DeviceInfo, Direction, Located, MemoryKind, Piece, Plugin, Queue, Result, Transfer};
+use super::{
+    Access, DeviceInfo, DeviceTime, Direction, Fill, Located, MemoryKind, Piece, Plugin, Queue, Result, Transfer,
+    ladder,
+};
 use crate::region::{Corner, Extent, Layout, Region};
 use process::thread::uncancelled;
 use process::{Lock, Once};
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ops::Range;
 use stream::{Stream, Worker};
 
@@ -32,24 +36,50 @@ impl Location {
     }
 }
 
-/// In this mode, both drivers let a thread wait and allocate while another one captures a stream.
+/// In this mode, CUDA and HIP let a thread wait and allocate while another one captures a stream.
 const CAPTURE_RELAXED: u32 = 2;
 
-/// One device of a driver. Every method from `address_range` on, but `locate`, is called between `enter` and `leave`.
+/// One device of a driver. Every method from `address_range` on is called between `enter` and `leave`.
 ///
 /// The contract of every unsafe method: handles are this device's, and memory is as [`Queue`] says.
 pub trait Driver: Send + Sync + Sized + 'static {
+    /// Whether its own copies of boxes, and within a device, are only for a device without our kernels.
+    const PREFERS_KERNELS: bool = false;
+    /// As [`Plugin::stages_up_to`].
+    const STAGES_UP_TO: usize = usize::MAX;
+    /// Whether shared memory moves to the device. If not, it is pinned memory by another name.
+    const HAS_MANAGED_MEMORY: bool = true;
+
     /// Makes the device current on this thread, and returns what [`Self::leave`] must put back.
-    fn enter(&self) -> Result<Option<Handle>>;
-    fn leave(&self, before: Handle) -> Result<()>;
+    fn enter(&self) -> Result<Option<Handle>> {
+        Ok(None)
+    }
+    fn leave(&self, _before: Handle) -> Result<()> {
+        Ok(())
+    }
     /// Sets this thread's mode of stream capture, and returns the one before.
-    fn swap_capture_mode(&self, mode: u32) -> Result<u32>;
+    fn swap_capture_mode(&self, mode: u32) -> Result<u32> {
+        Ok(mode)
+    }
     /// As [`Plugin::in_context_of`].
     fn in_context_of(&self, _address: usize) -> Option<Self> {
         None
     }
     /// This device's access flags for `address`, if that is in a mapping of a reserved range.
     fn mapping_flags(&self, address: usize) -> Option<u64>;
+    fn locate(&self, address: usize) -> Option<Located>;
+    /// As [`Plugin::takes_host_memory`].
+    fn takes_host_memory(&self, _address: usize) -> bool {
+        false
+    }
+    /// As [`Plugin::is_unified`].
+    fn is_unified(&self) -> bool {
+        false
+    }
+    /// Whether [`Self::enable_peer`] covers the allocation at `address`.
+    fn can_read_peer_at(&self, _address: usize) -> bool {
+        true
+    }
 
     /// The mapping or allocation that holds `address`.
     fn address_range(&self, address: usize) -> Result<Range<usize>>;
@@ -57,7 +87,6 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// # Safety
     /// As for [`Plugin::data_free`].
     unsafe fn free(&self, address: usize, memory: MemoryKind) -> Result<()>;
-    fn locate(&self, address: usize) -> Option<Located>;
     /// Lets this device read the one with that ordinal, if the hardware can.
     fn enable_peer(&self, ordinal: usize) -> Result<bool>;
 
@@ -70,10 +99,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// See [`Driver`].
     unsafe fn copy(&self, stream: Handle, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()>;
     /// Copies a box whose row pitches are at least its width and below 2 GiB, and divide its slice pitches.
+    /// Returns `false` if the driver declines it.
     ///
     /// # Safety
     /// See [`Driver`].
-    unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<()>;
+    unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<bool>;
     /// Fills one slice with elements of `size` bytes (1, 2 or 4), to which its address and pitch
     /// are aligned; the pitch is below 2 GiB. Returns `false` if the driver has no such command.
     ///
@@ -86,8 +116,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Launches blocks of [`THREADS`] threads. `argument` is copied.
     ///
     /// # Safety
-    /// See [`Driver`]; `argument` points to what the kernel takes.
-    unsafe fn launch(&self, stream: Handle, kernel: Handle, blocks: u32, argument: *const c_void) -> Result<()>;
+    /// See [`Driver`]; `argument` is what the kernel takes.
+    unsafe fn launch<A>(&self, stream: Handle, kernel: Handle, blocks: u32, argument: &A) -> Result<()>;
 
     fn new_event(&self) -> Result<Handle>;
     /// # Safety
@@ -158,7 +188,7 @@ impl<D: Driver> Plugin for Gpu<D> {
         let free = || self.current(|driver| Ok(unsafe { driver.free(address, memory) }));
         // No one remembers the block after this call, so making the device current gets a second try.
         match free().or_else(|_| free()).flatten() {
-            // Both drivers' code for having shut down at exit, which frees everything.
+            // CUDA's and HIP's code for having shut down at exit, which frees everything.
             Err(super::DriverError::Call { code: 4, .. }) => Ok(()),
             other => other,
         }
@@ -169,7 +199,7 @@ impl<D: Driver> Plugin for Gpu<D> {
     }
 
     fn piece(&self, address: usize) -> Option<Piece> {
-        // Both drivers have one bit for reading and the next for writing.
+        // All three drivers have one bit for reading and the next for writing.
         let access = match self.driver.mapping_flags(address)? & 3 {
             3 => Some(Access::Write),
             1 => Some(Access::Read),
@@ -182,6 +212,14 @@ impl<D: Driver> Plugin for Gpu<D> {
         })
     }
 
+    fn takes_host_memory(&self, address: usize) -> bool {
+        uncancelled(|| self.driver.takes_host_memory(address))
+    }
+
+    fn is_unified(&self) -> bool {
+        self.driver.is_unified()
+    }
+
     fn in_context_of(&self, address: usize) -> Option<Box<dyn Plugin>> {
         Some(Box::new(Self::new(self.driver.in_context_of(address)?, self.info.clone())))
     }
@@ -192,12 +230,25 @@ impl<D: Driver> Plugin for Gpu<D> {
         })
     }
 
-    fn reaches(&self, other: &DeviceInfo) -> bool {
+    fn reaches(&self, other: &DeviceInfo, address: usize) -> bool {
         let known = self.peers.with(|peers| peers.iter().find(|peer| peer.0 == other.ordinal).map(|peer| peer.1));
-        known.unwrap_or_else(|| {
+        let is_enabled = known.unwrap_or_else(|| {
             let answer = uncancelled(|| self.current(|driver| driver.enable_peer(other.ordinal)));
             answer.inspect(|&reaches| self.peers.with(|peers| peers.push((other.ordinal, reaches)))).unwrap_or(false)
-        })
+        });
+        is_enabled && self.driver.can_read_peer_at(address)
+    }
+
+    fn stages_up_to(&self) -> usize {
+        D::STAGES_UP_TO
+    }
+
+    unsafe fn data_fill(&self, fill: &Fill) -> Result<DeviceTime> {
+        let is_on_host = fill.memory == MemoryKind::Shared && !D::HAS_MANAGED_MEMORY;
+        // SAFETY: the same contract.
+        unsafe {
+            ladder::fill(self, &Fill { memory: if is_on_host { MemoryKind::Pinned } else { fill.memory }, ..*fill })
+        }
     }
 }
 

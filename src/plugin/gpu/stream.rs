@@ -57,14 +57,7 @@ impl<D: Driver> Worker<'_, D> {
     /// `argument` is what `kernel` takes, and names valid memory.
     unsafe fn launch<A>(&self, kernels: &[Handle; 3], kernel: Kernel, blocks: u32, argument: &A) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe {
-            self.gpu.driver.launch(
-                self.stream.handle,
-                kernels[kernel as usize],
-                blocks,
-                std::ptr::from_ref(argument).cast(),
-            )
-        }
+        unsafe { self.gpu.driver.launch(self.stream.handle, kernels[kernel as usize], blocks, argument) }
     }
 
     /// # Safety
@@ -145,7 +138,12 @@ impl<D: Driver> Worker<'_, D> {
 impl<D: Driver> Queue for Worker<'_, D> {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
         // SAFETY: the same contract.
-        unsafe { self.gpu.driver.copy(self.stream.handle, to, from, bytes, direction) }
+        unsafe {
+            match (D::PREFERS_KERNELS && direction == Direction::OnDevice).then(|| self.gpu.kernels()).flatten() {
+                Some(kernels) => self.launch_copy(kernels, &Transfer::linear(to, from, bytes, direction), COPY_TURNS),
+                None => self.gpu.driver.copy(self.stream.handle, to, from, bytes, direction),
+            }
+        }
     }
 
     fn synchronize(&mut self) -> Result<()> {
@@ -218,18 +216,23 @@ impl<D: Driver> Queue for Worker<'_, D> {
             .iter()
             .all(|at| at.slice_pitch.is_multiple_of(at.row_pitch) && at.slice_pitch / at.row_pitch >= extent.rows)
         {
-            return copy(&whole).map(|()| true);
+            return copy(&whole);
         }
         let alone = |at: Layout| Layout { slice_pitch: at.row_pitch * extent.rows, ..at };
-        slices(extent)
-            .map(|slice| whole.part(slice))
-            .try_for_each(|part| copy(&Transfer { to: alone(part.to), from: alone(part.from), ..part }))?;
+        for part in slices(extent).map(|slice| whole.part(slice)) {
+            // The slices that are done by then are copied again, which does no harm.
+            if !copy(&Transfer { to: alone(part.to), from: alone(part.from), ..part })? {
+                return Ok(false);
+            }
+        }
         Ok(true)
     }
 
     unsafe fn kernel_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
         let way = choice::way_to_copy(transfer);
-        let Some(kernels) = (way != Way::Driver).then(|| self.gpu.kernels()).flatten() else { return Ok(false) };
+        let Some(kernels) = (way != Way::Driver || D::PREFERS_KERNELS).then(|| self.gpu.kernels()).flatten() else {
+            return Ok(false);
+        };
         let Transfer { to, from, extent, direction } = *transfer;
         let scratch = (way == Way::Repack).then(|| self.scratch()).flatten();
         // SAFETY: the same contract. A box to repack fits the scratch memory, which is this stream's.

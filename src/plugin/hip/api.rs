@@ -1,4 +1,4 @@
-//! The part of HIP's runtime that we use. All of it is the same from ROCm 5 to 7.
+//! The part of HIP's runtime that we use. It is the same from ROCm 5 to 7, but for [`Later`].
 //!
 //! `hip-runtime-sys` makes the status a Rust enum, for which the codes of a newer ROCm would be
 //! undefined behaviour. So its functions are called through types that return an integer, and in
@@ -7,6 +7,7 @@
 use crate::plugin::gpu::{Handle, Location};
 use crate::plugin::{DriverError, Result};
 use hip_runtime_sys as sys;
+use process::loader;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 pub const ERROR_OUT_OF_MEMORY: u32 = sys::hipError_t::hipErrorOutOfMemory as u32;
@@ -44,7 +45,6 @@ linked_api! {
     fn hipGetLastError() -> u32;
     fn hipGetDeviceCount(*mut c_int) -> u32;
     fn hipGetDeviceProperties(*mut Properties, c_int) -> u32;
-    fn hipDeviceGetUuid(*mut [u8; 16], c_int) -> u32;
     fn hipGetDevice(*mut c_int) -> u32;
     fn hipSetDevice(c_int) -> u32;
     fn hipDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> u32;
@@ -56,9 +56,6 @@ linked_api! {
     fn hipHostFree(usize) -> u32;
     fn hipMemGetAddressRange(*mut usize, *mut usize, usize) -> u32;
     fn hipPointerGetAttribute(*mut u64, u32, usize) -> u32;
-    fn hipHostGetFlags(*mut c_uint, usize) -> u32;
-    fn hipMemGetAccess(*mut u64, *const Location, usize) -> u32;
-    fn hipThreadExchangeStreamCaptureMode(*mut u32) -> u32;
     fn hipStreamCreateWithFlags(*mut Handle, c_uint) -> u32;
     fn hipStreamSynchronize(Handle) -> u32;
     fn hipMemcpyAsync(usize, usize, usize, u32, Handle) -> u32;
@@ -76,6 +73,28 @@ linked_api! {
     fn hipEventElapsedTime(*mut f32, Handle, Handle) -> u32;
 }
 
+/// The functions that HIP 5.0 and 5.1 lack. Linking them would keep a program from starting there.
+#[derive(Clone, Copy)]
+pub struct Later {
+    pub get_uuid: Option<unsafe extern "C" fn(*mut [u8; 16], c_int) -> u32>,
+    pub get_access: Option<unsafe extern "C" fn(*mut u64, *const Location, usize) -> u32>,
+    pub swap_capture_mode: Option<unsafe extern "C" fn(*mut u32) -> u32>,
+}
+
+impl Later {
+    pub fn find() -> Self {
+        let hip = loader::libraries(|library| library.file_starts_with("libamdhip64.so")).into_iter().next();
+        // SAFETY: the types are those of HIP's header.
+        unsafe {
+            Self {
+                get_uuid: hip.as_ref().and_then(|hip| hip.function(c"hipDeviceGetUuid")),
+                get_access: hip.as_ref().and_then(|hip| hip.function(c"hipMemGetAccess")),
+                swap_capture_mode: hip.as_ref().and_then(|hip| hip.function(c"hipThreadExchangeStreamCaptureMode")),
+            }
+        }
+    }
+}
+
 impl Api {
     #[inline]
     pub fn check(&self, call: &'static str, status: u32) -> Result<()> {
@@ -91,7 +110,7 @@ impl Api {
     }
 
     /// Runs calls that may fail in the ordinary course, and keeps that from the program's own
-    /// `hipGetLastError`.
+    /// `hipGetLastError`. Up to HIP 6.3, any call also clears an error that the program has not fetched.
     pub fn quietly<R>(&self, calls: impl FnOnce() -> R) -> R {
         // SAFETY: neither call takes an argument.
         unsafe {

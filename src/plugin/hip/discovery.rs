@@ -1,8 +1,9 @@
 //! Listing HIP's devices.
 
-use super::api::{API, Properties};
+use super::api::{API, Later, Properties};
 use super::driver::Hip;
 use crate::plugin::gpu::{Gpu, call, text};
+use crate::plugin::rocr::{self, Agent, Library};
 use crate::plugin::{DeviceInfo, Found, Plugin, Request, Result};
 use hip_runtime_sys::hipDeviceProp_t;
 use std::mem::offset_of;
@@ -14,16 +15,21 @@ pub fn discover(_: &Request) -> Found {
     match API.quietly(|| unsafe { call!(API.hipInit(0)).and_then(|()| call!(API.hipGetDeviceCount(_))) }) {
         Ok(0) => Found::nothing(format!("HIP sees no GPU; {ADVICE}")),
         Err(error) => Found::nothing(format!("{error}; {ADVICE}")),
-        Ok(count) => Found::each(count, open),
+        Ok(count) => match Library::open().and_then(|hsa| hsa.start().map_err(|error| error.to_string())) {
+            Ok(machine) => Found::each(count, |ordinal| open(ordinal, Later::find(), &machine.gpus)),
+            Err(error) => Found::nothing(format!("{error}; the plugin needs the HSA runtime that HIP uses")),
+        },
     }
 }
 
-fn open(ordinal: i32) -> Result<Box<dyn Plugin>> {
-    let mut properties = Properties([0; _]);
+/// `gpus` are HSA's, of which `HIP_VISIBLE_DEVICES` may have hidden some and changed the order.
+fn open(ordinal: i32, later: Later, gpus: &[Agent]) -> Result<Box<dyn Plugin>> {
+    let (mut properties, mut uuid) = (Properties([0; _]), [0; 16]);
     // SAFETY: each call gets room for its result; the symbol without a suffix keeps ROCm 5's layout.
-    let (uuid, version): ([u8; 16], i32) = unsafe {
+    let version: i32 = unsafe {
         call!(API.hipGetDeviceProperties(&mut properties, ordinal))?;
-        (call!(API.hipDeviceGetUuid(_, ordinal))?, call!(API.hipRuntimeGetVersion(_))?)
+        API.check("hipDeviceGetUuid", later.get_uuid.map_or(0, |get| get(&mut uuid, ordinal)))?;
+        call!(API.hipRuntimeGetVersion(_))?
     };
     macro_rules! field {
         ($name:ident) => {
@@ -35,23 +41,14 @@ fn open(ordinal: i32) -> Result<Box<dyn Plugin>> {
     }
     let isa = text(field!(gcnArchName)).split(':').next().unwrap_or_default().to_owned();
     let pci = [field!(pciDomainID: u32), field!(pciBusID: u32), field!(pciDeviceID: u32)];
-    // The UUID is 16 hexadecimal digits, on those GPUs that have one.
-    let uuid = Some(uuid).filter(|uuid| uuid.iter().all(u8::is_ascii_hexdigit));
-    let id = uuid
-        .map_or(format!("{:04x}:{:02x}:{:02x}", pci[0], pci[1], pci[2]), |uuid| String::from_utf8_lossy(&uuid).into());
-    let driver = Hip::new(ordinal, &isa, version);
-    let info = DeviceInfo {
-        plugin: super::BACKEND.name,
-        ordinal: ordinal as usize,
-        name: text(field!(name)),
-        uid: format!("AMDGPU-{id}"),
-        vendor: "amd".into(),
-        arch: "amdgcn".into(),
-        isa,
-        memory: field!(totalGlobalMem: u64),
-        uuid,
-        pci: Some(pci),
-        ..DeviceInfo::default()
-    };
-    Ok(Box::new(Gpu::new(driver, info)))
+    let identity = rocr::identity(text(field!(name)), isa, Some(uuid), pci);
+    let mut agents = Vec::new();
+    for &gpu in gpus {
+        let seen = gpu.describe()?;
+        agents
+            .extend((seen.pci == identity.pci && identity.uuid.is_none_or(|it| seen.uuid == Some(it))).then_some(gpu));
+    }
+    let driver = Hip::new(ordinal, &identity.isa, version, later, agents)?;
+    let (plugin, memory) = (super::BACKEND.name, field!(totalGlobalMem: u64));
+    Ok(Box::new(Gpu::new(driver, DeviceInfo { plugin, ordinal: ordinal as usize, memory, ..identity })))
 }

@@ -1,38 +1,70 @@
 //! One HIP device's commands.
 
-use super::api::{self, API};
+use super::api::{self, API, Later};
+use crate::plugin::gpu::bundle::{Bundle, CONCRETE, GENERIC};
 use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call, slices};
+use crate::plugin::rocr::{Agent, Whose};
 use crate::plugin::{Direction, DriverError, Located, MemoryKind, Result, Transfer};
 use crate::region::Region;
 use hip_runtime_sys as sys;
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
 
-/// HIP reads a bundle's header in place.
-#[repr(align(64))]
-struct Aligned<T: ?Sized>(T);
-
-static CONCRETE: &Aligned<[u8]> = &Aligned(*include_bytes!("../gpu/kernels/concrete.hipfb"));
-static GENERIC: &Aligned<[u8]> = &Aligned(*include_bytes!("../gpu/kernels/generic.hipfb"));
 /// HIP 6.4, the first to load code for generic targets.
 const GENERIC_FROM: i32 = 60_400_000;
-/// The part of a bundle that names its targets.
-const BUNDLE_HEADER: usize = 4096;
+/// No allocation is as large as what HIP reports for memory that it does not know.
+const WHOLE_ADDRESS_SPACE: usize = 1 << 56;
 
 pub struct Hip {
     ordinal: i32,
-    bundle: Option<&'static [u8]>,
+    later: Later,
+    bundle: Option<Bundle>,
+    /// The same GPU under HSA, or one of the partitions of a GPU.
+    agent: Agent,
+    /// Whether it is certainly this one. Partitions have one address and may have one UUID.
+    is_agent_certain: bool,
+}
+
+/// What HIP has allocated, mapped or registered at `address`.
+fn own_range(address: usize) -> Option<Range<usize>> {
+    let (mut base, mut size) = (0, 0);
+    // SAFETY: the call takes any address.
+    let status = API.quietly(|| unsafe { (API.hipMemGetAddressRange)(&mut base, &mut size, address) });
+    (status == 0 && size < WHOLE_ADDRESS_SPACE).then(|| base..base + size)
 }
 
 impl Hip {
-    pub fn new(ordinal: i32, isa: &str, version: i32) -> Self {
+    /// `agents` are those of HSA's that it may be.
+    pub fn new(ordinal: i32, isa: &str, version: i32, later: Later, agents: Vec<Agent>) -> Result<Self> {
+        let agent = *agents.first().ok_or(DriverError::Unsupported("HSA does not list it".into()))?;
         // ROCm 5 aborts on a bundle that has nothing for the device, so it is never shown one.
-        let listed = isa.len() >= "gfx900".len()
-            && CONCRETE.0[..BUNDLE_HEADER].windows(isa.len()).any(|name| name == isa.as_bytes());
-        Self {
-            ordinal,
-            bundle: if listed { Some(&CONCRETE.0) } else { (version >= GENERIC_FROM).then_some(&GENERIC.0) },
-        }
+        let bundle = CONCRETE.code_for(isa).map(|_| CONCRETE).or((version >= GENERIC_FROM).then_some(GENERIC));
+        Ok(Self { ordinal, later, bundle, agent, is_agent_certain: agents.len() == 1 })
+    }
+
+    /// The caller keeps HIP's errors quiet.
+    fn find(&self, address: usize) -> Option<Located> {
+        let range = own_range(address);
+        let attribute = |name| {
+            let mut value = 0;
+            // SAFETY: the call takes any address, and no attribute is wider than its zeroed place.
+            (unsafe { (API.hipPointerGetAttribute)(&mut value, name, address) } == 0).then_some(value)
+        };
+        let is_here = || attribute(api::ATTRIBUTE_DEVICE_ORDINAL).is_some_and(|its| its as i32 == self.ordinal);
+        // Registered and imported memory has a size but no base.
+        let bounds = range.clone().filter(|range| range.start != 0);
+        let memory = match self.agent.whose(address) {
+            _ if bounds.is_some() && attribute(api::ATTRIBUTE_IS_MANAGED)? as i32 != 0 => MemoryKind::Shared,
+            Whose::Usable(found) if found.memory == MemoryKind::Pinned => {
+                return Some(Located { bounds: bounds.or(found.bounds), ..found });
+            }
+            _ if bounds.is_some() => is_here().then_some(MemoryKind::Device)?,
+            Whose::Usable(found) => return (self.is_agent_certain || range.is_some() && is_here()).then_some(found),
+            Whose::Peer { .. } => return None,
+            // What is left with a size is registered memory, under the host's own address.
+            Whose::Locked | Whose::Unknown => range.map(|_| MemoryKind::Pinned)?,
+        };
+        Some(Located { memory, bounds })
     }
 }
 
@@ -57,24 +89,21 @@ impl Driver for Hip {
 
     fn swap_capture_mode(&self, mut mode: u32) -> Result<u32> {
         // SAFETY: see above.
-        unsafe { call!(API.hipThreadExchangeStreamCaptureMode(&mut mode)) }.map(|()| mode)
+        let status = self.later.swap_capture_mode.map_or(0, |swap| unsafe { swap(&mut mode) });
+        API.check("hipThreadExchangeStreamCaptureMode", status).map(|()| mode)
     }
 
     /// `hipMemRetainAllocationHandle` would crash HIP 6 on any other memory.
     fn mapping_flags(&self, address: usize) -> Option<u64> {
         // A HIP that has no such mappings may succeed and write nothing.
-        let mut flags = u64::MAX;
+        let (get_access, mut flags) = (self.later.get_access?, u64::MAX);
         // SAFETY: the call takes any address.
-        let status =
-            API.quietly(|| unsafe { (API.hipMemGetAccess)(&mut flags, &Location::device(self.ordinal), address) });
+        let status = API.quietly(|| unsafe { get_access(&mut flags, &Location::device(self.ordinal), address) });
         (status == 0 && flags != u64::MAX).then_some(flags)
     }
 
     fn address_range(&self, address: usize) -> Result<Range<usize>> {
-        let mut size = 0;
-        // SAFETY: the call takes any address.
-        let base = API.quietly(|| unsafe { call!(API.hipMemGetAddressRange(_, &mut size, address)) });
-        base.map(|base: usize| base..base.saturating_add(size))
+        own_range(address).ok_or_else(|| DriverError::Unsupported("HIP does not know its mapping".into()))
     }
 
     fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
@@ -95,30 +124,18 @@ impl Driver for Hip {
         }
     }
 
-    /// It never asks for the memory type, whose values changed in ROCm 6.
+    /// HIP says of all memory that it did not allocate, and up to 5.6 with XNACK of every address, that it is in
+    /// one endless allocation on device 0. Its flags and memory types differ between versions. So HSA is asked too.
     fn locate(&self, address: usize) -> Option<Located> {
-        // SAFETY: these calls take any address, and no attribute is wider than its zeroed place.
-        API.quietly(|| unsafe {
-            let (mut base, mut size, mut flags) = (0, 0, 0);
-            if (API.hipMemGetAddressRange)(&mut base, &mut size, address) != 0 {
-                return None;
-            }
-            let attribute =
-                |name| call!(API.hipPointerGetAttribute(_, name, address)).ok().map(|value: u64| value as i32);
-            // The base is 0 for registered host memory, and for memory from an HSA pool, such as
-            // libomptarget's, whose size is then SIZE_MAX.
-            let registered = base == 0 && size != usize::MAX;
-            let memory = if attribute(api::ATTRIBUTE_IS_MANAGED).is_some_and(|managed| managed != 0) {
-                MemoryKind::Shared
-            } else if registered || (base != 0 && (API.hipHostGetFlags)(&mut flags, address) == 0) {
-                MemoryKind::Pinned
-            } else if base == 0 || attribute(api::ATTRIBUTE_DEVICE_ORDINAL)? == self.ordinal {
-                MemoryKind::Device
-            } else {
-                return None;
-            };
-            Some(Located { memory, bounds: (base != 0).then_some(base..base.saturating_add(size)) })
-        })
+        API.quietly(|| self.find(address))
+    }
+
+    fn takes_host_memory(&self, address: usize) -> bool {
+        self.agent.takes_host_memory(address)
+    }
+
+    fn is_unified(&self) -> bool {
+        self.agent.is_unified()
     }
 
     fn enable_peer(&self, ordinal: usize) -> Result<bool> {
@@ -132,6 +149,11 @@ impl Driver for Hip {
                 status => API.check("hipDeviceEnablePeerAccess", status).map(|()| true),
             }
         })
+    }
+
+    /// Peer access covers only what HIP has allocated.
+    fn can_read_peer_at(&self, address: usize) -> bool {
+        own_range(address).is_some()
     }
 
     fn new_stream(&self) -> Result<Handle> {
@@ -149,8 +171,8 @@ impl Driver for Hip {
         unsafe { call!(API.hipMemcpyAsync(to, from, bytes, api::MEMCPY_DEFAULT, stream)) }
     }
 
-    unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<()> {
-        slices(transfer.extent).try_for_each(|slice| {
+    unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<bool> {
+        let submitted = slices(transfer.extent).try_for_each(|slice| {
             let Transfer { to, from, extent, .. } = transfer.part(slice);
             let (width, rows, kind) = (extent.width, extent.rows, api::MEMCPY_DEFAULT);
             // SAFETY: see above.
@@ -166,7 +188,8 @@ impl Driver for Hip {
                     stream
                 ))
             }
-        })
+        });
+        submitted.map(|()| true)
     }
 
     /// It declines rectangles, which HIP fills row by row.
@@ -189,13 +212,14 @@ impl Driver for Hip {
             self.bundle.ok_or(DriverError::Unsupported("our kernels need HIP 6.4 or later on this GPU".into()))?;
         // SAFETY: see above; a bundle states its own size.
         API.quietly(|| unsafe {
-            let module = call!(API.hipModuleLoadData(_, bundle.as_ptr()))?;
+            let module = call!(API.hipModuleLoadData(_, bundle.bytes().as_ptr()))?;
             let [a, b, c] = names.map(|name| call!(API.hipModuleGetFunction(_, module, name.as_ptr())));
             Ok([a?, b?, c?])
         })
     }
 
-    unsafe fn launch(&self, stream: Handle, kernel: Handle, blocks: u32, argument: *const c_void) -> Result<()> {
+    unsafe fn launch<A>(&self, stream: Handle, kernel: Handle, blocks: u32, argument: &A) -> Result<()> {
+        let argument = std::ptr::from_ref(argument).cast::<c_void>();
         // SAFETY: see above.
         unsafe {
             call!(API.hipModuleLaunchKernel(

@@ -15,5 +15,7 @@ pub const BACKEND: Backend = Backend { name: "hip", discover: discovery::discove
 #[cfg(not(feature = "hip"))]
 pub const BACKEND: Backend = Backend {
     name: "hip",
-    discover: |_| super::Found::nothing("not in this build; for AMD GPUs, install ROCm and build with --features hip"),
+    discover: |_| {
+        super::Found::nothing("not in this build, which needs --features hip; the hsa plugin serves the same GPUs")
+    },
 };

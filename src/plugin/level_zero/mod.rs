@@ -147,7 +147,7 @@ impl Plugin for Device {
         )
     }
 
-    fn reaches(&self, other: &DeviceInfo) -> bool {
+    fn reaches(&self, other: &DeviceInfo, _: usize) -> bool {
         let api = self.driver.api;
         self.driver.devices.iter().find(|device| device.0 == other.ordinal).is_some_and(|&(_, peer)| {
             let mut reaches = 0;

@@ -1,0 +1,150 @@
+//! The calls of HSA that we take from a runtime: its allocations of a GPU's memory, and no transfer.
+
+use super::lookup::hooks;
+use super::served::{self, Started};
+use crate::error::{DriverError, Error, Result};
+use crate::host_runtime::Offload;
+use crate::manager;
+use crate::plugin::hsa;
+use crate::plugin::rocr::api::{ERROR, ERROR_INVALID_ALLOCATION, ERROR_OUT_OF_RESOURCES};
+use crate::plugin::rocr::{Library, Machine};
+use process::Once;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+/// Where the runtime found `hsa_init`.
+static THEIR_INIT: AtomicUsize = AtomicUsize::new(0);
+
+/// What a runtime gets when it looks `name` up and finds it at `found`.
+pub fn answer(name: &CStr, found: usize) -> Option<usize> {
+    if name == c"hsa_init" {
+        THEIR_INIT.store(found, SeqCst);
+    }
+    if manager::objection(hsa::BACKEND.name).is_some() { None } else { replacement(name, found) }
+}
+
+pub fn is_in_use() -> bool {
+    THEIR_INIT.load(SeqCst) != 0
+}
+
+/// HSA's agents, if the runtime's calls of it come to us.
+pub fn machine() -> Result<&'static Machine, String> {
+    static MACHINE: Once<Result<Machine, String>> = Once::new();
+    if let Some(objection) = manager::objection(hsa::BACKEND.name) {
+        return Err(objection.into());
+    }
+    if !is_in_use() {
+        return Err("it has not looked up HSA's functions in a way that we know".into());
+    }
+    let start = || match Library::open()? {
+        ours if ours.api.hsa_init as usize == THEIR_INIT.load(SeqCst) => {
+            ours.start().map_err(|error| error.to_string())
+        }
+        _ => Err("it has another HSA runtime than libhsa-runtime64.so.1".into()),
+    };
+    MACHINE.get_or_make(start).ok_or("HSA was being started")?.as_ref().map_err(Clone::clone)
+}
+
+/// Serves the runtime's device `number`, which is HSA's GPU `ordinal`.
+pub fn adopt(machine: &Machine, runtime: &'static Offload, number: i32, ordinal: usize) {
+    // OpenACC can close a device and open it again. Nothing of ours ends with it.
+    if served::all().any(|device| device.number() == number) {
+        return;
+    }
+    let guest = hsa::guest(machine, ordinal).map_err(|error| error.to_string());
+    let pool = guest.as_ref().map_or(0, |&(_, pool)| pool);
+    served::add(number, pool, "allocations", guest.and_then(|(guest, _)| Ok(manager::adopt(runtime, number, guest)?)));
+}
+
+fn status(result: Result<()>) -> u32 {
+    match result {
+        Ok(()) => 0,
+        Err(Error::Driver { cause: DriverError::Call { code, .. }, .. }) => code as u32,
+        Err(Error::OutOfMemory { .. }) => ERROR_OUT_OF_RESOURCES,
+        Err(Error::Freed { .. }) => ERROR_INVALID_ALLOCATION,
+        Err(_) => ERROR,
+    }
+}
+
+/// For a call that may need a GPU's memory: if there is none, it is made again without our caches.
+fn with_room(call: impl Fn() -> u32) -> u32 {
+    match call() {
+        ERROR_OUT_OF_RESOURCES if served::give_back() => call(),
+        status => status,
+    }
+}
+
+/// # Safety
+/// `address` is NULL or room for the result.
+unsafe fn alloc(pool: usize, bytes: usize, address: *mut usize, by_driver: impl Fn() -> u32) -> u32 {
+    match served::find(|| pool).filter(|_| bytes != 0 && !address.is_null()).and_then(|device| device.alloc(bytes)) {
+        // SAFETY: the caller's contract.
+        Some(block) => status(block.map(|base| unsafe { *address = base })),
+        None => with_room(by_driver),
+    }
+}
+
+/// # Safety
+/// The runtime gives the block up.
+unsafe fn free(address: usize, by_driver: impl Fn() -> u32) -> u32 {
+    // SAFETY: the same contract.
+    unsafe { served::free(address, &by_driver) }.map_or_else(&by_driver, status)
+}
+
+// The safety of every block below: the arguments are as the driver's function takes them.
+hooks! {
+    -> u32, or ERROR;
+
+    // libomptarget does this first when it starts a device.
+    fn hsa_amd_agent_iterate_memory_pools(by_driver, agent: usize, visit: usize, data: usize) {
+        if let Some(ordinal) = machine().ok().and_then(|machine| machine.gpus.iter().position(|gpu| gpu.handle == agent)) {
+            served::note(Started::Hsa { ordinal });
+        }
+        by_driver()
+    }
+
+    fn hsa_amd_memory_pool_allocate(by_driver, pool: usize, bytes: usize, flags: u32, address: *mut usize) {
+        // SAFETY: see above.
+        if flags == 0 { unsafe { alloc(pool, bytes, address, by_driver) } } else { with_room(by_driver) }
+    }
+
+    fn hsa_amd_memory_pool_free(by_driver, address: usize) {
+        // SAFETY: see above.
+        unsafe { free(address, by_driver) }
+    }
+
+    // libgomp uses the standard's regions, which in ROCr are the pools and have their handles.
+    fn hsa_memory_allocate(by_driver, region: usize, bytes: usize, address: *mut usize) {
+        // SAFETY: see above.
+        unsafe { alloc(region, bytes, address, by_driver) }
+    }
+
+    fn hsa_memory_free(by_driver, address: usize) {
+        // SAFETY: see above.
+        unsafe { free(address, by_driver) }
+    }
+
+    fn hsa_queue_create(
+        by_driver, agent: usize, size: u32, kind: u32, on_error: usize, data: usize, private_bytes: u32,
+        group_bytes: u32, queue: usize,
+    ) { with_room(by_driver) }
+
+    // A load that has failed cannot be repeated, so the room is made first.
+    fn hsa_executable_load_code_object(by_driver, executable: usize, agent: usize, code: usize, options: usize) {
+        served::give_back();
+        by_driver()
+    }
+
+    fn hsa_executable_load_agent_code_object(
+        by_driver, executable: usize, agent: usize, reader: usize, options: usize, loaded: usize,
+    ) {
+        served::give_back();
+        by_driver()
+    }
+
+    // We are a user of HSA too, so this would not free the cache.
+    fn hsa_shut_down(by_driver) {
+        served::give_back();
+        by_driver()
+    }
+}
