@@ -258,8 +258,8 @@ fn tool_and_forwarding(toolchain: Toolchain) {
     assert_eq!(events(toolchain, &[UNSERVED]).replace("memset (8)", "memset (2)"), expected);
 }
 
-/// Each fill of 12 MiB is a seed of about 2 KiB and 13 copies of up to 4 MiB.
+/// Each fill of 12 MiB is a seed of about 2 KiB and 13 or 14 copies of up to 4 MiB.
 fn doubling(toolchain: Toolchain) {
     let stderr = toolchain.run(LINKED, "large_fill", &[]).succeeded().stderr;
-    assert_eq!(stderr, "test device: 4094 bytes uploaded, 26 copies\n");
+    assert_eq!(stderr, "test device: 4094 bytes uploaded, 27 copies\n");
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # An older clang, a newer libomp and a newer GCC. The test device for libgomp speaks the plugin interface of GCC 12.
-apt_packages gcc-12 clang-19 clang-tools-19 llvm-19
+apt_packages gcc-12 clang-19 clang-tools-19 lld-19 llvm-19
 unpacked_packages llvm19 libomp-19-dev libomp5-19
 # For the real runtimes on the test drivers. Installed, a plugin would be loaded into every program of GCC's.
 unpacked_packages nvptx libgomp-plugin-nvptx1

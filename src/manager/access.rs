@@ -201,9 +201,12 @@ impl Device {
                 None => return Err(Error::UnknownPointer { address: pointer, device }),
             },
         };
+        // A GPU may have been given only some pages of the host's, as for HIP's managed memory.
+        let leaves_its_pages = |last| self.plugin.takes_host_memory(pointer) && !self.plugin.takes_host_memory(last);
         match (located.bounds, last) {
             (Some(bounds), _) => self.within(bounds.start, bounds.len(), pointer, offset, bytes)?,
-            (None, Some(last)) if on_host && (last - pointer < PROBE_FROM || is_mapped(last)) => {}
+            (None, Some(last))
+                if on_host && (last - pointer < PROBE_FROM || is_mapped(last)) && !leaves_its_pages(last) => {}
             (None, Some(last)) if self.plugin.locate(last).is_some() => {}
             (None, _) => return Err(self.out_of_range(range)),
         }

@@ -60,7 +60,6 @@ fn status(result: Result<()>) -> u32 {
     match result {
         Ok(()) => 0,
         Err(Error::Driver { cause: DriverError::Call { code, .. }, .. }) => code as u32,
-        Err(Error::OutOfMemory { .. }) => ERROR_OUT_OF_RESOURCES,
         Err(Error::Freed { .. }) => ERROR_INVALID_ALLOCATION,
         Err(_) => ERROR,
     }
@@ -78,9 +77,10 @@ fn with_room(call: impl Fn() -> u32) -> u32 {
 /// `address` is NULL or room for the result.
 unsafe fn alloc(pool: usize, bytes: usize, address: *mut usize, by_driver: impl Fn() -> u32) -> u32 {
     match served::find(|| pool).filter(|_| bytes != 0 && !address.is_null()).and_then(|device| device.alloc(bytes)) {
+        // HSA has two ways to say that there is no room, and the runtime is to get the one that it would alone.
+        None | Some(Err(Error::OutOfMemory { .. })) => with_room(by_driver),
         // SAFETY: the caller's contract.
         Some(block) => status(block.map(|base| unsafe { *address = base })),
-        None => with_room(by_driver),
     }
 }
 

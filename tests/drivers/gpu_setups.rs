@@ -5,7 +5,7 @@ use crate::common;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 type Variables = Vec<(&'static str, OsString)>;
 
@@ -30,11 +30,11 @@ fn headers(name: &str) -> Option<PathBuf> {
 /// It takes the vendor's headers, and for HIP the feature.
 pub fn can_build(name: &str) -> bool {
     // A build with HIP loads HIP, which does not work on our HSA. Ours can stand in only for the ROCm 5 of Debian.
-    let has_hip = || {
-        std::fs::read_to_string("/proc/self/maps").unwrap().contains("libamdhip64.so.5")
-            && Path::new("/usr/include/hip/hip_runtime_api.h").exists()
-    };
-    headers(name).is_some() && (name == "cuda" || if cfg!(feature = "hip") { has_hip() } else { name == "hsa" })
+    static HAS_HIP: LazyLock<bool> = LazyLock::new(|| {
+        let needed = common::run(Command::new("ldd").arg(common::library_dir().join("libompmem.so"))).stdout;
+        needed.contains("libamdhip64.so.5") && Path::new("/usr/include/hip/hip_runtime_api.h").exists()
+    });
+    headers(name).is_some() && (name == "cuda" || if cfg!(feature = "hip") { *HAS_HIP } else { name == "hsa" })
 }
 
 /// A plugin's driver, or that of `hip_5_0`.

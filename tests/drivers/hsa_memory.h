@@ -270,8 +270,11 @@ hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t pool, hsa_amd_me
 
 hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t agent, hsa_amd_memory_pool_t pool,
                                                 hsa_amd_agent_memory_pool_info_t attribute, void *value) {
-    HSA(require(attribute == HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS, "the access is asked"),
-        answer(value, access_to(pool_at(pool.handle), number_of(agent))));
+    Call call(__func__);
+    require(attribute == HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS, "the access is asked");
+    // libomptarget takes a failure for a no.
+    return call.fault && !has_runtime() ? hsa_status_t(call.fault)
+                                        : answer(value, access_to(pool_at(pool.handle), number_of(agent)));
 }
 
 hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t pool, size_t size, uint32_t flags, void **pointer) {
@@ -305,7 +308,7 @@ hsa_status_t hsa_amd_pointer_info(const void *pointer, hsa_amd_pointer_info_t *r
     Call call(__func__);
     if (call.fault)
         return hsa_status_t(call.fault);
-    require(result->size > offsetof(hsa_amd_pointer_info_t, agentOwner), "the result's size is set");
+    require(result->size > offsetof(hsa_amd_pointer_info_t, agentOwner) || has_runtime(), "the result's size is set");
     hsa_amd_pointer_info_t info{};
     info.size = std::min<uint32_t>(result->size, sizeof info);
     Shared block = find(Address(pointer));

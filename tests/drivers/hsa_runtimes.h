@@ -57,6 +57,8 @@ hsa_status_t hsa_agent_iterate_regions(hsa_agent_t agent, hsa_status_t (*visit)(
 }
 
 hsa_status_t hsa_region_get_info(hsa_region_t region, hsa_region_info_t attribute, void *value) {
+    if (attribute > HSA_REGION_INFO_SIZE)
+        return HSA_STATUS_ERROR_INVALID_ARGUMENT;
     return hsa_amd_memory_pool_get_info({region.handle}, hsa_amd_memory_pool_info_t(attribute), value);
 }
 
@@ -72,8 +74,11 @@ hsa_status_t hsa_memory_free(void *pointer) {
     return release_to_pool(__func__, pointer);
 }
 
+// It never fails, because libgomp would go on as if it had not.
 hsa_status_t hsa_memory_copy(void *to, const void *from, size_t size) {
-    HSA(memmove(bytes_at(to, size), bytes_at(from, size), size));
+    auto held = enter(__func__);
+    memmove(bytes_at(to, size), bytes_at(from, size), size);
+    return HSA_STATUS_SUCCESS;
 }
 
 hsa_status_t hsa_amd_memory_fill(void *to, uint32_t value, size_t count) {

@@ -58,6 +58,8 @@ pub fn registered() {
     for kind in [Kind::Registered, Kind::Managed] {
         let host = foreign(SIZE, kind, 0);
         [-1, 0, 1].into_iter().for_each(|device| memset(host, 2, device).unwrap());
+        assert!(memset(host.wrapping_add(SIZE - 1), 3, 0).is_err());
+        assert_eq!(read(host, -1), [2; SIZE]);
         let (starts, sizes) = ([ours.as_mut_ptr(), host, alias], [SIZE; 3]);
         // SAFETY: each block has that size.
         succeeds(unsafe { ompx_target_fill_batch(starts.as_ptr(), sizes.as_ptr(), 3, [1, 2, 3].as_ptr(), 3, 0) });
