@@ -1,6 +1,7 @@
 #!/bin/bash
 # What preloading the library adds to a program that never calls it.
 #   benches/startup.sh LIBRARY [PROGRAM [ARGUMENT...]]
+# With LIMIT set, it fails unless that is fewer microseconds.
 set -eu
 library=$(realpath "$1")
 shift
@@ -26,3 +27,4 @@ for ((run = 0; run < RUNS; run++)); do
 done
 without=$(median "${alone[@]}") with=$(median "${preloaded[@]}")
 echo "$1: median of $RUNS runs: $without µs alone, $with µs preloaded, $((with - without)) µs added"
+[[ -z ${LIMIT-} ]] || ((with - without < LIMIT))
