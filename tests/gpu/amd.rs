@@ -96,6 +96,8 @@ pub fn partitions() {
 
 /// The plugins of the first devices, which are all the AMD GPUs.
 pub fn each_gpu_once(expected: &str) {
+    // This loads the driver, which makes up for the missing /dev/kfd.
+    assert_eq!(driver().allocations.load(SeqCst), 0);
     let amd: Vec<_> = Device::all().into_iter().filter(|device| device.info().vendor == "amd").collect();
     assert_eq!(amd.iter().map(|device| device.info().plugin).collect::<Vec<_>>(), [expected; 2]);
 }

@@ -53,11 +53,17 @@ pub fn modules(loaded: i64) {
     assert_eq!((gpu().modules.load(SeqCst), gpu().launches.load(SeqCst).min(1)), (loaded, loaded));
 }
 
-/// For a build with HIP, on a machine with no GPU of any vendor.
-pub fn no_gpu() -> Option<Variables> {
+/// For a build with HIP or for one without, on a machine with no GPU of any vendor.
+pub fn no_gpu(has_hip: bool) -> Option<Variables> {
     let any =
         ["/dev/kfd", "/dev/nvidiactl", "/dev/dri", "/dev/dxg"].iter().any(|file| std::path::Path::new(file).exists());
-    (cfg!(feature = "hip") && !any).then(Vec::new)
+    (cfg!(feature = "hip") == has_hip && !any).then(Vec::new)
+}
+
+pub fn hsa_is_not_loaded() {
+    let hsa = ompmem::plugins().iter().find(|status| status.name == "hsa").unwrap();
+    assert_eq!(hsa.notes, ["not started, as the machine has no /dev/kfd and so no AMD GPU"]);
+    assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("libhsa-runtime64"));
 }
 
 pub fn real_hip() {

@@ -142,8 +142,14 @@ fn main() {
         test!("cuda,hip", "vendors_copy_through_bounded_staging", commands::between_vendors, &[ONE_THREAD]),
         Scenario {
             name: "hip::the_real_runtime_without_a_gpu_is_explained",
-            setup: discovery::no_gpu,
+            setup: || discovery::no_gpu(true),
             body: discovery::real_hip,
+            logs: &[],
+        },
+        Scenario {
+            name: "hsa::the_runtime_is_not_loaded_without_a_gpu",
+            setup: || discovery::no_gpu(false),
+            body: discovery::hsa_is_not_loaded,
             logs: &[],
         },
     ];

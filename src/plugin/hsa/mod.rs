@@ -19,6 +19,7 @@ use super::rocr::{ADVICE, Library, Machine};
 use super::{Backend, DeviceInfo, Found, Guest, Request, Result};
 use driver::Hsa;
 use memory::Pools;
+use std::path::Path;
 
 pub const BACKEND: Backend = Backend { name: "hsa", discover };
 
@@ -27,6 +28,13 @@ fn discover(request: &Request) -> Found {
     let is_hidden_from_hip = || ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].map(std::env::var_os) != [None, None];
     if !request.named && cfg!(feature = "hip") && (request.vendors_so_far.contains(&"amd") || is_hidden_from_hip()) {
         return Found::nothing("in this build AMD's GPUs are the hip plugin's, unless OMPMEM_PLUGINS names hsa");
+    }
+    // Loading it takes milliseconds, and many machines have it only because their MPI depends on it.
+    // The second node is WSL's.
+    let has_node = || ["/dev/kfd", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
+    let is_loaded = || process::loader::objects().iter().any(|it| it.file_starts_with("libhsa-runtime64.so"));
+    if !request.named && !has_node() && !is_loaded() {
+        return Found::nothing("not started, as the machine has no /dev/kfd and so no AMD GPU");
     }
     match Library::open().map(Library::start) {
         Err(error) => Found::nothing(format!("{error}; AMD's GPUs need ROCm 5 or later, on the loader's path")),
