@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compiles the CUDA and HIP kernels into the files that the library embeds.
+# Compiles the kernels for NVIDIA's and AMD's GPUs into the files that the library embeds.
 # With --check it changes nothing, and fails unless those files are up to date and self-contained.
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
@@ -20,7 +20,7 @@ hip() { clang-22 -x hip "${common[@]}" "$@"; }
 
 cuda -o "$built/kernels.ptx"
 hip -mcode-object-version=5 "${concrete[@]/#/--offload-arch=}" -o "$built/concrete.hipfb"
-# Generic targets need a newer format, which HIP reads from 6.4 on.
+# Generic targets need a newer format, which ROCm reads from 6.4 on.
 hip -mcode-object-version=6 "${generic[@]/#/--offload-arch=}" -o "$built/generic.hipfb"
 
 if [[ ${1-} != --check ]]; then

@@ -1,4 +1,4 @@
-// Streams and their commands, for the CUDA and HIP test drivers. Nothing runs before a wait, and a wait
+// Streams and their commands, for the test drivers of GPUs. Nothing runs before a wait, and a wait
 // runs only what the vendor orders before it.
 #include "gpu_kernels.h"
 

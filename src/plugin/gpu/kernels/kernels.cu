@@ -1,4 +1,4 @@
-// The fill and copy kernels, for CUDA and HIP. scripts/kernels.sh compiles them.
+// The fill and copy kernels, for CUDA, HIP and HSA. scripts/kernels.sh compiles them.
 //
 // Freestanding: no header and no library, only compiler builtins. ../launch.rs holds the same
 // structures and constants, and chooses the geometry.
