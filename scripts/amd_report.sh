@@ -6,6 +6,8 @@ cd "$(dirname "$0")/.." || exit
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 verdicts=() failed=0
+rocm=${ROCM_PATH:-/opt/rocm}
+export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$rocm/lib PATH=$PATH:$rocm/bin
 
 # step TITLE COMMAND...: one section of the report. A GPU that hangs must not cost the rest.
 step() {
@@ -51,7 +53,7 @@ test_in_front() {
 printf '# ompmem on AMD GPUs\n\n'
 echo "commit: $(git describe --always --dirty 2>&1)"
 echo "system: $(uname -srm), $(sed -n 's/^PRETTY_NAME=//p' /etc/os-release), $(nproc) CPUs"
-echo "ROCm: $(cat "${ROCM_PATH:-/opt/rocm}/.info/version" 2>/dev/null || echo unknown)"
+echo "ROCm: $(cat "$rocm/.info/version" 2>/dev/null || echo unknown)"
 echo "amdgpu: $(cat /sys/module/amdgpu/version 2>/dev/null || echo unknown)"
 env | grep -E '^((HSA|HIP|ROCR|OMP|OMPMEM)_|CUDA_VISIBLE_DEVICES=)' | sort
 
