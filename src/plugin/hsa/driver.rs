@@ -148,9 +148,10 @@ impl Driver for Hsa {
 
     unsafe fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32> {
         let (api, gpu) = (self.agent.api(), self.agent.handle);
-        // SAFETY: see above.
-        let times =
-            |event| -> Result<[u64; 2]> { unsafe { get!(api.hsa_amd_profiling_get_dispatch_time(gpu, event)) } };
+        let times = |event| -> Result<[u64; 2]> {
+            // SAFETY: see above.
+            unsafe { get!(api.hsa_amd_profiling_get_dispatch_time(gpu, event)) }
+        };
         let ticks = times(end)?[1].wrapping_sub(times(start)?[1]) as i64;
         Ok(ticks as f32 * 1e3 / stream::ticks_per_second(api)? as f32)
     }
