@@ -168,11 +168,13 @@ fn faults(toolchain: Toolchain) {
             }
         }
     }
-    // Under libgomp's plugin for HSA, every call that can fail is an allocation or a free.
-    assert!(
-        if toolchain.name == GCC_GCN.name { ended > 5 } else { survived > 5 && ended > 10 },
-        "{survived} and {ended}"
-    );
+    let is_enough = match toolchain.name {
+        // Under libgomp's plugin for HSA, every call that can fail is an allocation or a free.
+        name if name == GCC_GCN.name => ended > 5,
+        name if name == CLANG_HSA.name => survived > 5 && ended > 10,
+        _ => survived > 10 && ended > 10,
+    };
+    assert!(is_enough, "{survived} and {ended}");
 }
 
 fn tool_hears(toolchain: Toolchain) {
