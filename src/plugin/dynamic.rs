@@ -12,10 +12,20 @@ pub enum Library {
     Found(loader::Library),
 }
 
+fn without_version(file: &str) -> &str {
+    file.split_inclusive(".so").next().unwrap_or(file)
+}
+
+/// Whether the process has this library, in any version.
+pub fn is_loaded(file: &str) -> bool {
+    let stem = without_version(file);
+    loader::objects().iter().any(|object| object.file_starts_with(stem))
+}
+
 /// The error is the loader's own text.
 pub fn open(file: &str) -> Result<Library, String> {
-    let stem = file.split_inclusive(".so").next().unwrap_or(file);
-    if loader::objects().iter().any(|object| object.file_starts_with(stem))
+    let stem = without_version(file);
+    if is_loaded(file)
         && CString::new(file).is_ok_and(|name| loader::keep(&name).is_none())
         && let Some(library) = loader::libraries(|library| library.file_starts_with(stem)).into_iter().next()
     {

@@ -15,8 +15,8 @@ mod packets;
 mod stream;
 
 use super::gpu::{Gpu, Handle};
-use super::rocr::{ADVICE, Library, Machine};
-use super::{Backend, DeviceInfo, Found, Guest, Request, Result};
+use super::rocr::{ADVICE, FILE, Library, Machine};
+use super::{Backend, DeviceInfo, Found, Guest, Request, Result, dynamic};
 use driver::Hsa;
 use memory::Pools;
 use std::path::Path;
@@ -32,8 +32,7 @@ fn discover(request: &Request) -> Found {
     // Loading it takes milliseconds, and many machines have it only because their MPI depends on it.
     // The second node is WSL's.
     let has_node = || ["/dev/kfd", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
-    let is_loaded = || process::loader::objects().iter().any(|it| it.file_starts_with("libhsa-runtime64.so"));
-    if !request.named && !has_node() && !is_loaded() {
+    if !request.named && !has_node() && !dynamic::is_loaded(FILE) {
         return Found::nothing("not started, as the machine has no /dev/kfd and so no AMD GPU");
     }
     match Library::open().map(Library::start) {

@@ -13,6 +13,7 @@ use super::{DeviceInfo, Result, dynamic};
 use api::{Api, GetAccess, get, list};
 use once_cell::race::OnceBox;
 
+pub const FILE: &str = "libhsa-runtime64.so.1";
 pub const ADVICE: &str = "check that rocminfo lists a GPU, that you may open /dev/kfd, and ROCR_VISIBLE_DEVICES";
 
 /// The runtime, which is opened once.
@@ -26,7 +27,7 @@ impl Library {
     pub fn open() -> Result<&'static Self, String> {
         static LIBRARY: OnceBox<Library> = OnceBox::new();
         LIBRARY.get_or_try_init(|| {
-            let file = dynamic::open("libhsa-runtime64.so.1")?;
+            let file = dynamic::open(FILE)?;
             // SAFETY: these are HSA's functions, declared as in its headers.
             Ok(Box::new(unsafe {
                 Self { api: Api::load(&file)?, get_access: file.function(c"hsa_amd_vmem_get_access").ok() }
