@@ -45,7 +45,9 @@ test_in_front() {
         return
     fi
     OMPMEM_LOG=info timeout 10m "$work/hsa/bin/ompmem" run -- "${program[@]}" >"$work/served" 2>"$work/log"
+    local status=$?
     cat "$work"/{alone,log,served}
+    step "in front: exit status 0" test "$status" = 0
     step "in front: served by hsa" grep 'plugin="hsa"' "$work/log"
     step "in front: same checksum" diff "$work"/{alone,served}
 }
