@@ -168,6 +168,40 @@ fn the_report_refuses_foreign_and_damaged_files() {
 }
 
 #[test]
+fn odd_files_are_read_as_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut summary = stored(0, 5);
+    for field in
+        ["/calls/0/operation", "/calls/0/site/function", "/devices/0/name", "/process/program", "/process/host"]
+    {
+        *summary.pointer_mut(field).unwrap() = json!(format!("a\u{1b}[2J\n\u{9b}{}", "x".repeat(300)));
+    }
+    std::fs::write(folder.path().join("odd"), format!("\u{feff}{summary}")).unwrap();
+    for arguments in [&["odd"][..], &["odd", "--before", "odd"]] {
+        let text = report(folder.path(), arguments).succeeded().stdout;
+        assert!(text.contains(r"a\u{1b}[2J") && text.contains("did not see directives"), "{text}");
+        assert!(text.lines().all(|line| line.chars().count() <= 100 && !line.contains(char::is_control)), "{text}");
+    }
+    let wide: Vec<_> = format!("\u{feff}{summary}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(folder.path().join("wide"), wide).unwrap();
+    assert!(report(folder.path(), &["wide"]).stderr.contains("byte-order mark of UTF-16"));
+}
+
+#[test]
+fn two_ranks_of_directives_merge() {
+    let folder = tempfile::tempdir().unwrap();
+    let target = format!("-fopenmp-targets={}-pc-linux-gnu", std::env::consts::ARCH);
+    let flags = ["tests/profiler/steps.c", "-fopenmp", &target, "-Wl,-rpath,/usr/lib/llvm-22/lib"];
+    let mut job = mpirun(2, folder.path());
+    run(job.args([OMPMEM, "run", "--summary-file", "s"]).arg(compile("clang-22", "steps-mpi", flags)).arg("steps"))
+        .succeeded();
+    let text = report(folder.path(), &["s.rank0", "s.rank1"]).succeeded().stdout;
+    assert_row(&text, "By call site", "upload host->0 80 80.00 MiB", ")");
+    assert_row(&text, "Never freed", "0 2 64.00 MiB kept[0:KEPT] in leak (steps.c:", ")");
+    assert!(text.contains("mapped again: grid[0:GRID] in step") && text.contains("78 of 80 mappings"), "{text}");
+}
+
+#[test]
 fn the_command_sets_the_default_device_of_a_compilers_runtime() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("default.c");

@@ -5,11 +5,11 @@ mod common;
 mod files;
 
 use common::{Ran, compile, library_dir, on_host_devices, run};
-use files::{assert_row, json, names, total};
+use files::{assert_row, events, json, names, total};
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
@@ -181,9 +181,48 @@ fn it_says_when_the_program_never_called() {
 }
 
 #[test]
-fn it_says_when_a_signal_cost_the_summary() {
-    let ran = run(&mut run_by(OMPMEM, &["--summary", APP.to_str().unwrap(), "killed"]));
-    assert!(ran.stderr.contains("was ended by signal 9, before it could write its summary"), "{ran:?}");
+fn a_killed_program_loses_no_call() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = run_by(OMPMEM, &["--summary", "--trace", "t", APP.to_str().unwrap(), "killed"]);
+    let ran = run(command.current_dir(&folder));
+    assert_eq!(ran.status.signal(), Some(libc::SIGKILL));
+    assert_row(&ran.stderr, "By operation", "memset 10000 625.00 KiB", "");
+    assert!(ran.stderr.contains("the process was killed"), "{ran:?}");
+    assert_eq!(events(folder.path().join("t"), "X").len(), 1 + 10000);
+
+    // Without a folder for the run, the program collects for itself.
+    let ran = run(command.env("TMPDIR", "/nowhere"));
+    assert!(ran.stderr.contains("was ended by signal 9, before it could finish its summary"), "{ran:?}");
+}
+
+#[test]
+fn the_summary_outlives_the_command_and_its_process_group() {
+    let mut command = run_by(OMPMEM, &["--summary", APP.to_str().unwrap(), "stalls"]);
+    let folder = tempfile::tempdir().unwrap();
+    command.env("TMPDIR", folder.path()).process_group(0);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    // SAFETY: the group is the child's own, and the child has not been reaped.
+    unsafe { libc::kill(-(child.id() as i32), libc::SIGKILL) };
+    let stderr = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+    assert_row(&stderr, "By operation", "memset 10000 625.00 KiB", "");
+}
+
+#[test]
+fn a_program_goes_on_when_its_collector_is_killed() {
+    // The collector is the command's other child.
+    let script = r#""$APP" orphaned $(tr ' ' '\n' < /proc/$PPID/task/$PPID/children | grep -vx $$)"#;
+    assert_eq!(run(&mut run_by(OMPMEM, &["--summary", "sh", "-c", script])).succeeded().stdout, "done\n");
+}
+
+#[test]
+fn a_summary_is_whole_and_in_its_place_when_its_program_has_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!(r#""$APP" family 2>log && {OMPMEM} report s && grep -c '^ompmem summary' log"#);
+    let mut command = run_by(OMPMEM, &["--summary", "--summary-file", "s", "sh", "-c", &script]);
+    let ran = run(command.current_dir(&folder)).succeeded();
+    assert_row(&ran.stdout, "By operation", "memset 3 192 B", "");
+    assert!(ran.stdout.ends_with("Every allocation was freed.\n3\n") && ran.stderr.is_empty(), "{ran:?}");
 }
 
 #[test]

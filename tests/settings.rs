@@ -169,9 +169,10 @@ fn the_command_fails_on_a_bad_setting_and_explains_each_idle_plugin() {
 
 #[test]
 fn every_setting_is_in_the_manual() {
-    let [code, manual] =
-        ["src/config/mod.rs", "docs/settings.md"].map(|file| std::fs::read_to_string(common::source(file)).unwrap());
+    let files = ["src/config/mod.rs", "src/config/profiling.rs", "docs/settings.md"];
+    let [general, profiling, manual] = files.map(|file| std::fs::read_to_string(common::source(file)).unwrap());
+    let code = general + &profiling.replace("path(\"", "get(\"");
     let names: Vec<_> = code.split("get(\"").skip(1).filter_map(|rest| Some(rest.split_once('"')?.0)).collect();
-    assert!(names.contains(&"OMPMEM_FILL"));
+    assert!(names.contains(&"OMPMEM_FILL") && names.contains(&"OMPMEM_TRACE"));
     assert_eq!(names.into_iter().find(|name| !manual.contains(&format!("| `{name}` |"))), None);
 }

@@ -4,8 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Set while there is a C tool, ours or another runtime's.
 const TOOL: usize = 1;
+/// Set for a listener that the device manager tells by itself.
+const OTHER: usize = 2;
 /// The rest of the word counts subscribers.
-const SUBSCRIBER: usize = 2;
+const SUBSCRIBER: usize = 4;
 
 static LISTENERS: AtomicUsize = AtomicUsize::new(0);
 
@@ -25,6 +27,10 @@ pub(crate) fn add_subscriber() {
 
 pub(crate) fn remove_subscriber() {
     LISTENERS.fetch_sub(SUBSCRIBER, Relaxed);
+}
+
+pub(crate) fn add_other() {
+    LISTENERS.fetch_or(OTHER, Relaxed);
 }
 
 pub(crate) fn add_tool() {

@@ -36,6 +36,11 @@ pub fn active() -> bool {
     listeners::any()
 }
 
+/// Makes [`active`] true for good, for a listener that the caller tells by itself.
+pub fn keep_active() {
+    listeners::add_other();
+}
+
 /// Whether a C tool is among the listeners.
 #[inline]
 pub fn has_tool() -> bool {

@@ -25,12 +25,15 @@ mod gate;
 pub mod loader;
 mod lock;
 mod once;
+pub mod stack;
 pub mod thread;
 
 pub use fork::{generation, in_every_child};
 pub use gate::{Gate, Inside, Sent, at_exit};
 pub use lock::{Durable, Lock};
 pub use once::Once;
+
+use std::os::fd::{AsRawFd, BorrowedFd};
 
 /// Runs `undo` when dropped, so also if a panic passes.
 pub struct Finally<F: FnMut()>(pub F);
@@ -39,6 +42,18 @@ impl<F: FnMut()> Drop for Finally<F> {
     #[inline]
     fn drop(&mut self) {
         (self.0)();
+    }
+}
+
+/// The process and the user at the other end of a Unix socket. The process is 0 if this one cannot see it.
+pub fn socket_peer(socket: BorrowedFd) -> std::io::Result<(u32, u32)> {
+    let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    // SAFETY: the pointers are to locals, and the size is that of the first.
+    match unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+    } {
+        0 => Ok((peer.pid as u32, peer.uid)),
+        _ => Err(std::io::Error::last_os_error()),
     }
 }
 

@@ -1,7 +1,8 @@
 //! Threads of our own, and care for the program's.
 //!
 //! Ours are plain pthreads. Starting one of std's takes the loader's lock and the heap, and locks
-//! that a `fork` can inherit. None outlives its work, so none keeps a process alive.
+//! that a `fork` can inherit. None outlives its work, and the profiler's ends a process in which it is
+//! the last, so none keeps a process alive.
 
 use crate::Finally;
 use std::ffi::{c_int, c_void};
@@ -64,36 +65,36 @@ pub fn detach(job: Job) -> Result<(), Job> {
     Ok(())
 }
 
-/// Runs `work`, which needs more stack than a program's thread may have. `None` means that it panicked.
-pub fn with_room<R: Send>(work: impl FnOnce() -> R + Send) -> Option<R> {
-    let state = std::sync::Mutex::new((Some(work), None));
-    let run = || {
-        if let Ok((work, result)) = state.lock().as_deref_mut() {
-            *result = work.take().map(|work| work());
-        }
-    };
-    // SAFETY: the thread is joined at once.
-    unsafe { Thread::start(&run) }.map_or_else(run, Thread::join);
-    state.into_inner().ok()?.1
+/// Has a new thread call `exit(0)`, as libc does on the last one to end. Returns whether there is such a thread.
+pub fn exit_on_another() -> bool {
+    // SAFETY: the caller is the only other thread.
+    detach(Box::new(|| unsafe { libc::exit(0) })).is_ok()
 }
 
-/// The thread leaves the program's signals to the program's own threads. Faults stay unblocked, for
+/// Runs `work` so that neither a signal's handler nor a cancellation finds it half done. Faults stay unblocked, for
 /// programs that handle them on purpose.
-fn launch(run: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void) -> Option<Thread> {
-    // SAFETY: a signal set is plain bits, the attributes are initialised before use, the caller's
-    // mask is put back, and both callers vouch for the argument.
+pub fn undisturbed<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: a signal set is plain bits, and every pointer is to a local.
     unsafe {
         let (mut blocked, mut before): (libc::sigset_t, libc::sigset_t) = (zeroed(), zeroed());
         libc::sigfillset(&mut blocked);
         libc::sigdelset(&mut blocked, libc::SIGSEGV);
         libc::sigdelset(&mut blocked, libc::SIGBUS);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        let _restore = Finally(|| _ = libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()));
+        uncancelled(work)
+    }
+}
+
+/// The thread leaves the program's signals to the program's own threads.
+fn launch(run: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void) -> Option<Thread> {
+    // SAFETY: the attributes are initialised before use, and both callers vouch for the argument.
+    unsafe {
         let (mut attributes, mut thread, mut stack) = (MaybeUninit::uninit(), 0, 0);
         libc::pthread_attr_init(attributes.as_mut_ptr());
         libc::pthread_attr_getstacksize(attributes.as_ptr(), &mut stack);
         libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack.max(STACK_BYTES));
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let status = libc::pthread_create(&mut thread, attributes.as_ptr(), run, argument);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+        let status = undisturbed(|| libc::pthread_create(&mut thread, attributes.as_ptr(), run, argument));
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
         NonZero::new(thread).filter(|_| status == 0).map(Thread)
     }

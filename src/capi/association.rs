@@ -23,7 +23,7 @@ macro_rules! shared_routine {
         unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
             extern "C" fn body($($argument: $type,)* caller: f64) -> Outcome {
                 let $call = call_of(stringify!($name), caller);
-                guard(stringify!($name), || Outcome { status: failure($call), rest: 0 }, || {
+                guard(stringify!($name), $call.caller, || Outcome { status: failure($call), rest: 0 }, || {
                     Ok(Outcome { status: 0, rest: $body?.map_or(0, |Rest(address)| address) })
                 })
             }

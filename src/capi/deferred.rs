@@ -31,7 +31,9 @@ pub unsafe fn defer(
     let deferred = move || work(call.with(Mode::Deferred));
     if tasks::are_available() {
         // SAFETY: the caller's contract.
-        return unsafe { tasks::spawn(list, count, bytes, Box::new(move || guard(routine, || (), deferred))) };
+        return unsafe {
+            tasks::spawn(list, count, bytes, Box::new(move || guard(routine, call.caller, || (), deferred)))
+        };
     }
     if count > 0 && host_runtime::is_present() {
         return Err(Error::Misuse("only the depend objects of libomp and libgomp are understood".into()));

@@ -2,7 +2,7 @@
 
 use crate::config::{self, Offload};
 use crate::error::{Error, Result};
-use crate::log;
+use crate::{log, profiler};
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::c_char;
@@ -23,9 +23,14 @@ extern "C" fn ompx_target_last_error() -> *const c_char {
 
 /// Runs the body of `routine`. If it fails or panics, says why and returns what `fallback` gives.
 #[inline(always)]
-pub fn guard<T>(routine: &'static str, fallback: impl FnOnce() -> T, body: impl FnOnce() -> Result<T>) -> T {
-    let outcome = catch_unwind(AssertUnwindSafe(|| body().map_err(|error| refuse(routine, &error)).ok()));
-    outcome.map_err(|panic| refuse(routine, &internal(panic))).ok().flatten().unwrap_or_else(fallback)
+pub fn guard<T>(
+    routine: &'static str,
+    caller: usize,
+    fallback: impl FnOnce() -> T,
+    body: impl FnOnce() -> Result<T>,
+) -> T {
+    let outcome = catch_unwind(AssertUnwindSafe(|| body().map_err(|error| refuse(routine, caller, &error)).ok()));
+    outcome.map_err(|panic| refuse(routine, caller, &internal(panic))).ok().flatten().unwrap_or_else(fallback)
 }
 
 #[cold]
@@ -35,7 +40,7 @@ fn internal(panic: Box<dyn Any + Send>) -> Error {
 }
 
 #[cold]
-fn refuse(routine: &str, error: &Error) {
+fn refuse(routine: &str, caller: usize, error: &Error) {
     // Every routine leads here, so this makes a linker take the constructor out of a static library.
     std::hint::black_box(&super::registration::CONSTRUCTOR);
     // On the stack, because the error may be that the heap is full.
@@ -43,6 +48,7 @@ fn refuse(routine: &str, error: &Error) {
     let mut bytes = [0; MESSAGE_BYTES];
     let _ = (&mut bytes[..MESSAGE_BYTES - 1]).write_fmt(message);
     LAST_ERROR.set(bytes);
+    profiler::refusal(routine, caller, error);
     // The two cases in which OpenMP demands runtime error termination.
     let fatal = match error {
         Error::InvalidDevice { .. } => "",
@@ -63,7 +69,7 @@ mod tests {
 
     #[test]
     fn a_panic_becomes_the_fallback_and_a_message() {
-        assert_eq!(guard("routine", || 7, || panic!("{}", "x".repeat(600))), 7);
+        assert_eq!(guard("routine", 0, || 7, || panic!("{}", "x".repeat(600))), 7);
         // SAFETY: the message is this thread's, and ends with a zero.
         let message = unsafe { CStr::from_ptr(ompx_target_last_error()) }.to_str().unwrap();
         assert!(message.starts_with("routine: internal error: xxx") && message.len() == MESSAGE_BYTES - 1);

@@ -38,9 +38,6 @@ fn place(pointer: *const c_void, device: c_int) -> Place {
 }
 
 /// Exports a routine. Its body returns a `Result`, and an error or a panic makes it return `or`.
-///
-/// The exported symbol is a trampoline that passes the return address on as one more argument. It
-/// goes in a floating-point register, which no routine uses, so that the stack stays as it is.
 macro_rules! routine {
     (fn $name:ident($call:tt; $($argument:ident: $type:ty),* $(,)?) -> $result:ty, or $fallback:expr, $body:block) => {
         #[unsafe(no_mangle)]
@@ -50,12 +47,9 @@ macro_rules! routine {
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             unsafe extern "C" fn body($($argument: $type,)* caller: f64) -> $result {
                 let $call = $crate::capi::call_of(stringify!($name), caller);
-                $crate::capi::guard::guard(stringify!($name), || $fallback, || $body)
+                $crate::capi::guard::guard(stringify!($name), caller.to_bits() as usize, || $fallback, || $body)
             }
-            #[cfg(target_arch = "x86_64")]
-            std::arch::naked_asm!(".cfi_startproc", "movq xmm0, [rsp]", "jmp {}", ".cfi_endproc", sym body);
-            #[cfg(target_arch = "aarch64")]
-            std::arch::naked_asm!(".cfi_startproc", "fmov d0, x30", "b {}", ".cfi_endproc", sym body);
+            process::jump_with_caller!(body)
         }
     };
 }

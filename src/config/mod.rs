@@ -1,8 +1,12 @@
 //! The settings, read once from the environment.
 
+mod profiling;
 pub mod traits;
 
+pub use profiling::{Profiling, profiling};
+
 use once_cell::race::OnceBox;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use traits::{DefaultDevice, Selector};
@@ -55,7 +59,6 @@ pub struct Config {
     pub standalone: bool,
     pub log: Option<Targets>,
     pub quiet: bool,
-    pub summary: bool,
     pub device_by_rank: bool,
     pub offload: Offload,
     pub available_devices: Option<Vec<Selector>>,
@@ -73,6 +76,14 @@ pub fn get() -> &'static Config {
 /// `OMPMEM_MAPS`. It is needed before the program starts, which may still set the others.
 pub fn serves_maps() -> bool {
     Reader { variable: &variable, problems: Vec::new() }.serves_maps()
+}
+
+/// Prints the problems with the settings, once.
+pub fn tell_problems() {
+    static IS_TOLD: AtomicBool = AtomicBool::new(false);
+    if !IS_TOLD.swap(true, Relaxed) {
+        get().problems.iter().for_each(|problem| crate::log::say(format_args!("ompmem: {problem}")));
+    }
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -115,8 +126,9 @@ impl Config {
         let given_limit = reader.get("OMPMEM_CACHE_LIMIT", parse_size);
         let cache_limit = given_limit.unwrap_or(if has_checker { 0 } else { DEFAULT_CACHE_LIMIT });
         let threads = reader.get("OMPMEM_THREADS", |text| number(text, 1, MAX_THREADS));
-        // For the message, if it is bad.
+        // For the messages, if they are bad.
         reader.serves_maps();
+        reader.profile();
         Self {
             plugins: reader.get("OMPMEM_PLUGINS", |text| Ok(names(text))).filter(|names| !names.is_empty()),
             host_devices: reader.get("OMPMEM_HOST_DEVICES", |text| number(text, 0, MAX_HOST_DEVICES)),
@@ -137,7 +149,6 @@ impl Config {
                 .unwrap_or(false),
             quiet: log.as_ref().is_some_and(|log| log.default_level() == Some(LevelFilter::OFF)),
             log,
-            summary: reader.get("OMPMEM_SUMMARY", switch).unwrap_or(false),
             device_by_rank: reader.get("OMPMEM_DEVICE_BY_RANK", switch).unwrap_or(false),
             offload: reader.get("OMP_TARGET_OFFLOAD", |text| choice(text, &offloads)).unwrap_or(Offload::Default),
             available_devices: reader.get("OMP_AVAILABLE_DEVICES", traits::available_devices),

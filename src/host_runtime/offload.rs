@@ -72,6 +72,10 @@ impl Offload {
         }
     }
 
+    pub fn is_llvm(&self) -> bool {
+        self.is_llvm
+    }
+
     pub fn is_alive(&self) -> bool {
         self.call(|| ()).is_some()
     }

@@ -7,8 +7,11 @@ use super::{LIBOMP, registration};
 use crate::config;
 use ompt::runtime::{GetCallback, Options};
 use process::loader;
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+/// libomptarget finds the tool through a library of exactly this name, and is silent without it.
+pub const NAME: &CStr = c"libomp.so";
 
 static CONNECTED: AtomicBool = AtomicBool::new(false);
 static ATTACHED: AtomicBool = AtomicBool::new(false);
@@ -16,14 +19,14 @@ static REACHED: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
 
 /// `ompt_start_tool_result_t`.
 #[repr(C)]
-struct Connector {
-    initialize: unsafe extern "C" fn(Lookup, c_int, *mut c_void) -> c_int,
-    finalize: extern "C" fn(*mut c_void),
-    data: u64,
+pub struct Connector {
+    pub initialize: unsafe extern "C" fn(Lookup, c_int, *mut c_void) -> c_int,
+    pub finalize: extern "C" fn(*mut c_void),
+    pub data: u64,
 }
 
 /// `ompt_function_lookup_t`, for the one name that we ask about.
-type Lookup = unsafe extern "C" fn(*const c_char) -> Option<GetCallback>;
+pub type Lookup = unsafe extern "C" fn(*const c_char) -> Option<GetCallback>;
 
 /// libomp calls this only if it has a tool.
 unsafe extern "C" fn initialize(lookup: Lookup, host: c_int, _: *mut c_void) -> c_int {
@@ -73,7 +76,11 @@ pub fn connect() {
     }
 }
 
-/// libomptarget finds the tool through a library of exactly this name, and is silent without it.
-pub(super) fn is_reached_by_libomptarget() -> bool {
-    is_attached() && REACHED.get_or_init(|| loader::keep(c"libomp.so") != Some(false))
+/// The path of libomp, if it is loaded and libomptarget does not find it.
+pub fn hidden_libomp() -> Option<&'static CStr> {
+    Some(LIBOMP.get().filter(|_| loader::keep(NAME) == Some(false))?.library.path())
+}
+
+pub fn is_reached_by_libomptarget() -> bool {
+    is_attached() && REACHED.get_or_init(|| loader::keep(NAME) != Some(false))
 }

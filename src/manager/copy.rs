@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::host_runtime::Offload;
 use crate::plugin::transfer::{RelayError, relay};
 use crate::plugin::{Access, DeviceTime, Direction, MemoryKind, Transfer, cpu};
+use crate::profiler::Origin;
 use crate::volume::{Volume, Window};
 use ompt::{Op, Subvolume};
 use std::time::Duration;
@@ -134,8 +135,15 @@ pub unsafe fn memcpy(
     if route.is_one_address_space() && written.address.abs_diff(read.address) < bytes {
         route = route.overlapping(call, written.address, read.address, true)?;
     }
-    call.perform(
-        || call.op(Op::Transfer, source.place(read.address), destination.place(written.address), bytes),
+    let describe = || {
+        let is_host_memory = |range: Checked| range.device.is_host() || range.memory == MemoryKind::Pinned;
+        let is_readable =
+            source.is_host() != destination.is_host() && is_host_memory(if source.is_host() { read } else { written });
+        let op = call.op(Op::Transfer, source.place(read.address), destination.place(written.address), bytes);
+        (if is_readable { Origin::HostCopy } else { Origin::Routine }, op)
+    };
+    call.perform_as(
+        describe,
         // SAFETY: both ranges were checked, and the route knows if they overlap.
         #[inline(always)]
         |timed| unsafe {

@@ -4,9 +4,9 @@ use super::mappings::Mappings;
 use super::ownership::Ownership;
 use super::pool::Pool;
 use super::{Place, roster, startup};
-use crate::config;
 use crate::error::{DriverError, Error, Result};
 use crate::plugin::{Guest, Plugin};
+use crate::{config, profiler};
 use process::Once;
 use std::ffi::CString;
 
@@ -69,6 +69,9 @@ impl Device {
     fn announce(&self) {
         roster::keep_numbers();
         let description = || format!("{};{}", self.plugin.info().vendor, self.plugin.info().name);
+        if !self.is_host() {
+            profiler::name_device(self.number, &self.plugin.info().name);
+        }
         match self.ownership {
             Ownership::Host(_) => {}
             Ownership::Ours(_) => ompt::runtime::own_device_initialize(self.number, &description()),

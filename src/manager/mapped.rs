@@ -10,8 +10,10 @@ use crate::config;
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::{self, Offload};
 use crate::plugin::{Direction, Guest, MemoryKind, TheirStream, Transfer};
+use crate::profiler::{self, Origin};
 use ompt::{DataOp, Op};
 use process::{Gate, Inside};
+use profile::record::Runtime;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Which directive asked is not known here.
@@ -78,7 +80,9 @@ impl Served {
         if !ompt::runtime::active() {
             return work().map(drop);
         }
-        observed_as(self.device.ownership.runtime_reports(), describe(), &mut |op, _| {
+        let is_llvm = self.device.ownership.mapper().is_some_and(Offload::is_llvm);
+        let origin = Origin::Driver(if is_llvm { Runtime::Llvm } else { Runtime::Gcc });
+        observed_as(self.device.ownership.runtime_reports(), origin, describe(), &mut |op, _| {
             op.destination.address = work()?.unwrap_or(op.destination.address);
             Ok(None)
         })
@@ -132,6 +136,11 @@ impl Served {
             op
         };
         Some(self.perform(describe, || {
+            if ompt::runtime::active() && direction == Direction::Download {
+                // SAFETY: the same contract.
+                profiler::after_kernel(extent.bytes(), || unsafe { self.guest.wait(stream) })
+                    .map_err(|cause| device.failure(cause))?;
+            }
             // SAFETY: the same contract.
             let done = match unsafe { self.guest.copy_after(stream, transfer) } {
                 // What we lacked for staging, the driver does not need.

@@ -3,9 +3,10 @@
 //! On a device of the program's OpenMP runtime, its table decides what is mapped. Ours then repeats
 //! the associations made through us, to refuse overlaps and to end them when their memory is freed.
 
-use super::{Call, Device, Place, roster};
+use super::{Call, Device, Place, events, roster};
 use crate::error::{Error, Result};
 use crate::plugin::Access;
+use crate::profiler::{self, Origin};
 use ompt::{Op, runtime};
 use process::Durable;
 use std::collections::{BTreeMap, BTreeSet};
@@ -177,6 +178,9 @@ fn report(call: Call, op: Op, host: usize, device: &Device, mapping: Mapping) ->
         let op = call.op(op, roster()?.host().place(host), device.place(mapping.target), mapping.bytes);
         let tell = if device.ownership.runtime_reports() { runtime::instant_for_subscribers } else { runtime::instant };
         process::thread::uncancelled(|| tell(&op));
+        if let Some(recording) = profiler::begin(Origin::Routine, &op, events::host) {
+            recording.end(mapping.target, true);
+        }
     }
     Ok(())
 }

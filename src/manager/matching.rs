@@ -2,10 +2,10 @@
 
 use super::Device;
 use super::ownership::{Backing, Ownership};
-use crate::config;
 use crate::host_runtime::{self, Borrowed, Forwarded, Offload};
 use crate::plugin::host::{self, Host};
 use crate::plugin::{BACKENDS, Found, Plugin, Request, cuda, hsa};
+use crate::{config, profiler};
 use process::Once;
 use std::ffi::CStr;
 
@@ -45,12 +45,12 @@ fn plugin_for(runtime: &'static Offload, number: i32, uid: Option<&CStr>) -> Res
     if drivers().flat_map(devices_of).next().is_none() {
         return Err("no plugin in use has a device on a driver that the runtime has loaded");
     }
-    let probe = runtime.alloc(number, 1).map_err(|_| "the runtime cannot allocate on it")?;
+    let probe = profiler::unrecorded(|| runtime.alloc(number, 1)).map_err(|_| "the runtime cannot allocate on it")?;
     let owner = drivers().flat_map(devices_of).find(|plugin| plugin.locate(probe).is_some());
     // In a second context our work would not follow the runtime's, and each change between the two would be slow.
     let borrowed = owner.filter(|_| runtime.dialect.has_own_context).and_then(|plugin| plugin.in_context_of(probe));
     // SAFETY: the runtime just allocated it there.
-    unsafe { runtime.free(number, probe) };
+    profiler::unrecorded(|| unsafe { runtime.free(number, probe) });
     if let Some(plugin) = borrowed {
         return Ok(for_as_long_as_it_lasts(runtime, number, Box::leak(plugin)));
     }

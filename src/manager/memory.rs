@@ -6,6 +6,7 @@ use super::{Call, Device, Place, events, foreign, pointer_info, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
 use crate::plugin::{ALIGNMENT, Located, MemoryKind, host};
+use crate::profiler::Origin;
 use ompt::Op;
 
 /// Allocates `bytes` and returns the address; 0 for no bytes, unless a runtime has a block for that.
@@ -21,7 +22,8 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
         return device.take_block(bytes, memory);
     }
     let mut address = 0;
-    events::observed(call.op_on(Op::Alloc, device, 0, bytes), &mut |op, _| {
+    let origin = if memory == MemoryKind::Pinned { Origin::Pinned } else { Origin::Routine };
+    events::observed((origin, call.op_on(Op::Alloc, device, 0, bytes)), &mut |op, _| {
         address = device.take_block(bytes, memory)?;
         op.destination.address = address;
         Ok(None)
@@ -128,6 +130,7 @@ impl Device {
         // SAFETY: the caller's contract, and no one but the runtime can have allocated it.
         events::observed_as(
             self.ownership.runtime_reports(),
+            Origin::Routine,
             call.op_on(Op::Delete, self, address, bytes),
             &mut |_, _| unsafe {
                 if self.ownership.is_forwarded() {

@@ -1,6 +1,6 @@
 //! What the first call does: it reads the settings, finds the devices, and starts the profiler and the tool.
 
-use super::roster::{self, HOST, Roster};
+use super::roster::{self, Roster};
 use crate::error::Result;
 use crate::host_runtime::{self, tool};
 use crate::plugin::cpu::threads;
@@ -33,16 +33,14 @@ pub(super) fn without_listeners() -> Result<&'static Roster> {
 
 fn first() -> Roster {
     log::start();
-    for problem in &config::get().problems {
-        log::say(format_args!("ompmem: {problem}"));
-    }
+    config::tell_problems();
     host_runtime::search();
     threads::learn_places_from(host_runtime::cpus_of_places);
     Roster::new()
 }
 
 fn start_listeners(roster: &Roster) {
-    profiler::start(|| without_listeners().map_or(HOST, Roster::count));
+    profiler::start();
     if roster.dialect.is_some() && config::get().device_by_rank {
         log::say(format_args!(
             "ompmem: OMPMEM_DEVICE_BY_RANK is ignored, because the program's OpenMP runtime keeps the default \

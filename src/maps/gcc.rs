@@ -5,6 +5,7 @@
 use super::lookup::{dlsym_with, guarded, hooks};
 use super::{cuda, hsa, served};
 use crate::host_runtime::{self, Offload};
+use crate::profiler;
 use process::{Gate, loader};
 use std::ffi::{CStr, c_int};
 
@@ -12,14 +13,25 @@ use std::ffi::{CStr, c_int};
 pub extern "C" fn redirect_libgomp() {
     guarded(|| {
         let found = loader::libraries(|library| library.file_starts_with("libgomp.so"));
-        for libgomp in found.iter().filter(|library| library.defines(c"GOMP_PLUGIN_fatal") && served::is_wanted()) {
+        for libgomp in found.iter().filter(|library| library.defines(c"GOMP_PLUGIN_fatal")) {
+            let lookup = match (served::is_wanted(), profiler::watch_directives()) {
+                (true, true) => dlsym_with!(serve_and_profile),
+                (true, false) => dlsym_with!(serve),
+                (false, true) => dlsym_with!(profiler::gcc::answer),
+                (false, false) => continue,
+            };
             // SAFETY: the function stands for `dlsym`, and constructors run one at a time.
-            unsafe { libgomp.redirect(c"dlsym", dlsym_with!(answer)) };
+            unsafe { libgomp.redirect(c"dlsym", lookup) };
         }
     });
 }
 
-fn answer(name: &CStr, found: usize) -> Option<usize> {
+/// No function has a hook of both.
+fn serve_and_profile(name: &CStr, found: usize) -> Option<usize> {
+    serve(name, found).or_else(|| profiler::gcc::answer(name, found))
+}
+
+fn serve(name: &CStr, found: usize) -> Option<usize> {
     let is_start = name == c"GOMP_OFFLOAD_init_device";
     if !is_start && name != c"GOMP_OFFLOAD_fini_device" {
         return None;

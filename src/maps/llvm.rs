@@ -6,17 +6,25 @@ use super::lookup::{self, Lookup, dlsym_with, guarded};
 use super::served::{self, Started};
 use super::{cuda, hsa};
 use crate::host_runtime::{self, Offload, registration};
+use crate::profiler;
 use process::loader::{self, Library};
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 /// `llvm::sys::DynamicLibrary::getAddressOfSymbol`.
 const GET_ADDRESS: &CStr = c"_ZN4llvm3sys14DynamicLibrary18getAddressOfSymbolEPKc";
 
 static THEIR_GET_ADDRESS: AtomicUsize = AtomicUsize::new(0);
+/// Its look-ups may also come to us for the profiler alone.
+static IS_SERVING: AtomicBool = AtomicBool::new(false);
 
 fn answer(name: &CStr, found: usize) -> Option<usize> {
-    if name.to_bytes().starts_with(b"hsa_") { hsa::answer(name, found) } else { cuda::answer(name, found) }
+    match name.to_bytes() {
+        bytes if bytes.starts_with(b"ompt_") => profiler::llvm::answer(name, found),
+        _ if !IS_SERVING.load(SeqCst) => None,
+        bytes if bytes.starts_with(b"hsa_") => hsa::answer(name, found),
+        _ => cuda::answer(name, found),
+    }
 }
 
 unsafe extern "C" fn get_address(library: usize, name: *const c_char) -> usize {
@@ -50,8 +58,13 @@ pub fn around(register: impl FnOnce()) {
     let runtime = guarded(|| {
         host_runtime::search();
         let runtime = host_runtime::libomptarget()?;
-        let is_redirected = IS_REDIRECTED.get_or_make(|| served::is_wanted() && redirect(&runtime.library))?;
-        is_redirected
+        let is_profiling = profiler::watch_directives();
+        let is_redirected = IS_REDIRECTED.get_or_make(|| {
+            IS_SERVING.store(served::is_wanted(), SeqCst);
+            is_profiling.then(|| profiler::llvm::prepare(&runtime.library));
+            (is_profiling || IS_SERVING.load(SeqCst)) && redirect(&runtime.library)
+        })?;
+        (*is_redirected && IS_SERVING.load(SeqCst))
             .then(|| (runtime, registration::has_users().then(|| runtime.device_count()).flatten().unwrap_or(0)))
     });
     register();

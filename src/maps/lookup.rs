@@ -76,7 +76,7 @@ macro_rules! hooks {
         }
     };
 }
-pub(super) use hooks;
+pub(crate) use hooks;
 
 #[cfg(test)]
 mod tests {

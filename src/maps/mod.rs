@@ -14,5 +14,5 @@ mod cuda;
 pub mod gcc;
 mod hsa;
 pub mod llvm;
-mod lookup;
+pub mod lookup;
 mod served;

@@ -30,6 +30,14 @@ pub trait Guest: Plugin {
         Ok(false)
     }
 
+    /// Waits for the work on `stream`.
+    ///
+    /// # Safety
+    /// The stream is of this context, which is current.
+    unsafe fn wait(&self, _stream: TheirStream) -> Result<()> {
+        Ok(())
+    }
+
     /// Polls briefly for the end of the work on `stream`, if the driver's wait would sleep.
     ///
     /// # Safety

@@ -1,119 +1,102 @@
-//! The built-in profiler: a subscriber that keeps a summary and streams a trace.
+//! The profiler's part in the program: it notices operations, and passes them on with raw addresses.
 //!
-//! Each process has a [`Session`] of its own. The child of a `fork` starts a new one and never
-//! touches its parent's, so no lock or buffer in a session needs to survive a fork.
+//! The `profile` crate does the rest. An operation at a known site takes no lock and no heap, and neither does the end
+//! of the process; all else runs with signals blocked. So a signal's handler may call `exit` at any moment.
+//!
+//! | File | Knows |
+//! |---|---|
+//! | [`session`] | This process's ring and collector |
+//! | [`stacks`] | Who is calling |
+//! | [`recording`] | Which layer's account of an operation counts |
+//! | [`directive`] | The directive that a thread is in |
+//! | [`llvm`], [`gcc`] | A runtime's entry points, and how it shows its allocations and transfers |
 
-mod ledger;
-mod output;
-mod rank;
+mod directive;
+pub mod gcc;
+pub mod llvm;
+mod recording;
 mod session;
-mod sites;
-mod summary;
-mod trace;
-mod writer;
+mod stacks;
 
-use crate::config;
-use ompt::{Event, Op};
-use process::{Durable, Once};
-use session::Session;
-use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+pub use recording::{Origin, after_kernel, begin, unrecorded};
 
-/// What a forked child inherits.
-struct Settings {
-    print_summary: bool,
-    summary_file: Option<PathBuf>,
-    trace_file: Option<PathBuf>,
-    /// The host's number, which grows when a library brings an OpenMP runtime its first device code.
-    host_device: fn() -> i32,
-    device_names: Durable<BTreeMap<i32, String>>,
-}
+use crate::config::{self, Profiling};
+use crate::error::Error;
+use crate::host_runtime;
+use once_cell::race::OnceBox;
+use process::loader;
+use process::thread::undisturbed;
+use profile::rank;
+use profile::record::Fact;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// The session of one process, and in its descendants the next one.
-struct Lineage {
-    generation: u32,
-    session: Session,
-    child: Once<Lineage>,
-}
+static SETTINGS: OnceBox<Profiling> = OnceBox::new();
 
-impl Lineage {
-    fn new(settings: &'static Settings, is_first: bool) -> Self {
-        Self { generation: process::generation(), session: Session::new(settings, is_first), child: Once::new() }
-    }
-
-    /// This process's session, started now if `settings` are given.
-    #[inline]
-    fn session(mut self: &Self, settings: Option<&'static Settings>) -> Option<&Session> {
-        while self.generation != process::generation() {
-            self = match settings {
-                Some(settings) => self.child.get_or_make(|| Self::new(settings, false)),
-                None => self.child.get(),
-            }?;
+/// Turns the profiler on if a setting asks for it, and returns whether it is on.
+fn enable() -> bool {
+    if SETTINGS.get().is_none() && !is_privileged() {
+        let (settings, has_problems) = config::profiling();
+        has_problems.then(config::tell_problems);
+        if let Some(settings) = settings {
+            let _ = SETTINGS.set(Box::new(settings));
+            ompt::runtime::keep_active();
         }
-        Some(&self.session)
     }
+    SETTINGS.get().is_some()
 }
 
-/// Starts the profiler if a setting asks for it, and tells `ompmem run` that the program has called.
-pub fn start(host_device: fn() -> i32) {
-    // A set-user-ID program must not write where its caller says.
+/// A set-user-ID program must not write where its caller says.
+fn is_privileged() -> bool {
     // SAFETY: getauxval takes any number.
-    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
-        return;
-    }
-    let is_first = output::check_in();
-    // The program may change its directory before a child opens its files.
-    let path = |name| std::path::absolute(std::env::var_os(name)?).ok();
-    let (summary_file, trace_file) = (path("OMPMEM_SUMMARY_FILE"), path("OMPMEM_TRACE"));
-    let print_summary = config::get().summary;
-    if !print_summary && summary_file.is_none() && trace_file.is_none() {
-        return;
-    }
-    let settings = Settings { print_summary, summary_file, trace_file, host_device, device_names: Durable::default() };
-    let settings = &*Box::leak(Box::new(settings));
-    // Leaked, because other threads can still be ending operations while the process exits.
-    let lineage = &*Box::leak(Box::new(Lineage::new(settings, is_first)));
-    std::mem::forget(ompt::subscribe(move |event| {
-        thread_local! {
-            static BUSY: Cell<bool> = const { Cell::new(false) };
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// At the first call of a routine: starts the profiler if it is wanted, and tells `ompmem run` that the program has called.
+pub fn start() {
+    if enable() {
+        watch_directives();
+        if host_runtime::other_offload().is_some_and(|runtime| !runtime.library.defines(c"GOMP_target_ext")) {
+            session::share(Fact::Unseen(
+                "The directives of an OpenMP runtime that is neither LLVM's nor GCC's.".into(),
+            ));
         }
-        // A signal handler that calls `exit` can arrive here while its thread holds our locks.
-        if !BUSY.replace(true) {
-            handle(event, settings, lineage);
-            BUSY.set(false);
-        }
-    }));
+        session::current();
+    } else if !is_privileged() {
+        session::check_in();
+    }
+}
+
+/// If the profiler is wanted, makes the directives of all code that is loaded come to it, and returns true.
+pub fn watch_directives() -> bool {
+    static WATCHED: AtomicU64 = AtomicU64::new(0);
+    let loads = enable().then(loader::loads);
+    if loads.is_some_and(|loads| WATCHED.swap(loads, SeqCst) != loads) {
+        // SAFETY: each hook makes the call that it stands for.
+        undisturbed(|| unsafe {
+            loader::redirect_everywhere(llvm::directives().into_iter().chain(gcc::directives()).collect())
+        });
+    }
+    loads.is_some()
+}
+
+pub fn name_device(number: i32, name: &str) {
+    if SETTINGS.get().is_some() {
+        session::share(Fact::Device { number, name: name.into() });
+    }
+}
+
+/// Notes that a C routine has returned an error.
+pub fn refusal(routine: &str, caller: usize, error: &Error) {
+    if let Some(session) = session::current() {
+        let stack = session.stacks.identify(&session.ring, caller, 0);
+        undisturbed(|| {
+            session.ring.tell(&Fact::Refusal { stack, routine: routine.into(), message: error.to_string() })
+        });
+    }
 }
 
 /// The device that `OMPMEM_DEVICE_BY_RANK` makes the default among `count`, if it applies.
 pub fn device_by_rank(count: usize) -> Option<i32> {
     let config = config::get();
     (config.device_by_rank && config.default_device.is_empty()).then(|| rank::job().device(count))?
-}
-
-#[inline]
-fn handle(event: &Event, settings: &'static Settings, lineage: &Lineage) -> Option<()> {
-    let session = || lineage.session(Some(settings));
-    match *event {
-        Event::DeviceInitialize { device, description, .. } => {
-            let name = description.split_once(';').map_or(description, |(_vendor, name)| name);
-            settings.device_names.change(|names| names.insert(device, name.into()));
-        }
-        // By the end of a free, another thread may have been given the same address.
-        Event::Begin { op, .. } if op.op == Op::Delete => session()?.release(op.destination),
-        Event::End { op, succeeded, started, .. } => {
-            let took = started.elapsed();
-            session()?.record(op, succeeded, started, took);
-        }
-        Event::Instant { op, .. } => session()?.record(op, true, std::time::Instant::now(), Default::default()),
-        Event::Exit => process::thread::uncancelled(|| lineage.session(None).map(Session::finish))?,
-        _ => {}
-    }
-    Some(())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

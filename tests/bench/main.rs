@@ -152,10 +152,16 @@ fn a_wrong_fill_ends_the_run() {
 #[test]
 fn the_plot_names_each_line_and_keeps_text_as_text() {
     let mut report = report(with_peer("--device 0,1 --grid --sizes 64,4K --patterns 3,8"));
-    report["devices"][0]["name"] = json!("<b>&");
-    let svg = plot(&report.to_string(), "").succeeded().stdout;
+    report["devices"][0]["name"] = json!("<b>&\0\u{1b}\u{ffff}");
+    let svg = plot(&format!("\u{feff}{report}"), "").succeeded().stdout;
     assert!(svg.starts_with("<svg") && svg.ends_with("</svg>\n") && !svg.contains("<b>"));
-    for text in ["&lt;b&gt;&amp;", "libc memset", "ompmem, 1 byte", "LLVM olMemFill, 8 bytes", "filling 4 KiB"] {
+    for text in [
+        r"&lt;b&gt;&amp;\u{0}\u{1b}\u{ffff}",
+        "libc memset",
+        "ompmem, 1 byte",
+        "LLVM olMemFill, 8 bytes",
+        "filling 4 KiB",
+    ] {
         assert!(svg.contains(text), "{text}");
     }
     assert!(!plot(&report.to_string(), "--device 1").succeeded().stdout.contains("LLVM"));

@@ -188,6 +188,10 @@ impl Toolchain {
         }
     }
 
+    pub fn has_regions(self) -> bool {
+        !self.flags.contains(&"-DNO_REGIONS")
+    }
+
     pub fn is_llvm(self) -> bool {
         self.compiler.ends_with("-22")
     }

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <ompmem.h>
 #include <pthread.h>
 #include <signal.h>
@@ -17,9 +18,10 @@
 #define MIB ((size_t)1 << 20)
 
 static char *block;
+static volatile long filled;
 
 static void fill(long times) {
-    for (long i = 0; i < times; i++)
+    for (long i = 0; i < times; i++, filled++)
         CHECK(omp_target_memset(block, 1, 64, 0));
 }
 
@@ -116,9 +118,46 @@ static void reuse_descriptors(void) {
     CHECK(write(3, "mine", 4) == 4);
 }
 
+/* It prints how many fills have returned. */
 static void exit_now(int signal) {
+    char text[32];
+    int length = snprintf(text, sizeof text, "%ld", filled);
     block = NULL;
-    exit(signal != SIGALRM);
+    exit(signal != SIGALRM || write(STDOUT_FILENO, text, length) != length);
+}
+
+static ssize_t interrupt(void *cookie, const char *bytes, size_t size) {
+    (void)cookie, (void)bytes;
+    return raise(SIGALRM), size;
+}
+
+/* glibc holds the heap's lock while it writes its statistics, so the handler's exit must not need the heap. */
+static void exit_in_malloc(void) {
+    fill(3);
+    signal(SIGALRM, exit_now);
+    stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = interrupt});
+    setbuf(stderr, NULL);
+    malloc_stats();
+}
+
+static __attribute__((noinline)) void misuse(void) {
+    for (int i = 0; i < 50; i++)
+        CHECK(!omp_target_memset(block, 0, MIB + 1, 0)); /* refused */
+    CHECK(ompx_target_alloc_pinned(2 * MIB, 0));
+}
+
+static void waste(void) {
+    static char host[1 << 16] = "the same";
+    for (volatile int i = 0; i < 5; i++) {
+        void *memory = omp_target_alloc(sizeof host, 0);                   /* again */
+        CHECK(!omp_target_memcpy(memory, host, sizeof host, 0, 0, 0, -1)); /* same */
+        omp_target_free(memory, 0);
+    }
+    for (int i = 0; i < 100; i++)
+        CHECK(!omp_target_memcpy(block, &i, sizeof i, 4 * i, 0, 0, -1)); /* small */
+    /* These cannot be one. */
+    for (int i = 100; i < 200; i++)
+        CHECK(omp_target_memset(block, i, 8, 0) && !omp_target_memcpy(block, &i, sizeof i, 0, 0, 0, -1));
 }
 
 int main(int argc, char **argv) {
@@ -141,7 +180,19 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "killed"))
         fill(10000), raise(SIGKILL);
     else if (!strcmp(argv[1], "alarm"))
-        signal(SIGALRM, exit_now), ualarm(5000, 0), fill(1L << 40);
+        signal(SIGALRM, exit_now), ualarm(atoi(argv[2]), 0), fill(1L << 40);
+    else if (!strcmp(argv[1], "in_malloc"))
+        exit_in_malloc();
+    else if (!strcmp(argv[1], "stalls"))
+        fill(10000), puts("stalled"), fflush(stdout), pause();
+    else if (!strcmp(argv[1], "orphaned"))
+        CHECK(argc == 3 && !kill(atoi(argv[2]), SIGKILL)), fill(100000);
+    else if (!strcmp(argv[1], "last_thread"))
+        CHECK(!pthread_create(&(pthread_t){0}, NULL, churn, (void *)2000)), pthread_exit(NULL);
+    else if (!strcmp(argv[1], "misuse"))
+        misuse();
+    else if (!strcmp(argv[1], "waste"))
+        waste();
     else if (!strcmp(argv[1], "limited"))
         CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096})), fill(10000);
     else

@@ -11,6 +11,14 @@ pub fn json(path: impl AsRef<Path>) -> Value {
     serde_json::from_str(&text).unwrap_or_else(|error| panic!("{path:?}: {error}"))
 }
 
+/// The events of one phase, in the order of their times.
+pub fn events(trace: impl AsRef<Path>, phase: &str) -> Vec<Value> {
+    let Value::Array(mut events) = json(trace) else { panic!("not an array") };
+    events.retain(|event| event["ph"] == phase);
+    events.sort_by(|a, b| a["ts"].as_f64().unwrap().total_cmp(&b["ts"].as_f64().unwrap()));
+    events
+}
+
 /// The sorted names in a folder.
 pub fn names(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = folder.as_ref().read_dir().unwrap();

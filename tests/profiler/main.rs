@@ -2,11 +2,15 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod directives;
 mod files;
 mod perfetto;
+mod stacks;
+#[path = "../dropin/toolchains.rs"]
+mod toolchains;
 
 use common::{Ran, compile, link_arguments, on_host_devices, run, source};
-use files::{assert_row, json, names, table, total};
+use files::{assert_row, events, json, names, table, total};
 use libtest_mimic::{Arguments, Trial};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,7 +28,7 @@ fn main() {
         return rust_caller();
     }
     macro_rules! trials {
-        ($($test:ident),* $(,)?) => {
+        ($($test:path),* $(,)?) => {
             vec![$(Trial::test(stringify!($test), || Ok($test(tempfile::tempdir()?.path())))),*]
         };
     }
@@ -37,7 +41,12 @@ fn main() {
         a_rust_call_is_placed_in_the_callers_code,
         children_write_files_of_their_own,
         forking_and_exiting_among_busy_threads_leaves_whole_files,
-        exit_from_a_signal_handler_does_not_hang,
+        exit_from_a_signal_handler_loses_nothing,
+        a_killed_program_leaves_its_calls_in_both_files,
+        the_process_ends_with_its_last_thread,
+        a_librarys_destructor_may_free,
+        refused_calls_and_pinned_memory_are_shown,
+        waste_in_routines_is_found,
         a_file_that_cannot_be_written_gives_one_message,
         a_closed_pipe_does_not_end_the_program,
         a_reused_descriptor_is_left_alone,
@@ -49,6 +58,12 @@ fn main() {
             .into_iter()
             .map(|trial| trial.with_ignored_flag(perfetto::folder().is_none())),
     );
+    trials.extend(directives::trials());
+    trials.extend(trials![
+        stacks::a_site_is_the_first_frame_outside_the_wrappers,
+        stacks::depth_tells_callers_apart,
+        stacks::separate_debug_files_are_read_if_they_match,
+    ]);
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
 
@@ -75,14 +90,6 @@ fn finished(command: &mut Command) -> Ran {
 fn line_of(file: &str, comment: &str) -> usize {
     let text = std::fs::read_to_string(source("tests/profiler").join(file)).unwrap();
     text.lines().position(|line| line.ends_with(&format!("/* {comment} */"))).unwrap() + 1
-}
-
-/// The events of one phase, in the order of their times.
-fn events(trace: impl AsRef<Path>, phase: &str) -> Vec<Value> {
-    let Value::Array(mut events) = json(trace) else { panic!("not an array") };
-    events.retain(|event| event["ph"] == phase);
-    events.sort_by(|a, b| a["ts"].as_f64().unwrap().total_cmp(&b["ts"].as_f64().unwrap()));
-    events
 }
 
 fn live_bytes(trace: &Path, device: &str) -> Vec<u64> {
@@ -228,10 +235,82 @@ fn forking_and_exiting_among_busy_threads_leaves_whole_files(folder: &Path) {
     assert_eq!(Vec::from_iter(fills.into_values()), [5; 10]);
 }
 
-fn exit_from_a_signal_handler_does_not_hang(folder: &Path) {
-    for _ in 0..20 {
-        run(&mut profiled(&APP, folder, &["alarm"])).succeeded();
+fn exit_from_a_signal_handler_loses_nothing(folder: &Path) {
+    let check = |arguments: &[&str]| {
+        let returned: u64 = run(&mut profiled(&APP, folder, arguments)).succeeded().stdout.parse().unwrap();
+        let counted = total(&json(folder.join("summary.json")), "memset", "calls");
+        assert!((returned..=returned + 1).contains(&counted), "{returned} and {counted} with {arguments:?}");
+        assert_eq!(fills_by_file(folder), [("summary.json".into(), counted)].into());
+    };
+    // The early ones land in the first fill, which has more to do.
+    for microseconds in (1..200).step_by(5).chain([5000; 20]) {
+        check(&["alarm", &microseconds.to_string()]);
     }
+    check(&["in_malloc"]);
+}
+
+/// Kills a program that has stalled, once both files have its calls. Its collector dies with it.
+fn kill_when_written(folder: &Path) {
+    let mut child = profiled(&APP, folder, &["stalls"]).stdout(Stdio::null()).spawn().unwrap();
+    let count = |file, text| std::fs::read_to_string(folder.join(file)).unwrap_or_default().matches(text).count();
+    let is_written = || count("trace.json", "memset") == 10000 && count("summary.json", "10000,") > 0;
+    let in_time = process::thread::wait_until(std::time::Duration::from_secs(60), is_written);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(in_time);
+}
+
+fn a_killed_program_leaves_its_calls_in_both_files(folder: &Path) {
+    kill_when_written(folder);
+    let summary = json(folder.join("summary.json"));
+    assert_eq!(total(&summary, "memset", "calls"), 10000);
+    assert!(summary["notes"][0].as_str().unwrap().contains("was killed, or still runs"));
+}
+
+fn the_process_ends_with_its_last_thread(folder: &Path) {
+    run(&mut profiled(&APP, folder, &["last_thread"])).succeeded();
+    let summary = json(folder.join("summary.json"));
+    assert_eq!(
+        (total(&summary, "memset", "calls"), &summary["leaks"], &summary["notes"]),
+        (2000, &json!([]), &json!([]))
+    );
+}
+
+fn a_librarys_destructor_may_free(folder: &Path) {
+    // It does not need ompmem, so its destructor comes after ompmem's.
+    let library = compile("cc", "profiled-holder.so", ["tests/profiler/holder.c", "-shared", "-fPIC"]);
+    let program = build("app.c", "profiled-holding", &["-Wl,--no-as-needed", library.to_str().unwrap()]);
+    finished(&mut profiled(&program, folder, &["fill", "1"]));
+    let summary = json(folder.join("summary.json"));
+    assert_eq!((total(&summary, "free", "bytes"), &summary["leaks"]), (MIB + 512, &json!([])));
+}
+
+fn refused_calls_and_pinned_memory_are_shown(_: &Path) {
+    let text =
+        finished(on_host_devices(&*APP).arg("misuse").envs([("OMPMEM_SUMMARY", "on"), ("OMPMEM_LOG", "off")])).stderr;
+    let refused = table(&text, "Refused calls");
+    assert_eq!(refused[0], format!("omp_target_memset 50 misuse (app.c:{})", line_of("app.c", "refused")));
+    assert!(refused[1].contains("1048577 bytes"), "{text}");
+    assert_eq!(table(&text, "Peak memory"), ["0 1.00 MiB Host-backed device", "0 2.00 MiB pinned host memory"]);
+    assert_row(&text, "Never freed", "0, pinned 1 2.00 MiB misuse", ")");
+}
+
+/// The kind, line, variable and needless calls of each finding.
+fn findings(summary: &Value) -> BTreeSet<(String, usize, String, u64)> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let all = summary["findings"].as_array().unwrap();
+    assert!(all.is_sorted_by_key(|it| std::cmp::Reverse(it["nanoseconds"].as_u64().unwrap())));
+    let line = |it: &Value| it["site"]["line"].as_u64().unwrap() as usize;
+    all.iter()
+        .map(|it| (text(&it["kind"]), line(it), text(&it["variable"]), it["needless_calls"].as_u64().unwrap()))
+        .collect()
+}
+
+fn waste_in_routines_is_found(folder: &Path) {
+    finished(profiled(&APP, folder, &["waste"]).env("OMPMEM_DUPLICATES", "on"));
+    let expected = [("allocated_again", "again", 4), ("small_transfers", "small", 99), ("duplicate_upload", "same", 4)];
+    let expected =
+        expected.map(|(kind, comment, calls)| (kind.into(), line_of("app.c", comment), String::new(), calls));
+    assert_eq!(findings(&json(folder.join("summary.json"))), expected.into());
 }
 
 fn a_file_that_cannot_be_written_gives_one_message(folder: &Path) {
@@ -305,9 +384,9 @@ fn perfetto_reads_a_trace(folder: &Path) {
 }
 
 fn perfetto_reads_a_trace_that_was_cut_short(folder: &Path) {
-    assert!(!run(&mut profiled(&APP, folder, &["killed"])).status.success());
+    kill_when_written(folder);
     let fills = perfetto::query(&folder.join("trace.json"), "select count(*) from slice where name = 'memset'");
-    assert!((5000..=10000).contains(&fills.parse().unwrap()), "{fills}");
+    assert_eq!(fills, "10000");
     // This one ends in the middle of an event.
     finished(&mut profiled(&APP, folder, &["limited"]));
     let fills = perfetto::query(&folder.join("trace.json"), "select count(*) from slice where name = 'memset'");

@@ -12,11 +12,11 @@ const DT_JMPREL: usize = 23;
 /// The relocations that put a function's address in the global offset table.
 const GLOB_DAT_AND_JUMP_SLOT: [u32; 2] = if cfg!(target_arch = "x86_64") { [6, 7] } else { [1025, 1026] };
 
-/// The entries of the global offset table through which the object calls `name`.
+/// The entries of the global offset table through which the object calls the functions that `pick` has a value for.
 ///
 /// # Safety
 /// The description is of a loaded object.
-pub unsafe fn slots(dynamic: &symbols::Dynamic, name: &CStr) -> Vec<usize> {
+pub unsafe fn slots<T>(dynamic: &symbols::Dynamic, pick: impl Fn(&CStr) -> Option<T>) -> Vec<(usize, T)> {
     // SAFETY: the caller's contract; the loader has read the same tables.
     unsafe {
         let relocations = |(table, size)| {
@@ -29,8 +29,9 @@ pub unsafe fn slots(dynamic: &symbols::Dynamic, name: &CStr) -> Vec<usize> {
             .filter_map(relocations)
             .flatten()
             .filter(|it| GLOB_DAT_AND_JUMP_SLOT.contains(&(it.r_info as u32)))
-            .filter(|it| symbols((it.r_info >> 32) as u32).1 == name)
-            .map(|it| dynamic.bias.wrapping_add(it.r_offset as usize))
+            .filter_map(|it| {
+                Some((dynamic.bias.wrapping_add(it.r_offset as usize), pick(symbols((it.r_info >> 32) as u32).1)?))
+            })
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! The loader's list of the objects in the process.
 
 use super::{imports, symbols};
-use crate::{Gate, fork};
+use crate::{Gate, Lock, fork};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -84,9 +84,25 @@ impl Object {
     pub(super) unsafe fn redirect(&self, name: &CStr, function: usize) -> bool {
         // SAFETY: the caller's contract.
         unsafe {
-            let slots = self.dynamic().map_or_else(Vec::new, |dynamic| imports::slots(&dynamic, name));
-            !slots.is_empty() && slots.into_iter().all(|slot| imports::write(slot, &self.relro, function))
+            let slots = self.slots(|import| (import == name).then_some(()));
+            !slots.is_empty() && slots.into_iter().all(|(slot, ())| self.write_slot(slot, function))
         }
+    }
+
+    /// # Safety
+    /// It is still loaded.
+    pub(super) unsafe fn slots<T>(&self, pick: impl Fn(&CStr) -> Option<T>) -> Vec<(usize, T)> {
+        // SAFETY: the caller's contract.
+        self.dynamic().map_or_else(Vec::new, |dynamic| unsafe { imports::slots(&dynamic, pick) })
+    }
+
+    /// # Safety
+    /// It is still loaded, `slot` is one of its [`Self::slots`], and `function` can stand there.
+    pub(super) unsafe fn write_slot(&self, slot: usize, function: usize) -> bool {
+        // Another writer could make the page read-only again too soon.
+        static WRITING: Lock<()> = Lock::new(());
+        // SAFETY: the caller's contract, and the lock.
+        WRITING.with(|()| unsafe { imports::write(slot, &self.relro, function) })
     }
 
     fn dynamic(&self) -> Option<symbols::Dynamic<'_>> {
@@ -151,7 +167,7 @@ fn visit_with_lock(mut each: Visitor) {
 }
 
 /// Whether a thread of a parent process had the list's lock at the `fork`. glibc leaves it taken.
-pub(super) fn is_stuck() -> bool {
+pub(crate) fn is_stuck() -> bool {
     /// The last generation in which the lock was seen to be free, and the same for being taken.
     static SEEN: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
     fork::notice();

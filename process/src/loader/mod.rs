@@ -4,14 +4,17 @@
 //! calls us. So symbols are read from the objects' own tables, and what only the loader can do is
 //! asked of it by a thread that we need not wait for.
 
+mod everywhere;
 mod imports;
 mod list;
 mod symbols;
 
+pub use everywhere::{Redirection, redirect_everywhere};
+pub(crate) use list::is_stuck;
 pub use list::{Object, loads, objects};
 
-use crate::thread;
-use std::ffi::{CStr, c_int, c_void};
+use crate::{stack, thread};
+use std::ffi::{CStr, c_void};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -20,27 +23,12 @@ const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Whether this thread is in a constructor or a destructor, and so has the loader's lock or needs none.
 pub fn is_calling() -> bool {
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(
-            step: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
-            state: *mut c_void,
-        ) -> c_int;
-        fn _Unwind_GetIP(frame: *mut c_void) -> usize;
-    }
-    type Search<'a> = (&'a Object, bool);
-    unsafe extern "C" fn step(frame: *mut c_void, search: *mut c_void) -> c_int {
-        // SAFETY: the unwinder passes a frame, and the argument given below.
-        let ((loader, found), address) = unsafe { (&mut *search.cast::<Search>(), _Unwind_GetIP(frame)) };
-        *found = loader.holds(address);
-        // Any value but 0 ends the walk.
-        (*found).into()
-    }
-    // An old unwinder reads the loader's list.
-    let Some(loader) = list::find(Object::is_the_loader).filter(|_| !list::is_stuck()) else { return false };
-    let mut search: Search = (&loader, false);
-    // SAFETY: `step` takes its argument for what it is, and only during the call.
-    unsafe { _Unwind_Backtrace(step, (&raw mut search).cast()) };
-    search.1
+    let (Some(loader), mut found) = (list::find(Object::is_the_loader), false) else { return false };
+    stack::walk(|frame| {
+        found = loader.holds(frame.address());
+        !found
+    });
+    found
 }
 
 /// The result of `work`, unless it is not done in time. It then goes on by itself.

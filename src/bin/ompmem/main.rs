@@ -4,8 +4,10 @@ mod bench;
 mod devices;
 mod report;
 mod run;
+mod stored;
 
 use clap::{Parser, Subcommand};
+use profile::text::Plain;
 use std::process::ExitCode;
 
 /// What a subcommand returns; `main` prints the error.
@@ -25,7 +27,7 @@ enum Command {
     Devices,
     /// Run a program with ompmem in front of its OpenMP runtime, and profile it if asked
     Run(run::Arguments),
-    /// Merge the summary files of a job's ranks, and show the imbalance between them
+    /// Show a summary file, merge those of a job's ranks, or compare two runs
     Report(report::Arguments),
     /// Time fills on every device beside the driver or libc, and check them
     Bench(bench::Options),
@@ -45,7 +47,7 @@ fn main() -> ExitCode {
         let closed =
             error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
         if !closed {
-            eprintln!("ompmem: {error}");
+            eprintln!("ompmem: {}", Plain(&error.to_string()));
         }
         ExitCode::FAILURE
     })

@@ -74,6 +74,11 @@ impl Guest for Gpu<Cuda> {
         }
     }
 
+    unsafe fn wait(&self, TheirStream(stream): TheirStream) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.driver().synchronize(stream) }
+    }
+
     unsafe fn poll(&self, TheirStream(stream): TheirStream) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.driver().poll_instead_of_sleeping(stream) }.map(drop)

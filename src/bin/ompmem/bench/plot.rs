@@ -3,9 +3,11 @@
 use super::Result;
 use super::report::{DeviceReport, FORMAT, Measurement, Report, Timing, VERSION, size_text};
 use crate::Outcome;
+use crate::stored::{self, Problem};
 use plotters::coord::Shift;
 use plotters::prelude::*;
-use std::io::{Read, Write};
+use profile::text::Plain;
+use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -38,19 +40,17 @@ pub fn run(options: &Options) -> Outcome {
 }
 
 fn read(file: &Path) -> Result<Report> {
-    let mut bytes = Vec::new();
-    if std::fs::File::open(file)?.take(LARGEST_INPUT + 1).read_to_end(&mut bytes)? as u64 > LARGEST_INPUT {
-        return Err(format!("larger than {} MiB", LARGEST_INPUT >> 20).into());
-    }
     let foreign = "not the output of `ompmem bench --json`";
-    let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| format!("{foreign}: {error}"))?;
-    if json["format"] != FORMAT {
-        return Err(foreign.into());
-    }
-    if json["version"] != VERSION {
-        return Err(format!("format version {}, but this ompmem reads version {VERSION}", json["version"]).into());
-    }
-    Ok(serde_json::from_value(json).map_err(|error| format!("{foreign}: {error}"))?)
+    let report = stored::read(file, FORMAT, VERSION.into(), LARGEST_INPUT).map_err(|problem| match problem {
+        Problem::Empty => format!("{foreign}: it is empty"),
+        Problem::CutShort => format!("{foreign}: it is cut short"),
+        Problem::List | Problem::Foreign(None) => foreign.into(),
+        Problem::Foreign(Some(error)) | Problem::Damaged(error) => format!("{foreign}: {error}"),
+        Problem::TooLarge => format!("larger than {} MiB", LARGEST_INPUT >> 20),
+        Problem::Version(other) => format!("format version {other}, but this ompmem reads version {VERSION}"),
+        Problem::Other(message) => message,
+    });
+    Ok(report?)
 }
 
 struct Line {
@@ -82,9 +82,10 @@ fn lines(
         Line { label, style, look, points: points.collect() }
     };
     let band = BASELINE.mix(0.55).stroke_width(9);
-    let baseline = line(format!("{}, 1 byte", device.baseline), band, Look::Band, |result| result.baseline.as_ref());
+    let baseline =
+        line(format!("{}, 1 byte", Plain(&device.baseline)), band, Look::Band, |result| result.baseline.as_ref());
     let ours = line(format!("ompmem{suffix}"), OURS.stroke_width(2), look, |result| Some(&result.ompmem));
-    let peer = format!("{}{suffix}", device.peer.as_deref().unwrap_or_default());
+    let peer = format!("{}{suffix}", Plain(device.peer.as_deref().unwrap_or_default()));
     let peer = line(peer, PEER.stroke_width(2), look, |result| result.peer.as_ref());
     let all = (look == Look::Solid).then_some(baseline).into_iter().chain([ours, peer]);
     all.filter(|line| !line.points.is_empty()).collect()
@@ -119,7 +120,7 @@ fn draw(device: &DeviceReport) -> Result<String> {
     let mut svg = String::new();
     {
         let page = SVGBackend::with_string(&mut svg, (960, 430)).into_drawing_area();
-        let page = page.titled(&format!("Fill bandwidth: {}", device.name), text(21))?;
+        let page = page.titled(&format!("Fill bandwidth: {}", Plain(&device.name)), text(21))?;
         let (left, right) = page.split_horizontally(480);
         panel(&left, "Size of the fill", &by_size, rates.clone())?;
         panel(&right, &format!("Size of the pattern, filling {}", size_text(largest)), &by_pattern, rates)?;

@@ -1,12 +1,14 @@
 //! `ompmem run`.
 
 mod child;
+mod collector;
 mod library;
-#[path = "../../../profiler/rank.rs"]
-mod rank;
 
 use crate::Outcome;
+use collector::Collector;
 use library::Library;
+use profile::collector::MAX_DEPTH;
+use profile::rank;
 use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroUsize;
@@ -16,7 +18,7 @@ use std::process::{Command, ExitCode};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Print calls, bytes and time by call site, peak memory and leaks when the program ends
+    /// Print routines and directives by call site, peak memory, leaks and findings when the program ends
     #[arg(long)]
     summary: bool,
     /// Save the summary for `ompmem report`; each MPI rank adds its number to the name
@@ -25,6 +27,18 @@ pub struct Arguments {
     /// Write a trace that Perfetto opens; each MPI rank adds its number to the name
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Also find transfers of bytes that had been sent before; this reads all data that is moved
+    #[arg(long)]
+    duplicates: bool,
+    /// Tell call sites apart by this many frames of the program's own [default: 1]
+    #[arg(long, value_name = "FRAMES", value_parser = clap::value_parser!(u8).range(1..=MAX_DEPTH as i64))]
+    depth: Option<u8>,
+    /// Give the caller as the site of functions whose names start so, and of files whose paths hold this
+    #[arg(long, value_name = "NAME,...")]
+    wrappers: Option<String>,
+    /// Look for separate debug files here too
+    #[arg(long, value_name = "FOLDER")]
+    debug_dir: Option<PathBuf>,
     /// Under mpirun or srun, set OMP_DEFAULT_DEVICE to the rank on this node modulo N
     #[arg(long, value_name = "N")]
     devices_per_node: Option<NonZeroUsize>,
@@ -33,7 +47,18 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(Arguments { summary, summary_file, trace, devices_per_node, command: words }: Arguments) -> Outcome {
+pub fn run(arguments: Arguments) -> Outcome {
+    let Arguments {
+        summary,
+        summary_file,
+        trace,
+        duplicates,
+        depth,
+        wrappers,
+        debug_dir,
+        devices_per_node,
+        command: words,
+    } = arguments;
     let library = Library::find()?;
     let program = words[0].display();
     let mut command = Command::new(&words[0]);
@@ -41,10 +66,16 @@ pub fn run(Arguments { summary, summary_file, trace, devices_per_node, command: 
     prepend(&mut command, "LD_PRELOAD", library.path.as_ref());
     // AddressSanitizer ends a program in which any library is loaded before its own.
     prepend(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
-    if summary {
-        command.env("OMPMEM_SUMMARY", "on");
-    }
-    for (name, file) in [("OMPMEM_SUMMARY_FILE", &summary_file), ("OMPMEM_TRACE", &trace)] {
+    let settings = [
+        ("OMPMEM_SUMMARY", summary.then(|| "on".into())),
+        ("OMPMEM_DUPLICATES", duplicates.then(|| "on".into())),
+        ("OMPMEM_DEPTH", depth.map(|depth| depth.to_string())),
+        ("OMPMEM_WRAPPERS", wrappers),
+    ];
+    command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
+    for (name, file) in
+        [("OMPMEM_SUMMARY_FILE", &summary_file), ("OMPMEM_TRACE", &trace), ("OMPMEM_DEBUG_DIR", &debug_dir)]
+    {
         if let Some(file) = file {
             command.env(name, std::path::absolute(file)?);
         }
@@ -58,7 +89,14 @@ pub fn run(Arguments { summary, summary_file, trace, devices_per_node, command: 
     let marks = tempfile::Builder::new().prefix("ompmem-run-").tempdir().ok();
     command.env("OMPMEM_RUN_FOLDER", marks.as_ref().map_or("".as_ref(), |marks| marks.path()));
 
-    let status = match child::run(&mut command) {
+    let is_set = |name: &&str| std::env::var_os(name).is_some() || command.get_envs().any(|(set, _)| set == *name);
+    let is_profiled = ["OMPMEM_SUMMARY", "OMPMEM_SUMMARY_FILE", "OMPMEM_TRACE", "OMPMEM_DUPLICATES"].iter().any(is_set);
+    // Without it, each process collects for itself.
+    let collector = marks.as_ref().filter(|_| is_profiled).and_then(|marks| Collector::start(marks.path()).ok());
+
+    let status = child::run(&mut command);
+    let is_collected = collector.map(Collector::finish).is_some();
+    let status = match status {
         Ok(status) => status,
         Err(error) => {
             say(format!("cannot run {program}: {error}"));
@@ -67,8 +105,8 @@ pub fn run(Arguments { summary, summary_file, trace, devices_per_node, command: 
     };
     let unreached = marks.is_some_and(|marks| marks.path().read_dir().is_ok_and(|mut marks| marks.next().is_none()));
     match status.signal() {
-        Some(signal) if !unreached && (summary || summary_file.is_some()) => {
-            say(format!("{program} was ended by signal {signal}, before it could write its summary"));
+        Some(signal) if !unreached && !is_collected && (summary || summary_file.is_some()) => {
+            say(format!("{program} was ended by signal {signal}, before it could finish its summary"));
         }
         None if unreached => say(format!(
             "{program} never called ompmem. It calls no device memory routine and maps nothing to a GPU that ompmem \

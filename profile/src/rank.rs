@@ -1,6 +1,4 @@
 //! This process's place in a parallel job, as its launcher's variables give it.
-//!
-//! The command compiles this file too.
 
 /// The variables with the rank, the number of ranks and the rank on this node. Slurm comes last,
 /// because an `mpirun` inside a Slurm job leaves the batch script's values in place.
@@ -12,6 +10,7 @@ const LAUNCHERS: [(&str, &[&str], &[&str]); 4] = [
     ("SLURM_PROCID", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"]),
 ];
 
+/// What the launcher does not say is `None`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Job {
     pub rank: Option<u32>,

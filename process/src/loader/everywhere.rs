@@ -1,0 +1,80 @@
+//! Sending all objects' calls of some functions to hooks, without exporting the names and without keeping any object loaded.
+
+use super::{Object, ask, first_definition, list};
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+/// A hook for an imported function.
+pub struct Redirection {
+    /// The function's name.
+    pub name: &'static CStr,
+    /// The hook's address.
+    pub hook: usize,
+    /// Where the hook finds the function. Objects that call another definition than the first one met are left alone.
+    pub original: &'static AtomicUsize,
+}
+
+/// Redirects the calls of the objects that are loaded now.
+///
+/// # Safety
+/// Each hook can stand for its function for ever.
+pub unsafe fn redirect_everywhere(table: Vec<Redirection>) {
+    let (table, mut users) = (Arc::new(table), Vec::new());
+    list::find(|object| {
+        // SAFETY: an object stays while the list is being read.
+        users.extend((!unsafe { pending(object, &table) }.is_empty()).then(|| object.clone()));
+        false
+    });
+    for user in users {
+        if user.is_permanent() {
+            // SAFETY: the caller's contract, and it is never unloaded.
+            unsafe { redirect(&user, &table, first_definition) };
+            continue;
+        }
+        let table = table.clone();
+        // SAFETY: the caller's contract. With the handle the object is relocated, and stays. It may have been loaded anew.
+        ask(move || unsafe {
+            let handle = libc::dlopen(user.path().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            if !handle.is_null() {
+                let find = |name: &CStr| {
+                    [libc::RTLD_DEFAULT, handle]
+                        .into_iter()
+                        .map(|it| libc::dlsym(it, name.as_ptr()) as usize)
+                        .find(|&it| it != 0)
+                };
+                list::find(|object| object.path() == user.path()).inspect(|object| redirect(object, &table, find));
+                libc::dlclose(handle);
+            }
+            std::ptr::null_mut()
+        });
+    }
+}
+
+/// The slots that do not hold their hooks yet, with what they hold.
+///
+/// # Safety
+/// The object is loaded.
+unsafe fn pending<'a>(object: &Object, table: &'a [Redirection]) -> Vec<(usize, usize, &'a Redirection)> {
+    // SAFETY: the caller's contract, and a slot is an aligned word.
+    unsafe {
+        let slots = object.slots(|name| table.iter().find(|it| it.name == name)).into_iter();
+        let held = slots.map(|(slot, it)| (slot, (slot as *const usize).read_volatile(), it));
+        held.filter(|&(_, held, it)| held != it.hook).collect()
+    }
+}
+
+/// # Safety
+/// As for [`redirect_everywhere`], and the object is loaded and relocated.
+unsafe fn redirect(object: &Object, table: &[Redirection], find: impl Fn(&'static CStr) -> Option<usize>) {
+    // SAFETY: the caller's contract.
+    for (slot, held, Redirection { name, hook, original }) in unsafe { pending(object, table) } {
+        let Some(function) = find(name) else { continue };
+        let first = original.compare_exchange(0, function, SeqCst, SeqCst).err().unwrap_or(function);
+        // Until its first use a slot may lead back into its object. Anything else is someone else's hook.
+        if first == function && (held == function || object.holds(held)) {
+            // SAFETY: the caller's contract.
+            unsafe { object.write_slot(slot, *hook) };
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The calling thread's stack.
+
+use crate::loader;
+use std::ffi::{c_int, c_void};
+
+type Visitor<'a> = &'a mut dyn FnMut(&Frame) -> bool;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(step: unsafe extern "C" fn(&Frame, *mut c_void) -> c_int, state: *mut c_void) -> c_int;
+    safe fn _Unwind_GetIP(frame: &Frame) -> usize;
+    safe fn _Unwind_GetCFA(frame: &Frame) -> usize;
+    safe fn _Unwind_GetRegionStart(frame: &Frame) -> usize;
+    safe fn _Unwind_FindEnclosingFunction(address: usize) -> usize;
+}
+
+/// The unwinder's state at a call that is under way.
+#[repr(C)]
+pub struct Frame(std::cell::UnsafeCell<[u8; 0]>);
+
+impl Frame {
+    /// Where the call returns to.
+    pub fn address(&self) -> usize {
+        _Unwind_GetIP(self)
+    }
+
+    /// The start of the function that has made the call.
+    pub fn function(&self) -> usize {
+        _Unwind_GetRegionStart(self)
+    }
+
+    /// The word of the stack that holds [`Self::address`], if it is where x86-64's calls put it.
+    pub fn slot(&self) -> Option<usize> {
+        let slot = cfg!(target_arch = "x86_64").then(|| _Unwind_GetCFA(self).checked_sub(size_of::<usize>()))??;
+        // SAFETY: it is the word below a stack pointer that a function of this thread has now.
+        (unsafe { (slot as *const usize).read_unaligned() } == self.address()).then_some(slot)
+    }
+}
+
+/// The start of the function that a return address is in, or 0.
+pub fn function_of(address: usize) -> usize {
+    if loader::is_stuck() { 0 } else { _Unwind_FindEnclosingFunction(address) }
+}
+
+/// Visits the frames, the innermost first, while `visit` returns true.
+pub fn walk(mut visit: impl FnMut(&Frame) -> bool) {
+    unsafe extern "C" fn step(frame: &Frame, visit: *mut c_void) -> c_int {
+        // SAFETY: it is the argument given below. Any value but 0 ends the walk.
+        (frame.address() == 0 || !unsafe { (*visit.cast::<Visitor>())(frame) }).into()
+    }
+    // An old unwinder reads the loader's list.
+    if !loader::is_stuck() {
+        let mut visit: Visitor = &mut visit;
+        // SAFETY: `step` takes its argument for what it is, and only during the call.
+        unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+    }
+}
+
+/// The body of a naked function that goes on to `$body`, with the return address as one more argument, an `f64`. A
+/// floating-point register takes it, so the stack stays as it is.
+#[cfg(target_arch = "x86_64")]
+#[macro_export]
+macro_rules! jump_with_caller {
+    ($body:path) => {
+        std::arch::naked_asm!(".cfi_startproc", "movq xmm0, [rsp]", "jmp {}", ".cfi_endproc", sym $body)
+    };
+}
+
+/// The same on AArch64.
+#[cfg(target_arch = "aarch64")]
+#[macro_export]
+macro_rules! jump_with_caller {
+    ($body:path) => {
+        std::arch::naked_asm!(".cfi_startproc", "fmov d0, x30", "b {}", ".cfi_endproc", sym $body)
+    };
+}

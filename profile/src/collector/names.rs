@@ -1,0 +1,175 @@
+//! From a stack of raw addresses to the site in the program's own code.
+
+use super::{Naming, debug_file};
+use crate::record::Stack;
+use crate::summary::Site;
+use crate::text::bare;
+use addr2line::Loader;
+use rustc_hash::FxHashMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+/// The beginnings of the names of the OpenMP runtimes' files, and of those of other libraries that are no one's site.
+const RUNTIMES: [&str; 6] = ["libomp.", "libomp-", "libomptarget", "libiomp", "libgomp.", "libgomp-"];
+const SYSTEM: [&str; 6] = ["libompmem.", "libc.", "libc-", "libpthread", "ld-linux", "libstdc++"];
+
+/// Code that allocates and copies for its caller, by the beginning of a function's name or a part of a file's path.
+const WRAPPERS: &[&str] = &[
+    "Kokkos::",
+    "/Kokkos_",
+    "RAJA::",
+    "/include/RAJA/",
+    "camp::",
+    "chai::",
+    "umpire::",
+    "hypre_",
+    "HYPRE_",
+    "/Modules/Basics/",
+    "std::",
+    "__gnu_cxx::",
+    "/include/c++/",
+    "ompmem::",
+    "/rustc/",
+];
+
+pub struct Names {
+    naming: Naming,
+    pid: u32,
+    objects: FxHashMap<OsString, Option<Loader>>,
+    /// The first is the unknown site.
+    sites: Vec<Site>,
+    by_site: FxHashMap<Site, usize>,
+    by_stack: FxHashMap<u64, usize>,
+}
+
+impl Names {
+    pub fn new(mut naming: Naming, pid: u32) -> Self {
+        naming.wrappers.extend(WRAPPERS.iter().map(|&wrapper| wrapper.into()));
+        let (sites, by_site) = (vec![Site::default()], [(Site::default(), 0)].into_iter().collect());
+        Self { naming, pid, objects: Default::default(), sites, by_site, by_stack: Default::default() }
+    }
+
+    /// Names a stack at once, because its files may be replaced while the program runs.
+    pub fn learn(&mut self, id: u64, stack: &Stack) {
+        if self.by_stack.contains_key(&id) {
+            return;
+        }
+        let site = self.site_of(stack);
+        let index = *self.by_site.entry(site).or_insert_with_key(|site| {
+            self.sites.push(site.clone());
+            self.sites.len() - 1
+        });
+        self.by_stack.insert(id, index);
+    }
+
+    /// The same for all stacks that have the same site.
+    pub fn index(&self, stack: u64) -> usize {
+        self.by_stack.get(&stack).copied().unwrap_or(0)
+    }
+
+    pub fn is_named(&self, stack: u64) -> bool {
+        self.index(stack) != 0
+    }
+
+    pub fn site(&self, stack: u64) -> Site {
+        self.sites[self.index(stack)].clone()
+    }
+
+    fn site_of(&mut self, stack: &Stack) -> Site {
+        let is_among = |names: &[&str], path: &OsString| {
+            let file = Path::new(path).file_name().unwrap_or_default().as_encoded_bytes();
+            names.iter().any(|name| file.starts_with(name.as_bytes()))
+        };
+        let addresses = stack.frames.iter().filter_map(|&(object, offset)| Some((stack.objects.get(object)?, offset)));
+        let addresses = addresses.skip_while(|(path, _)| stack.is_from_runtime && !is_among(&RUNTIMES, path));
+        let (mut first, mut own) = (None, Vec::new());
+        for (path, offset) in addresses.filter(|(path, _)| !is_among(&RUNTIMES, path) && !is_among(&SYSTEM, path)) {
+            let mut frames = self.frames(path, offset);
+            if first.is_none() {
+                stack.directive.iter().for_each(|directive| _ = place_at(directive, &mut frames[0]));
+                leave_rust_interface(&mut frames);
+                first = Some(frames[0].clone());
+            }
+            let is_outermost =
+                frames.last().is_some_and(|frame| matches!(frame.function.as_deref(), Some("main" | "MAIN__")));
+            own.extend(frames.into_iter().filter(|frame| !self.is_wrapper(frame)));
+            if own.len() >= self.naming.depth || is_outermost {
+                break;
+            }
+        }
+        // A program that is part of such a library has no other site than the call itself.
+        let mut own = own.into_iter().take(self.naming.depth);
+        let site = own.next().or(first).unwrap_or_default();
+        Site { callers: own.map(|caller| caller.to_string()).collect(), ..site }
+    }
+
+    fn is_wrapper(&self, frame: &Site) -> bool {
+        let (function, file) = (frame.function.as_deref().map(bare).unwrap_or_default(), frame.file.as_deref());
+        let fits = |it: &String| {
+            function.starts_with(it) || file.is_some_and(|file| it.contains(['/', '.']) && file.contains(it))
+        };
+        function == "_start" || self.naming.wrappers.iter().any(fits)
+    }
+
+    /// The functions that are inlined into one another at an address, innermost first. There is at least one.
+    fn frames(&mut self, path: &OsString, offset: u64) -> Vec<Site> {
+        let loader = self.objects.entry(path.clone()).or_insert_with(|| {
+            // The program's own file can be read even if it has been replaced or removed.
+            let program = format!("/proc/{}/exe", self.pid);
+            let is_gone =
+                !Path::new(path).exists() && std::fs::read_link(&program).is_ok_and(|program| program == *path);
+            debug_file::load(
+                if is_gone { program.as_ref() } else { path.as_ref() },
+                self.naming.debug_folder.as_ref().map(Path::new),
+            )
+        });
+        let mut found = loader.as_ref().and_then(|loader| loader.find_frames(offset).ok());
+        let frames = std::iter::from_fn(|| found.as_mut()?.next().ok()?).map(|frame| Site {
+            function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())),
+            file: frame.location.as_ref().and_then(|location| location.file).map(String::from),
+            line: frame.location.and_then(|location| location.line),
+            ..Site::default()
+        });
+        let mut frames = Vec::from_iter(frames);
+        if frames.is_empty() {
+            frames.push(Site::default());
+        }
+        for frame in &mut frames {
+            if frame.function.is_none() {
+                let symbol = loader.as_ref().and_then(|loader| loader.find_symbol(offset));
+                frame.function = symbol.map(|symbol| addr2line::demangle_auto(symbol.into(), None).into());
+            }
+            if frame.line.is_none() {
+                let object = Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
+                (frame.object, frame.offset) = (Some(object.to_string_lossy().into()), Some(offset));
+            }
+        }
+        frames
+    }
+}
+
+/// Gives a frame the place of its directive, which the compiler knows better than its line table does.
+fn place_at(directive: &str, frame: &mut Site) -> Option<()> {
+    // A file's name may hold semicolons.
+    let mut fields = directive.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';').skip(1);
+    let (line, function, file) =
+        (fields.next()?.parse().ok().filter(|&line| line != 0)?, fields.next()?, fields.next()?);
+    let whole = frame.file.take().filter(|whole| Path::new(whole).file_name() == Path::new(file).file_name());
+    *frame = Site {
+        function: Some(function.into()),
+        file: whole.or(Some(file.into())),
+        line: Some(line),
+        ..Site::default()
+    };
+    Some(())
+}
+
+/// A Rust caller's address is in `api::here`, which is inlined through our methods into the code that the user knows.
+fn leave_rust_interface(frames: &mut Vec<Site>) {
+    let folder = |site: &Site| Path::new(site.file.as_deref()?).parent().map(Path::to_owned);
+    let is_here = frames[0].function.as_ref().is_some_and(|name| name.ends_with("here"));
+    if let Some(api) = folder(&frames[0]).filter(|folder| is_here && folder.ends_with("src/api")) {
+        let ours = frames.iter().take_while(|frame| folder(frame).as_ref() == Some(&api)).count();
+        frames.drain(..ours.min(frames.len() - 1));
+    }
+}

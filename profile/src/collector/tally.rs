@@ -1,0 +1,310 @@
+//! Adding a process's operations up, by site and variable.
+
+use super::Setup;
+use super::ledger::{Block, Ledger, Memory};
+use super::names::Names;
+use super::trace::Trace;
+use super::waste::{Past, Streak, Waste};
+use crate::record::{self, Fact, HOST, Kind, Op, flag};
+use crate::summary::{Calls, Device, DeviceUse, Finding, Leak, Refusal, Summary, Totals};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The `variable` of what a runtime does for itself.
+const RUNTIME: u64 = u64::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    kind: Kind,
+    is_async: bool,
+    source: i32,
+    device: i32,
+    stack: u64,
+    variable: u64,
+}
+
+struct Row {
+    key: Key,
+    totals: Totals,
+    /// For each kind of [`Waste`].
+    wasted: [Totals; 3],
+    slice_start: Box<[u8]>,
+}
+
+/// Where the time of one operation goes: to its row, and to the rows that its waste is blamed on.
+#[derive(Clone, Copy)]
+struct Account {
+    row: usize,
+    is_small: bool,
+    repeat: Option<usize>,
+}
+
+#[derive(Default)]
+struct Thread {
+    streak: Streak,
+    /// The block whose free is under way.
+    released: Option<Block>,
+    /// A data directive's transfers with their bytes, which the runtime has started and may not have waited for.
+    started: Vec<(Account, u64)>,
+    /// The end of its last operation.
+    idle_from: u64,
+}
+
+pub struct Tally {
+    names: Names,
+    rows: Vec<Row>,
+    indices: FxHashMap<Key, usize>,
+    threads: FxHashMap<u32, Thread>,
+    ledger: Ledger,
+    past: Past,
+    variables: FxHashMap<u64, String>,
+    device_names: BTreeMap<i32, String>,
+    /// The count and the first message, by stack and routine.
+    refusals: BTreeMap<(u64, String), (u64, String)>,
+    trace: Option<Trace>,
+    first_moment: u64,
+}
+
+impl Tally {
+    pub fn new(setup: &Setup, pid: u32, traces: bool) -> Self {
+        Self {
+            names: Names::new(setup.naming.clone(), pid),
+            rows: Vec::new(),
+            indices: Default::default(),
+            threads: Default::default(),
+            ledger: Ledger::default(),
+            past: Past::default(),
+            variables: [(RUNTIME, "(runtime)".into())].into_iter().collect(),
+            device_names: BTreeMap::new(),
+            refusals: BTreeMap::new(),
+            trace: traces.then(|| Trace::new(&setup.process)),
+            first_moment: record::now(),
+        }
+    }
+
+    /// The text of the trace that is still to be written.
+    #[inline]
+    pub fn events(&mut self) -> Option<&mut Vec<u8>> {
+        self.trace.as_mut().map(|trace| &mut trace.text)
+    }
+
+    pub fn first_moment(&self) -> u64 {
+        self.first_moment
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.past.is_full()
+    }
+
+    pub fn learn(&mut self, fact: Fact) {
+        match fact {
+            Fact::Stack { id, stack } => self.names.learn(id, &stack),
+            Fact::Variable { id, name } => _ = self.variables.insert(id, name),
+            Fact::Device { number, name } => _ = self.device_names.insert(number, name),
+            Fact::Refusal { stack, routine, message } => {
+                self.refusals.entry((stack, routine)).or_insert((0, message)).0 += 1
+            }
+            Fact::Watched(_) | Fact::Unseen(_) => {}
+        }
+    }
+
+    pub fn count(&mut self, op: &Op) {
+        if op.kind == Kind::Digest {
+            return self.compare(op);
+        }
+        let thread = self.threads.entry(op.thread).or_default();
+        let is_small = thread.streak.continues(op);
+        let released = if matches!(op.kind, Kind::Free | Kind::Unmap) { thread.released.take() } else { None };
+        let is_directive = matches!(op.kind, Kind::Target | Kind::EnterData | Kind::ExitData | Kind::Update);
+        if !thread.started.is_empty() && (is_directive || op.kind == Kind::Release) {
+            let until = op.start + if is_directive { op.duration } else { 0 };
+            let (started, wait) = (std::mem::take(&mut thread.started), until.saturating_sub(thread.idle_from));
+            self.share_out(&started, wait);
+        }
+        if op.kind == Kind::Release {
+            return self.release(op);
+        }
+
+        let is_moved_for_directive = matches!(op.kind, Kind::Upload | Kind::Download);
+        let block = if is_moved_for_directive { self.block_of(op) } else { released };
+        let row = self.row(op, op.kind, block);
+        let bytes = released.map_or(op.bytes, |block| block.bytes);
+        if let Some(trace) = &mut self.trace {
+            trace.slice(&self.rows[row].slice_start, op, bytes);
+        }
+        let (is_done, mut repeat) = (!op.has(flag::FAILED), None);
+        if matches!(op.kind, Kind::Alloc | Kind::Map) && is_done && self.allocate(op, row) {
+            self.rows[row].wasted[Waste::Repeat as usize] += Totals { calls: 1, bytes, ..Totals::default() };
+            repeat = Some(row);
+        } else if op.within != Kind::Update && !op.has(flag::RUNTIME) {
+            repeat = block.filter(|block| block.is_repeat).map(|block| block.row);
+        }
+        let one =
+            Totals { calls: 1, failed: (!is_done).into(), bytes: if is_done { bytes } else { 0 }, nanoseconds: 0 };
+        self.rows[row].totals += one;
+        if is_small {
+            self.rows[row].wasted[Waste::Small as usize] += one;
+        }
+        let account = Account { row, is_small, repeat };
+        self.charge(account, if is_directive { op.detail } else { op.duration });
+        if matches!(op.within, Kind::EnterData | Kind::ExitData | Kind::Update) {
+            let thread = self.threads.entry(op.thread).or_default();
+            thread.started.extend(is_moved_for_directive.then_some((account, bytes)));
+            thread.idle_from = op.start + op.duration;
+        }
+    }
+
+    fn charge(&mut self, Account { row, is_small, repeat }: Account, nanoseconds: u64) {
+        self.rows[row].totals.nanoseconds += nanoseconds;
+        self.rows[row].wasted[Waste::Small as usize].nanoseconds += if is_small { nanoseconds } else { 0 };
+        if let Some(row) = repeat {
+            self.rows[row].wasted[Waste::Repeat as usize].nanoseconds += nanoseconds;
+        }
+    }
+
+    /// Charges transfers with the wait for their end, each by its bytes.
+    fn share_out(&mut self, transfers: &[(Account, u64)], wait: u64) {
+        let all = transfers.iter().map(|&(_, bytes)| bytes as f64).sum::<f64>();
+        for &(account, bytes) in transfers {
+            self.charge(account, (wait as f64 * bytes as f64 / all) as u64);
+        }
+    }
+
+    fn block_of(&self, transfer: &Op) -> Option<Block> {
+        self.ledger.holding(if transfer.device == HOST { transfer.source } else { transfer.device }, transfer.address)
+    }
+
+    /// Returns whether it is a repeat.
+    fn allocate(&mut self, op: &Op, row: usize) -> bool {
+        let memory = match () {
+            () if op.has(flag::RUNTIME) => Memory::Runtime,
+            () if op.has(flag::PINNED) => Memory::Pinned,
+            () => Memory::Device,
+        };
+        let is_repeat = memory != Memory::Runtime && self.past.is_repeat(op);
+        self.ledger.add(op.device, op.address, Block { bytes: op.bytes, memory, row, identity: op.detail, is_repeat });
+        self.trace_usage(op, memory);
+        is_repeat
+    }
+
+    fn release(&mut self, op: &Op) {
+        let block = self.ledger.remove(op.device, op.address);
+        self.threads.entry(op.thread).or_default().released = block;
+        let Some(block) = block else { return };
+        if block.memory != Memory::Runtime {
+            self.past.free(op.device, block.bytes, block.identity);
+        }
+        self.trace_usage(op, block.memory);
+    }
+
+    fn trace_usage(&mut self, op: &Op, memory: Memory) {
+        if let Some(trace) = &mut self.trace {
+            trace.counter(op.device, memory, op.start + op.duration, self.ledger.usage(op.device, memory).live);
+        }
+    }
+
+    fn compare(&mut self, digest: &Op) {
+        let block = if digest.within == Kind::Memcpy { None } else { self.block_of(digest) };
+        if block.is_none_or(|block| block.memory != Memory::Runtime) && self.past.is_duplicate(digest) {
+            let row = self.row(digest, digest.within, block);
+            self.rows[row].wasted[Waste::Duplicate as usize] +=
+                Totals { calls: 1, failed: 0, bytes: digest.bytes, nanoseconds: digest.duration };
+        }
+    }
+
+    /// What the operation does not say of itself, its `block` may.
+    #[inline]
+    fn row(&mut self, op: &Op, kind: Kind, block: Option<Block>) -> usize {
+        let variable = if op.has(flag::RUNTIME) { RUNTIME } else { op.variable };
+        let source = if kind.is_copy() { op.source } else { HOST };
+        let mut key = Key { kind, is_async: op.has(flag::ASYNC), source, device: op.device, stack: op.stack, variable };
+        if let Some(made) = block.map(|block| self.rows[block.row].key) {
+            key.variable = if variable == 0 { made.variable } else { variable };
+            if kind == Kind::Unmap && made.kind == Kind::Alloc {
+                key.kind = Kind::Free;
+            } else if kind == Kind::Unmap && !self.names.is_named(key.stack) {
+                // A runtime's own thread ends a `nowait` directive.
+                key.stack = made.stack;
+            }
+        }
+        if let Some(&index) = self.indices.get(&key) {
+            return index;
+        }
+        let slice_start = self.trace.as_ref().map(|trace| trace.slice_start(&self.calls(key, Totals::default())));
+        self.rows.push(Row {
+            key,
+            totals: Totals::default(),
+            wasted: Default::default(),
+            slice_start: slice_start.unwrap_or_default(),
+        });
+        *self.indices.entry(key).or_insert(self.rows.len() - 1)
+    }
+
+    fn calls(&self, key: Key, Totals { calls, failed, bytes, nanoseconds }: Totals) -> Calls {
+        Calls {
+            operation: format!("{}{}", key.kind.name(), if key.is_async { "_async" } else { "" }),
+            source_device: key.kind.is_copy().then_some(Device(key.source)),
+            device: Device(key.device),
+            site: self.names.site(key.stack),
+            variable: self.variables.get(&key.variable).cloned(),
+            calls,
+            failed,
+            bytes,
+            nanoseconds,
+        }
+    }
+
+    /// Its lists may have a site several times, because many stacks lead to one line.
+    pub fn summary(&self) -> Summary {
+        // The time of these is in the trace, and that of their operations in rows of their own.
+        let rows =
+            self.rows.iter().filter(|row| !matches!(row.key.kind, Kind::EnterData | Kind::ExitData | Kind::Update));
+        let used = BTreeSet::from_iter(rows.clone().flat_map(|row| [row.key.source, row.key.device]));
+        let devices = used.into_iter().filter_map(|device| {
+            let peaks = [Memory::Device, Memory::Pinned, Memory::Runtime].map(|it| self.ledger.usage(device, it).peak);
+            let [peak_bytes, pinned_peak_bytes, runtime_peak_bytes] = peaks;
+            let unnamed = if device == HOST { "The host" } else { "A device of the OpenMP runtime" };
+            let name = self.device_names.get(&device).map_or(unnamed, String::as_str).into();
+            let usage = DeviceUse { device: Device(device), name, peak_bytes, pinned_peak_bytes, runtime_peak_bytes };
+            (device != HOST || peaks != [0; 3]).then_some(usage)
+        });
+        let leaks = self.ledger.leaks().into_iter().map(|((row, pinned), (allocations, bytes))| {
+            let Calls { device, site, variable, .. } = self.calls(self.rows[row].key, Totals::default());
+            Leak { device, pinned, site, variable, allocations, bytes }
+        });
+        let refusals = self.refusals.iter().map(|((stack, routine), (calls, message))| Refusal {
+            routine: routine.clone(),
+            site: self.names.site(*stack),
+            calls: *calls,
+            message: message.clone(),
+        });
+        Summary {
+            calls: rows.map(|row| self.calls(row.key, row.totals)).collect(),
+            devices: devices.collect(),
+            leaks: leaks.collect(),
+            refusals: refusals.collect(),
+            findings: self.findings(),
+            ..Summary::default()
+        }
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        let mut by_site = FxHashMap::<_, (Key, u64, [Totals; 3])>::default();
+        for Row { key, totals, wasted, .. } in &self.rows {
+            let alike =
+                (Key { stack: 0, variable: 0, ..*key }, self.names.index(key.stack), self.variables.get(&key.variable));
+            let (_, calls, sums) = by_site.entry(alike).or_insert((*key, 0, Default::default()));
+            *calls += totals.calls;
+            sums.iter_mut().zip(wasted).for_each(|(sum, wasted)| *sum += *wasted);
+        }
+        let findings = by_site.into_values().flat_map(|(key, calls, wasted)| {
+            Waste::ALL.into_iter().zip(wasted).filter_map(move |(waste, wasted)| {
+                let kind = waste.finding(wasted.calls, key.kind, key.device)?.into();
+                let Calls { site, variable, calls: needless_calls, bytes, nanoseconds, .. } = self.calls(key, wasted);
+                let device = Device(if key.device == HOST { key.source } else { key.device });
+                Some(Finding { kind, device, site, variable, calls, needless_calls, bytes, nanoseconds })
+            })
+        });
+        findings.collect()
+    }
+}

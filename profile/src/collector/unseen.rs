@@ -1,0 +1,71 @@
+//! What a summary lacks.
+
+use super::Stage;
+use crate::record::Runtime;
+
+/// A part of a library's path, the runtime whose watching makes it no concern, and what is missed otherwise.
+const LIBRARIES: [(&str, Option<Runtime>, &str); 4] = [
+    (
+        "/libomptarget.so",
+        Some(Runtime::Llvm),
+        "What libomptarget allocates and moves for directives: it has no OMPT, or it started before the profiler.",
+    ),
+    (
+        "/libgomp-plugin-",
+        Some(Runtime::Gcc),
+        "What libgomp allocates and moves for directives: it was loaded after ompmem, or started before the profiler.",
+    ),
+    ("/libcudart.so", None, "The memory that the program allocates and moves through CUDA's own runtime."),
+    ("/libnvomp.so", None, "The directives of NVIDIA's OpenMP runtime."),
+];
+
+pub struct Unseen {
+    pid: u32,
+    is_loaded: [bool; LIBRARIES.len()],
+    watched: Vec<Runtime>,
+    notes: Vec<String>,
+}
+
+impl Unseen {
+    pub fn new(pid: u32) -> Self {
+        let mut unseen = Self { pid, is_loaded: Default::default(), watched: Vec::new(), notes: Vec::new() };
+        unseen.look();
+        unseen
+    }
+
+    /// Notes the libraries that the process has now.
+    pub fn look(&mut self) {
+        let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
+        let maps = String::from_utf8_lossy(&maps);
+        self.is_loaded.iter_mut().zip(LIBRARIES).for_each(|(is_loaded, (path, ..))| *is_loaded |= maps.contains(path));
+    }
+
+    pub fn watch(&mut self, runtime: Runtime) {
+        self.watched.push(runtime);
+    }
+
+    pub fn add(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub fn notes(&self, stage: Stage, is_overfull: bool) -> Vec<String> {
+        let end = match stage {
+            Stage::Running => Some(
+                "The end of the run: the process was killed, or still runs. What it had allocated counts as never freed.",
+            ),
+            Stage::Killed => Some(
+                "The end of the run: the process was killed, or left without `exit`. What it had allocated counts as \
+                 never freed.",
+            ),
+            Stage::Exited => None,
+        };
+        let is_missed = |runtime: Option<Runtime>| runtime.is_none_or(|runtime| !self.watched.contains(&runtime));
+        let libraries = LIBRARIES.iter().zip(self.is_loaded).filter(|(it, is_loaded)| *is_loaded && is_missed(it.1));
+        let forgotten =
+            is_overfull.then_some("Some repeats: there were more different blocks and transfers than are remembered.");
+        let notes = end.into_iter().chain(libraries.map(|(it, _)| it.2)).chain(forgotten);
+        notes.map(String::from).chain(self.notes.iter().cloned()).collect()
+    }
+}

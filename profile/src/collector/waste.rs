@@ -1,0 +1,93 @@
+//! Which operations a better program would not make.
+
+use crate::record::{HOST, Kind, Op, flag};
+use crate::summary::finding::*;
+use rustc_hash::FxHashSet;
+
+/// Up to this size a transfer's time is mostly that of its call.
+const SMALL: u64 = 16 << 10;
+/// Fewer small transfers at a site are not worth a change.
+const MANY: u64 = 16;
+/// The most blocks, and the most contents, that are remembered.
+const MEMORY: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Waste {
+    Repeat,
+    Small,
+    Duplicate,
+}
+
+impl Waste {
+    pub const ALL: [Self; 3] = [Self::Repeat, Self::Small, Self::Duplicate];
+
+    /// The finding for this many such calls of a kind, towards `device`.
+    pub fn finding(self, calls: u64, kind: Kind, device: i32) -> Option<&'static str> {
+        let name = match self {
+            Self::Repeat if kind == Kind::Map => MAPPED_AGAIN,
+            Self::Repeat => ALLOCATED_AGAIN,
+            Self::Small => SMALL_TRANSFERS,
+            Self::Duplicate if device == HOST => DUPLICATE_DOWNLOAD,
+            Self::Duplicate => DUPLICATE_UPLOAD,
+        };
+        (calls >= if self == Self::Small { MANY } else { 1 }).then_some(name)
+    }
+}
+
+/// What the process has done before. Each entry is a device, a size, and an identity or a hash.
+#[derive(Default)]
+pub struct Past {
+    freed: FxHashSet<(i32, u64, u64)>,
+    contents: FxHashSet<(i32, u64, u64)>,
+}
+
+fn remember(set: &mut FxHashSet<(i32, u64, u64)>, entry: (i32, u64, u64)) {
+    if set.len() < MEMORY {
+        set.insert(entry);
+    }
+}
+
+impl Past {
+    pub fn free(&mut self, device: i32, bytes: u64, identity: u64) {
+        remember(&mut self.freed, (device, bytes, identity));
+    }
+
+    pub fn is_repeat(&self, allocation: &Op) -> bool {
+        self.freed.contains(&(allocation.device, allocation.bytes, allocation.detail))
+    }
+
+    /// Whether the destination has sent or received these bytes before.
+    pub fn is_duplicate(&mut self, digest: &Op) -> bool {
+        let [from, to] = [digest.source, digest.device].map(|device| (device, digest.bytes, digest.detail));
+        let is_duplicate = self.contents.contains(&to);
+        [from, to].into_iter().for_each(|entry| remember(&mut self.contents, entry));
+        is_duplicate
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.freed.len().max(self.contents.len()) >= MEMORY
+    }
+}
+
+/// The devices between which a thread has made only small transfers lately.
+#[derive(Default)]
+pub struct Streak(Option<(i32, i32)>);
+
+impl Streak {
+    /// Whether `op` is a small transfer that could have been part of the one before.
+    #[inline]
+    pub fn continues(&mut self, op: &Op) -> bool {
+        // What a runtime sends on its own account while it maps, such as a pointer, is not the program's to pack.
+        let is_runtimes =
+            op.has(flag::RUNTIME) || op.has(flag::UNLISTED) && op.kind == Kind::Upload && op.within != Kind::Update;
+        match op.kind {
+            Kind::Target | Kind::Memset => self.0 = None,
+            kind if kind.is_copy() && !is_runtimes => {
+                let way = (op.bytes <= SMALL && !op.has(flag::FAILED)).then_some((op.source, op.device));
+                return std::mem::replace(&mut self.0, way) == way && way.is_some();
+            }
+            _ => {}
+        }
+        false
+    }
+}

@@ -1,0 +1,160 @@
+//! What a program tells its collector.
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+
+/// The host's number in records and files.
+pub const HOST: i32 = -1;
+
+/// Nanoseconds of `CLOCK_MONOTONIC`.
+#[inline]
+pub fn now() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub enum Kind {
+    #[default]
+    Other,
+    Alloc,
+    Free,
+    Associate,
+    Disassociate,
+    Memcpy,
+    MemcpyRect,
+    Memset,
+    // What a runtime does for a directive.
+    Map,
+    Unmap,
+    Upload,
+    Download,
+    // The directives.
+    Target,
+    EnterData,
+    ExitData,
+    Update,
+    /// The start of a free. By its end, another thread may have been given the same address.
+    Release,
+    /// The contents of a transfer that has a record of its own.
+    Digest,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Alloc => "alloc",
+            Self::Free => "free",
+            Self::Associate => "associate",
+            Self::Disassociate => "disassociate",
+            Self::Memcpy => "memcpy",
+            Self::MemcpyRect => "memcpy_rect",
+            Self::Memset => "memset",
+            Self::Map => "map",
+            Self::Unmap => "unmap",
+            Self::Upload => "upload",
+            Self::Download => "download",
+            Self::Target => "target",
+            Self::EnterData => "enter_data",
+            Self::ExitData => "exit_data",
+            Self::Update => "update",
+            Self::Other | Self::Release | Self::Digest => "other",
+        }
+    }
+
+    pub fn is_copy(self) -> bool {
+        matches!(self, Self::Memcpy | Self::MemcpyRect | Self::Upload | Self::Download)
+    }
+}
+
+/// The bits of [`Op::flags`].
+pub mod flag {
+    pub const FAILED: u8 = 1;
+    pub const ASYNC: u8 = 2;
+    /// An allocation of pinned host memory.
+    pub const PINNED: u8 = 4;
+    /// The runtime does it for itself, as with a kernel's stacks and arguments.
+    pub const RUNTIME: u8 = 8;
+    /// The host address is in none of the directive's items.
+    pub const UNLISTED: u8 = 16;
+}
+
+/// An operation that is over.
+#[derive(Debug, Clone, Copy, Default, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Op {
+    pub kind: Kind,
+    /// The directive that it is part of, or for a digest the kind of its transfer.
+    pub within: Kind,
+    pub flags: u8,
+    pub padding: u8,
+    pub thread: u32,
+    /// Where a copy comes from.
+    pub source: i32,
+    pub device: i32,
+    /// The `id` of a [`Fact::Stack`].
+    pub stack: u64,
+    /// The `id` of a [`Fact::Variable`], or 0.
+    pub variable: u64,
+    /// On the device.
+    pub address: u64,
+    pub bytes: u64,
+    pub start: u64,
+    pub duration: u64,
+    /// For an allocation, what tells its host data from other data. For a directive, its time outside its operations.
+    /// For a digest, the hash.
+    pub detail: u64,
+}
+
+impl Op {
+    #[inline]
+    pub fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// What is told seldom, and before any [`Op`] that refers to it.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Fact {
+    Stack {
+        id: u64,
+        stack: Stack,
+    },
+    Variable {
+        id: u64,
+        name: String,
+    },
+    Device {
+        number: i32,
+        name: String,
+    },
+    Refusal {
+        stack: u64,
+        routine: String,
+        message: String,
+    },
+    /// What this runtime does for directives is recorded.
+    Watched(Runtime),
+    /// Something is not.
+    Unseen(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Runtime {
+    Llvm,
+    Gcc,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Stack {
+    /// The paths of the objects that the frames are in.
+    pub objects: Vec<OsString>,
+    /// An index of those, and an address in the call as that file has it. The innermost comes first.
+    pub frames: Vec<(usize, u64)>,
+    /// Whether it starts in ompmem, in a call from an OpenMP runtime.
+    pub is_from_runtime: bool,
+    /// The place of a directive as clang and flang pass it: `;file;function;line;column;;`.
+    pub directive: Option<String>,
+}

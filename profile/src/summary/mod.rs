@@ -1,0 +1,251 @@
+//! A process's summary as it is stored, and the sum of several.
+//!
+//! No type here has a flattened or untyped field, which would make reading keep a tree of the whole file.
+
+mod print;
+
+pub use print::moves_bytes;
+
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
+
+pub const FORMAT: &str = "ompmem-summary";
+/// Raised when an older reader would misread a file. Added fields do not raise it.
+pub const VERSION: u64 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub format: String,
+    pub version: u64,
+    pub process: Process,
+    /// From the first call to the end.
+    pub elapsed_nanoseconds: Option<u64>,
+    /// What the figures lack, a sentence each.
+    #[serde(default = "without_directives")]
+    pub notes: Vec<String>,
+    pub calls: Vec<Calls>,
+    pub devices: Vec<DeviceUse>,
+    pub leaks: Vec<Leak>,
+    #[serde(default)]
+    pub refusals: Vec<Refusal>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+}
+
+fn without_directives() -> Vec<String> {
+    vec!["The release that wrote the file did not see directives and refused calls.".into()]
+}
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Process {
+    pub rank: Option<u32>,
+    pub ranks: Option<u32>,
+    pub host: String,
+    pub pid: u32,
+    pub program: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Calls {
+    pub operation: String,
+    /// For a copy.
+    pub source_device: Option<Device>,
+    pub device: Device,
+    pub site: Site,
+    pub variable: Option<String>,
+    pub calls: u64,
+    pub failed: u64,
+    pub bytes: u64,
+    pub nanoseconds: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub calls: u64,
+    pub failed: u64,
+    pub bytes: u64,
+    pub nanoseconds: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Device(pub i32);
+
+/// Where a call was made. The object and offset stand in for a line that is not known.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Site {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub object: Option<String>,
+    pub offset: Option<u64>,
+    /// The frames above it, as text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub callers: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct DeviceUse {
+    pub device: Device,
+    pub name: String,
+    pub peak_bytes: u64,
+    #[serde(default)]
+    pub pinned_peak_bytes: u64,
+    #[serde(default)]
+    pub runtime_peak_bytes: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Leak {
+    pub device: Device,
+    #[serde(default)]
+    pub pinned: bool,
+    pub site: Site,
+    pub variable: Option<String>,
+    pub allocations: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Refusal {
+    pub routine: String,
+    pub site: Site,
+    pub calls: u64,
+    /// That of the first call.
+    pub message: String,
+}
+
+/// Work that a change to the program would save.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Finding {
+    /// One of [`finding`].
+    pub kind: String,
+    pub device: Device,
+    pub site: Site,
+    pub variable: Option<String>,
+    /// All such calls at the site.
+    pub calls: u64,
+    /// Those that need not be, with their bytes and time.
+    pub needless_calls: u64,
+    pub bytes: u64,
+    pub nanoseconds: u64,
+}
+
+/// The kinds of findings.
+pub mod finding {
+    pub const MAPPED_AGAIN: &str = "mapped_again";
+    pub const ALLOCATED_AGAIN: &str = "allocated_again";
+    pub const SMALL_TRANSFERS: &str = "small_transfers";
+    pub const DUPLICATE_UPLOAD: &str = "duplicate_upload";
+    pub const DUPLICATE_DOWNLOAD: &str = "duplicate_download";
+}
+
+impl Device {
+    pub const HOST: Self = Self(crate::record::HOST);
+}
+
+/// Sums that do not fit stop at the largest number.
+#[inline]
+fn add<const N: usize>(sums: [&mut u64; N], terms: [u64; N]) {
+    sums.into_iter().zip(terms).for_each(|(sum, term)| *sum = sum.saturating_add(term));
+}
+
+impl AddAssign for Totals {
+    #[inline]
+    fn add_assign(&mut self, Self { calls, failed, bytes, nanoseconds }: Self) {
+        add(
+            [&mut self.calls, &mut self.failed, &mut self.bytes, &mut self.nanoseconds],
+            [calls, failed, bytes, nanoseconds],
+        );
+    }
+}
+
+impl Calls {
+    pub fn totals(&self) -> Totals {
+        Totals { calls: self.calls, failed: self.failed, bytes: self.bytes, nanoseconds: self.nanoseconds }
+    }
+}
+
+/// One item for each key, in the order of the keys.
+fn joined<'a, T: Clone + 'a, K: Ord>(
+    items: impl Iterator<Item = &'a T>,
+    key: impl Fn(&'a T) -> K,
+    join: impl Fn(&mut T, &T),
+) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    items.sort_by(|a, b| key(a).cmp(&key(b)));
+    let sum = |alike: &[&T]| {
+        let mut sum = alike[0].clone();
+        alike[1..].iter().for_each(|item| join(&mut sum, item));
+        sum
+    };
+    items.chunk_by(|a, b| key(a) == key(b)).map(sum).collect()
+}
+
+impl Summary {
+    /// Adds up what they count, the largest first, and takes the highest peaks and the longest time. The process is
+    /// that of the first.
+    pub fn merged(parts: &[Self]) -> Self {
+        let mut calls = joined(
+            parts.iter().flat_map(|part| &part.calls),
+            |it| (&it.operation, it.source_device, it.device, &it.site, &it.variable),
+            |sum, it| {
+                let sums = [&mut sum.calls, &mut sum.failed, &mut sum.bytes, &mut sum.nanoseconds];
+                add(sums, [it.calls, it.failed, it.bytes, it.nanoseconds]);
+            },
+        );
+        let devices = joined(
+            parts.iter().flat_map(|part| &part.devices),
+            |it| (it.device, &it.name),
+            |most, it| {
+                most.peak_bytes = most.peak_bytes.max(it.peak_bytes);
+                most.pinned_peak_bytes = most.pinned_peak_bytes.max(it.pinned_peak_bytes);
+                most.runtime_peak_bytes = most.runtime_peak_bytes.max(it.runtime_peak_bytes);
+            },
+        );
+        let mut leaks = joined(
+            parts.iter().flat_map(|part| &part.leaks),
+            |it| (it.device, it.pinned, &it.site, &it.variable),
+            |sum, it| add([&mut sum.allocations, &mut sum.bytes], [it.allocations, it.bytes]),
+        );
+        let mut refusals = joined(
+            parts.iter().flat_map(|part| &part.refusals),
+            |it| (&it.routine, &it.site),
+            |sum, it| add([&mut sum.calls], [it.calls]),
+        );
+        let mut findings = joined(
+            parts.iter().flat_map(|part| &part.findings),
+            |it| (&it.kind, it.device, &it.site, &it.variable),
+            |sum, it| {
+                let sums = [&mut sum.calls, &mut sum.needless_calls, &mut sum.bytes, &mut sum.nanoseconds];
+                add(sums, [it.calls, it.needless_calls, it.bytes, it.nanoseconds]);
+            },
+        );
+        calls.sort_by_key(|calls| Reverse(calls.nanoseconds));
+        leaks.sort_by_key(|leak| Reverse(leak.bytes));
+        refusals.sort_by_key(|refusal| Reverse(refusal.calls));
+        findings.sort_by_key(|finding| Reverse(finding.nanoseconds));
+        let mut seen = BTreeSet::new();
+        Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            process: parts.first().map(|part| part.process.clone()).unwrap_or_default(),
+            elapsed_nanoseconds: parts.iter().filter_map(|part| part.elapsed_nanoseconds).max(),
+            notes: parts.iter().flat_map(|part| &part.notes).filter(|note| seen.insert(*note)).cloned().collect(),
+            calls,
+            devices,
+            leaks,
+            refusals,
+            findings,
+        }
+    }
+
+    pub fn by_operation(&self) -> BTreeMap<&str, Totals> {
+        let mut operations = BTreeMap::<_, Totals>::new();
+        for calls in &self.calls {
+            *operations.entry(calls.operation.as_str()).or_default() += calls.totals();
+        }
+        operations
+    }
+}

@@ -1,0 +1,191 @@
+//! Text for a terminal: figures, names that others chose, and tables that fit.
+
+use std::fmt::{self, Display, Formatter, Write};
+use std::os::fd::AsFd;
+use std::time::Duration;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unit_prefix::NumberPrefix;
+
+/// Shows text with its control characters escaped, so that it can neither steer a terminal nor break XML.
+pub struct Plain<'a>(pub &'a str);
+
+impl Display for Plain<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        // Those that end a line or change its direction, and the two that XML lacks.
+        let is_odd = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
+        self.0
+            .chars()
+            .try_for_each(|c| if c.is_control() || is_odd(c) { c.escape_default().fmt(f) } else { f.write_char(c) })
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    match NumberPrefix::binary(bytes as f64) {
+        NumberPrefix::Standalone(bytes) => format!("{bytes} B"),
+        NumberPrefix::Prefixed(prefix, number) => format!("{number:.2} {prefix}B"),
+    }
+}
+
+pub fn time(nanoseconds: u64) -> String {
+    format!("{:.2?}", Duration::from_nanos(nanoseconds))
+}
+
+/// [`Plain`] text in at most `columns`, without its middle if it needs more.
+pub fn fitted(text: &str, columns: usize) -> String {
+    fn within(characters: impl Iterator<Item = char>, mut room: usize) -> usize {
+        let fits = |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+        characters.take_while(fits).map(char::len_utf8).sum()
+    }
+    let text = Plain(text).to_string();
+    if text.width() <= columns {
+        return text;
+    }
+    // The end has the file and line.
+    let (start, end) = (within(text.chars(), columns / 3), within(text.chars().rev(), columns - columns / 3 - 1));
+    format!("{}…{}", &text[..start], &text[text.len() - end..])
+}
+
+/// A function without its result, its parameters and its template arguments.
+pub fn bare(function: &str) -> String {
+    let (mut name, mut depth) = (String::new(), 0usize);
+    for c in function.chars() {
+        let operator = name.trim_end_matches(|c| "<>-=(".contains(c));
+        let is_operators = operator.ends_with("operator") && !(c == '(' && operator.len() < name.len());
+        match c {
+            _ if depth == 0 && is_operators && name.len() - operator.len() < 3 => name.push(c),
+            '<' | '(' => depth += 1,
+            '>' | ')' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => name.push(c),
+            _ => {}
+        }
+        if name.len() > 1024 {
+            break;
+        }
+    }
+    let name = name.replace(" const", "").replace("operator ", "operator_");
+    let last = name.split_whitespace().rfind(|word| !word.starts_with(['[', '&']) && !word.ends_with(']'));
+    last.unwrap_or(function).trim_start_matches(':').into()
+}
+
+/// A page of text.
+pub struct Page {
+    pub text: String,
+    width: usize,
+}
+
+impl Page {
+    /// One that is as wide as `output`, if that is a terminal.
+    pub fn for_output(output: impl AsFd) -> Self {
+        let columns = rustix::termios::tcgetwinsize(output).ok().map(|size| size.ws_col).filter(|&columns| columns > 0);
+        Self { text: String::new(), width: columns.map_or(100, usize::from).max(80) }
+    }
+
+    /// Starts a line with `lead`, and breaks `text` between words to stand below its start.
+    pub fn paragraph(&mut self, lead: &str, text: &str) {
+        let indent = lead.chars().rev().take_while(|&c| c != '\n').count();
+        self.text += lead;
+        let mut column = indent;
+        for word in text.split(' ').map(|word| fitted(word, self.width - indent)) {
+            if column > indent {
+                let is_full = column + 1 + word.width() > self.width;
+                let _ = if is_full { write!(self.text, "\n{:indent$}", "") } else { write!(self.text, " ") };
+                column = if is_full { indent } else { column + 1 };
+            }
+            column += word.width();
+            self.text += &word;
+        }
+        self.text.push('\n');
+    }
+
+    /// A column whose heading starts with `>` is aligned to the right. A last cell that fits in neither of its forms
+    /// gets a line of its own.
+    pub fn table<const N: usize>(
+        &mut self,
+        title: &str,
+        headings: [&str; N],
+        rows: impl Iterator<Item = impl Into<Row<N>>> + Clone,
+    ) {
+        const WIDEST: usize = 48;
+        let heading = Row::from(headings.map(|heading| heading.trim_start_matches('>').to_owned()));
+        let rows = || [heading.clone()].into_iter().chain(rows.clone().map(Into::into));
+        let mut widths = [0; N];
+        for Row { cells, .. } in rows() {
+            widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = fitted(&cell, WIDEST).width().max(*width));
+        }
+        let is_right = headings.map(|heading| heading.starts_with('>'));
+        let fixed = N - usize::from(!is_right[N - 1]);
+        while widths[..fixed].iter().sum::<usize>() + 2 * fixed > self.width
+            && let Some(widest) = widths[..fixed].iter_mut().max()
+        {
+            *widest -= 1;
+        }
+        let _ = writeln!(self.text, "\n{title}:");
+        for Row { cells, shorter, further } in rows() {
+            let mut line = String::new();
+            for column in 0..fixed {
+                let cell = fitted(&cells[column], widths[column]);
+                let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
+                let _ = if is_right[column] {
+                    write!(line, "  {padding}{cell}")
+                } else {
+                    write!(line, "  {cell}{padding}")
+                };
+            }
+            let mut last = cells.get(fixed).map(|cell| fitted(cell, self.width - 6));
+            let mut forms = last.clone().into_iter().chain(shorter.map(|cell| Plain(&cell).to_string()));
+            if let Some(cell) = forms.find(|cell| line.width() + 2 + cell.width() <= self.width) {
+                let _ = write!(line, "  {cell}");
+                last = None;
+            }
+            let _ = writeln!(self.text, "{}", line.trim_end());
+            last.iter().chain(&further).for_each(|line| self.paragraph("      ", line));
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Row<const N: usize> {
+    pub cells: [String; N],
+    /// Another form of the last cell.
+    pub shorter: Option<String>,
+    /// Lines below it.
+    pub further: Vec<String>,
+}
+
+impl<const N: usize> From<[String; N]> for Row<N> {
+    fn from(cells: [String; N]) -> Self {
+        Self { cells, shorter: None, further: Vec::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_keeps_only_its_name() {
+        for (function, name) in [
+            ("main", "main"),
+            ("step(Kokkos::View<double*>, int)", "step"),
+            ("void Kokkos::deep_copy<double*, std::pair<int, int> >(A const&)", "Kokkos::deep_copy"),
+            ("(anonymous namespace)::solve(void (*)(int))", "solve"),
+            ("main::{lambda(int)#1}::operator()(int) const", "main::{lambda#1}::operator()"),
+            ("Grid<int>::operator<<(int) &", "Grid::operator<<"),
+            ("Grid::operator->()", "Grid::operator->"),
+            ("Grid::operator new(unsigned long)", "Grid::operator_new"),
+            ("update(int) [clone .isra.0]", "update"),
+            ("<>", "<>"),
+        ] {
+            assert_eq!(bare(function), name);
+        }
+    }
+
+    #[test]
+    fn no_line_is_wider_than_the_page_or_holds_a_control_character() {
+        let cells = ["a".repeat(200), "計".repeat(70), "\u{1b}[2J\n\u{202e}".into(), "b c ".repeat(60) + "(x.c:12)"];
+        let mut page = Page { text: String::new(), width: 80 };
+        page.table("Title", ["a", ">b", "c", "d"], [Row { further: cells.to_vec(), ..cells.into() }].into_iter());
+        assert!(page.text.lines().all(|line| line.width() <= 80 && !line.contains(char::is_control)), "{}", page.text);
+        assert!(page.text.contains(r"\u{1b}[2J\n\u{202e}") && page.text.matches("(x.c:12)").count() == 2);
+    }
+}

@@ -1,0 +1,117 @@
+//! The report on two runs, before and after a change.
+
+use super::job;
+use profile::summary::{Site, Summary, Totals};
+use profile::text::{Page, bare, size, time};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// The sites that are shown, of those that have changed.
+const SITES: usize = 20;
+
+pub fn describe(page: &mut Page, runs: [&[Summary]; 2]) {
+    let [before, after] = runs.map(job::name);
+    page.paragraph("", &format!("ompmem comparison of {before}, before, and {after}, after"));
+    let sums = runs.map(Summary::merged);
+    let figures: [(_, fn(&Summary) -> Option<u64>, fn(_) -> _); 7] = [
+        ("elapsed time", |it| it.elapsed_nanoseconds, time),
+        ("time in operations", |it| Some(job::total(it).nanoseconds), time),
+        ("bytes moved", |it| Some(job::moved(it)), size),
+        ("peak memory", |it| Some(job::peak(it)), size),
+        ("peak pinned memory", |it| Some(it.devices.iter().map(|it| it.pinned_peak_bytes).max().unwrap_or(0)), size),
+        ("never freed", |it| Some(job::leaked(it)), size),
+        ("refused calls", |it| Some(job::sum(it.refusals.iter().map(|it| it.calls))), |calls| calls.to_string()),
+    ];
+    let rows = figures.iter().filter_map(|(name, figure, show)| {
+        let [before, after] = [figure(&sums[0])?, figure(&sums[1])?];
+        Some([name.to_string(), show(before), show(after), change(before, after)])
+    });
+    page.table("In all", ["figure", ">before", ">after", ">change"], rows);
+
+    let operations = paired(&sums, |it| it.calls.iter().map(|it| (it.operation.as_str(), it.totals(), it)));
+    let rows = operations.iter().map(|&([before, after], calls)| {
+        let bytes = format!("{} -> {}", size(before.bytes), size(after.bytes));
+        let [count, time, change] = cells(before, after);
+        [calls.operation.clone(), count, bytes, time, change]
+    });
+    page.table("By operation", ["operation", ">calls", ">bytes", ">time", ">change"], rows);
+
+    let sites = paired(&sums, |it| {
+        it.calls
+            .iter()
+            .map(|it| ((&it.operation, it.source_device, it.device, &it.variable, place(&it.site)), it.totals(), it))
+    });
+    let rows = sites.iter().take(SITES).map(|&([before, after], calls)| {
+        let [count, time, change] = cells(before, after);
+        calls.site.row(&calls.variable, [calls.operation.clone(), count, time, change, String::new()])
+    });
+    page.table("The largest changes by call site", ["operation", ">calls", ">time", ">change", "site"], rows);
+
+    let findings = paired(&sums, |it| {
+        it.findings.iter().map(|it| {
+            let wasted = Totals { calls: it.needless_calls, failed: 0, bytes: it.bytes, nanoseconds: it.nanoseconds };
+            ((&it.kind, &it.variable, place(&it.site)), wasted, it)
+        })
+    });
+    let rows = findings.iter().map(|&([before, after], finding)| {
+        let [count, _, change] = cells(before, after);
+        finding.site.row(&finding.variable, [finding.title().into(), count, change, String::new()])
+    });
+    if !findings.is_empty() {
+        page.table("Findings", ["finding", ">needless calls", ">time", "site"], rows);
+    }
+    for ((name, run), sum) in ["before", "after"].into_iter().zip(runs).zip(&sums) {
+        let notes = Vec::from_iter(job::missing_ranks(run).into_iter().chain(sum.notes.iter().cloned()));
+        if !notes.is_empty() {
+            page.text += &format!("\nNot in the summary {name}:\n");
+            notes.iter().for_each(|note| page.paragraph("  - ", note));
+        }
+    }
+}
+
+/// What stays of a site when lines are added above it, or the program is built in another folder.
+fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
+    (
+        site.function.as_deref().map(bare),
+        site.file.as_ref().or(site.object.as_ref()).and_then(|it| Path::new(it).file_name()),
+    )
+}
+
+/// For each key its totals in both runs, and its first item in the last run that has one. The largest change comes first.
+fn paired<'a, K: Ord, T, I: Iterator<Item = (K, Totals, &'a T)>>(
+    sums: &'a [Summary; 2],
+    items: impl Fn(&'a Summary) -> I,
+) -> Vec<([Totals; 2], &'a T)> {
+    let mut pairs = BTreeMap::new();
+    for run in [1, 0] {
+        for (key, totals, item) in items(&sums[run]) {
+            pairs.entry(key).or_insert(([Totals::default(); 2], item)).0[run] += totals;
+        }
+    }
+    let mut pairs = Vec::from_iter(pairs.into_values());
+    pairs.sort_by_key(|([before, after], _)| Reverse(before.nanoseconds.abs_diff(after.nanoseconds)));
+    pairs
+}
+
+/// The calls, the time, and its change.
+fn cells(before: Totals, after: Totals) -> [String; 3] {
+    let change = match (before.calls, after.calls) {
+        (0, 1..) => "new".into(),
+        (1.., 0) => "gone".into(),
+        _ => change(before.nanoseconds, after.nanoseconds),
+    };
+    [
+        format!("{} -> {}", before.calls, after.calls),
+        format!("{} -> {}", time(before.nanoseconds), time(after.nanoseconds)),
+        change,
+    ]
+}
+
+fn change(before: u64, after: u64) -> String {
+    match before {
+        _ if before == after => "0%".into(),
+        0 => "new".into(),
+        _ => format!("{:+.0}%", 100.0 * (after as f64 / before as f64 - 1.0)),
+    }
+}

@@ -1,0 +1,42 @@
+//! The profiler's settings. They are needed before the program starts, which may still set them.
+
+use super::{Reader, number, switch, variable};
+use profile::collector::{MAX_DEPTH, Naming};
+use std::path::PathBuf;
+
+pub struct Profiling {
+    pub prints_summary: bool,
+    pub summary_file: Option<PathBuf>,
+    pub trace_file: Option<PathBuf>,
+    pub finds_duplicates: bool,
+    pub naming: Naming,
+}
+
+/// The settings if they turn the profiler on, and whether one of them is bad.
+pub fn profiling() -> (Option<Profiling>, bool) {
+    let mut reader = Reader { variable: &variable, problems: Vec::new() };
+    (reader.profile(), !reader.problems.is_empty())
+}
+
+impl Reader<'_> {
+    pub(super) fn profile(&mut self) -> Option<Profiling> {
+        // The program may change its directory before a child opens its files.
+        let path = |name| std::path::absolute(std::env::var_os(name)?).ok();
+        let list =
+            |text: &str| Ok(text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect());
+        let settings = Profiling {
+            prints_summary: self.get("OMPMEM_SUMMARY", switch).unwrap_or(false),
+            summary_file: path("OMPMEM_SUMMARY_FILE"),
+            trace_file: path("OMPMEM_TRACE"),
+            finds_duplicates: self.get("OMPMEM_DUPLICATES", switch).unwrap_or(false),
+            naming: Naming {
+                depth: self.get("OMPMEM_DEPTH", |text| number(text, 1, MAX_DEPTH)).unwrap_or(1),
+                wrappers: self.get("OMPMEM_WRAPPERS", list).unwrap_or_default(),
+                debug_folder: path("OMPMEM_DEBUG_DIR").map(PathBuf::into_os_string),
+            },
+        };
+        let prints_summary = settings.prints_summary || settings.finds_duplicates && settings.summary_file.is_none();
+        Some(Profiling { prints_summary, ..settings })
+            .filter(|it| it.prints_summary || it.summary_file.is_some() || it.trace_file.is_some())
+    }
+}

@@ -1,0 +1,225 @@
+//! GCC's directives, and what libgomp asks of its plugins for them.
+
+use super::directive::{self, Directive, Item, List, entry_points};
+use super::recording::{Work, note_watched};
+use crate::maps::lookup::hooks;
+use profile::record::{HOST, Kind, Runtime, flag};
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_uint};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
+
+const FLAG_NOWAIT: c_uint = 1;
+const FLAG_EXIT_DATA: c_uint = 2;
+const MAP_FIRSTPRIVATE: u16 = 12;
+/// A region's block is aligned to four pointers.
+const REGION_SLACK: usize = 31;
+
+/// It is made only of the arguments of a call that is under way, whose lists have `count` elements.
+#[derive(Clone, Copy)]
+pub struct Items {
+    count: usize,
+    starts: List<usize>,
+    sizes: List<usize>,
+    kinds: List<u16>,
+    is_region: bool,
+}
+
+impl Items {
+    fn all(&self) -> impl Iterator<Item = (u16, Item)> {
+        // SAFETY: see the type.
+        (0..self.count).map(|index| unsafe {
+            (
+                self.kinds.get(index) & 0xff,
+                Item { start: self.starts.get(index), bytes: self.sizes.get(index), name: 0 },
+            )
+        })
+    }
+
+    /// The items of the types `alloc`, `to`, `from` and `tofrom`, with any modifier. For others the size is no size.
+    pub fn iter(&self) -> impl Iterator<Item = Item> {
+        let is_attachment = |kind| kind & 0x70 == 0x50;
+        self.all()
+            .filter(move |&(kind, item)| kind & 0x0c == 0 && !is_attachment(kind) && item.bytes > 0)
+            .map(|it| it.1)
+    }
+
+    /// libgomp takes one block for all that is new to the device, and a region's also holds its arguments. The items
+    /// that it has room for stand for those that are in it.
+    pub fn identity(&self, bytes: usize) -> Option<u64> {
+        let copies = self.all().filter(|it| it.0 == MAP_FIRSTPRIVATE).map(|it| it.1.bytes);
+        let arguments = copies.fold(self.count * size_of::<usize>() + REGION_SLACK, usize::saturating_add);
+        let room = bytes.saturating_sub(if self.is_region { arguments } else { 0 });
+        let places = self.iter().filter(|item| item.bytes <= room).map(|item| item.start as u64);
+        places.reduce(|mixed, start| mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ start)
+    }
+}
+
+fn directive(
+    kind: Kind,
+    stack: u64,
+    count: usize,
+    starts: List<usize>,
+    sizes: List<usize>,
+    kinds: List<u16>,
+) -> Directive {
+    let items = Items { count, starts, sizes, kinds, is_region: kind == Kind::Target };
+    Directive::new(kind, stack, directive::Items::Gcc(items), true)
+}
+
+thread_local! {
+    /// How many `target data` regions are open, and the stacks and devices at the first ones. GCC gives an end no line.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+    static OPEN: [Cell<(u64, c_int)>; 16] = const { [const { Cell::new((0, 0)) }; 16] };
+}
+
+entry_points! {
+    fn GOMP_target_ext(
+        call, caller, device: c_int, function: usize, count: usize, starts: List<usize>, sizes: List<usize>,
+        kinds: List<u16>, flags: c_uint, depend: usize, arguments: usize,
+    ) -> () {
+        let region = directive(Kind::Target, directive::stack(caller, 0), count, starts, sizes, kinds);
+        region.around(call, |()| if flags & FLAG_NOWAIT == 0 { HOST } else { directive::device(device.into()) })
+    }
+
+    fn GOMP_target_data_ext(call, caller, device: c_int, count: usize, starts: List<usize>, sizes: List<usize>, kinds: List<u16>) -> () {
+        let stack = directive::stack(caller, 0);
+        OPEN.with(|open| open.get(DEPTH.replace(DEPTH.get() + 1)).map(|slot| slot.set((stack, device))));
+        directive(Kind::EnterData, stack, count, starts, sizes, kinds).around(call, |()| directive::device(device.into()))
+    }
+
+    fn GOMP_target_end_data(call, caller) -> () {
+        let depth = DEPTH.replace(DEPTH.get().saturating_sub(1));
+        let begun = OPEN.with(|open| open.get(depth.wrapping_sub(1)).map(Cell::get));
+        let (stack, device) = begun.unwrap_or_else(|| (directive::stack(caller, 0), -1));
+        directive(Kind::ExitData, stack, 0, List::NONE, List::NONE, List::NONE).around(call, |()| directive::device(device.into()))
+    }
+
+    fn GOMP_target_enter_exit_data(
+        call, caller, device: c_int, count: usize, starts: List<usize>, sizes: List<usize>, kinds: List<u16>,
+        flags: c_uint, depend: usize,
+    ) -> () {
+        let kind = if flags & FLAG_EXIT_DATA == 0 { Kind::EnterData } else { Kind::ExitData };
+        directive(kind, directive::stack(caller, 0), count, starts, sizes, kinds).around(call, |()| directive::device(device.into()))
+    }
+
+    fn GOMP_target_update_ext(
+        call, caller, device: c_int, count: usize, starts: List<usize>, sizes: List<usize>, kinds: List<u16>,
+        flags: c_uint, depend: usize,
+    ) -> () {
+        let update = directive(Kind::Update, directive::stack(caller, 0), count, starts, sizes, kinds);
+        update.around(call, |()| directive::device(device.into()))
+    }
+}
+
+/// Records a plugin's function, which returns an allocation's address or whether it has succeeded.
+fn record<R: Copy + Into<usize>>(work: Work, by_plugin: impl FnOnce() -> R) -> R {
+    let recording = Work { is_finished: true, ..work }.begin();
+    let result = by_plugin();
+    if let Some(recording) = recording {
+        recording.end(result.into(), result.into() != 0);
+    }
+    result
+}
+
+fn queued(mut work: Work) -> Work {
+    work.op.flags |= flag::ASYNC;
+    work
+}
+
+/// The devices of the plugins that libgomp has loaded so far.
+static DEVICES: AtomicI32 = AtomicI32::new(0);
+
+/// A module of hooks for one plugin.
+macro_rules! plugin {
+    ($module:ident) => {
+        mod $module {
+            use super::*;
+
+            /// The number that libgomp gives its first device.
+            static FIRST: AtomicI32 = AtomicI32::new(0);
+
+            fn work(kind: Kind, ordinal: c_int, on_host: usize, address: usize, bytes: usize) -> Work {
+                Work::new(kind, FIRST.load(SeqCst) + ordinal, on_host, address, bytes)
+            }
+
+            pub fn answer(name: &CStr, found: usize) -> Option<usize> {
+                [counts::replacement, blocks::replacement, others::replacement, runs::replacement].iter().find_map(|it| it(name, found))
+            }
+
+            mod counts {
+                use super::*;
+                hooks! {
+                    -> c_int, or 0;
+
+                    // It has the argument from GCC 13 on.
+                    fn GOMP_OFFLOAD_get_num_devices(by_plugin, requirements: c_uint) {
+                        let count = by_plugin();
+                        FIRST.store(DEVICES.fetch_add(count.max(0), SeqCst), SeqCst);
+                        count
+                    }
+                }
+            }
+
+            mod blocks {
+                use super::*;
+                hooks! {
+                    -> usize, or 0;
+
+                    fn GOMP_OFFLOAD_alloc(by_plugin, ordinal: c_int, bytes: usize) {
+                        record(work(Kind::Map, ordinal, 0, 0, bytes), by_plugin)
+                    }
+                }
+            }
+
+            mod others {
+                use super::*;
+                hooks! {
+                    -> bool, or false;
+
+                    fn GOMP_OFFLOAD_free(by_plugin, ordinal: c_int, address: usize) {
+                        record(work(Kind::Unmap, ordinal, 0, address, 0), by_plugin)
+                    }
+                    fn GOMP_OFFLOAD_host2dev(by_plugin, ordinal: c_int, to: usize, from: usize, bytes: usize) {
+                        record(work(Kind::Upload, ordinal, from, to, bytes), by_plugin)
+                    }
+                    fn GOMP_OFFLOAD_dev2host(by_plugin, ordinal: c_int, to: usize, from: usize, bytes: usize) {
+                        record(work(Kind::Download, ordinal, to, from, bytes), by_plugin)
+                    }
+                    fn GOMP_OFFLOAD_openacc_async_host2dev(by_plugin, ordinal: c_int, to: usize, from: usize, bytes: usize, queue: usize) {
+                        record(queued(work(Kind::Upload, ordinal, from, to, bytes)), by_plugin)
+                    }
+                    fn GOMP_OFFLOAD_openacc_async_dev2host(by_plugin, ordinal: c_int, to: usize, from: usize, bytes: usize, queue: usize) {
+                        record(queued(work(Kind::Download, ordinal, to, from, bytes)), by_plugin)
+                    }
+                }
+            }
+
+            mod runs {
+                use super::*;
+                hooks! {
+                    -> (), or ();
+
+                    fn GOMP_OFFLOAD_run(by_plugin, ordinal: c_int, kernel: usize, variables: usize, arguments: usize) {
+                        directive::change(|directive| directive.ran_on = Some(FIRST.load(SeqCst) + ordinal));
+                        by_plugin()
+                    }
+                }
+            }
+        }
+    };
+}
+
+// GCC has a plugin for NVIDIA's GPUs and one for AMD's.
+plugin!(first);
+plugin!(second);
+
+/// What libgomp gets when it looks `name` up in a plugin and finds it at `found`.
+pub fn answer(name: &CStr, found: usize) -> Option<usize> {
+    // libgomp takes all functions of one plugin, this one first, before it goes on to the next.
+    static PLUGINS: AtomicUsize = AtomicUsize::new(0);
+    if name == c"GOMP_OFFLOAD_version" {
+        PLUGINS.fetch_add(1, SeqCst);
+        note_watched(Runtime::Gcc);
+    }
+    [first::answer, second::answer].get(PLUGINS.load(SeqCst).wrapping_sub(1))?(name, found)
+}

@@ -1,0 +1,255 @@
+//! What libomptarget allocates and moves.
+//!
+//! It tells of that through OMPT, whose callbacks it asks libomp for. We answer in libomp's stead, so the program's one
+//! place for a tool stays free, and libomp does none of the work that it does for a tool. If there is one, it gets its
+//! events as before.
+
+use super::CALLER;
+use crate::host_runtime;
+use crate::host_runtime::tool::{self, Connector};
+use crate::maps::lookup::guarded;
+use crate::profiler::recording::{Recording, Work, note_watched};
+use crate::profiler::{SETTINGS, directive};
+use ompt::runtime::GetCallback;
+use process::loader::{self, Library};
+use process::stack;
+use profile::record::{Kind, Runtime, flag};
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+
+// `ompt_callbacks_t`.
+const TARGET: c_int = 8;
+const DATA_OP: c_int = 9;
+const TARGET_EMI: c_int = 33;
+const DATA_OP_EMI: c_int = 34;
+/// `ompt_scope_begin`.
+const BEGIN: c_int = 1;
+// `ompt_target_data_op_t`.
+const ALLOC: c_int = 1;
+const TO_DEVICE: c_int = 2;
+const FROM_DEVICE: c_int = 3;
+const DELETE: c_int = 4;
+
+/// `llvm::sys::DynamicLibrary::getPermanentLibrary`.
+const OPEN: &CStr =
+    c"_ZN4llvm3sys14DynamicLibrary19getPermanentLibraryEPKcPNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
+
+thread_local! {
+    static RECORDING: Cell<Option<Recording>> = const { Cell::new(None) };
+}
+
+static THEIR_OPEN: AtomicUsize = AtomicUsize::new(0);
+static THEIR_CONNECT: AtomicUsize = AtomicUsize::new(0);
+static THEIR_INITIALIZE: AtomicUsize = AtomicUsize::new(0);
+/// libomp's `ompt_function_lookup_t`, if it has a tool.
+static TOOLS_LOOKUP: AtomicUsize = AtomicUsize::new(0);
+/// That tool's callbacks for [`TARGET`], [`DATA_OP`], [`TARGET_EMI`] and [`DATA_OP_EMI`].
+static TOOLS_CALLBACKS: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+
+type Open = unsafe extern "C" fn(*const c_char, usize) -> usize;
+type Connect = unsafe extern "C" fn(*mut Connector);
+type Lookup = unsafe extern "C" fn(*const c_char) -> usize;
+type Initialize = unsafe extern "C" fn(Lookup, c_int, *mut c_void) -> c_int;
+
+/// Lets libomptarget find libomp also where that has another name, as Debian's has without its development package.
+pub fn prepare(libomptarget: &Library) {
+    unsafe extern "C" fn open(name: *const c_char, message: usize) -> usize {
+        // SAFETY: this is the call that libomptarget meant to make, and then the same with another C string.
+        unsafe {
+            let theirs = loader::function_at::<Open>(THEIR_OPEN.load(SeqCst));
+            let library = theirs(name, message);
+            let is_libomp = !name.is_null() && CStr::from_ptr(name) == tool::NAME;
+            let hidden = is_libomp.then(|| guarded(tool::hidden_libomp)).flatten().flatten();
+            hidden.map_or(library, |path| theirs(path.as_ptr(), message))
+        }
+    }
+    if let Some(theirs) = libomptarget.reached_from_here(OPEN) {
+        THEIR_OPEN.store(theirs, SeqCst);
+        // SAFETY: the function stands for the one that is named, and images are registered one at a time.
+        unsafe { libomptarget.redirect(OPEN, open as Open as usize) };
+    }
+}
+
+/// What libomptarget gets when it looks `name` up and finds it at `found`.
+pub fn answer(name: &CStr, found: usize) -> Option<usize> {
+    (name == c"ompt_libomp_connect" && SETTINGS.get().is_some()).then(|| {
+        THEIR_CONNECT.store(found, SeqCst);
+        connect as Connect as usize
+    })
+}
+
+unsafe extern "C" fn connect(theirs: *mut Connector) {
+    unsafe extern "C" fn initialize(tools: Lookup, host: c_int, data: *mut c_void) -> c_int {
+        TOOLS_LOOKUP.store(tools as usize, SeqCst);
+        // SAFETY: it is libomptarget's initializer, and `look_up` does what libomp's function does.
+        unsafe { loader::function_at::<Initialize>(THEIR_INITIALIZE.load(SeqCst))(look_up, host, data) }
+    }
+    // SAFETY: libomptarget passes a connector that lasts, and the one that libomp gets is never freed.
+    guarded(|| unsafe {
+        let is_first = THEIR_INITIALIZE.swap((*theirs).initialize as usize, SeqCst) == 0;
+        if tool::is_reached_by_libomptarget() {
+            let ours =
+                Connector { initialize: loader::function_at(initialize as Initialize as usize), ..theirs.read() };
+            loader::function_at::<Connect>(THEIR_CONNECT.load(SeqCst))(Box::into_raw(Box::new(ours)));
+        }
+        if is_first && TOOLS_LOOKUP.load(SeqCst) == 0 {
+            loader::function_at::<Initialize>(THEIR_INITIALIZE.load(SeqCst))(
+                look_up,
+                0,
+                (&raw mut (*theirs).data).cast(),
+            );
+        }
+        note_watched(Runtime::Llvm);
+    });
+}
+
+/// # Safety
+/// `name` is a C string.
+unsafe fn tools_function(name: *const c_char) -> Option<usize> {
+    // SAFETY: it is libomp's function, which takes any name.
+    Some(TOOLS_LOOKUP.load(SeqCst)).filter(|&it| it != 0).map(|it| unsafe { loader::function_at::<Lookup>(it)(name) })
+}
+
+unsafe extern "C" fn look_up(name: *const c_char) -> usize {
+    extern "C" fn no_data() -> usize {
+        0
+    }
+    // SAFETY: libomptarget passes a C string.
+    match unsafe { (CStr::from_ptr(name).to_bytes(), tools_function(name)) } {
+        (b"ompt_get_callback", _) => get_callback as unsafe extern "C" fn(_, _) -> _ as usize,
+        (_, Some(function)) => function,
+        (b"ompt_get_task_data" | b"ompt_get_target_task_data", None) => no_data as extern "C" fn() -> _ as usize,
+        _ => 0,
+    }
+}
+
+unsafe extern "C" fn get_callback(event: c_int, result: *mut usize) -> c_int {
+    let mut tools = 0usize;
+    // SAFETY: it is libomp's `ompt_get_callback`, and libomptarget passes room for a function.
+    unsafe {
+        if let Some(get) = tools_function(c"ompt_get_callback".as_ptr()).filter(|&get| get != 0) {
+            loader::function_at::<GetCallback>(get)(event as _, (&raw mut tools).cast());
+        }
+        let index = [TARGET, DATA_OP, TARGET_EMI, DATA_OP_EMI].iter().position(|&it| it == event);
+        index.inspect(|&index| TOOLS_CALLBACKS[index].store(tools, SeqCst));
+        let callback = match event {
+            DATA_OP_EMI => on_data_op as DataOpEmi as usize,
+            TARGET if tools != 0 => on_target as Target as usize,
+            TARGET_EMI if tools != 0 => on_target_emi as TargetEmi as usize,
+            _ => tools,
+        };
+        (callback != 0).then(|| result.write(callback)).is_some().into()
+    }
+}
+
+type Target = unsafe extern "C" fn(c_int, c_int, c_int, usize, u64, usize);
+type TargetEmi = unsafe extern "C" fn(c_int, c_int, c_int, usize, usize, usize, usize);
+type DataOp = unsafe extern "C" fn(u64, u64, c_int, usize, c_int, usize, c_int, usize, usize);
+type DataOpEmi =
+    unsafe extern "C" fn(c_int, usize, *mut u64, *mut u64, c_int, usize, c_int, usize, c_int, usize, usize);
+
+/// libomptarget takes our hook for the directive's code.
+fn program_code(code: usize) -> usize {
+    Some(CALLER.get()).filter(|&caller| caller != 0 && code != 0).unwrap_or(code)
+}
+
+unsafe extern "C" fn on_target(kind: c_int, endpoint: c_int, device: c_int, task: usize, id: u64, code: usize) {
+    // SAFETY: it is the tool's callback for this event.
+    unsafe {
+        loader::function_at::<Target>(TOOLS_CALLBACKS[0].load(SeqCst))(
+            kind,
+            endpoint,
+            device,
+            task,
+            id,
+            program_code(code),
+        )
+    }
+}
+
+unsafe extern "C" fn on_target_emi(
+    kind: c_int,
+    endpoint: c_int,
+    device: c_int,
+    task: usize,
+    target_task: usize,
+    data: usize,
+    code: usize,
+) {
+    // SAFETY: it is the tool's callback for this event.
+    unsafe {
+        let tools = loader::function_at::<TargetEmi>(TOOLS_CALLBACKS[2].load(SeqCst));
+        tools(kind, endpoint, device, task, target_task, data, program_code(code));
+    }
+}
+
+unsafe extern "C" fn on_data_op(
+    endpoint: c_int,
+    task: usize,
+    target: *mut u64,
+    id: *mut u64,
+    op: c_int,
+    source: usize,
+    from: c_int,
+    destination: usize,
+    to: c_int,
+    bytes: usize,
+    code: usize,
+) {
+    /// Far above libomptarget's own numbers.
+    static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 62);
+    if endpoint != BEGIN {
+        guarded(|| RECORDING.take().map(|recording| recording.end(destination, op != ALLOC || destination != 0)));
+    }
+    // SAFETY: these are the tool's callbacks for this event, which libomptarget would call so.
+    unsafe {
+        match [1, 3].map(|index| TOOLS_CALLBACKS[index].load(SeqCst)) {
+            [older, 0] if older != 0 && endpoint == BEGIN => {
+                *id = NEXT_ID.fetch_add(1, SeqCst);
+                loader::function_at::<DataOp>(older)(
+                    *target,
+                    *id,
+                    op,
+                    source,
+                    from,
+                    destination,
+                    to,
+                    bytes,
+                    program_code(code),
+                );
+            }
+            [_, 0] => {}
+            [_, tools] => {
+                let tools = loader::function_at::<DataOpEmi>(tools);
+                tools(endpoint, task, target, id, op, source, from, destination, to, bytes, program_code(code));
+            }
+        }
+    }
+    if endpoint == BEGIN {
+        guarded(|| {
+            let work = match op {
+                ALLOC if source == 0 && directive::current().is_none() => allocation(to, bytes),
+                ALLOC => Work::new(Kind::Map, to, source, 0, bytes),
+                TO_DEVICE => Work::new(Kind::Upload, to, source, destination, bytes),
+                FROM_DEVICE => Work::new(Kind::Download, from, destination, source, bytes),
+                DELETE => Work::new(Kind::Unmap, from, 0, source, 0),
+                _ => return,
+            };
+            RECORDING.set(work.begin());
+        });
+    }
+}
+
+/// One by an allocator of LLVM's. The event does not say which.
+fn allocation(device: c_int, bytes: usize) -> Work {
+    let mut work = Work::new(Kind::Alloc, device, 0, 0, bytes);
+    let pinning =
+        host_runtime::libomptarget().and_then(|runtime| runtime.library.address(c"llvm_omp_target_alloc_host"));
+    let mut frames = 0..32;
+    stack::walk(|frame| {
+        work.op.flags |= if Some(frame.function()) == pinning { flag::PINNED } else { 0 };
+        frames.next().is_some()
+    });
+    work
+}

@@ -1,0 +1,129 @@
+//! The directives of clang and flang.
+
+mod events;
+
+pub use events::{answer, prepare};
+
+use super::directive::{self, Directive, Item, List, entry_points};
+use super::session;
+use crate::host_runtime::{self, registration};
+use process::thread::undisturbed;
+use profile::record::{Fact, HOST, Kind};
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const MAP_LITERAL: i64 = 0x100;
+
+/// `ident_t`.
+#[repr(C)]
+struct Ident {
+    flags: [i32; 4],
+    place: usize,
+}
+
+/// The start of `KernelArgsTy`. It is made only of the arguments of a call that is under way, whose lists have `count`
+/// elements.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Items {
+    version: u32,
+    count: u32,
+    bases: usize,
+    starts: List<usize>,
+    sizes: List<usize>,
+    types: List<i64>,
+    names: List<usize>,
+    mappers: List<usize>,
+}
+
+impl Items {
+    pub fn iter(&self) -> impl Iterator<Item = Item> {
+        // SAFETY: see the type.
+        (0..self.count as usize).filter_map(|index| unsafe {
+            let item =
+                Item { start: self.starts.get(index), bytes: self.sizes.get(index), name: self.names.get(index) };
+            (self.types.get(index) & MAP_LITERAL == 0).then_some(item)
+        })
+    }
+
+    pub fn mapper(&self) -> usize {
+        // SAFETY: see the type.
+        unsafe {
+            (0..self.count as usize)
+                .find(|&index| self.mappers.get(index) != 0)
+                .map_or(0, |index| self.names.get(index))
+        }
+    }
+}
+
+thread_local! {
+    /// The return address of the directive that this thread is in, or 0.
+    static CALLER: Cell<usize> = const { Cell::new(0) };
+}
+
+/// `call` returns 0 unless the caller is to run the region on the host.
+fn run(
+    (kind, is_waited_for): (Kind, bool),
+    (ident, caller): (Option<&Ident>, usize),
+    device: i64,
+    items: Items,
+    call: impl FnOnce() -> c_int + Copy,
+) -> c_int {
+    static IS_TOLD: AtomicBool = AtomicBool::new(false);
+    if registration::requires_shared_memory() && !IS_TOLD.swap(true, Relaxed) {
+        let note = "What moves by itself under `requires unified_shared_memory`. Its time is in that of the regions.";
+        undisturbed(|| session::share(Fact::Unseen(note.into())));
+    }
+    let stack = directive::stack(caller, ident.map_or(0, |ident| ident.place));
+    // Its older entry points call the newer ones, and have noted their own callers.
+    let outer = CALLER.replace(if host_runtime::is_own_call(caller) { 0 } else { caller });
+    let directive = Directive::new(kind, stack, directive::Items::Llvm(items), is_waited_for);
+    let status = directive.around(call, |status| if status == 0 { directive::device(device) } else { HOST });
+    CALLER.set(outer);
+    status
+}
+
+/// The hooks for the data directives. With `nowait` there are four more arguments, or in older code none.
+macro_rules! with_data_directives {
+    ($($name:ident $kind:ident $is_waited_for:literal ($($more:ident),*)),*; $($other:tt)*) => {
+        entry_points! {
+            $(fn $name(
+                call, caller, ident: Option<&Ident>, device: i64, count: u32, bases: usize, starts: List<usize>,
+                sizes: List<usize>, types: List<i64>, names: List<usize>, mappers: List<usize> $(, $more: usize)*
+            ) -> () {
+                let items = Items { version: 0, count, bases, starts, sizes, types, names, mappers };
+                run((Kind::$kind, $is_waited_for), (ident, caller), device, items, || (call(), 0).1);
+            })*
+            $($other)*
+        }
+    };
+}
+
+with_data_directives! {
+    __tgt_target_data_begin_mapper EnterData true (),
+    __tgt_target_data_end_mapper ExitData true (),
+    __tgt_target_data_update_mapper Update true (),
+    __tgt_target_data_begin_nowait_mapper EnterData false (count_1, list_1, count_2, list_2),
+    __tgt_target_data_end_nowait_mapper ExitData false (count_1, list_1, count_2, list_2),
+    __tgt_target_data_update_nowait_mapper Update false (count_1, list_1, count_2, list_2);
+
+    fn __tgt_target_kernel(
+        call, caller, ident: Option<&Ident>, device: i64, teams: i32, threads: i32, region: usize, arguments: *const Arguments,
+    ) -> c_int {
+        // SAFETY: every version of the arguments starts so.
+        let Arguments { items, flags, .. } = unsafe { arguments.read() };
+        // The first version has no flags.
+        let is_waited_for = items.version >= 2 && flags & 1 == 0;
+        run((Kind::Target, is_waited_for), (ident, caller), device, items, call)
+    }
+}
+
+/// More of `KernelArgsTy`.
+#[repr(C)]
+struct Arguments {
+    items: Items,
+    trip_count: u64,
+    /// The lowest bit is `nowait`.
+    flags: u64,
+}
