@@ -211,7 +211,7 @@ fn the_summary_outlives_the_command_and_its_process_group() {
 #[test]
 fn a_program_goes_on_when_its_collector_is_killed() {
     // The collector is the command's other child.
-    let script = r#""$APP" orphaned $(tr ' ' '\n' < /proc/$PPID/task/$PPID/children | grep -vx $$)"#;
+    let script = r#""$APP" orphaned $(grep -slx "PPid:.$PPID" /proc/[0-9]*/status | cut -d/ -f3 | grep -vx $$)"#;
     assert_eq!(run(&mut run_by(OMPMEM, &["--summary", "sh", "-c", script])).succeeded().stdout, "done\n");
 }
 

@@ -37,7 +37,7 @@ fn send(socket: &UnixStream, bytes: &[u8], files: &[BorrowedFd]) -> io::Result<(
     let mut control = SendAncillaryBuffer::new(&mut room);
     control.push(SendAncillaryMessage::ScmRights(files));
     net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, net::SendFlags::NOSIGNAL)?;
-    Ok(socket.shutdown(std::net::Shutdown::Write)?)
+    socket.shutdown(std::net::Shutdown::Write)
 }
 
 fn receive(mut socket: &UnixStream) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {

@@ -122,9 +122,10 @@ pub enum Fact {
         id: u64,
         stack: Stack,
     },
+    /// With its place as the compiler passes it.
     Variable {
         id: u64,
-        name: String,
+        place: String,
     },
     Device {
         number: i32,

@@ -122,6 +122,13 @@ impl Ring {
         self.word(start).store(mark(start, UNFINISHED, words.len()), Relaxed);
         (start + 1..).zip(words).for_each(|(position, &word)| self.word(position).store(word, Relaxed));
         self.word(start).store(mark(start, state, words.len()), Release);
+        // The reader's processor has had these words last, and the next writer would wait for them.
+        #[cfg(target_arch = "x86_64")]
+        for ahead in [16, 24] {
+            use std::arch::x86_64::{_MM_HINT_ET0, _mm_prefetch};
+            // SAFETY: it is only a hint.
+            unsafe { _mm_prefetch::<_MM_HINT_ET0>(self.word(end + ahead).as_ptr().cast()) };
+        }
         if start / BATCH != end / BATCH {
             self.wake();
         }

@@ -47,6 +47,11 @@ pub fn fitted(text: &str, columns: usize) -> String {
 
 /// A function without its result, its parameters and its template arguments.
 pub fn bare(function: &str) -> String {
+    // The procedures of modules, as gfortran and flang name them.
+    let mut of_modules = [("__", "_MOD_"), ("_QM", "P")].into_iter();
+    if let Some((module, name)) = of_modules.find_map(|(start, mark)| function.strip_prefix(start)?.split_once(mark)) {
+        return format!("{module}::{name}");
+    }
     let (mut name, mut depth) = (String::new(), 0usize);
     for c in function.chars() {
         let operator = name.trim_end_matches(|c| "<>-=(".contains(c));
@@ -174,6 +179,8 @@ mod tests {
             ("Grid::operator->()", "Grid::operator->"),
             ("Grid::operator new(unsigned long)", "Grid::operator_new"),
             ("update(int) [clone .isra.0]", "update"),
+            ("__grid_form_MOD_solve", "grid_form::solve"),
+            ("_QMgridPsolve", "grid::solve"),
             ("<>", "<>"),
         ] {
             assert_eq!(bare(function), name);

@@ -4,10 +4,9 @@
 //! to drop or catches anything.
 
 use super::recording::{self, INSIDE, Inside};
-use super::{gcc, llvm, session};
+use super::{contained, gcc, llvm, session};
 use crate::host_runtime;
-use crate::maps::lookup::guarded;
-use process::thread::undisturbed;
+use process::thread::{uncancelled, undisturbed};
 use profile::record::{Fact, HOST, Kind, Op, now};
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -93,15 +92,18 @@ pub fn compare_at_end(download: Op, on_host: usize) {
 /// The number of the stack at a directive. `place` is as for [`super::stacks::Stacks::identify`].
 pub fn stack(caller: usize, place: usize) -> u64 {
     let identify = |session: &session::Session| session.stacks.identify(&session.ring, caller, place);
-    guarded(|| session::current().map(identify)).flatten().unwrap_or(0)
+    contained(|| session::current().map(identify)).flatten().unwrap_or(0)
 }
 
-/// A device's number as a compiler passes it to either runtime, if that is one of the runtime's offload devices.
+/// A device's number as a compiler passes it to either runtime.
+pub fn given_device(number: i64) -> i32 {
+    if number == -1 { host_runtime::default_device().map_or(0, |default| (default.get)()) } else { number as i32 }
+}
+
+/// The same if that is one of the runtime's offload devices, and else the host.
 pub fn device(number: i64) -> i32 {
-    host_runtime::notice(0);
-    let default = || host_runtime::default_device().map_or(0, |default| (default.get)());
-    let number = if number == -1 { default() } else { number as i32 };
-    if (0..host_runtime::device_count()).contains(&number) { number } else { HOST }
+    uncancelled(|| host_runtime::notice(0));
+    Some(given_device(number)).filter(|number| (0..host_runtime::device_count()).contains(number)).unwrap_or(HOST)
 }
 
 impl Directive {
@@ -117,9 +119,9 @@ impl Directive {
         let result = call();
         let (duration, done) = (now() - start, CURRENT.replace(outer).unwrap_or(self));
         INSIDE.set(inside);
-        guarded(|| {
+        contained(|| {
             let session = session::current()?;
-            if LATE.with_borrow(|late| !late.is_empty()) {
+            if session.finds_duplicates && LATE.with_borrow(|late| !late.is_empty()) {
                 let late = ManuallyDrop::into_inner(LATE.take());
                 // SAFETY: these are items of the directive, whose downloads are complete.
                 late.iter().for_each(|&(op, on_host)| unsafe { recording::compare(session, op, on_host) });

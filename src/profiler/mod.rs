@@ -38,11 +38,19 @@ fn enable() -> bool {
         let (settings, has_problems) = config::profiling();
         has_problems.then(config::tell_problems);
         if let Some(settings) = settings {
+            // Hooks and a thread will run this code for good, even if it is linked into a library that is closed.
+            loader::libraries(|library| library.holds(&raw const SETTINGS as usize));
             let _ = SETTINGS.set(Box::new(settings));
             ompt::runtime::keep_active();
         }
     }
     SETTINGS.get().is_some()
+}
+
+/// Runs our part of a hook. `None` means that it panicked. Whatever in it may be cancelled sees to that itself.
+#[inline]
+fn contained<R>(work: impl FnOnce() -> R) -> Option<R> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
 }
 
 /// A set-user-ID program must not write where its caller says.

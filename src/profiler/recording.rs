@@ -150,7 +150,8 @@ impl Work {
                 };
                 op.flags |= if item.is_none() { flag::UNLISTED } else { 0 };
                 // A buffer of the runtime's may be gone by the end of the directive.
-                is_readable |= item.is_some() && directive.is_waited_for;
+                let is_programs = item.is_some() || directive.kind == Kind::Update || directive.items.mapper() != 0;
+                is_readable |= is_programs && directive.is_waited_for;
             }
         } else {
             op.stack = session.stacks.identify(&session.ring, 0, 0);

@@ -7,7 +7,7 @@ use super::stacks::Stacks;
 use crate::config::{self, Profiling};
 use crate::log;
 use once_cell::race::OnceBox;
-use process::thread::{self, undisturbed};
+use process::thread::{self, uncancelled, undisturbed};
 use process::{Durable, Once};
 use profile::collector::{self, Files, Setup};
 use profile::record::Fact;
@@ -57,7 +57,7 @@ pub fn current() -> Option<&'static Session> {
 
 #[cold]
 fn open(settings: &'static Profiling) -> Option<&'static Session> {
-    undisturbed(|| {
+    uncancelled(|| {
         let make = || Box::new(Lineage { generation: process::generation(), ..Lineage::default() });
         let (mut lineage, mut is_first) = (FIRST.get_or_init(make), true);
         while lineage.generation != process::generation() {
@@ -68,7 +68,7 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
                 std::hint::black_box(&DESTRUCTOR);
                 let session = Session { ring, stacks: Stacks::default(), finds_duplicates: settings.finds_duplicates };
                 let session = lineage.session.get_or_init(|| Box::new(session));
-                shared().read(Vec::clone).iter().for_each(|fact| session.ring.tell(fact));
+                undisturbed(|| shared().read(Vec::clone).iter().for_each(|fact| session.ring.tell(fact)));
             }
             Err(error) => log::say(format_args!("ompmem: the profiler cannot start: {error}")),
         });
@@ -114,7 +114,7 @@ fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
         Files::create([&settings.trace_file, &settings.summary_file].map(Option::as_deref), job.rank, is_first);
     let (prints_summary, naming) = (settings.prints_summary, settings.naming.clone());
     let setup = Setup { process, prints_summary, is_quiet: config::get().quiet, naming, targets };
-    if let Some(Ok(ring)) = run_folder().map(|folder| link::connect(&folder, &setup, &files)) {
+    if let Some(Ok(ring)) = run_folder().map(|folder| undisturbed(|| link::connect(&folder, &setup, &files))) {
         return Ok(Arc::new(ring));
     }
     let ring = Arc::new(Ring::private()?);

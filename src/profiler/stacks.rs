@@ -98,22 +98,18 @@ impl Stacks {
         })
     }
 
-    /// The number of the variable whose place clang gives as `;name;file;line;column;;`.
+    /// The number of a variable, which is the address of its place as the compiler passes that.
     ///
     /// # Safety
     /// `place` is 0 or the address of a C string.
     #[inline]
     pub unsafe fn variable(&self, ring: &Ring, place: usize) -> u64 {
-        // SAFETY: the caller's contract.
-        let Some(text) = (place != 0).then(|| unsafe { CStr::from_ptr(place as *const c_char) }.to_bytes()) else {
-            return 0;
-        };
-        let name = text.split(|&byte| byte == b';').nth(1).filter(|name| !matches!(*name, b"" | b"unknown"));
-        name.map_or(0, |name| {
-            let id = XxHash3_64::oneshot(name) & !1 | 2;
-            self.tell_once(ring, id, || Fact::Variable { id, name: String::from_utf8_lossy(name).into() });
-            id
-        })
+        let id = place as u64;
+        if id != 0 {
+            // SAFETY: the caller's contract.
+            self.tell_once(ring, id, || Fact::Variable { id, place: unsafe { text_at(place) } });
+        }
+        id
     }
 
     #[inline]
@@ -126,6 +122,13 @@ impl Stacks {
     }
 }
 
+/// # Safety
+/// A C string is there.
+unsafe fn text_at(address: usize) -> String {
+    // SAFETY: the caller's contract.
+    unsafe { CStr::from_ptr(address as *const c_char) }.to_string_lossy().into()
+}
+
 fn chain(bucket: &OnceBox<Known>) -> impl Iterator<Item = &Known> {
     std::iter::successors(bucket.get(), |known| known.next.get())
 }
@@ -136,8 +139,7 @@ fn chain(bucket: &OnceBox<Known>) -> impl Iterator<Item = &Known> {
 /// `directive` is 0 or the address of a C string.
 unsafe fn located(addresses: &[usize], directive: usize) -> Stack {
     // SAFETY: the caller's contract.
-    let directive =
-        (directive != 0).then(|| unsafe { CStr::from_ptr(directive as *const c_char) }.to_string_lossy().into());
+    let directive = (directive != 0).then(|| unsafe { text_at(directive) });
     let mut stack = Stack { is_from_runtime: addresses[0] == 0, directive, ..Stack::default() };
     let (objects, mut used) = (loader::objects(), Vec::new());
     // The call is the instruction before the return address.

@@ -66,6 +66,20 @@ pub fn trials() -> Vec<Trial> {
         assert_eq!((programs(&summary, "upload"), &row(&summary, "upload")["calls"]), ([4, 4 * MIB], &json!(4)));
         assert_eq!(ran.stderr.contains("loaded later"), !it.is_llvm(), "{ran:?}");
     });
+    add("fortran_has_its_names", &[FLANG_OFFLOAD], |it, folder| {
+        let program = it.build("tests/profiler/steps.f90", Link::Without);
+        let text = run(&mut command(it, folder, &program)).succeeded().stderr;
+        assert_row(&text, "By call site", "upload host->0 3 23.44 KiB", "field in push (steps.f90:4)");
+    });
+    add("mappers_and_strides_keep_their_variables", &[CLANG_OFFLOAD], |it, folder| {
+        let (ran, summary) = profile(it, folder, &["deep"], &[]);
+        assert_row(&ran.stderr, "By call site", "map 0 2 ", &format!("vector in deep (steps.c:{})", line("mapper")));
+        assert!(row(&summary, "download")["variable"].as_str().unwrap().starts_with("grid"));
+        // LLVM 19 makes one transfer of it.
+        let later = (total(&summary, "download", "calls") > 1)
+            .then(|| ("small_transfers".into(), line("strided"), "grid".into(), 49));
+        assert_eq!(findings(&summary), later.into_iter().collect());
+    });
     add("regions_on_the_host_are_timed", &[GCC], |it, folder| {
         let text = profile(it, folder, &["steps"], &[]).0.stderr;
         assert_row(&text, "By call site", "target host 40 -", &format!("step (steps.c:{})", line("region")));

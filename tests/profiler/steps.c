@@ -70,8 +70,25 @@ static void allocators(void) {
     llvm_omp_target_alloc_device(1 << 20, 0); /* device */
     llvm_omp_target_alloc_host(2 << 20, 0);   /* pinned */
 }
+
+struct vector {
+    int length;
+    double *items;
+};
+#pragma omp declare mapper(struct vector it) map(it, it.items[0 : it.length])
+
+static void deep(double *items) {
+    static double grid[100];
+    struct vector vector = {4096, items};
+#pragma omp target data map(to : vector) map(alloc : grid) /* mapper */
+    {
+#pragma omp target update from(grid[0 : 50 : 2]) /* strided */
+    }
+    (void)vector, (void)grid;
+}
 #else
-static void allocators(void) {}
+#define allocators() abort()
+#define deep(items) abort()
 #endif
 
 int main(int argc, char **argv) {
@@ -92,6 +109,8 @@ int main(int argc, char **argv) {
         deferred(grid);
     } else if (!strcmp(argv[1], "allocators")) {
         allocators();
+    } else if (!strcmp(argv[1], "deep")) {
+        deep(grid);
     } else if (!strcmp(argv[1], "module")) {
         step(grid);
         void *module = dlopen(argv[2], RTLD_NOW);

@@ -85,6 +85,9 @@ impl Names {
         let (mut first, mut own) = (None, Vec::new());
         for (path, offset) in addresses.filter(|(path, _)| !is_among(&RUNTIMES, path) && !is_among(&SYSTEM, path)) {
             let mut frames = self.frames(path, offset);
+            if frames[0].function.as_deref() == Some("_start") {
+                break;
+            }
             if first.is_none() {
                 stack.directive.iter().for_each(|directive| _ = place_at(directive, &mut frames[0]));
                 leave_rust_interface(&mut frames);
@@ -108,7 +111,7 @@ impl Names {
         let fits = |it: &String| {
             function.starts_with(it) || file.is_some_and(|file| it.contains(['/', '.']) && file.contains(it))
         };
-        function == "_start" || self.naming.wrappers.iter().any(fits)
+        self.naming.wrappers.iter().any(fits)
     }
 
     /// The functions that are inlined into one another at an address, innermost first. There is at least one.
@@ -154,14 +157,23 @@ fn place_at(directive: &str, frame: &mut Site) -> Option<()> {
     let mut fields = directive.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';').skip(1);
     let (line, function, file) =
         (fields.next()?.parse().ok().filter(|&line| line != 0)?, fields.next()?, fields.next()?);
-    let whole = frame.file.take().filter(|whole| Path::new(whole).file_name() == Path::new(file).file_name());
-    *frame = Site {
-        function: Some(function.into()),
-        file: whole.or(Some(file.into())),
-        line: Some(line),
-        ..Site::default()
+    let file = match frame.file.clone() {
+        // flang gives no file.
+        known if file == "FIRModule" => known?,
+        known => {
+            known.filter(|known| Path::new(known).file_name() == Path::new(file).file_name()).unwrap_or(file.into())
+        }
     };
+    *frame = Site { function: Some(function.into()), file: Some(file), line: Some(line), ..Site::default() };
     Some(())
+}
+
+/// The name in a variable's place, which is `;name;file;line;column;;` from clang and `;file;name;…` from flang.
+pub fn variable(place: &str) -> Option<String> {
+    let mut fields = place.split(';').skip(1);
+    let (first, second) = (fields.next()?, fields.next()?);
+    let name = if first.contains(['.', '/']) && !second.contains(['.', '/']) { second } else { first };
+    (!matches!(name, "" | "unknown")).then(|| name.into())
 }
 
 /// A Rust caller's address is in `api::here`, which is inlined through our methods into the code that the user knows.

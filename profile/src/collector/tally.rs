@@ -2,7 +2,7 @@
 
 use super::Setup;
 use super::ledger::{Block, Ledger, Memory};
-use super::names::Names;
+use super::names::{self, Names};
 use super::trace::Trace;
 use super::waste::{Past, Streak, Waste};
 use crate::record::{self, Fact, HOST, Kind, Op, flag};
@@ -99,7 +99,7 @@ impl Tally {
     pub fn learn(&mut self, fact: Fact) {
         match fact {
             Fact::Stack { id, stack } => self.names.learn(id, &stack),
-            Fact::Variable { id, name } => _ = self.variables.insert(id, name),
+            Fact::Variable { id, place } => self.variables.extend(names::variable(&place).map(|name| (id, name))),
             Fact::Device { number, name } => _ = self.device_names.insert(number, name),
             Fact::Refusal { stack, routine, message } => {
                 self.refusals.entry((stack, routine)).or_insert((0, message)).0 += 1
@@ -219,7 +219,7 @@ impl Tally {
         let source = if kind.is_copy() { op.source } else { HOST };
         let mut key = Key { kind, is_async: op.has(flag::ASYNC), source, device: op.device, stack: op.stack, variable };
         if let Some(made) = block.map(|block| self.rows[block.row].key) {
-            key.variable = if variable == 0 { made.variable } else { variable };
+            key.variable = if self.variables.contains_key(&variable) { variable } else { made.variable };
             if kind == Kind::Unmap && made.kind == Kind::Alloc {
                 key.kind = Kind::Free;
             } else if kind == Kind::Unmap && !self.names.is_named(key.stack) {

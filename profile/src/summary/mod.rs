@@ -174,7 +174,7 @@ fn joined<'a, T: Clone + 'a, K: Ord>(
     join: impl Fn(&mut T, &T),
 ) -> Vec<T> {
     let mut items = Vec::from_iter(items);
-    items.sort_by(|a, b| key(a).cmp(&key(b)));
+    items.sort_by_key(|item| key(item));
     let sum = |alike: &[&T]| {
         let mut sum = alike[0].clone();
         alike[1..].iter().for_each(|item| join(&mut sum, item));

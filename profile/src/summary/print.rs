@@ -2,6 +2,7 @@
 
 use super::finding::*;
 use super::{Device, Finding, Process, Site, Summary, Totals};
+use crate::collector::MAX_DEPTH;
 use crate::text::{Page, Row, bare, fitted, size, time};
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
@@ -152,7 +153,7 @@ fn wording(finding: &Finding) -> (&'static str, &'static str, &'static str) {
 }
 
 fn callers(site: &Site) -> impl Iterator<Item = String> {
-    site.callers.iter().map(|caller| format!("called from {caller}"))
+    site.callers.iter().take(MAX_DEPTH).map(|caller| format!("called from {caller}"))
 }
 
 /// Calls, bytes, time, and the rate of an operation that moves its bytes.
@@ -185,7 +186,8 @@ impl Display for Device {
 impl Site {
     /// A row whose last cell gets the variable and this site before it. The function is left out if room is short.
     pub fn row<const N: usize>(&self, variable: &Option<String>, mut cells: [String; N]) -> Row<N> {
-        let place = Self { function: None, callers: Vec::new(), ..self.clone() };
+        let place =
+            Self { function: None, callers: Vec::new(), file: self.file.clone(), object: self.object.clone(), ..*self };
         let shorter = Some(place.with(variable) + &cells[N - 1]);
         cells[N - 1].insert_str(0, &self.with(variable));
         Row { cells, shorter, further: callers(self).collect() }

@@ -9,7 +9,7 @@ use crate::host_runtime;
 use crate::host_runtime::tool::{self, Connector};
 use crate::maps::lookup::guarded;
 use crate::profiler::recording::{Recording, Work, note_watched};
-use crate::profiler::{SETTINGS, directive};
+use crate::profiler::{SETTINGS, contained, directive};
 use ompt::runtime::GetCallback;
 use process::loader::{self, Library};
 use process::stack;
@@ -200,7 +200,7 @@ unsafe extern "C" fn on_data_op(
     /// Far above libomptarget's own numbers.
     static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 62);
     if endpoint != BEGIN {
-        guarded(|| RECORDING.take().map(|recording| recording.end(destination, op != ALLOC || destination != 0)));
+        contained(|| RECORDING.take().map(|recording| recording.end(destination, op != ALLOC || destination != 0)));
     }
     // SAFETY: these are the tool's callbacks for this event, which libomptarget would call so.
     unsafe {
@@ -227,7 +227,7 @@ unsafe extern "C" fn on_data_op(
         }
     }
     if endpoint == BEGIN {
-        guarded(|| {
+        contained(|| {
             let work = match op {
                 ALLOC if source == 0 && directive::current().is_none() => allocation(to, bytes),
                 ALLOC => Work::new(Kind::Map, to, source, 0, bytes),

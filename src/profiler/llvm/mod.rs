@@ -79,7 +79,11 @@ fn run(
     // Its older entry points call the newer ones, and have noted their own callers.
     let outer = CALLER.replace(if host_runtime::is_own_call(caller) { 0 } else { caller });
     let directive = Directive::new(kind, stack, directive::Items::Llvm(items), is_waited_for);
-    let status = directive.around(call, |status| if status == 0 { directive::device(device) } else { HOST });
+    let status = directive.around(call, |status| match status {
+        0 if kind == Kind::Target => directive::given_device(device),
+        0 => directive::device(device),
+        _ => HOST,
+    });
     CALLER.set(outer);
     status
 }

@@ -10,11 +10,14 @@ use std::path::Path;
 /// The sites that are shown, of those that have changed.
 const SITES: usize = 20;
 
+/// A name, how to take it from a summary, and how to show it.
+type Figure = (&'static str, fn(&Summary) -> Option<u64>, fn(u64) -> String);
+
 pub fn describe(page: &mut Page, runs: [&[Summary]; 2]) {
     let [before, after] = runs.map(job::name);
     page.paragraph("", &format!("ompmem comparison of {before}, before, and {after}, after"));
     let sums = runs.map(Summary::merged);
-    let figures: [(_, fn(&Summary) -> Option<u64>, fn(_) -> _); 7] = [
+    let figures: [Figure; 7] = [
         ("elapsed time", |it| it.elapsed_nanoseconds, time),
         ("time in operations", |it| Some(job::total(it).nanoseconds), time),
         ("bytes moved", |it| Some(job::moved(it)), size),

@@ -4,9 +4,14 @@
 
 use profile::link;
 use std::io::{self, Read};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::time::Duration;
+
+/// Signals that were meant for the program do not end the wait for its profile, unless that is longer.
+const DEAF_FOR: Duration = Duration::from_secs(10);
 
 pub struct Collector(UnixStream);
 
@@ -38,6 +43,11 @@ impl Collector {
 
     /// Waits until the profiles of the processes that have ended are written.
     pub fn finish(mut self) {
-        let _ = self.0.shutdown(std::net::Shutdown::Write).and_then(|()| self.0.read_to_end(&mut Vec::new()));
+        let _ = self.0.shutdown(Shutdown::Write).and_then(|()| self.0.set_read_timeout(Some(DEAF_FOR)));
+        if self.0.read(&mut [0]).is_err() {
+            // SAFETY: zeroes are an empty set.
+            unsafe { libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut()) };
+            let _ = self.0.set_read_timeout(None).and_then(|()| self.0.read_to_end(&mut Vec::new()));
+        }
     }
 }

@@ -110,8 +110,8 @@ pub fn run(arguments: Arguments) -> Outcome {
         }
         None if unreached => say(format!(
             "{program} never called ompmem. It calls no device memory routine and maps nothing to a GPU that ompmem \
-             serves (OMPMEM_LOG=info tells more), or has its runtime linked statically, or is set-user-ID, or a change \
-             to LD_PRELOAD has put another runtime first in the link order."
+             serves (OMPMEM_LOG=info tells more), or has its runtime linked statically, or loads libgomp only later, \
+             or is set-user-ID, or a change to LD_PRELOAD has put another runtime first in the link order."
         )),
         _ => {}
     }
