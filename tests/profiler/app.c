@@ -153,6 +153,8 @@ static void waste(void) {
         CHECK(!omp_target_memcpy(memory, host, sizeof host, 0, 0, 0, -1)); /* same */
         omp_target_free(memory, 0);
     }
+    for (volatile int i = 0; i < 3; i++)
+        CHECK(omp_target_alloc(sizeof host, 0)); /* only one could have had that block */
     for (int i = 0; i < 100; i++)
         CHECK(!omp_target_memcpy(block, &i, sizeof i, 4 * i, 0, 0, -1)); /* small */
     /* These cannot be one. */

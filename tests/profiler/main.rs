@@ -307,7 +307,12 @@ fn findings(summary: &Value) -> BTreeSet<(String, usize, String, u64)> {
 
 fn waste_in_routines_is_found(folder: &Path) {
     finished(profiled(&APP, folder, &["waste"]).env("OMPMEM_DUPLICATES", "on"));
-    let expected = [("allocated_again", "again", 4), ("small_transfers", "small", 99), ("duplicate_upload", "same", 4)];
+    let expected = [
+        ("allocated_again", "again", 4),
+        ("allocated_again", "only one could have had that block", 1),
+        ("small_transfers", "small", 99),
+        ("duplicate_upload", "same", 4),
+    ];
     let expected =
         expected.map(|(kind, comment, calls)| (kind.into(), line_of("app.c", comment), String::new(), calls));
     assert_eq!(findings(&json(folder.join("summary.json"))), expected.into());

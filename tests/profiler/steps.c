@@ -83,8 +83,8 @@ static void deep(double *items) {
 #pragma omp target data map(to : vector) map(alloc : grid) /* mapper */
     {
 #pragma omp target update from(grid[0 : 50 : 2]) /* strided */
-    }
-    (void)vector, (void)grid;
+    }(void)vector,
+        (void)grid;
 }
 #else
 #define allocators() abort()

@@ -2,7 +2,7 @@
 
 use crate::record::{HOST, Kind, Op, flag};
 use crate::summary::finding::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Up to this size a transfer's time is mostly that of its call.
 const SMALL: u64 = 16 << 10;
@@ -37,30 +37,32 @@ impl Waste {
 /// What the process has done before. Each entry is a device, a size, and an identity or a hash.
 #[derive(Default)]
 pub struct Past {
-    freed: FxHashSet<(i32, u64, u64)>,
+    /// With how many of them no later block has taken the place of.
+    freed: FxHashMap<(i32, u64, u64), u64>,
     contents: FxHashSet<(i32, u64, u64)>,
-}
-
-fn remember(set: &mut FxHashSet<(i32, u64, u64)>, entry: (i32, u64, u64)) {
-    if set.len() < MEMORY {
-        set.insert(entry);
-    }
 }
 
 impl Past {
     pub fn free(&mut self, device: i32, bytes: u64, identity: u64) {
-        remember(&mut self.freed, (device, bytes, identity));
+        let entry = (device, bytes, identity);
+        if self.freed.len() < MEMORY || self.freed.contains_key(&entry) {
+            *self.freed.entry(entry).or_default() += 1;
+        }
     }
 
-    pub fn is_repeat(&self, allocation: &Op) -> bool {
-        self.freed.contains(&(allocation.device, allocation.bytes, allocation.detail))
+    /// Whether a block that has been freed could have been kept for this.
+    pub fn is_repeat(&mut self, allocation: &Op) -> bool {
+        let spare = self.freed.get_mut(&(allocation.device, allocation.bytes, allocation.detail));
+        spare.filter(|spare| **spare > 0).map(|spare| *spare -= 1).is_some()
     }
 
     /// Whether the destination has sent or received these bytes before.
     pub fn is_duplicate(&mut self, digest: &Op) -> bool {
         let [from, to] = [digest.source, digest.device].map(|device| (device, digest.bytes, digest.detail));
         let is_duplicate = self.contents.contains(&to);
-        [from, to].into_iter().for_each(|entry| remember(&mut self.contents, entry));
+        if self.contents.len() < MEMORY {
+            self.contents.extend([from, to]);
+        }
         is_duplicate
     }
 

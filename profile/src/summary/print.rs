@@ -160,7 +160,8 @@ fn callers(site: &Site) -> impl Iterator<Item = String> {
 fn figures(operation: &str, Totals { calls, bytes, nanoseconds, .. }: Totals) -> [String; 4] {
     let has_rate = moves_bytes(operation) && nanoseconds > 0;
     let rate = if has_rate { format!("{:.2}", bytes as f64 / nanoseconds as f64) } else { "-".into() };
-    [calls.to_string(), if operation == "target" { "-".into() } else { size(bytes) }, time(nanoseconds), rate]
+    let bytes = if operation == "target" { "-".into() } else { size(bytes) };
+    [calls.to_string(), bytes, if nanoseconds == 0 { "-".into() } else { time(nanoseconds) }, rate]
 }
 
 pub fn moves_bytes(operation: &str) -> bool {
