@@ -7,6 +7,9 @@ use std::ffi::OsString;
 /// The host's number in records and files.
 pub const HOST: i32 = -1;
 
+/// For a stack, whose numbers are odd: that of the innermost data region that the thread has opened.
+pub const OPEN_REGION: u64 = 2;
+
 /// Nanoseconds of `CLOCK_MONOTONIC`.
 #[inline]
 pub fn now() -> u64 {
@@ -79,6 +82,8 @@ pub mod flag {
     pub const RUNTIME: u8 = 8;
     /// The host address is in none of the directive's items.
     pub const UNLISTED: u8 = 16;
+    /// The start of a data region whose end has the stack [`OPEN_REGION`](super::OPEN_REGION).
+    pub const OPENS: u8 = 32;
 }
 
 /// An operation that is over.

@@ -145,12 +145,23 @@ impl Offload {
     /// # Safety
     /// The source is readable on device `from`, and the destination writable on device `to`.
     pub unsafe fn copy(&self, transfer: &Transfer, to: i32, from: i32) -> Result<()> {
-        let Transfer { to: written, from: read, extent, .. } = *transfer;
-        if transfer.is_packed() {
-            // SAFETY: the caller's contract.
-            let call = || unsafe { (self.memcpy)(written.address, read.address, extent.bytes(), 0, 0, to, from) };
-            return self.status("the OpenMP runtime's omp_target_memcpy", call);
+        let Transfer { to: written, from: read, extent, .. } = transfer;
+        if !transfer.is_packed() {
+            // SAFETY: the same contract.
+            return unsafe { self.copy_box(transfer, to, from) };
         }
+        // SAFETY: the caller's contract.
+        let call = || unsafe { (self.memcpy)(written.address, read.address, extent.bytes(), 0, 0, to, from) };
+        self.status("the OpenMP runtime's omp_target_memcpy", call)
+    }
+
+    /// Apart, because a fill comes here deep in a stack that may be small.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`].
+    #[inline(never)]
+    unsafe fn copy_box(&self, transfer: &Transfer, to: i32, from: i32) -> Result<()> {
+        let Transfer { to: written, from: read, extent, .. } = *transfer;
         // The dimensions of an array of bytes in which the box lies, if there is one.
         let array = |Layout { row_pitch, slice_pitch, .. }| match (extent.rows, extent.slices) {
             (1, slices) => Some([slices, 1, slice_pitch]),

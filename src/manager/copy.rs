@@ -135,15 +135,15 @@ pub unsafe fn memcpy(
     if route.is_one_address_space() && written.address.abs_diff(read.address) < bytes {
         route = route.overlapping(call, written.address, read.address, true)?;
     }
-    let describe = || {
+    let origin = || {
         let is_host_memory = |range: Checked| range.device.is_host() || range.memory == MemoryKind::Pinned;
         let is_readable =
             source.is_host() != destination.is_host() && is_host_memory(if source.is_host() { read } else { written });
-        let op = call.op(Op::Transfer, source.place(read.address), destination.place(written.address), bytes);
-        (if is_readable { Origin::HostCopy } else { Origin::Routine }, op)
+        if is_readable { Origin::HostCopy } else { Origin::Routine }
     };
     call.perform_as(
-        describe,
+        origin,
+        || call.op(Op::Transfer, source.place(read.address), destination.place(written.address), bytes),
         // SAFETY: both ranges were checked, and the route knows if they overlap.
         #[inline(always)]
         |timed| unsafe {

@@ -32,18 +32,19 @@ impl Call {
         describe: impl FnOnce() -> DataOp<'a>,
         work: impl FnMut(bool) -> Result<DeviceTime>,
     ) -> Result<()> {
-        self.perform_as(|| (Origin::Routine, describe()), work)
+        self.perform_as(|| Origin::Routine, describe, work)
     }
 
     #[inline(always)]
     pub(super) fn perform_as<'a>(
         self,
-        describe: impl FnOnce() -> (Origin, DataOp<'a>),
+        origin: impl FnOnce() -> Origin,
+        describe: impl FnOnce() -> DataOp<'a>,
         mut work: impl FnMut(bool) -> Result<DeviceTime>,
     ) -> Result<()> {
         match self.mode {
             Mode::CheckOnly => Ok(()),
-            _ if runtime::active() => observed(describe(), &mut |_, timed| work(timed)),
+            _ if runtime::active() => observed(origin(), &mut describe(), &mut |_, timed| work(timed)),
             _ => work(false).map(drop),
         }
     }
@@ -52,7 +53,8 @@ impl Call {
 /// `work` may complete the description, as an allocation does with its address.
 #[inline(never)]
 pub(super) fn observed(
-    (origin, op): (Origin, DataOp),
+    origin: Origin,
+    op: &mut DataOp,
     work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>,
 ) -> Result<()> {
     let is_echoed = |place: Place| {
@@ -66,17 +68,17 @@ pub(super) fn observed(
 pub(super) fn observed_as(
     echoed: bool,
     origin: Origin,
-    mut op: DataOp,
+    op: &mut DataOp,
     work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>,
 ) -> Result<()> {
     let mut report = || {
-        let span = if echoed { runtime::begin_for_subscribers(&op) } else { runtime::begin(&op) };
-        let recording = profiler::begin(origin, &op, host);
-        let result = work(&mut op, span.wants_device_time());
-        if let Some(recording) = recording {
+        let span = if echoed { runtime::begin_for_subscribers(op) } else { runtime::begin(op) };
+        let recording = profiler::begin(origin, op, host);
+        let result = work(op, span.wants_device_time());
+        if let Some(recording) = &recording {
             recording.end(op.destination.address, result.is_ok());
         }
-        span.end(&op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
+        span.end(op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
         result.map(drop)
     };
     // A tool's callback may reach a cancellation point. The profiler takes care of its own.

@@ -82,7 +82,7 @@ impl Served {
         }
         let is_llvm = self.device.ownership.mapper().is_some_and(Offload::is_llvm);
         let origin = Origin::Driver(if is_llvm { Runtime::Llvm } else { Runtime::Gcc });
-        observed_as(self.device.ownership.runtime_reports(), origin, describe(), &mut |op, _| {
+        observed_as(self.device.ownership.runtime_reports(), origin, &mut describe(), &mut |op, _| {
             op.destination.address = work()?.unwrap_or(op.destination.address);
             Ok(None)
         })

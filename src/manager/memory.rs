@@ -23,7 +23,7 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
     }
     let mut address = 0;
     let origin = if memory == MemoryKind::Pinned { Origin::Pinned } else { Origin::Routine };
-    events::observed((origin, call.op_on(Op::Alloc, device, 0, bytes)), &mut |op, _| {
+    events::observed(origin, &mut call.op_on(Op::Alloc, device, 0, bytes), &mut |op, _| {
         address = device.take_block(bytes, memory)?;
         op.destination.address = address;
         Ok(None)
@@ -131,7 +131,7 @@ impl Device {
         events::observed_as(
             self.ownership.runtime_reports(),
             Origin::Routine,
-            call.op_on(Op::Delete, self, address, bytes),
+            &mut call.op_on(Op::Delete, self, address, bytes),
             &mut |_, _| unsafe {
                 if self.ownership.is_forwarded() {
                     self.plugin.data_free(address, MemoryKind::Device).map_err(|cause| self.failure(cause))?;

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 #[derive(Clone, Copy)]
 pub struct Directive {
     pub kind: Kind,
+    pub flags: u8,
     pub stack: u64,
     pub items: Items,
     /// Whether its transfers are complete when the runtime returns.
@@ -109,7 +110,7 @@ pub fn device(number: i64) -> i32 {
 impl Directive {
     pub fn new(kind: Kind, stack: u64, items: Items, is_waited_for: bool) -> Self {
         let may_be_running = kind == Kind::Target && matches!(items, Items::Llvm(_));
-        Self { kind, stack, items, is_waited_for, may_be_running, ran_on: None, busy: 0 }
+        Self { kind, flags: 0, stack, items, is_waited_for, may_be_running, ran_on: None, busy: 0 }
     }
 
     /// Records what the runtime does in `call`. Unless a kernel was seen to run, `device` then says where it was.
@@ -128,7 +129,13 @@ impl Directive {
                 undisturbed(|| drop(late));
             }
             let (device, detail) = (done.ran_on.unwrap_or_else(|| device(result)), duration.saturating_sub(done.busy));
-            let op = Op { kind: self.kind, stack: self.stack, thread: recording::thread(), ..Op::default() };
+            let op = Op {
+                kind: self.kind,
+                flags: self.flags,
+                stack: self.stack,
+                thread: recording::thread(),
+                ..Op::default()
+            };
             session.ring.push(&Op { device, start, duration, detail, ..op });
             Some(())
         });

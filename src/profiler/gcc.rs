@@ -3,8 +3,7 @@
 use super::directive::{self, Directive, Item, List, entry_points};
 use super::recording::{Work, note_watched};
 use crate::maps::lookup::hooks;
-use profile::record::{HOST, Kind, Runtime, flag};
-use std::cell::Cell;
+use profile::record::{HOST, Kind, OPEN_REGION, Runtime, flag};
 use std::ffi::{CStr, c_int, c_uint};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
@@ -66,12 +65,6 @@ fn directive(
     Directive::new(kind, stack, directive::Items::Gcc(items), true)
 }
 
-thread_local! {
-    /// How many `target data` regions are open, and the stacks and devices at the first ones. GCC gives an end no line.
-    static DEPTH: Cell<usize> = const { Cell::new(0) };
-    static OPEN: [Cell<(u64, c_int)>; 16] = const { [const { Cell::new((0, 0)) }; 16] };
-}
-
 entry_points! {
     fn GOMP_target_ext(
         call, caller, device: c_int, function: usize, count: usize, starts: List<usize>, sizes: List<usize>,
@@ -82,16 +75,13 @@ entry_points! {
     }
 
     fn GOMP_target_data_ext(call, caller, device: c_int, count: usize, starts: List<usize>, sizes: List<usize>, kinds: List<u16>) -> () {
-        let stack = directive::stack(caller, 0);
-        OPEN.with(|open| open.get(DEPTH.replace(DEPTH.get() + 1)).map(|slot| slot.set((stack, device))));
-        directive(Kind::EnterData, stack, count, starts, sizes, kinds).around(call, |()| directive::device(device.into()))
+        let begin = directive(Kind::EnterData, directive::stack(caller, 0), count, starts, sizes, kinds);
+        Directive { flags: flag::OPENS, ..begin }.around(call, |()| directive::device(device.into()))
     }
 
-    fn GOMP_target_end_data(call, caller) -> () {
-        let depth = DEPTH.replace(DEPTH.get().saturating_sub(1));
-        let begun = OPEN.with(|open| open.get(depth.wrapping_sub(1)).map(Cell::get));
-        let (stack, device) = begun.unwrap_or_else(|| (directive::stack(caller, 0), -1));
-        directive(Kind::ExitData, stack, 0, List::NONE, List::NONE, List::NONE).around(call, |()| directive::device(device.into()))
+    // GCC gives it no line of its own.
+    fn GOMP_target_end_data(call, _) -> () {
+        directive(Kind::ExitData, OPEN_REGION, 0, List::NONE, List::NONE, List::NONE).around(call, |()| HOST)
     }
 
     fn GOMP_target_enter_exit_data(

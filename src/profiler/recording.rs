@@ -63,7 +63,8 @@ pub struct Recording {
 }
 
 /// Starts the record of what the device manager is about to do. `host` gives the host's number in `op`.
-#[inline]
+// Apart, like the end, so that its locals are not on the stack during the work. A thread's stack may be very small.
+#[inline(never)]
 pub fn begin(origin: Origin, op: &DataOp, host: fn() -> i32) -> Option<Recording> {
     let session = session::current()?;
     let host = host();
@@ -181,9 +182,9 @@ impl Recording {
     }
 
     /// `address` is that of an allocation.
-    #[inline]
-    pub fn end(self, address: usize, succeeded: bool) {
-        let Self { session, mut op, compared, is_late, outer } = self;
+    #[inline(never)]
+    pub fn end(&self, address: usize, succeeded: bool) {
+        let Self { session, mut op, compared, is_late, outer } = *self;
         let mut end = now();
         INSIDE.set(outer);
         if op.kind == Kind::Download {

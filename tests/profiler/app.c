@@ -126,18 +126,23 @@ static void exit_now(int signal) {
     exit(signal != SIGALRM || write(STDOUT_FILENO, text, length) != length);
 }
 
+/* The first arena is the main thread's, which the destructors of other libraries need. */
 static ssize_t interrupt(void *cookie, const char *bytes, size_t size) {
-    (void)cookie, (void)bytes;
-    return raise(SIGALRM), size;
+    (void)cookie;
+    if (memmem(bytes, size, "Arena ", 6) && !memmem(bytes, size, "Arena 0", 7))
+        raise(SIGALRM);
+    return size;
 }
 
-/* glibc holds the heap's lock while it writes its statistics, so the handler's exit must not need the heap. */
-static void exit_in_malloc(void) {
+/* glibc holds an arena's lock while it writes its statistics, so the handler's exit must not need this thread's. */
+static void *exit_in_malloc(void *unused) {
     fill(3);
     signal(SIGALRM, exit_now);
     stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = interrupt});
     setbuf(stderr, NULL);
     malloc_stats();
+    CHECK(!"a second arena");
+    return unused;
 }
 
 static __attribute__((noinline)) void misuse(void) {
@@ -184,7 +189,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "alarm"))
         signal(SIGALRM, exit_now), ualarm(atoi(argv[2]), 0), fill(1L << 40);
     else if (!strcmp(argv[1], "in_malloc"))
-        exit_in_malloc();
+        CHECK(!pthread_create(&(pthread_t){0}, NULL, exit_in_malloc, NULL)), pause();
     else if (!strcmp(argv[1], "stalls"))
         fill(10000), puts("stalled"), fflush(stdout), pause();
     else if (!strcmp(argv[1], "orphaned"))

@@ -85,7 +85,8 @@ pub fn trials() -> Vec<Trial> {
         assert_row(&text, "By call site", "target host 40 -", &format!("step (steps.c:{})", line("region")));
     });
     add("a_linked_program_is_profiled", &[CLANG_OFFLOAD, GCC], |it, _| {
-        for link in [Link::Shared, Link::Static] {
+        // GCC 16's linker does not search the system's folders for what the static library needs.
+        for link in [Link::Shared].into_iter().chain(it.is_llvm().then_some(Link::Static)) {
             let mut command = it.command(&it.build("examples/stencil.c", link));
             let text = run(command.args(["6", "3"]).env("OMPMEM_SUMMARY", "on")).succeeded().stderr;
             assert_row(&text, "By operation", "memset 10 ", "");

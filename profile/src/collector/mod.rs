@@ -87,7 +87,7 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
         reader.read(stage != Stage::Running, |record| {
             is_changed = true;
             match record {
-                Record::Op(op) => tally.count(&op),
+                Record::Op(op) => tally.count(op),
                 Record::Fact(Fact::Watched(runtime)) => unseen.watch(runtime),
                 Record::Fact(Fact::Unseen(note)) => unseen.add(note),
                 Record::Fact(fact) => tally.learn(fact),

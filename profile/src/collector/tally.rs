@@ -5,7 +5,7 @@ use super::ledger::{Block, Ledger, Memory};
 use super::names::{self, Names};
 use super::trace::Trace;
 use super::waste::{Past, Streak, Waste};
-use crate::record::{self, Fact, HOST, Kind, Op, flag};
+use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, flag};
 use crate::summary::{Calls, Device, DeviceUse, Finding, Leak, Refusal, Summary, Totals};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,6 +48,23 @@ struct Thread {
     started: Vec<(Account, u64)>,
     /// The end of its last operation.
     idle_from: u64,
+    /// The stack and the device of each data region that it is in.
+    open: Vec<(u64, i32)>,
+}
+
+impl Thread {
+    /// Gives the end of a data region, and what is done for it, the place of its start.
+    #[inline]
+    fn placed(&mut self, mut op: Op) -> Op {
+        if op.has(flag::OPENS) {
+            self.open.push((op.stack, op.device));
+        } else if op.stack == OPEN_REGION && op.kind == Kind::ExitData {
+            (op.stack, op.device) = self.open.pop().unwrap_or((0, HOST));
+        } else if op.stack == OPEN_REGION {
+            op.stack = self.open.last().map_or(0, |region| region.0);
+        }
+        op
+    }
 }
 
 pub struct Tally {
@@ -108,11 +125,12 @@ impl Tally {
         }
     }
 
-    pub fn count(&mut self, op: &Op) {
+    pub fn count(&mut self, op: Op) {
+        let thread = self.threads.entry(op.thread).or_default();
+        let op = &thread.placed(op);
         if op.kind == Kind::Digest {
             return self.compare(op);
         }
-        let thread = self.threads.entry(op.thread).or_default();
         let is_small = thread.streak.continues(op);
         let released = if matches!(op.kind, Kind::Free | Kind::Unmap) { thread.released.take() } else { None };
         let is_directive = matches!(op.kind, Kind::Target | Kind::EnterData | Kind::ExitData | Kind::Update);
