@@ -1,8 +1,8 @@
 //! The part of ompmem's profiler that does not run on the program's threads.
 //!
-//! Those only put [records](record) with raw addresses into a [ring](ring). A [collector](collector) reads the ring,
-//! names the addresses, and writes the [summary](summary) and the trace. Under `ompmem run` it is [another
-//! process](link), which outlives a killed program. Otherwise it is a thread of the program.
+//! Those only put [records](record) with raw addresses into a [ring]. A [collector] reads the ring, names the
+//! addresses, and writes the [summary] and the trace. Under `ompmem run` it is [another process](link), which outlives
+//! a killed program. Otherwise it is a thread of the program.
 #![allow(missing_docs, reason = "only ompmem's library and command use this crate")]
 
 pub mod collector;
