@@ -112,6 +112,19 @@ impl Error {
     pub(crate) fn is_missing_device(&self) -> bool {
         matches!(self, Self::NoSuchDevice { .. } | Self::InvalidDevice { .. })
     }
+
+    /// An address in the allocation that it is about.
+    pub(crate) fn allocation(&self) -> Option<usize> {
+        match *self {
+            Self::Overrun { base, .. } | Self::InteriorPointer { base, .. } => Some(base),
+            Self::Freed { address, .. }
+            | Self::WrongDevice { address, .. }
+            | Self::NotAllocated { address, .. }
+            | Self::UnknownPointer { address, .. } => Some(address),
+            Self::InBatch { ref cause, .. } => cause.allocation(),
+            _ => None,
+        }
+    }
 }
 
 /// An empty vector with room for `count` items; a full heap is an error, not an abort.

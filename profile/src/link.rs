@@ -16,9 +16,14 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Raised with every change to the records, because a program may be linked with another release than the command's.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 const PATIENCE: Duration = Duration::from_secs(10);
 const ROOM_FOR_FILES: usize = rustix::cmsg_space!(ScmRights(3));
+
+/// The file that a process leaves in the run's folder when the checker has found an error,
+pub const ERROR_MARK: &str = "error";
+/// and the status with which the run then ends, in place of 0.
+pub const ERROR_STATUS: u8 = 70;
 
 fn address(run_folder: &Path) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("{}-{PROTOCOL}", run_folder.file_name().unwrap_or_default().display()))

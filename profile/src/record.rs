@@ -43,6 +43,8 @@ pub enum Kind {
     Release,
     /// The contents of a transfer that has a record of its own.
     Digest,
+    /// The checker has put guards around the program's bytes of the allocation whose record follows.
+    Guarded,
 }
 
 impl Kind {
@@ -63,7 +65,7 @@ impl Kind {
             Self::EnterData => "enter_data",
             Self::ExitData => "exit_data",
             Self::Update => "update",
-            Self::Other | Self::Release | Self::Digest => "other",
+            Self::Other | Self::Release | Self::Digest | Self::Guarded => "other",
         }
     }
 
@@ -145,6 +147,77 @@ pub enum Fact {
     Watched(Runtime),
     /// Something is not.
     Unseen(String),
+    Fault(Fault),
+    Misuse(Misuse),
+    /// The checker has had to leave something out.
+    Unchecked(String),
+}
+
+/// What the checker has seen in a block or in a download. It was found in the operation of its thread's last record.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Fault {
+    pub harm: Harm,
+    pub moment: Moment,
+    pub thread: u32,
+    /// The block's first byte, or the download's on the device.
+    pub address: u64,
+    /// The bytes of that block or download.
+    pub size: u64,
+    /// From `address` to the first byte that is affected.
+    pub offset: i64,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Harm {
+    Underrun,
+    Overrun,
+    WriteAfterFree,
+    NeverWritten,
+}
+
+/// When the checker has looked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Moment {
+    Free,
+    Region,
+    Download,
+    /// The free of another block has pushed this one out of the quarantine.
+    Eviction,
+    /// The quarantine's memory was wanted.
+    Flush,
+    Exit,
+}
+
+/// A call that the checker counts as a finding.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Misuse {
+    pub verdict: Verdict,
+    pub stack: u64,
+    pub message: String,
+    /// One in the block that the message is about.
+    pub address: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    Refused,
+    /// A correct program may meet this failure, and handle it.
+    Failed,
+    /// It was carried out, as the program's runtime would.
+    Tolerated,
+}
+
+impl Fault {
+    pub fn is_error(&self) -> bool {
+        self.harm != Harm::NeverWritten
+    }
+}
+
+impl Misuse {
+    pub fn is_error(&self) -> bool {
+        self.verdict == Verdict::Refused
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,6 +25,7 @@ pub const TICK: Duration = Duration::from_millis(100);
 const STALLED: [Duration; 2] = [Duration::from_secs(2), Duration::from_millis(20)];
 /// How long the end of a program waits for a reader that reads nothing.
 const PATIENCE: Duration = Duration::from_secs(60);
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 
 // The states of a ring, after the first.
 const ENDING: u32 = 1;
@@ -157,6 +158,12 @@ impl Ring {
     fn wait_for_room(&self, end: u64) -> bool {
         self.wait_for(|| end <= self.get().tail.0.load(Acquire) + WORDS);
         !self.is_closed()
+    }
+
+    /// Waits until the reader has dealt with the records so far, or for a few seconds.
+    pub fn flush(&self) {
+        let (head, start) = (self.get().head.0.load(Relaxed), Instant::now());
+        self.wait_for(|| head <= self.get().tail.0.load(Acquire) || start.elapsed() > FLUSH_PATIENCE);
     }
 
     /// Takes no more records, and waits until the reader has done its work.

@@ -3,9 +3,12 @@
 use crate::config::{self, Offload};
 use crate::error::{Error, Result};
 use crate::{log, profiler};
+use process::thread::undisturbed;
+use profile::text::Plain;
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::c_char;
+use std::fmt::Arguments;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -48,18 +51,32 @@ fn refuse(routine: &str, caller: usize, error: &Error) {
     let mut bytes = [0; MESSAGE_BYTES];
     let _ = (&mut bytes[..MESSAGE_BYTES - 1]).write_fmt(message);
     LAST_ERROR.set(bytes);
-    profiler::refusal(routine, caller, error);
+    let is_reported = profiler::refusal(routine, caller, error);
+    // Whether a pointer is known is a question, and no is an answer.
+    if config::get().aborts && !matches!(error, Error::NoAllocation { .. }) {
+        abort(message, caller);
+    }
     // The two cases in which OpenMP demands runtime error termination.
     let fatal = match error {
         Error::InvalidDevice { .. } => "",
         Error::NoSuchDevice { .. } | Error::Forked { .. } if config::get().offload == Offload::Mandatory => {
             ", and OMP_TARGET_OFFLOAD is mandatory"
         }
+        _ if is_reported => return,
         _ => return log::refusal(message),
     };
     log::write_line(format!("{message}{fatal}; OpenMP requires that the program ends"));
     // SAFETY: C callers allow for `exit`, and no lock of ours is held here.
     unsafe { libc::exit(1) }
+}
+
+#[cold]
+#[inline(never)]
+fn abort(message: Arguments, caller: usize) -> ! {
+    let frames = undisturbed(|| profiler::backtrace(caller));
+    let stack = String::from_iter(frames.iter().map(|frame| format!("\n    in {}", Plain(frame))));
+    log::write_line(format!("{message}\nompmem: the program ends, because OMPMEM_ERRORS is abort{stack}"));
+    std::process::abort()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 mod profiling;
 pub mod traits;
 
-pub use profiling::{Profiling, profiling};
+pub use profiling::{Checking, Profiling, debug_folder, profiling};
 
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -59,6 +59,8 @@ pub struct Config {
     pub standalone: bool,
     pub log: Option<Targets>,
     pub quiet: bool,
+    /// Whether a C routine that fails ends the program.
+    pub aborts: bool,
     pub device_by_rank: bool,
     pub offload: Offload,
     pub available_devices: Option<Vec<Selector>>,
@@ -149,6 +151,9 @@ impl Config {
                 .unwrap_or(false),
             quiet: log.as_ref().is_some_and(|log| log.default_level() == Some(LevelFilter::OFF)),
             log,
+            aborts: reader
+                .get("OMPMEM_ERRORS", |text| choice(text, &[("return", false), ("abort", true)]))
+                .unwrap_or(false),
             device_by_rank: reader.get("OMPMEM_DEVICE_BY_RANK", switch).unwrap_or(false),
             offload: reader.get("OMP_TARGET_OFFLOAD", |text| choice(text, &offloads)).unwrap_or(Offload::Default),
             available_devices: reader.get("OMP_AVAILABLE_DEVICES", traits::available_devices),
@@ -253,6 +258,9 @@ mod tests {
             ("OMPMEM_LOG", "verbose", "debug or trace"),
             ("OMPMEM_MODE", "alone", "auto, standalone"),
             ("OMPMEM_MAPS", "no", "on, off"),
+            ("OMPMEM_CHECK", "all", "on, off, regions"),
+            ("OMPMEM_QUARANTINE", "much", "such as 512M"),
+            ("OMPMEM_ERRORS", "exit", "return, abort"),
             ("OMPMEM_OMPT", "5", "compatible, 6.0"),
             ("OMP_TARGET_OFFLOAD", "on", "default, mandatory, disabled"),
         ] {

@@ -1,7 +1,8 @@
-//! The profiler's settings. They are needed before the program starts, which may still set them.
+//! The settings of the profiler and the checker. They are needed before the program starts, which may still set them.
 
-use super::{Reader, number, switch, variable};
+use super::{Reader, choice, number, parse_size, switch, variable};
 use profile::collector::{MAX_DEPTH, Naming};
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 pub struct Profiling {
@@ -10,6 +11,25 @@ pub struct Profiling {
     pub trace_file: Option<PathBuf>,
     pub finds_duplicates: bool,
     pub naming: Naming,
+    pub checking: Option<Checking>,
+}
+
+pub struct Checking {
+    /// Whether blocks are verified after every region too.
+    pub after_regions: bool,
+    /// The most bytes of freed blocks that each device holds back.
+    pub quarantine: usize,
+}
+
+const DEFAULT_QUARANTINE: usize = 256 << 20;
+
+/// The program may change its directory before a child opens its files.
+fn path(name: &str) -> Option<PathBuf> {
+    std::path::absolute(std::env::var_os(name)?).ok()
+}
+
+pub fn debug_folder() -> Option<OsString> {
+    path("OMPMEM_DEBUG_DIR").map(PathBuf::into_os_string)
 }
 
 /// The settings if they turn the profiler on, and whether one of them is bad.
@@ -20,8 +40,6 @@ pub fn profiling() -> (Option<Profiling>, bool) {
 
 impl Reader<'_> {
     pub(super) fn profile(&mut self) -> Option<Profiling> {
-        // The program may change its directory before a child opens its files.
-        let path = |name| std::path::absolute(std::env::var_os(name)?).ok();
         let list =
             |text: &str| Ok(text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect());
         let settings = Profiling {
@@ -32,11 +50,20 @@ impl Reader<'_> {
             naming: Naming {
                 depth: self.get("OMPMEM_DEPTH", |text| number(text, 1, MAX_DEPTH)).unwrap_or(1),
                 wrappers: self.get("OMPMEM_WRAPPERS", list).unwrap_or_default(),
-                debug_folder: path("OMPMEM_DEBUG_DIR").map(PathBuf::into_os_string),
+                debug_folder: debug_folder(),
             },
+            checking: self.checking(),
         };
         let prints_summary = settings.prints_summary || settings.finds_duplicates && settings.summary_file.is_none();
-        Some(Profiling { prints_summary, ..settings })
-            .filter(|it| it.prints_summary || it.summary_file.is_some() || it.trace_file.is_some())
+        Some(Profiling { prints_summary, ..settings }).filter(|it| {
+            it.prints_summary || it.summary_file.is_some() || it.trace_file.is_some() || it.checking.is_some()
+        })
+    }
+
+    fn checking(&mut self) -> Option<Checking> {
+        let quarantine = self.get("OMPMEM_QUARANTINE", parse_size).unwrap_or(DEFAULT_QUARANTINE);
+        let levels = [("on", Some(false)), ("off", None), ("regions", Some(true))];
+        let level = |text: &str| switch(text).map(|is_on| is_on.then_some(false)).or_else(|_| choice(text, &levels));
+        Some(Checking { after_regions: self.get("OMPMEM_CHECK", level)??, quarantine })
     }
 }

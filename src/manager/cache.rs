@@ -82,11 +82,11 @@ impl Device {
     /// Empties this device's cache and, for memory on the host, those of the others that draw on it.
     #[cold]
     fn make_room(&self, memory: MemoryKind) -> Result<()> {
-        self.shrink_pool(0)?;
+        self.give_back()?;
         if self.ownership.is_on_heap() || memory != MemoryKind::Device {
             let roster = super::roster()?;
             for other in roster.matched_devices().chain([roster.host()]).filter(|other| other.ownership.is_on_heap()) {
-                other.shrink_pool(0)?;
+                other.give_back()?;
             }
         }
         Ok(())
@@ -117,6 +117,12 @@ impl Device {
             Some(kept) if kept > limit => self.shrink_pool(limit).map(drop),
             Some(_) => Ok(()),
         }
+    }
+
+    /// Empties the checker's quarantine and the cache, and returns the bytes that the driver has got back.
+    pub(super) fn give_back(&self) -> Result<usize> {
+        let (cached, held) = (self.shrink_pool(0)?, self.empty_quarantine());
+        self.shrink_pool(0).map(|_| cached + held)
     }
 
     pub(super) fn shrink_pool(&self, limit: usize) -> Result<usize> {

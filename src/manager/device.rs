@@ -1,5 +1,6 @@
 //! A numbered device and what the manager keeps for it.
 
+use super::checker::Watch;
 use super::mappings::Mappings;
 use super::ownership::Ownership;
 use super::pool::Pool;
@@ -21,6 +22,7 @@ pub struct Device {
     pub(super) guest: Option<&'static dyn Guest>,
     pub(super) pool: Pool,
     pub(super) mappings: Mappings,
+    pub(super) watch: Watch,
     /// The fork generation in which its driver was started.
     generation: u32,
     announced: Once<()>,
@@ -38,6 +40,7 @@ impl Device {
             guest: None,
             pool: Pool::new(config::get().cache_limit),
             mappings: Mappings::default(),
+            watch: Watch::default(),
             generation: process::generation(),
             announced: Once::new(),
         }

@@ -7,6 +7,7 @@ use super::{Call, Device, roster};
 use crate::error::{Error, Result};
 use crate::host_runtime::Dialect;
 use crate::log;
+use crate::profiler::findings;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// A way to bend the standard.
@@ -31,18 +32,18 @@ impl Call {
         if self.dialect().is_none() {
             return Err(refused);
         }
+        let what = match bend {
+            Bend::FreeOnOtherDevice => "a free names another device",
+            Bend::ShortDimension => "a rectangle does not fit its array",
+            Bend::Overlap => "a copy writes over its source",
+            Bend::EmptyCopyOnMissingDevice => "an empty copy names a missing device",
+        };
+        let message = format_args!(
+            "{what}: {refused}. OpenMP does not allow that, but it is carried out, as the program's runtime would"
+        );
         let bit = 1 << bend as u8;
-        if WARNED.fetch_or(bit, Relaxed) & bit == 0 {
-            let what = match bend {
-                Bend::FreeOnOtherDevice => "a free names another device",
-                Bend::ShortDimension => "a rectangle does not fit its array",
-                Bend::Overlap => "a copy writes over its source",
-                Bend::EmptyCopyOnMissingDevice => "an empty copy names a missing device",
-            };
-            log::say(format_args!(
-                "ompmem: warning: {what}: {refused}. OpenMP does not allow that, but it is carried out, as the \
-                 program's runtime would. This is said once"
-            ));
+        if !findings::tolerated(self.caller, message, &refused) && WARNED.fetch_or(bit, Relaxed) & bit == 0 {
+            log::say(format_args!("ompmem: warning: {message}. This is said once"));
         }
         Ok(())
     }

@@ -19,6 +19,8 @@ use std::sync::atomic::Ordering::Relaxed;
 /// Which directive asked is not known here.
 const CALL: Call = Call::blocking(0);
 
+const LLVM_CACHES_UP_TO: usize = 8 << 10;
+
 /// The driver's own call.
 pub type ByDriver<'a> = &'a dyn Fn() -> Result<(), DriverError>;
 
@@ -32,7 +34,7 @@ pub fn adopt(runtime: &'static Offload, number: i32, guest: &'static dyn Guest) 
     let make = || {
         let is_borrowed = guest.is_in_their_context();
         let plugin = if is_borrowed { matching::for_as_long_as_it_lasts(runtime, number, guest) } else { guest };
-        let mut device = Device::new(number, plugin, Ownership::Shared(runtime, Backing::Driver));
+        let mut device = Device::new(number, plugin, Ownership::Shared(runtime, Backing::of(plugin)));
         device.guest = Some(guest);
         device
     };
@@ -80,8 +82,7 @@ impl Served {
         if !ompt::runtime::active() {
             return work().map(drop);
         }
-        let is_llvm = self.device.ownership.mapper().is_some_and(Offload::is_llvm);
-        let origin = Origin::Driver(if is_llvm { Runtime::Llvm } else { Runtime::Gcc });
+        let origin = Origin::Driver(if self.is_llvms() { Runtime::Llvm } else { Runtime::Gcc });
         observed_as(self.device.ownership.runtime_reports(), origin, &mut describe(), &mut |op, _| {
             op.destination.address = work()?.unwrap_or(op.destination.address);
             Ok(None)
@@ -93,10 +94,29 @@ impl Served {
         let (_inside, capacity) = (self.enter()?, self.guest.footprint(bytes)?);
         let (device, mut address) = (self.device, 0);
         let take = || {
-            address = device.take_record(bytes, [capacity; 2], MemoryKind::Device, true)?.base();
+            address = match profiler::checking().and_then(|_| self.alloc_guarded(bytes)) {
+                Some(guarded) => guarded,
+                None => device.take_record(bytes, [capacity; 2], MemoryKind::Device, true)?.base(),
+            };
             Ok(Some(address))
         };
         Some(self.perform(|| CALL.op_on(Op::Alloc, device, 0, bytes), take).map(|()| address))
+    }
+
+    /// `None` if the block is for the runtime itself, or there is no room for guards.
+    #[cold]
+    fn alloc_guarded(self, bytes: usize) -> Option<usize> {
+        let capacities = |all| Some([self.guest.footprint(all)?; 2]);
+        self.device.take_guarded(profiler::programs_bytes(bytes)?, &capacities, MemoryKind::Device, true)
+    }
+
+    /// Whether the free of `bytes` waits for the device. The checker turns libomptarget's cache off, which would not.
+    fn waits_to_free(self, bytes: usize) -> bool {
+        profiler::checking().is_none() || bytes > LLVM_CACHES_UP_TO || !self.is_llvms()
+    }
+
+    fn is_llvms(self) -> bool {
+        self.device.ownership.mapper().is_some_and(Offload::is_llvm)
     }
 
     /// Frees `address`. `None` means that no block of this device starts there.
@@ -111,7 +131,11 @@ impl Served {
             return Some(Err(Error::Freed { address, device: device.number }));
         }
         let put = || {
-            if inside.is_some() && device.would_keep(block) && self.guest.wait_as_for_free().is_ok() {
+            if block.lead() != 0 {
+                return device.retire(block, self.waits_to_free(size)).map(|()| None);
+            }
+            let is_idle = || !self.waits_to_free(size) || self.guest.wait_as_for_free().is_ok();
+            if inside.is_some() && device.would_keep(block) && is_idle() {
                 return device.put_block(block).map(|()| None);
             }
             table::remove(block);
@@ -173,11 +197,12 @@ impl Served {
     /// Empties the cache, and returns whether that gave the driver anything.
     pub fn give_back(self) -> bool {
         let inside = Gate::Context.try_enter().filter(|_| !self.device.is_lost());
-        inside.is_some() && self.device.shrink_pool(0).is_ok_and(|bytes| bytes > 0)
+        inside.is_some() && self.device.give_back().is_ok_and(|bytes| bytes > 0)
     }
 
     /// Forgets every block, because the context has ended. Its addresses may come again in another.
     pub fn forget_blocks(self) {
+        self.device.forget_guarded();
         table::remove_all(self.device.key);
     }
 }

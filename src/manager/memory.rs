@@ -6,7 +6,7 @@ use super::{Call, Device, Place, events, foreign, pointer_info, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
 use crate::plugin::{ALIGNMENT, Located, MemoryKind, host};
-use crate::profiler::Origin;
+use crate::profiler::{self, Origin};
 use ompt::Op;
 
 /// Allocates `bytes` and returns the address; 0 for no bytes, unless a runtime has a block for that.
@@ -19,12 +19,12 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
     }
     let device = Device::open(device)?;
     if !ompt::runtime::active() {
-        return device.take_block(bytes, memory);
+        return device.take_block(bytes, memory, false);
     }
     let mut address = 0;
     let origin = if memory == MemoryKind::Pinned { Origin::Pinned } else { Origin::Routine };
     events::observed(origin, &mut call.op_on(Op::Alloc, device, 0, bytes), &mut |op, _| {
-        address = device.take_block(bytes, memory)?;
+        address = device.take_block(bytes, memory, profiler::checking().is_some())?;
         op.destination.address = address;
         Ok(None)
     })?;
@@ -69,13 +69,13 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
     call.perform(
         || call.op_on(Op::Delete, owner, address, size),
         #[inline(always)]
-        |_| owner.put_block(block).map(|()| None),
+        |_| if block.lead() == 0 { owner.put_block(block) } else { owner.retire(block, true) }.map(|()| None),
     )
 }
 
 /// Gives the device's cached blocks back to its driver, and returns how many bytes that was.
 pub fn trim(device: i32) -> Result<usize> {
-    Device::open(device)?.shrink_pool(0)
+    Device::open(device)?.give_back()
 }
 
 /// The device of the allocation that holds `address`.
@@ -143,14 +143,21 @@ impl Device {
         )
     }
 
-    fn take_block(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+    #[inline]
+    fn take_block(&'static self, bytes: usize, memory: MemoryKind, is_guarded: bool) -> Result<usize> {
         if bytes > isize::MAX as usize - ALIGNMENT {
             return Err(self.allocation_failure(bytes, DriverError::OutOfMemory));
         }
         if self.ownership.is_forwarded() {
             return self.plugin.data_alloc(bytes, memory).map_err(|cause| self.allocation_failure(bytes, cause));
         }
-        let exact = if config::get().checked { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
-        Ok(self.take_record(bytes, [self.cached_size(bytes).unwrap_or(exact), exact], memory, false)?.base())
+        let capacities = |bytes: usize| {
+            let exact = if config::get().checked { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
+            [self.cached_size(bytes).unwrap_or(exact), exact]
+        };
+        if is_guarded && let Some(address) = self.take_guarded(bytes, &|all| Some(capacities(all)), memory, false) {
+            return Ok(address);
+        }
+        Ok(self.take_record(bytes, capacities(bytes), memory, false)?.base())
     }
 }

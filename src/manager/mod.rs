@@ -6,6 +6,7 @@
 
 mod access;
 mod cache;
+mod checker;
 mod copy;
 mod default_device;
 mod device;
@@ -27,6 +28,7 @@ mod startup;
 mod table;
 
 pub use crate::error::reserved;
+pub use checker::guarded_block;
 pub use copy::{Array, memcpy, memcpy_rect};
 pub use default_device::{default_device, set_default_device};
 pub use device::Device;

@@ -11,7 +11,7 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 
 const LEVEL_BITS: u32 = 8;
 const LEAF_SHIFT: u32 = ALIGNMENT.ilog2();
@@ -31,6 +31,8 @@ pub struct Record {
     capacity: AtomicUsize,
     /// The bytes asked for, or 0 while the block is free.
     size: AtomicUsize,
+    /// The bytes of the plugin's block that come before the base, as a guard.
+    lead: AtomicU16,
     owner: AtomicI32,
     memory: AtomicU8,
     /// Whether the OpenMP runtime asked for it, and not a routine.
@@ -88,6 +90,7 @@ pub fn insert(base: usize, capacity: usize, owner: i32, memory: MemoryKind) -> O
 
 /// Forgets a free block. Call it before the plugin can give the address out again.
 pub fn remove(record: &'static Record) {
+    record.set_lead(0);
     mark(&ROOT, ROOT_SHIFT, record.base()..record.base() + record.capacity(), ptr::null_mut());
     SPARE.with(|first| push(first, record));
 }
@@ -162,6 +165,19 @@ impl Record {
     #[inline]
     pub fn capacity(&self) -> usize {
         self.capacity.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn lead(&self) -> usize {
+        self.lead.load(Relaxed).into()
+    }
+
+    /// Puts the base this far into the plugin's block. Only the block's holder may.
+    pub fn set_lead(&self, lead: u16) {
+        let (start, bytes) = (self.base() - self.lead(), self.capacity() + self.lead());
+        self.base.store(!(start + usize::from(lead)), Relaxed);
+        self.capacity.store(bytes - usize::from(lead), Relaxed);
+        self.lead.store(lead, Relaxed);
     }
 
     /// The bytes in use; 0 if the block is free.

@@ -1,5 +1,6 @@
 //! The calls of CUDA's driver that we take from a runtime.
 
+use super::checked;
 use super::lookup::hooks;
 use super::served::{self, Started, outcome};
 use crate::error::{DriverError, Error, Result};
@@ -22,7 +23,11 @@ pub fn answer(name: &CStr, found: usize) -> Option<usize> {
     if name == c"cuInit" {
         THEIR_INIT.store(found, SeqCst);
     }
-    if manager::objection(cuda::BACKEND.name).is_some() { None } else { replacement(name, found) }
+    if manager::objection(cuda::BACKEND.name).is_some() {
+        None
+    } else {
+        replacement(name, found).or_else(|| checked::answer(name, found))
+    }
 }
 
 pub fn is_in_use() -> bool {

@@ -1,5 +1,6 @@
 //! The calls of HSA that we take from a runtime: its allocations of a GPU's memory, and no transfer.
 
+use super::checked;
 use super::lookup::hooks;
 use super::served::{self, Started};
 use crate::error::{DriverError, Error, Result};
@@ -20,7 +21,11 @@ pub fn answer(name: &CStr, found: usize) -> Option<usize> {
     if name == c"hsa_init" {
         THEIR_INIT.store(found, SeqCst);
     }
-    if manager::objection(hsa::BACKEND.name).is_some() { None } else { replacement(name, found) }
+    if manager::objection(hsa::BACKEND.name).is_some() {
+        None
+    } else {
+        replacement(name, found).or_else(|| checked::answer(name, found))
+    }
 }
 
 pub fn is_in_use() -> bool {

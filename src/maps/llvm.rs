@@ -4,7 +4,7 @@
 
 use super::lookup::{self, Lookup, dlsym_with, guarded};
 use super::served::{self, Started};
-use super::{cuda, hsa};
+use super::{checked, cuda, hsa};
 use crate::host_runtime::{self, Offload, registration};
 use crate::profiler;
 use process::loader::{self, Library};
@@ -62,6 +62,7 @@ pub fn around(register: impl FnOnce()) {
         let is_redirected = IS_REDIRECTED.get_or_make(|| {
             IS_SERVING.store(served::is_wanted(), SeqCst);
             is_profiling.then(|| profiler::llvm::prepare(&runtime.library));
+            IS_SERVING.load(SeqCst).then(|| checked::redirect(&runtime.library));
             (is_profiling || IS_SERVING.load(SeqCst)) && redirect(&runtime.library)
         })?;
         (*is_redirected && IS_SERVING.load(SeqCst))
@@ -77,6 +78,9 @@ pub fn around(register: impl FnOnce()) {
 fn adopt(runtime: &'static Offload, first: i32) {
     let (started, numbers) = (served::take_started(), first..runtime.device_count().unwrap_or(0));
     if numbers.is_empty() {
+        return;
+    }
+    if started.is_empty() && checked::adopt_host_devices(runtime, numbers.clone()) {
         return;
     }
     if started.len() != numbers.len() {

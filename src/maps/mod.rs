@@ -8,8 +8,10 @@
 //! |---|---|
 //! | [`llvm`], [`gcc`] | How a runtime loads its driver, and which number it gives a device |
 //! | [`cuda`], [`hsa`] | A driver's functions and statuses |
+//! | [`checked`] | What else a runtime must be told, and must not do, while the checker is on |
 //! | [`served`] | Which devices we serve |
 
+mod checked;
 mod cuda;
 pub mod gcc;
 mod hsa;

@@ -4,7 +4,7 @@
 //! to drop or catches anything.
 
 use super::recording::{self, INSIDE, Inside};
-use super::{contained, gcc, llvm, session};
+use super::{contained, findings, gcc, llvm, session};
 use crate::host_runtime;
 use process::thread::{uncancelled, undisturbed};
 use profile::record::{Fact, HOST, Kind, Op, now};
@@ -65,6 +65,11 @@ impl Items {
     pub fn identity(&self, on_host: usize, bytes: usize) -> Option<u64> {
         if let Self::Gcc(items) = self { items.identity(bytes) } else { Some(on_host as u64) }
     }
+
+    /// The bytes at the end of a new block that are certainly no item's.
+    pub fn slack(&self, bytes: usize) -> usize {
+        if let Self::Gcc(items) = self { items.slack(bytes) } else { 0 }
+    }
 }
 
 thread_local! {
@@ -122,7 +127,7 @@ impl Directive {
         INSIDE.set(inside);
         contained(|| {
             let session = session::current()?;
-            if session.finds_duplicates && LATE.with_borrow(|late| !late.is_empty()) {
+            if (session.finds_duplicates || session.checks) && LATE.with_borrow(|late| !late.is_empty()) {
                 let late = ManuallyDrop::into_inner(LATE.take());
                 // SAFETY: these are items of the directive, whose downloads are complete.
                 late.iter().for_each(|&(op, on_host)| unsafe { recording::compare(session, op, on_host) });
@@ -137,7 +142,7 @@ impl Directive {
                 ..Op::default()
             };
             session.ring.push(&Op { device, start, duration, detail, ..op });
-            Some(())
+            (session.checks && self.kind == Kind::Target).then(findings::region_has_ended)
         });
         result
     }
@@ -193,6 +198,10 @@ pub struct List<T>(*const T);
 
 impl<T: Copy + Default> List<T> {
     pub const NONE: Self = Self(std::ptr::null());
+
+    pub fn of(elements: &[T]) -> Self {
+        Self(elements.as_ptr())
+    }
 
     /// # Safety
     /// It is NULL, or has more than `index` elements.

@@ -10,17 +10,22 @@
 //! | [`recording`] | Which layer's account of an operation counts |
 //! | [`directive`] | The directive that a thread is in |
 //! | [`llvm`], [`gcc`] | A runtime's entry points, and how it shows its allocations and transfers |
+//! | [`findings`] | What the checker tells the collector |
+//! | [`unwritten`] | The pattern of fresh memory, and which bytes of a download still hold it |
 
 mod directive;
+pub mod findings;
 pub mod gcc;
 pub mod llvm;
 mod recording;
 mod session;
 mod stacks;
+pub mod unwritten;
 
-pub use recording::{Origin, after_kernel, begin, unrecorded};
+pub use recording::{Origin, after_kernel, begin, programs_bytes, unrecorded};
+pub use stacks::backtrace;
 
-use crate::config::{self, Profiling};
+use crate::config::{self, Checking, Profiling};
 use crate::error::Error;
 use crate::host_runtime;
 use once_cell::race::OnceBox;
@@ -45,6 +50,12 @@ fn enable() -> bool {
         }
     }
     SETTINGS.get().is_some()
+}
+
+/// The checker's settings, if it is on.
+#[inline]
+pub fn checking() -> Option<&'static Checking> {
+    SETTINGS.get()?.checking.as_ref()
 }
 
 /// Runs our part of a hook. `None` means that it panicked. Whatever in it may be cancelled sees to that itself.
@@ -93,14 +104,13 @@ pub fn name_device(number: i32, name: &str) {
     }
 }
 
-/// Notes that a C routine has returned an error.
-pub fn refusal(routine: &str, caller: usize, error: &Error) {
-    if let Some(session) = session::current() {
-        let stack = session.stacks.identify(&session.ring, caller, 0);
-        undisturbed(|| {
-            session.ring.tell(&Fact::Refusal { stack, routine: routine.into(), message: error.to_string() })
-        });
-    }
+/// Notes that a C routine has returned an error. Returns whether the checker reports that.
+#[inline(never)]
+pub fn refusal(routine: &str, caller: usize, error: &Error) -> bool {
+    let Some(session) = session::current() else { return false };
+    let stack = session.stacks.identify(&session.ring, caller, 0);
+    undisturbed(|| session.ring.tell(&Fact::Refusal { stack, routine: routine.into(), message: error.to_string() }));
+    findings::refused(routine, caller, error)
 }
 
 /// The device that `OMPMEM_DEVICE_BY_RANK` makes the default among `count`, if it applies.

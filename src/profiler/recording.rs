@@ -4,6 +4,7 @@
 //! of the driver. Only the outermost is recorded.
 
 use super::directive::{self, Item};
+use super::findings;
 use super::session::{self, Session};
 use ompt::DataOp;
 use profile::record::{Fact, HOST, Kind, Op, Runtime, flag, now};
@@ -31,7 +32,18 @@ pub enum Origin {
 pub(super) enum Inside {
     Nothing,
     Ours,
-    Runtime(Kind),
+    /// With whether it is for the program, and not for the runtime itself.
+    Runtime(Kind, bool),
+}
+
+fn is_in(kind: Kind) -> bool {
+    matches!(INSIDE.get(), Inside::Runtime(inside, _) if inside == kind)
+}
+
+/// If a runtime allocates `bytes` for the program now, how many of them the program may use.
+pub fn programs_bytes(bytes: usize) -> Option<usize> {
+    matches!(INSIDE.get(), Inside::Runtime(Kind::Map | Kind::Alloc, true))
+        .then(|| bytes - directive::current().map_or(0, |directive| directive.items.slack(bytes)))
 }
 
 thread_local! {
@@ -54,8 +66,8 @@ pub(super) fn note_watched(runtime: Runtime) {
 #[must_use]
 pub struct Recording {
     session: &'static Session,
-    op: Op,
-    /// The host's side of a transfer whose contents are to be compared, or 0.
+    pub(super) op: Op,
+    /// The host's side of a transfer whose contents are to be examined, or 0.
     compared: usize,
     /// Whether those contents arrive only by the end of the directive.
     is_late: bool,
@@ -96,7 +108,7 @@ pub fn begin(origin: Origin, op: &DataOp, host: fn() -> i32) -> Option<Recording
 fn of_driver(runtime: Runtime, mut op: Op, on_host: usize) -> Option<Recording> {
     let (for_directive, is_watched) = (Work::kind_of(&op), IS_WATCHED[runtime as usize].load(Relaxed));
     // libomptarget has a cache between its operations and the driver's, so the two do not add up.
-    if is_watched && (runtime == Runtime::Llvm || INSIDE.get() == Inside::Runtime(for_directive)) {
+    if is_watched && (runtime == Runtime::Llvm || is_in(for_directive)) {
         return None;
     }
     if is_watched {
@@ -134,7 +146,7 @@ impl Work {
     pub fn begin(self) -> Option<Recording> {
         let Self { mut op, on_host, is_finished } = self;
         let session = session::current().filter(|_| INSIDE.get() != Inside::Ours)?;
-        let (inside, mut is_readable) = (Inside::Runtime(op.kind), is_finished || op.kind == Kind::Upload);
+        let (kind, mut is_readable) = (op.kind, is_finished || op.kind == Kind::Upload);
         if let Some(directive) = directive::current() {
             (op.within, op.stack) = (directive.kind, directive.stack);
             if op.kind == Kind::Map && !op.has(flag::RUNTIME) {
@@ -165,6 +177,7 @@ impl Work {
             op.kind = Kind::Alloc;
         }
         let is_compared = op.kind.is_copy() && is_readable && op.flags & (flag::RUNTIME | flag::ASYNC) == 0;
+        let inside = Inside::Runtime(kind, !op.has(flag::RUNTIME));
         let recording = Recording::start(session, op, if is_compared { on_host } else { 0 }, inside);
         Some(Recording { is_late: op.kind == Kind::Download && !is_finished, ..recording })
     }
@@ -177,7 +190,7 @@ impl Recording {
         if matches!(op.kind, Kind::Free | Kind::Unmap) {
             session.ring.push(&Op { kind: Kind::Release, ..op });
         }
-        let compared = if session.finds_duplicates { compared } else { 0 };
+        let compared = if session.finds_duplicates || session.checks && op.device == HOST { compared } else { 0 };
         Self { session, op, compared, is_late: false, outer: INSIDE.replace(inside) }
     }
 
@@ -209,14 +222,19 @@ impl Recording {
     }
 }
 
-/// Records the contents of a transfer.
+/// Records the contents of a transfer, and what a download has brought that was never written.
 ///
 /// # Safety
 /// Its bytes can be read at `on_host`.
 pub(super) unsafe fn compare(session: &Session, op: Op, on_host: usize) {
     // SAFETY: the caller's contract.
-    let detail = XxHash3_64::oneshot(unsafe { std::slice::from_raw_parts(on_host as *const u8, op.bytes as usize) });
-    session.ring.push(&Op { kind: Kind::Digest, within: op.kind, detail, ..op });
+    let bytes = unsafe { std::slice::from_raw_parts(on_host as *const u8, op.bytes as usize) };
+    if session.finds_duplicates {
+        session.ring.push(&Op { kind: Kind::Digest, within: op.kind, detail: XxHash3_64::oneshot(bytes), ..op });
+    }
+    if session.checks && op.device == HOST {
+        findings::downloaded(op.address as usize, bytes);
+    }
 }
 
 /// Runs `work`, in which a runtime does something that is not the program's.
@@ -229,7 +247,7 @@ pub fn unrecorded<R>(work: impl FnOnce() -> R) -> R {
 /// Before a runtime's download of `bytes`: if a region's kernel may still be running, gives that time to the region.
 pub fn after_kernel<E>(bytes: usize, wait: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
     let is_first = || directive::change(|directive| std::mem::take(&mut directive.may_be_running)) == Some(true);
-    if INSIDE.get() == Inside::Runtime(Kind::Download) && is_first() {
+    if is_in(Kind::Download) && is_first() {
         WAITED_UNTIL.set(if bytes > SMALL_DOWNLOAD { wait().map(|()| now())? } else { u64::MAX });
     }
     Ok(())

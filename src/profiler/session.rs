@@ -19,11 +19,25 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 pub struct Session {
     pub ring: Arc<Ring>,
     pub stacks: Stacks,
     pub finds_duplicates: bool,
+    pub checks: bool,
+    /// The errors that the checker has found in this process.
+    pub errors: AtomicU64,
+    /// Whether it has to show that by its own status.
+    fails: AtomicBool,
+}
+
+impl Session {
+    /// Makes `ompmem run` fail, or else this process.
+    pub fn fail(&self) {
+        let is_marked = run_folder().is_some_and(|folder| File::create(folder.join(link::ERROR_MARK)).is_ok());
+        self.fails.store(!is_marked, SeqCst);
+    }
 }
 
 /// The session of one process, and in its descendants the next one.
@@ -66,7 +80,9 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
         lineage.opening.run(|| match connect(settings, is_first && check_in()) {
             Ok(ring) => {
                 std::hint::black_box(&DESTRUCTOR);
-                let session = Session { ring, stacks: Stacks::default(), finds_duplicates: settings.finds_duplicates };
+                let (finds_duplicates, checks) = (settings.finds_duplicates, settings.checking.is_some());
+                let (stacks, errors, fails) = Default::default();
+                let session = Session { ring, stacks, finds_duplicates, checks, errors, fails };
                 let session = lineage.session.get_or_init(|| Box::new(session));
                 undisturbed(|| shared().read(Vec::clone).iter().for_each(|fact| session.ring.tell(fact)));
             }
@@ -112,8 +128,9 @@ fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     };
     let (files, targets) =
         Files::create([&settings.trace_file, &settings.summary_file].map(Option::as_deref), job.rank, is_first);
-    let (prints_summary, naming) = (settings.prints_summary, settings.naming.clone());
-    let setup = Setup { process, prints_summary, is_quiet: config::get().quiet, naming, targets };
+    let (prints_summary, checks, naming) =
+        (settings.prints_summary, settings.checking.is_some(), settings.naming.clone());
+    let setup = Setup { process, prints_summary, checks, is_quiet: config::get().quiet, naming, targets };
     if let Some(Ok(ring)) = run_folder().map(|folder| undisturbed(|| link::connect(&folder, &setup, &files))) {
         return Ok(Arc::new(ring));
     }
@@ -132,9 +149,23 @@ static DESTRUCTOR: extern "C" fn() = end_after_all_destructors;
 extern "C" fn end_after_all_destructors() {
     unsafe extern "C" {
         safe fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: usize, object: usize) -> c_int;
+        safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+        fn fcloseall() -> c_int;
+    }
+    extern "C" fn change_status(status: c_int, _: usize) {
+        if status as u8 == 0 && opened().is_some_and(|session| session.fails.load(SeqCst)) {
+            // SAFETY: this is the last handler, and these two are what `exit` has left to do.
+            unsafe {
+                fcloseall();
+                libc::_exit(link::ERROR_STATUS.into());
+            }
+        }
     }
     extern "C" fn end(_: *mut c_void) {
         opened().inspect(|session| session.ring.end());
+    }
+    if opened().is_some_and(|session| session.checks) {
+        on_exit(change_status, 0);
     }
     if opened().is_some() && __cxa_atexit(end, 0, 0) != 0 {
         end(std::ptr::null_mut());

@@ -3,14 +3,17 @@
 //! Unwinding takes microseconds. So a stack is remembered with the words that hold its return addresses, and is
 //! recognised by them in a few nanoseconds.
 
+use crate::config;
 use once_cell::race::OnceBox;
-use process::thread::undisturbed;
+use process::thread::{Thread, undisturbed};
 use process::{loader, stack};
+use profile::collector;
 use profile::record::{Fact, Stack};
 use profile::ring::Ring;
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use twox_hash::XxHash3_64;
@@ -120,6 +123,22 @@ impl Stacks {
             places.iter().find(|place| place.load(Acquire) == 0).unwrap_or(&places[0]).store(id, Release);
         }
     }
+}
+
+/// The program's frames from the return address `caller` on, with their lines. It needs no collector.
+pub fn backtrace(caller: usize) -> Vec<String> {
+    let (mut addresses, mut is_above, function) = (vec![caller], false, stack::function_of(caller));
+    stack::walk(|frame| {
+        addresses.extend(is_above.then(|| frame.address()));
+        is_above |= frame.function() == function;
+        addresses.len() < FRAMES
+    });
+    // SAFETY: there is no directive.
+    let (stack, frames) = (unsafe { located(&addresses, 0) }, OnceLock::new());
+    let name = || _ = frames.set(collector::backtrace(&stack, config::debug_folder()));
+    // SAFETY: the thread is joined at once. Reading debug information needs more stack than the caller may have.
+    unsafe { Thread::start(&name) }.map_or_else(name, Thread::join);
+    frames.into_inner().unwrap_or_default()
 }
 
 /// # Safety

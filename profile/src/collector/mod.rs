@@ -1,6 +1,8 @@
 //! Reading one process's ring until that process ends, and writing its summary and its trace.
 
+mod checks;
 mod debug_file;
+mod history;
 mod ledger;
 mod names;
 mod output;
@@ -9,6 +11,7 @@ mod trace;
 mod unseen;
 mod waste;
 
+pub use names::backtrace;
 pub use output::{Files, Target};
 
 use crate::life;
@@ -34,6 +37,8 @@ const DRAFT_AGE: [Duration; 2] = [Duration::from_millis(500), Duration::from_sec
 pub struct Setup {
     pub process: Process,
     pub prints_summary: bool,
+    /// Whether the checker is on.
+    pub checks: bool,
     /// Whether to keep silent about files that cannot be written.
     pub is_quiet: bool,
     pub naming: Naming,
@@ -90,7 +95,10 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
                 Record::Op(op) => tally.count(op),
                 Record::Fact(Fact::Watched(runtime)) => unseen.watch(runtime),
                 Record::Fact(Fact::Unseen(note)) => unseen.add(note),
-                Record::Fact(fact) => tally.learn(fact),
+                Record::Fact(fact) => {
+                    tally.learn(fact);
+                    outputs.tell(|page| tally.print_new_findings(page));
+                }
                 Record::Lost => unseen.add("A call that its thread never finished recording is missing.".into()),
             }
             outputs.trace(tally.events(), false);
@@ -108,7 +116,7 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
     };
     unseen.look();
     outputs.end_trace(tally.events());
-    outputs.finish(|| summary(&tally, &mut unseen, stage, end));
+    outputs.finish(|| summary(&tally, &mut unseen, stage, end), |page| tally.print_check(page, stage));
     ring.close();
     // A process that is about to end need not wait for this.
     if other.is_some() {

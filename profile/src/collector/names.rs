@@ -1,6 +1,6 @@
 //! From a stack of raw addresses to the site in the program's own code.
 
-use super::{Naming, debug_file};
+use super::{MAX_DEPTH, Naming, debug_file};
 use crate::record::Stack;
 use crate::summary::Site;
 use crate::text::bare;
@@ -32,6 +32,9 @@ const WRAPPERS: &[&str] = &[
     "/rustc/",
 ];
 
+/// The variable of what a runtime does for itself.
+pub const RUNTIME: u64 = u64::MAX;
+
 pub struct Names {
     naming: Naming,
     pid: u32,
@@ -40,13 +43,23 @@ pub struct Names {
     sites: Vec<Site>,
     by_site: FxHashMap<Site, usize>,
     by_stack: FxHashMap<u64, usize>,
+    variables: FxHashMap<u64, String>,
 }
 
 impl Names {
     pub fn new(mut naming: Naming, pid: u32) -> Self {
         naming.wrappers.extend(WRAPPERS.iter().map(|&wrapper| wrapper.into()));
         let (sites, by_site) = (vec![Site::default()], [(Site::default(), 0)].into_iter().collect());
-        Self { naming, pid, objects: Default::default(), sites, by_site, by_stack: Default::default() }
+        let variables = [(RUNTIME, "(runtime)".into())].into_iter().collect();
+        Self { naming, pid, objects: Default::default(), sites, by_site, by_stack: Default::default(), variables }
+    }
+
+    pub fn learn_variable(&mut self, id: u64, place: &str) {
+        self.variables.extend(variable(place).map(|name| (id, name)));
+    }
+
+    pub fn variable(&self, id: u64) -> Option<&String> {
+        self.variables.get(&id)
     }
 
     /// Names a stack at once, because its files may be replaced while the program runs.
@@ -151,6 +164,14 @@ impl Names {
     }
 }
 
+/// The program's frames in a stack of this process, the innermost first. Those of wrappers are among them.
+pub fn backtrace(stack: &Stack, debug_folder: Option<OsString>) -> Vec<String> {
+    let mut names = Names::new(Naming { depth: MAX_DEPTH, wrappers: Vec::new(), debug_folder }, std::process::id());
+    names.naming.wrappers.clear();
+    let site = names.site_of(stack);
+    [site.to_string()].into_iter().chain(site.callers).collect()
+}
+
 /// Gives a frame the place of its directive, which the compiler knows better than its line table does.
 fn place_at(directive: &str, frame: &mut Site) -> Option<()> {
     // A file's name may hold semicolons.
@@ -169,7 +190,7 @@ fn place_at(directive: &str, frame: &mut Site) -> Option<()> {
 }
 
 /// The name in a variable's place, which is `;name;file;line;column;;` from clang and `;file;name;…` from flang.
-pub fn variable(place: &str) -> Option<String> {
+fn variable(place: &str) -> Option<String> {
     let mut fields = place.split(';').skip(1);
     let (first, second) = (fields.next()?, fields.next()?);
     let name = if first.contains(['.', '/']) && !second.contains(['.', '/']) { second } else { first };

@@ -159,17 +159,31 @@ impl<'a> Outputs<'a> {
         self.trace(events, true);
     }
 
-    pub fn finish(mut self, summary: impl FnOnce() -> Summary) {
+    /// Prints what `write` puts on a page, if the checker is on.
+    pub fn tell(&self, write: impl FnOnce(&mut Page)) {
+        if self.setup.checks {
+            let mut page = self.page();
+            write(&mut page);
+            self.say(&page.text);
+        }
+    }
+
+    fn page(&self) -> Page {
+        Page::for_output(self.stderrs().next().unwrap_or(rustix::stdio::stderr()))
+    }
+
+    pub fn finish(mut self, summary: impl FnOnce() -> Summary, check: impl FnOnce(&mut Page)) {
         if self.files[1].is_some() || self.setup.prints_summary {
             let summary = summary();
             self.store(&summary);
             if self.setup.prints_summary {
-                let mut page = Page::for_output(self.stderrs().next().unwrap_or(rustix::stdio::stderr()));
+                let mut page = self.page();
                 page.paragraph("", &format!("ompmem summary of {}", summary.process));
                 summary.print(&mut page);
                 self.say(&page.text);
             }
         }
+        self.tell(check);
         self.files.into_iter().flatten().for_each(|file| drop(ManuallyDrop::into_inner(file)));
     }
 

@@ -1,17 +1,16 @@
 //! Adding a process's operations up, by site and variable.
 
-use super::Setup;
+use super::checks::Checks;
 use super::ledger::{Block, Ledger, Memory};
-use super::names::{self, Names};
+use super::names::{Names, RUNTIME};
 use super::trace::Trace;
 use super::waste::{Past, Streak, Waste};
+use super::{Setup, Stage};
 use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, flag};
 use crate::summary::{Calls, Device, DeviceUse, Finding, Leak, Refusal, Summary, Totals};
+use crate::text::Page;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The `variable` of what a runtime does for itself.
-const RUNTIME: u64 = u64::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
@@ -74,11 +73,11 @@ pub struct Tally {
     threads: FxHashMap<u32, Thread>,
     ledger: Ledger,
     past: Past,
-    variables: FxHashMap<u64, String>,
     device_names: BTreeMap<i32, String>,
     /// The count and the first message, by stack and routine.
     refusals: BTreeMap<(u64, String), (u64, String)>,
     trace: Option<Trace>,
+    checks: Option<Checks>,
     first_moment: u64,
 }
 
@@ -91,10 +90,10 @@ impl Tally {
             threads: Default::default(),
             ledger: Ledger::default(),
             past: Past::default(),
-            variables: [(RUNTIME, "(runtime)".into())].into_iter().collect(),
             device_names: BTreeMap::new(),
             refusals: BTreeMap::new(),
             trace: traces.then(|| Trace::new(&setup.process)),
+            checks: setup.checks.then(|| Checks::new(setup.process.clone())),
             first_moment: record::now(),
         }
     }
@@ -116,20 +115,33 @@ impl Tally {
     pub fn learn(&mut self, fact: Fact) {
         match fact {
             Fact::Stack { id, stack } => self.names.learn(id, &stack),
-            Fact::Variable { id, place } => self.variables.extend(names::variable(&place).map(|name| (id, name))),
+            Fact::Variable { id, place } => self.names.learn_variable(id, &place),
             Fact::Device { number, name } => _ = self.device_names.insert(number, name),
             Fact::Refusal { stack, routine, message } => {
                 self.refusals.entry((stack, routine)).or_insert((0, message)).0 += 1
             }
-            Fact::Watched(_) | Fact::Unseen(_) => {}
+            fact => self.checks.iter_mut().for_each(|checks| checks.learn(&fact, &self.names)),
         }
+    }
+
+    pub fn print_new_findings(&mut self, page: &mut Page) {
+        self.checks.iter_mut().for_each(|checks| checks.print_new(page, &self.names));
+    }
+
+    pub fn print_check(&self, page: &mut Page, stage: Stage) {
+        self.checks.iter().for_each(|checks| checks.print_end(page, &self.names, stage == Stage::Exited));
     }
 
     pub fn count(&mut self, op: Op) {
         let thread = self.threads.entry(op.thread).or_default();
         let op = &thread.placed(op);
-        if op.kind == Kind::Digest {
-            return self.compare(op);
+        if let Some(checks) = &mut self.checks {
+            checks.history.follow(op);
+        }
+        match op.kind {
+            Kind::Digest => return self.compare(op),
+            Kind::Guarded => return,
+            _ => {}
         }
         let is_small = thread.streak.continues(op);
         let released = if matches!(op.kind, Kind::Free | Kind::Unmap) { thread.released.take() } else { None };
@@ -237,7 +249,7 @@ impl Tally {
         let source = if kind.is_copy() { op.source } else { HOST };
         let mut key = Key { kind, is_async: op.has(flag::ASYNC), source, device: op.device, stack: op.stack, variable };
         if let Some(made) = block.map(|block| self.rows[block.row].key) {
-            key.variable = if self.variables.contains_key(&variable) { variable } else { made.variable };
+            key.variable = if self.names.variable(variable).is_some() { variable } else { made.variable };
             if kind == Kind::Unmap && made.kind == Kind::Alloc {
                 key.kind = Kind::Free;
             } else if kind == Kind::Unmap && !self.names.is_named(key.stack) {
@@ -264,7 +276,7 @@ impl Tally {
             source_device: key.kind.is_copy().then_some(Device(key.source)),
             device: Device(key.device),
             site: self.names.site(key.stack),
-            variable: self.variables.get(&key.variable).cloned(),
+            variable: self.names.variable(key.variable).cloned(),
             calls,
             failed,
             bytes,
@@ -310,7 +322,7 @@ impl Tally {
         let mut by_site = FxHashMap::<_, (Key, u64, [Totals; 3])>::default();
         for Row { key, totals, wasted, .. } in &self.rows {
             let alike =
-                (Key { stack: 0, variable: 0, ..*key }, self.names.index(key.stack), self.variables.get(&key.variable));
+                (Key { stack: 0, variable: 0, ..*key }, self.names.index(key.stack), self.names.variable(key.variable));
             let (_, calls, sums) = by_site.entry(alike).or_insert((*key, 0, Default::default()));
             *calls += totals.calls;
             sums.iter_mut().zip(wasted).for_each(|(sum, wasted)| *sum += *wasted);

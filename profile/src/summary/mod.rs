@@ -4,6 +4,7 @@
 
 mod print;
 
+pub(crate) use print::callers;
 pub use print::moves_bytes;
 
 use serde::{Deserialize, Serialize};

@@ -152,7 +152,7 @@ fn wording(finding: &Finding) -> (&'static str, &'static str, &'static str) {
     }
 }
 
-fn callers(site: &Site) -> impl Iterator<Item = String> {
+pub(crate) fn callers(site: &Site) -> impl Iterator<Item = String> {
     site.callers.iter().take(MAX_DEPTH).map(|caller| format!("called from {caller}"))
 }
 
@@ -195,7 +195,7 @@ impl Site {
     }
 
     /// With the variable before it.
-    fn with(&self, variable: &Option<String>) -> String {
+    pub(crate) fn with(&self, variable: &Option<String>) -> String {
         variable.as_ref().map_or_else(|| self.to_string(), |variable| format!("{} in {self}", fitted(variable, NAME)))
     }
 }

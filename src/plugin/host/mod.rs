@@ -1,8 +1,8 @@
 //! The host itself, and offload devices whose memory is separate allocations on the host.
 
 use super::{
-    ALIGNMENT, Backend, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Found, Located, MemoryKind, Plugin,
-    Queue, Request, Result, Transfer, cpu,
+    ALIGNMENT, Backend, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Found, Guest, Located, MemoryKind,
+    Plugin, Queue, Request, Result, Transfer, cpu,
 };
 use crate::config;
 use std::ffi::c_void;
@@ -103,6 +103,21 @@ impl Plugin for Host {
         // SAFETY: whatever the direction, both sides are host memory.
         unsafe { cpu::copy(transfer.to, transfer.from, transfer.extent) };
         Ok(None)
+    }
+}
+
+/// For LLVM's host devices, whose driver is the C heap.
+impl Guest for Host {
+    fn footprint(&self, bytes: usize) -> Option<usize> {
+        bytes.checked_next_multiple_of(ALIGNMENT)
+    }
+
+    fn free_bytes(&self) -> Result<usize> {
+        Err(DriverError::Unsupported("the heap has no fixed size".into()))
+    }
+
+    fn wait_as_for_free(&self) -> Result<()> {
+        Ok(())
     }
 }
 

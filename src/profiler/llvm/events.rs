@@ -241,6 +241,12 @@ unsafe extern "C" fn on_data_op(
     }
 }
 
+/// The device on which libomptarget is allocating just `bytes` for the program, on this thread.
+pub fn allocating_on(bytes: usize) -> Option<i32> {
+    let op = RECORDING.get()?.op;
+    (matches!(op.kind, Kind::Map | Kind::Alloc) && op.bytes == bytes as u64).then_some(op.device)
+}
+
 /// One by an allocator of LLVM's. The event does not say which.
 fn allocation(device: c_int, bytes: usize) -> Work {
     let mut work = Work::new(Kind::Alloc, device, 0, 0, bytes);

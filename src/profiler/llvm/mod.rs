@@ -2,7 +2,7 @@
 
 mod events;
 
-pub use events::{answer, prepare};
+pub use events::{allocating_on, answer, prepare};
 
 use super::directive::{self, Directive, Item, List, entry_points};
 use super::session;

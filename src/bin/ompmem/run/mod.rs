@@ -8,7 +8,7 @@ use crate::Outcome;
 use collector::Collector;
 use library::Library;
 use profile::collector::MAX_DEPTH;
-use profile::rank;
+use profile::{link, rank};
 use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroUsize;
@@ -18,6 +18,9 @@ use std::process::{Command, ExitCode};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Find overruns, writes to freed blocks, unwritten downloads, leaks and refused calls; an error makes the status 70
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "on", ignore_case = true)]
+    check: Option<Check>,
     /// Print routines and directives by call site, peak memory, leaks and findings when the program ends
     #[arg(long)]
     summary: bool,
@@ -47,8 +50,17 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Check {
+    /// Verify a block at its free and at exit
+    On,
+    /// And after every region, to name the one that did the damage
+    Regions,
+}
+
 pub fn run(arguments: Arguments) -> Outcome {
     let Arguments {
+        check,
         summary,
         summary_file,
         trace,
@@ -67,6 +79,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     // AddressSanitizer ends a program in which any library is loaded before its own.
     prepend(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
     let settings = [
+        ("OMPMEM_CHECK", check.map(|check| if check == Check::On { "on" } else { "regions" }.into())),
         ("OMPMEM_SUMMARY", summary.then(|| "on".into())),
         ("OMPMEM_DUPLICATES", duplicates.then(|| "on".into())),
         ("OMPMEM_DEPTH", depth.map(|depth| depth.to_string())),
@@ -90,7 +103,9 @@ pub fn run(arguments: Arguments) -> Outcome {
     command.env("OMPMEM_RUN_FOLDER", marks.as_ref().map_or("".as_ref(), |marks| marks.path()));
 
     let is_set = |name: &&str| std::env::var_os(name).is_some() || command.get_envs().any(|(set, _)| set == *name);
-    let is_profiled = ["OMPMEM_SUMMARY", "OMPMEM_SUMMARY_FILE", "OMPMEM_TRACE", "OMPMEM_DUPLICATES"].iter().any(is_set);
+    let is_profiled = ["OMPMEM_CHECK", "OMPMEM_SUMMARY", "OMPMEM_SUMMARY_FILE", "OMPMEM_TRACE", "OMPMEM_DUPLICATES"]
+        .iter()
+        .any(is_set);
     // Without it, each process collects for itself.
     let collector = marks.as_ref().filter(|_| is_profiled).and_then(|marks| Collector::start(marks.path()).ok());
 
@@ -103,6 +118,9 @@ pub fn run(arguments: Arguments) -> Outcome {
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
+    if status.success() && marks.as_ref().is_some_and(|marks| marks.path().join(link::ERROR_MARK).exists()) {
+        return Ok(ExitCode::from(link::ERROR_STATUS));
+    }
     let unreached = marks.is_some_and(|marks| marks.path().read_dir().is_ok_and(|mut marks| marks.next().is_none()));
     match status.signal() {
         Some(signal) if !unreached && !is_collected && (summary || summary_file.is_some()) => {

@@ -1,68 +1,28 @@
 //! GCC's directives, and what libgomp asks of its plugins for them.
 
-use super::directive::{self, Directive, Item, List, entry_points};
+mod apart;
+mod items;
+
+pub use items::Items;
+
+use super::directive::{self, Directive, List, entry_points};
 use super::recording::{Work, note_watched};
 use crate::maps::lookup::hooks;
+use apart::FLAG_EXIT_DATA;
+use items::Blocks;
 use profile::record::{HOST, Kind, OPEN_REGION, Runtime, flag};
 use std::ffi::{CStr, c_int, c_uint};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
 const FLAG_NOWAIT: c_uint = 1;
-const FLAG_EXIT_DATA: c_uint = 2;
-const MAP_FIRSTPRIVATE: u16 = 12;
-/// A region's block is aligned to four pointers.
-const REGION_SLACK: usize = 31;
 
-/// It is made only of the arguments of a call that is under way, whose lists have `count` elements.
-#[derive(Clone, Copy)]
-pub struct Items {
-    count: usize,
-    starts: List<usize>,
-    sizes: List<usize>,
-    kinds: List<u16>,
-    is_region: bool,
-}
-
-impl Items {
-    fn all(&self) -> impl Iterator<Item = (u16, Item)> {
-        // SAFETY: see the type.
-        (0..self.count).map(|index| unsafe {
-            (
-                self.kinds.get(index) & 0xff,
-                Item { start: self.starts.get(index), bytes: self.sizes.get(index), name: 0 },
-            )
-        })
-    }
-
-    /// The items of the types `alloc`, `to`, `from` and `tofrom`, with any modifier. For others the size is no size.
-    pub fn iter(&self) -> impl Iterator<Item = Item> {
-        let is_attachment = |kind| kind & 0x70 == 0x50;
-        self.all()
-            .filter(move |&(kind, item)| kind & 0x0c == 0 && !is_attachment(kind) && item.bytes > 0)
-            .map(|it| it.1)
-    }
-
-    /// libgomp takes one block for all that is new to the device, and a region's also holds its arguments. The items
-    /// that it has room for stand for those that are in it.
-    pub fn identity(&self, bytes: usize) -> Option<u64> {
-        let copies = self.all().filter(|it| it.0 == MAP_FIRSTPRIVATE).map(|it| it.1.bytes);
-        let arguments = copies.fold(self.count * size_of::<usize>() + REGION_SLACK, usize::saturating_add);
-        let room = bytes.saturating_sub(if self.is_region { arguments } else { 0 });
-        let places = self.iter().filter(|item| item.bytes <= room).map(|item| item.start as u64);
-        places.reduce(|mixed, start| mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ start)
-    }
-}
-
-fn directive(
-    kind: Kind,
-    stack: u64,
-    count: usize,
-    starts: List<usize>,
-    sizes: List<usize>,
-    kinds: List<u16>,
-) -> Directive {
-    let items = Items { count, starts, sizes, kinds, is_region: kind == Kind::Target };
+fn directive(kind: Kind, stack: u64, items: Items) -> Directive {
     Directive::new(kind, stack, directive::Items::Gcc(items), true)
+}
+
+/// Whether libgomp does a directive's work at once, and nothing else meanwhile.
+fn is_immediate(flags: c_uint, depend: usize) -> bool {
+    flags & FLAG_NOWAIT == 0 && depend == 0
 }
 
 entry_points! {
@@ -70,18 +30,21 @@ entry_points! {
         call, caller, device: c_int, function: usize, count: usize, starts: List<usize>, sizes: List<usize>,
         kinds: List<u16>, flags: c_uint, depend: usize, arguments: usize,
     ) -> () {
-        let region = directive(Kind::Target, directive::stack(caller, 0), count, starts, sizes, kinds);
+        let items = Items { count, starts, sizes, kinds, blocks: Blocks::OneWithArguments };
+        let call = || if is_immediate(flags, depend) { apart::around(device, items, call) } else { call() };
+        let region = directive(Kind::Target, directive::stack(caller, 0), items);
         region.around(call, |()| if flags & FLAG_NOWAIT == 0 { HOST } else { directive::device(device.into()) })
     }
 
     fn GOMP_target_data_ext(call, caller, device: c_int, count: usize, starts: List<usize>, sizes: List<usize>, kinds: List<u16>) -> () {
-        let begin = directive(Kind::EnterData, directive::stack(caller, 0), count, starts, sizes, kinds);
-        Directive { flags: flag::OPENS, ..begin }.around(call, |()| directive::device(device.into()))
+        let items = Items { count, starts, sizes, kinds, blocks: Blocks::Any };
+        let begin = Directive { flags: flag::OPENS, ..directive(Kind::EnterData, directive::stack(caller, 0), items) };
+        begin.around(|| apart::around(device, items, call), |()| directive::device(device.into()))
     }
 
     // GCC gives it no line of its own.
     fn GOMP_target_end_data(call, _) -> () {
-        directive(Kind::ExitData, OPEN_REGION, 0, List::NONE, List::NONE, List::NONE).around(call, |()| HOST)
+        directive(Kind::ExitData, OPEN_REGION, Items::NONE).around(call, |()| HOST)
     }
 
     fn GOMP_target_enter_exit_data(
@@ -89,15 +52,17 @@ entry_points! {
         flags: c_uint, depend: usize,
     ) -> () {
         let kind = if flags & FLAG_EXIT_DATA == 0 { Kind::EnterData } else { Kind::ExitData };
-        directive(kind, directive::stack(caller, 0), count, starts, sizes, kinds).around(call, |()| directive::device(device.into()))
+        let blocks = if is_immediate(flags, depend) { Blocks::OneForEach } else { Blocks::Any };
+        let items = Items { count, starts, sizes, kinds, blocks };
+        directive(kind, directive::stack(caller, 0), items).around(call, |()| directive::device(device.into()))
     }
 
     fn GOMP_target_update_ext(
         call, caller, device: c_int, count: usize, starts: List<usize>, sizes: List<usize>, kinds: List<u16>,
         flags: c_uint, depend: usize,
     ) -> () {
-        let update = directive(Kind::Update, directive::stack(caller, 0), count, starts, sizes, kinds);
-        update.around(call, |()| directive::device(device.into()))
+        let items = Items { count, starts, sizes, kinds, blocks: Blocks::Any };
+        directive(Kind::Update, directive::stack(caller, 0), items).around(call, |()| directive::device(device.into()))
     }
 }
 

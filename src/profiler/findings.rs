@@ -1,0 +1,89 @@
+//! What the checker tells the collector, which knows where each block was allocated and freed.
+
+use super::recording::thread;
+use super::session::{self, Session};
+use super::unwritten::{self, Unwritten};
+use crate::error::Error;
+use once_cell::race::OnceBox;
+use process::thread::undisturbed;
+use profile::record::{Fact, Fault, Harm, Kind, Misuse, Moment, Op, Verdict};
+use std::fmt::Arguments;
+use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// The program waits until each of its first errors is printed, because it may crash next.
+const AWAITED: u64 = 100;
+
+static AFTER_REGIONS: OnceBox<fn()> = OnceBox::new();
+
+fn session() -> Option<&'static Session> {
+    session::current().filter(|session| session.checks)
+}
+
+fn tell(session: &Session, is_error: bool, fact: impl FnOnce() -> Fact) {
+    undisturbed(|| {
+        session.ring.tell(&fact());
+        match is_error.then(|| session.errors.fetch_add(1, SeqCst)) {
+            Some(0) => (session.fail(), session.ring.flush()).1,
+            Some(..AWAITED) => session.ring.flush(),
+            _ => {}
+        }
+    });
+}
+
+/// Says that the block which this thread is allocating has guards around `bytes`.
+pub fn guarded(bytes: usize) {
+    let op = Op { kind: Kind::Guarded, thread: thread(), bytes: bytes as u64, ..Op::default() };
+    session().inspect(|session| session.ring.push(&op));
+}
+
+/// Reports the `affected` addresses in or beside a block or a download.
+pub fn fault(harm: Harm, moment: Moment, whole: Range<usize>, affected: Range<usize>) {
+    let [address, size, bytes] = [whole.start, whole.len(), affected.len()].map(|it| it as u64);
+    let offset = affected.start.wrapping_sub(whole.start) as i64;
+    let fault = Fault { harm, moment, thread: thread(), address, size, offset, bytes };
+    session().inspect(|session| tell(session, fault.is_error(), || Fact::Fault(fault)));
+}
+
+/// Looks through what was downloaded from `address`.
+pub(super) fn downloaded(address: usize, download: &[u8]) {
+    if let Some(Unwritten { offset, bytes }) = unwritten::find(address, download) {
+        let first = address + offset;
+        fault(Harm::NeverWritten, Moment::Download, address..address + download.len(), first..first + bytes);
+    }
+}
+
+/// Returns whether the checker is on.
+fn misuse(verdict: Verdict, caller: usize, message: Arguments, error: &Error) -> bool {
+    let Some(session) = session() else { return false };
+    let (stack, address) = (session.stacks.identify(&session.ring, caller, 0), error.allocation().map(|it| it as u64));
+    tell(session, verdict == Verdict::Refused, || {
+        Fact::Misuse(Misuse { verdict, stack, message: message.to_string(), address })
+    });
+    true
+}
+
+/// Reports a routine's error, and returns whether the checker is on.
+pub(super) fn refused(routine: &str, caller: usize, error: &Error) -> bool {
+    let is_legal = matches!(error, Error::OutOfMemory { .. } | Error::NoAllocation { .. });
+    misuse(if is_legal { Verdict::Failed } else { Verdict::Refused }, caller, format_args!("{routine}: {error}"), error)
+}
+
+/// The same for a call that is carried out in spite of `error`.
+pub fn tolerated(caller: usize, message: Arguments, error: &Error) -> bool {
+    misuse(Verdict::Tolerated, caller, message, error)
+}
+
+/// Says what the checker has had to leave out.
+pub fn unchecked(note: Arguments) {
+    session().inspect(|session| tell(session, false, || Fact::Unchecked(note.to_string())));
+}
+
+/// Has `verify` called after every region from now on.
+pub fn after_regions(verify: fn()) {
+    let _ = AFTER_REGIONS.set(Box::new(verify));
+}
+
+pub(super) fn region_has_ended() {
+    AFTER_REGIONS.get().inspect(|verify| verify());
+}
