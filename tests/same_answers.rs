@@ -109,6 +109,10 @@ fn valid(toolchain: Toolchain, scenario: &str, warning: Option<&str>) {
         let is_refused = ["failures", "reassociate", "empty_copy"].contains(&scenario) && warning.is_none();
         assert_eq!(!refusals.is_empty(), is_refused, "{said:?}");
     }
+    let said = same(|| with(command(toolchain, VALID, Link::Without, scenario), &[("OMPMEM_CHECK", "on")]));
+    let count = |start: &str| said.iter().filter(|line| line.starts_with(start)).count();
+    assert_eq!(count("ompmem: error: "), count("ompmem: error: refused call: "), "{said:?}");
+    assert_eq!(count("ompmem: warning: misuse: ") > 0, warning.is_some(), "{said:?}");
 }
 
 fn guest(toolchain: Toolchain, scenario: &str) {
@@ -116,7 +120,9 @@ fn guest(toolchain: Toolchain, scenario: &str) {
     let trace = folder.path().join("trace.json");
     let stack = if scenario == "small_stack" { "16k" } else { "4m" };
     let settings = [("MODULE", module.to_str().unwrap()), ("OMP_CANCELLATION", "true"), ("OMP_STACKSIZE", stack)];
-    for profiler in [&[][..], &[("OMPMEM_TRACE", trace.to_str().unwrap()), ("OMPMEM_SUMMARY", "on")]] {
+    // The checker writes every page of a fresh block.
+    let checker = &[("OMPMEM_CHECK", "regions")][..usize::from(scenario != "sparse_block")];
+    for profiler in [&[][..], &[("OMPMEM_TRACE", trace.to_str().unwrap()), ("OMPMEM_SUMMARY", "on")], checker] {
         same(|| with(command(toolchain, GUEST, Link::Without, scenario), &[&settings, profiler].concat()));
     }
 }
@@ -132,6 +138,10 @@ fn random_programs(toolchain: Toolchain) {
     for seed in 0..seeds {
         let settings = [&[][..], &[("OMPMEM_CACHE_LIMIT", "64k")], &[FORWARDED]][seed as usize % 3];
         assert_eq!(same(|| with(program(seed), settings)), [""; 0]);
+        let said = same(|| {
+            with(program(seed), &[settings, &[("OMPMEM_CHECK", ["on", "regions"][seed as usize % 2])]].concat())
+        });
+        assert!(matches!(&said[..], [last] if last.contains(": 0 errors, ")), "{said:?}");
     }
     assert_ne!(run(&mut program(0)).stdout, run(&mut program(1)).stdout);
 }

@@ -3,7 +3,7 @@
 use super::recording::thread;
 use super::session::{self, Session};
 use super::unwritten::{self, Unwritten};
-use crate::error::Error;
+use crate::error::{DriverError, Error};
 use once_cell::race::OnceBox;
 use process::thread::undisturbed;
 use profile::record::{Fact, Fault, Harm, Kind, Misuse, Moment, Op, Verdict};
@@ -65,7 +65,9 @@ fn misuse(verdict: Verdict, caller: usize, message: Arguments, error: &Error) ->
 
 /// Reports a routine's error, and returns whether the checker is on.
 pub(super) fn refused(routine: &str, caller: usize, error: &Error) -> bool {
-    let is_legal = matches!(error, Error::OutOfMemory { .. } | Error::NoAllocation { .. });
+    let is_lacking =
+        matches!(error, Error::Driver { cause: DriverError::OutOfMemory | DriverError::Unsupported(_), .. });
+    let is_legal = is_lacking || matches!(error, Error::OutOfMemory { .. } | Error::NoAllocation { .. });
     misuse(if is_legal { Verdict::Failed } else { Verdict::Refused }, caller, format_args!("{routine}: {error}"), error)
 }
 

@@ -112,6 +112,16 @@ pub const GCC_GPU: Toolchain = Toolchain {
     release: Release::Given("OMPMEM_TEST_GCC_GPU"),
     ..toolchain("gcc_gpu", "gcc-12", &[ON_LIBGOMP, "-DON_GPU"])
 };
+pub const GFORTRAN_NVPTX: Toolchain = Toolchain {
+    devices: Devices::TestDriver,
+    ..toolchain("gfortran_nvptx", "gfortran", &["-foffload=disable", "-DNO_REGIONS"])
+};
+pub const GFORTRAN_GCN: Toolchain = Toolchain { name: "gfortran_gcn", devices: Devices::TestHsa, ..GFORTRAN_NVPTX };
+pub const GFORTRAN_GPU: Toolchain = Toolchain {
+    devices: Devices::Gpu,
+    release: Release::Given("OMPMEM_TEST_GFORTRAN_GPU"),
+    ..toolchain("gfortran_gpu", "gfortran", &[])
+};
 /// LLVM's folder has libomp under libgomp's name. It cannot run GCC's regions.
 pub const GCC_ON_LIBOMP: Toolchain = Toolchain {
     libraries: &["-L/usr/lib/llvm-22/lib"],
@@ -135,6 +145,8 @@ pub enum Link {
     Module,
     /// Without, and with this `-fsanitize`.
     Sanitized(&'static str),
+    /// Without, and with `MENDED` defined.
+    Mended,
 }
 
 /// Compiles once for all tests of this process.
@@ -280,6 +292,9 @@ impl Toolchain {
                 // A linker would drop the runtime of a program that gets every symbol from ompmem.
                 arguments.extend(["-Wl,--no-as-needed", "-pthread"].map(String::from));
             }
+            // A module's file is not to land in the repository.
+            let modules = tempfile::tempdir().unwrap();
+            arguments.extend(file.ends_with("90").then(|| format!("-J{}", modules.path().display())));
             match link {
                 Link::Without => {}
                 Link::Shared => arguments.extend(common::link_arguments()),
@@ -291,6 +306,7 @@ impl Toolchain {
                     arguments.extend(runtime.iter().map(|&word| word.into()).chain(common::link_arguments()));
                 }
                 Link::Module => arguments.extend(["-shared", "-fPIC", "-DMODULE"].map(String::from)),
+                Link::Mended => arguments.push("-DMENDED".into()),
                 Link::Sanitized(kind) => arguments.push(format!("-fsanitize={kind}")),
             }
             if link == Link::Static && cfg!(feature = "hip") {

@@ -1,0 +1,47 @@
+//! `ompmem run --check`, `OMPMEM_CHECK` and `OMPMEM_ERRORS`.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../profiler/files.rs"]
+mod files;
+mod planted;
+mod process;
+#[path = "../conformance/setups.rs"]
+mod setups;
+#[path = "../dropin/toolchains.rs"]
+mod toolchains;
+
+use common::Ran;
+
+const OMPMEM: &str = env!("CARGO_BIN_EXE_ompmem");
+const ERROR_STATUS: i32 = 70;
+
+fn main() {
+    let tests = planted::trials().into_iter().chain(process::trials()).collect();
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
+}
+
+/// What a program wrote to stderr, with one space between words.
+fn said(ran: &Ran) -> String {
+    Vec::from_iter(ran.stderr.split_whitespace()).join(" ")
+}
+
+/// It has ended with `status`, and said these words in this order.
+#[track_caller]
+fn assert_said(ran: &Ran, status: i32, parts: &[impl AsRef<str>]) {
+    let text = said(ran);
+    let rest = parts.iter().try_fold(&text[..], |rest, part| Some(rest.split_once(part.as_ref())?.1));
+    let parts = Vec::from_iter(parts.iter().map(AsRef::as_ref));
+    assert!(rest.is_some(), "{parts:?} are not in what {} said:\n{}", ran.command, ran.stderr);
+    assert_eq!(ran.status.code(), Some(status), "{}:\n{}", ran.command, ran.stderr);
+}
+
+/// `file:line`, for the line whose closing comment has `word`.
+fn place(path: &str, word: &str) -> Option<String> {
+    let text = std::fs::read_to_string(common::source(path)).unwrap();
+    let has_word = |line: &str| {
+        let comment = line.trim_start().rsplit_once(if path.ends_with(".c") { " /* " } else { " ! " });
+        comment.is_some_and(|(_, comment)| comment.split([',', ' ']).any(|it| it == word))
+    };
+    Some(format!("{}:{}", path.rsplit('/').next()?, text.lines().position(has_word)? + 1))
+}
