@@ -94,7 +94,8 @@ impl Gate {
         INSIDE.iter().map(|shard| shard.0[self as usize].load(SeqCst)).sum()
     }
 
-    fn depth(self) -> usize {
+    /// How often this thread is inside.
+    pub fn depth(self) -> usize {
         LOCAL.with(|local| local.depths[self as usize].get())
     }
 

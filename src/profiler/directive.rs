@@ -91,8 +91,9 @@ pub fn change<R>(change: impl FnOnce(&mut Directive) -> R) -> Option<R> {
     Some(result)
 }
 
+/// This uses the heap with signals unblocked, as the runtime around it does.
 pub fn compare_at_end(download: Op, on_host: usize) {
-    undisturbed(|| LATE.with_borrow_mut(|late| late.push((download, on_host))));
+    LATE.with_borrow_mut(|late| late.push((download, on_host)));
 }
 
 /// The number of the stack at a directive. `place` is as for [`super::stacks::Stacks::identify`].
@@ -131,7 +132,6 @@ impl Directive {
                 let late = ManuallyDrop::into_inner(LATE.take());
                 // SAFETY: these are items of the directive, whose downloads are complete.
                 late.iter().for_each(|&(op, on_host)| unsafe { recording::compare(session, op, on_host) });
-                undisturbed(|| drop(late));
             }
             let (device, detail) = (done.ran_on.unwrap_or_else(|| device(result)), duration.saturating_sub(done.busy));
             let op = Op {
@@ -142,7 +142,7 @@ impl Directive {
                 ..Op::default()
             };
             session.ring.push(&Op { device, start, duration, detail, ..op });
-            (session.checks && self.kind == Kind::Target).then(findings::region_has_ended)
+            session.checks.then(|| findings::directive_has_ended(self.kind))
         });
         result
     }

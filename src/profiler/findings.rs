@@ -1,5 +1,6 @@
 //! What the checker tells the collector, which knows where each block was allocated and freed.
 
+use super::directive;
 use super::recording::thread;
 use super::session::{self, Session};
 use super::unwritten::{self, Unwritten};
@@ -14,7 +15,7 @@ use std::sync::atomic::Ordering::SeqCst;
 /// The program waits until each of its first errors is printed, because it may crash next.
 const AWAITED: u64 = 100;
 
-static AFTER_REGIONS: OnceBox<fn()> = OnceBox::new();
+static AFTER_DIRECTIVES: OnceBox<fn(u32, bool)> = OnceBox::new();
 
 fn session() -> Option<&'static Session> {
     session::current().filter(|session| session.checks)
@@ -81,11 +82,16 @@ pub fn unchecked(note: Arguments) {
     session().inspect(|session| tell(session, false, || Fact::Unchecked(note.to_string())));
 }
 
-/// Has `verify` called after every region from now on.
-pub fn after_regions(verify: fn()) {
-    let _ = AFTER_REGIONS.set(Box::new(verify));
+/// From now on, has `work` called at the end of every directive, with its thread and whether it is a region.
+pub fn after_directives(work: fn(u32, bool)) {
+    let _ = AFTER_DIRECTIVES.set(Box::new(work));
 }
 
-pub(super) fn region_has_ended() {
-    AFTER_REGIONS.get().inspect(|verify| verify());
+/// This thread, if it is in a directive whose end we will see.
+pub fn directives_thread() -> Option<u32> {
+    directive::current().map(|_| thread())
+}
+
+pub(super) fn directive_has_ended(kind: Kind) {
+    AFTER_DIRECTIVES.get().inspect(|work| work(thread(), kind == Kind::Target));
 }

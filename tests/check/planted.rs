@@ -34,7 +34,7 @@ const fn maps(file: &'static str, variable: &'static str, report: Report) -> Bug
     Bug { file, report, variable: Some(variable) }
 }
 
-const BUGS: [Bug; 19] = [
+const BUGS: [Bug; 20] = [
     routines("overrun.c", Error("overrun: 8 bytes were written at offset 8000 of a block of 8000 bytes")),
     routines("underrun.c", Error("underrun: 4 bytes were written at offset -4 of a block of 4000 bytes")),
     routines("terminator.c", Error("overrun: 1 byte was written at offset 13 of a block of 13 bytes")),
@@ -55,6 +55,11 @@ const BUGS: [Bug; 19] = [
         Error("overrun: 128 bytes were written at offset 8064 of a block of 8064"),
     ),
     maps("map_stale_pointer.c", "counts[0:N]", Error("write after free: 4 bytes were written at offset 20 of a freed")),
+    maps(
+        "map_long_copy.c",
+        "a[0:N]",
+        Error("refused call: omp_target_memcpy: 4001 bytes at offset 0 overrun the 4000-byte"),
+    ),
     maps("map_from.c", "sum[0:N]", Warning("never written: 8000 bytes at offset 0 ")),
     maps("map_alloc.c", "field[0:N]", Warning("never written: 4000 bytes at offset 0 ")),
     maps("map_short_loop.c", "out[0:N]", Row(PARTLY, "1 4 of 4000 bytes from offset 3996 ")),

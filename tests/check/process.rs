@@ -122,6 +122,8 @@ pub fn trials() -> Vec<Trial> {
     add("the_quarantine_is_bounded", || {
         let found = ["8 bytes were written at offset 8 of a freed block", "found: when it left the quarantine"];
         assert_said(&checked("evicted_by_count", &[]), ERROR_STATUS, &[found[0], found[1], "1 error, 0 warnings"]);
+        let later = ["1 byte was written at offset 100 ", "of a freed block of 200 bytes", "3 errors, 0 warnings"];
+        assert_said(&checked("evicted_by_its_like", &[]), ERROR_STATUS, &[&found[..], &later].concat());
         let ran = checked("evicted_by_size", &[("OMPMEM_QUARANTINE", "4 m"), ("OMPMEM_CACHE_LIMIT", "0")]);
         let note = "Not checked: - Writes to freed blocks that do not fit OMPMEM_QUARANTINE, which is 4.00 MiB";
         assert_said(&ran, ERROR_STATUS, &[found[0], found[1], "1 error, 0 warnings, 202 blocks checked", note]);

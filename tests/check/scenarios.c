@@ -27,7 +27,7 @@ SCENARIO(on_any_device) {
             omp_target_free(block, 0);
         }
     for (int i = 0; i < 5000; i++)
-        omp_target_free(omp_target_alloc(8 + i % 300, 0), 0);
+        omp_target_free(omp_target_alloc(i % 9 ? 8 + i % 1000 : 40001, 0), 0);
     double *fresh = omp_target_alloc(MIB, 0), numbers[2];
     CHECK(!omp_target_memcpy(numbers, fresh, sizeof numbers, 0, MIB - sizeof numbers, HOST, 0));
     CHECK(numbers[0] != numbers[0] && numbers[1] != numbers[1]);
@@ -96,7 +96,21 @@ static void write_after_free(size_t size) {
 SCENARIO(evicted_by_count) {
     write_after_free(100);
     for (int i = 0; i < 5000; i++)
-        omp_target_free(omp_target_alloc(100, 0), 0);
+        omp_target_free(omp_target_alloc(101 + i, 0), 0);
+}
+
+/* Blocks of one size come round again, fresh and with their guards, and push no other out. */
+SCENARIO(evicted_by_its_like) {
+    double *stale = omp_target_alloc(200, 0);
+    omp_target_free(stale, 0);
+    write_after_free(100);
+    for (int i = 0; i < 5000; i++) {
+        double *block = omp_target_alloc(100, 0);
+        CHECK(block[0] != block[0] && block[11] != block[11]);
+        memset(block, 0, i == 4990 ? 101 : 100);
+        omp_target_free(block, 0);
+    }
+    *stale = 0;
 }
 
 /* It runs with a quarantine of 4 MiB. */

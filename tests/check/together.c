@@ -36,15 +36,16 @@ static void regions(void) {
     double a[N] = {1}, b[N] = {2}, cells[N] = {3}, *alias = a, sum = 0;
     _Alignas(512) char aligned[3] = {5};
     struct grid whole = {1, cells, {4}}, part = {2, cells, {6}};
-#pragma omp target map(tofrom : a, aligned) map(from : b) map(whole, whole.cells[0 : N], part.rows, part.corner)
+#pragma omp target map(tofrom : a, aligned) map(from : b) map(whole, whole.cells[0 : N], part.corner)
     {
         for (int i = 0; i < N; i++)
             b[i] = alias[i] + i;
         a[0] += aligned[0]++;
-        whole.cells[1] = whole.corner[0] + part.rows++;
+        whole.cells[1] = whole.corner[0] + part.corner[0]++;
         part.corner[1] = 7;
     }
-    printf("%g %g %d %g %d %g %d\n", a[0], b[9], aligned[0], cells[1], part.rows, part.corner[1], whole.cells == cells);
+    printf("%g %g %d %g %g %g %d\n", a[0], b[9], aligned[0], cells[1], part.corner[0], part.corner[1],
+           whole.cells == cells);
 #pragma omp target teams distribute parallel for reduction(+ : sum) map(always, to : b)
     for (int i = 0; i < N; i++)
         sum += a[i] + b[i];

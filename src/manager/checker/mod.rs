@@ -2,70 +2,61 @@
 //!
 //! It calls the plugins directly, so no tool hears of its fills and copies. If a driver fails, as it does after a
 //! kernel's crash, the checker says what it could not do and changes no call's result.
+//!
+//! A wait for a GPU takes longer than the checker's commands. So the small blocks that one directive frees are verified
+//! together at its end, and blocks that leave the quarantine together are made fresh for the next allocations.
 
+mod batch;
 mod block;
-mod inspection;
+mod quarantine;
 
 use super::Device;
 use super::table::{self, Record};
 use crate::error::Result;
 use crate::plugin::{self, MemoryKind};
 use crate::profiler::{self, findings};
+use batch::Batch;
 use block::Guarded;
-use inspection::Inspection;
-use once_cell::race::OnceBox;
-use process::thread::{uncancelled, undisturbed};
-use process::{Durable, Gate, Inside, Lock, Once};
+use once_cell::race::OnceRef;
+use process::thread::uncancelled;
+use process::{Gate, Inside, Lock, Once};
 use profile::record::Moment;
 use profile::text::size;
-use std::collections::{BTreeMap, VecDeque};
+use quarantine::{Blocks, Quarantine};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The most blocks in a device's quarantine. A quarter of them leave together, so that one wait serves them all.
-const QUARANTINED: usize = 4096;
-/// After a region, only the last ones to be freed are verified.
+/// The largest block whose verification may wait for the end of its directive.
+const DEFERRED_UP_TO: usize = 1 << 20;
+/// After a region, only the last blocks to be freed are verified.
 const RECENT: usize = 32;
 
-/// Those that have had a guarded block.
-fn devices() -> &'static Durable<Vec<&'static Device>> {
-    static DEVICES: OnceBox<Durable<Vec<&'static Device>>> = OnceBox::new();
-    DEVICES.get_or_init(Box::default)
+/// The first of the devices that have had a guarded block.
+static FIRST: OnceRef<Device> = OnceRef::new();
+
+fn watched() -> impl Iterator<Item = &'static Device> {
+    std::iter::successors(FIRST.get(), |device| device.watch.next.get())
 }
 
 /// What the checker keeps for a device.
 #[derive(Default)]
 pub struct Watch {
-    blocks: Lock<Blocks>,
+    /// Dropping a block may call the driver, so none is dropped under this lock.
+    kept: Lock<Kept>,
     is_listed: Once<()>,
+    next: OnceRef<'static, Device>,
     has_passed_one_by: AtomicBool,
 }
 
-/// Dropping a block may call the driver, so none is dropped under the lock.
 #[derive(Default)]
-struct Blocks {
+struct Kept {
     /// By their first bytes.
     live: BTreeMap<usize, Arc<Guarded>>,
-    /// The oldest first.
-    freed: VecDeque<Arc<Guarded>>,
-    freed_bytes: usize,
-}
-
-impl Blocks {
-    /// Takes freed blocks out until there are at most `count`, of at most `bytes`.
-    fn evict(&mut self, count: usize, bytes: usize) -> Vec<Arc<Guarded>> {
-        let next = || {
-            let block = (self.freed.len() > count || self.freed_bytes > bytes).then(|| self.freed.pop_front())??;
-            self.freed_bytes -= footprint(block.record);
-            Some(block)
-        };
-        std::iter::from_fn(next).collect()
-    }
-}
-
-fn footprint(record: &Record) -> usize {
-    record.lead() + record.capacity()
+    /// With the thread whose directive has freed each.
+    deferred: Vec<(u32, Arc<Guarded>)>,
+    quarantine: Quarantine,
 }
 
 /// If `address` is in a guarded block, the start of the driver's allocation, and the part from the program's base on.
@@ -74,14 +65,28 @@ pub fn guarded_block(address: usize) -> Option<(usize, Range<usize>)> {
     Some((record.base() - record.lead(), record.base()..record.base() + record.capacity()))
 }
 
-/// Verifies the live blocks of all devices, and the last `freed` of each.
-fn verify_all(freed: usize, moment: Moment) {
-    for device in undisturbed(|| devices().read(Vec::clone)) {
+fn limit() -> usize {
+    profiler::checking().map_or(0, |checking| checking.quarantine)
+}
+
+fn after_directive(thread: u32, is_region: bool) {
+    for device in watched() {
         let Some(_inside) = device.enter() else { continue };
-        let (live, freed): (Vec<_>, Vec<_>) = device.blocks(|blocks| {
-            (blocks.live.values().cloned().collect(), blocks.freed.iter().rev().take(freed).cloned().collect())
-        });
-        device.verify(&live, &freed, moment);
+        let own = |kept: &mut Kept| kept.deferred.extract_if(.., |it| it.0 == thread).map(|it| it.1).collect();
+        device.admit_freed(device.watch.kept.with(own));
+        if is_region && profiler::checking().is_some_and(|checking| checking.after_regions) {
+            device.verify_all(Moment::Region, |quarantine| quarantine.newest(RECENT));
+        }
+    }
+}
+
+extern "C" fn at_exit() {
+    // A signal's handler that calls `exit` may have interrupted the checker.
+    for device in watched().filter(|_| Gate::Context.depth() == 0) {
+        let Some(_inside) = device.enter() else { continue };
+        let verify = || device.verify_all(Moment::Exit, |quarantine| quarantine.shrink(0, 0));
+        // The freed blocks end with the process, which is faster than giving each back.
+        std::mem::forget(std::panic::catch_unwind(std::panic::AssertUnwindSafe(verify)));
     }
 }
 
@@ -90,11 +95,6 @@ impl Device {
     fn enter(&self) -> Option<Inside> {
         let gate = Gate::Context;
         if self.ownership.is_on_heap() { Some(gate.enter()) } else { gate.try_enter().filter(|_| !self.is_lost()) }
-    }
-
-    /// A signal's handler may call `exit`, which takes this lock.
-    fn blocks<R>(&self, work: impl FnOnce(&mut Blocks) -> R) -> R {
-        undisturbed(|| self.watch.blocks.with(work))
     }
 
     /// A guarded block for `bytes`, unless there is no room for one. `capacities` are as for [`Self::take_record`].
@@ -107,92 +107,127 @@ impl Device {
         memory: MemoryKind,
         is_runtimes: bool,
     ) -> Option<usize> {
-        let (_inside, room) = (self.enter()?, Guarded::room(bytes)?);
-        let record = self.take_record(room, capacities(room)?, memory, is_runtimes).ok()?;
-        let block = Arc::new(Guarded::new(self, record, bytes));
-        self.attempt(block.arm())?;
+        let (_inside, shape) = (self.enter()?, block::shape(bytes, memory, is_runtimes));
+        let ready = self.watch.kept.with(|kept| kept.quarantine.take_ready(shape));
+        let block = ready.filter(|block| !block.is_inherited()).or_else(|| {
+            let room = Guarded::room(bytes)?;
+            let block = Guarded::new(self, self.take_record(room, capacities(room)?, memory, is_runtimes).ok()?, bytes);
+            let mut batch = Batch::default();
+            batch.write_guards(&block);
+            batch.freshen(&block);
+            self.attempt(batch.finish(self, Moment::Free)).map(|_| Arc::new(block))
+        })?;
+        let address = block.body.start;
+        block.record.set_size(bytes);
         self.watch.is_listed.run(|| self.list());
-        self.blocks(|blocks| blocks.live.insert(block.body.start, block));
+        self.watch.kept.with(|kept| kept.live.insert(address, block));
         findings::guarded(bytes);
-        Some(record.base())
+        Some(address)
     }
 
     /// The exit handler comes after the device's driver has started, so it runs before that ends.
     fn list(&'static self) {
-        extern "C" fn at_exit() {
-            let _ = std::panic::catch_unwind(|| verify_all(usize::MAX, Moment::Exit));
-            // Each device has this handler, and once is enough.
-            undisturbed(|| devices().change(Vec::clear));
-        }
-        undisturbed(|| devices().change(|devices| devices.push(self)));
+        while watched().last().map_or(&FIRST, |last| &last.watch.next).set(self).is_err() {}
         process::at_exit(at_exit);
-        if profiler::checking().is_some_and(|checking| checking.after_regions) {
-            findings::after_regions(|| verify_all(RECENT, Moment::Region));
-        }
+        findings::after_directives(after_directive);
     }
 
-    /// Verifies a guarded block that has been freed, and puts it into the quarantine. If it `waits`, that is after the
-    /// work that the driver's free would wait for.
+    /// Takes a guarded block that has been freed. If it `waits`, that is for the work that the driver's free would.
     #[cold]
     #[inline(never)]
     pub(super) fn retire(&self, record: &'static Record, waits: bool) -> Result<()> {
-        let Some(block) = self.blocks(|blocks| blocks.live.remove(&record.base())) else {
+        let inside = self.enter();
+        // The host is a new device whenever its number changes.
+        let mut owners = watched().filter(|device| device.key == self.key);
+        let Some(block) = owners.find_map(|it| it.watch.kept.with(|kept| kept.live.remove(&record.base()))) else {
             // It was lost in a fork.
             record.set_lead(0);
             return self.put_block(record);
         };
-        let Some(_inside) = self.enter() else { return Ok(()) };
-        let limit = profiler::checking().map_or(0, |checking| checking.quarantine);
-        let is_held = footprint(record) <= limit && !block.is_inherited();
-        let verify = || {
-            self.guest.filter(|_| waits).map_or(Ok(()), |guest| guest.wait_as_for_free())?;
-            let mut inspection = Inspection::default();
-            inspection.add_live(&block);
-            if is_held { inspection.poison(&block) } else { Ok(()) }?;
-            inspection.finish(self, Moment::Free)
-        };
-        if self.attempt(uncancelled(verify)).is_some() && is_held {
-            self.hold(block, limit);
-        } else if footprint(record) > limit && !self.watch.has_passed_one_by.swap(true, Relaxed) {
-            let limit = size(limit as u64);
-            findings::unchecked(format_args!(
-                "Writes to freed blocks that do not fit OMPMEM_QUARANTINE, which is {limit}."
-            ));
+        let device = block.device;
+        let wait = || device.guest.filter(|_| waits).map_or(Ok(()), |guest| uncancelled(|| guest.wait_as_for_free()));
+        if inside.is_none() || device.attempt(wait()).is_none() {
+            return Ok(());
+        }
+        match findings::directives_thread().filter(|_| block.body.len() <= DEFERRED_UP_TO) {
+            Some(thread) => device.watch.kept.with(|kept| kept.deferred.push((thread, block))),
+            None => device.admit_freed(vec![block]),
         }
         Ok(())
     }
 
-    fn hold(&self, block: Arc<Guarded>, limit: usize) {
-        let evicted = self.blocks(|blocks| {
-            blocks.freed_bytes += footprint(block.record);
-            blocks.freed.push_back(block);
-            blocks.evict(if blocks.freed.len() > QUARANTINED { QUARANTINED / 4 * 3 } else { QUARANTINED }, limit)
-        });
-        self.verify(&[], &evicted, Moment::Eviction);
+    /// Verifies the guards of blocks that have just been freed, and puts those into the quarantine that fit.
+    fn admit_freed(&self, blocks: Blocks) {
+        let (limit, mut batch) = (limit(), Batch::default());
+        let fits = |block: &Arc<Guarded>| block.footprint() <= limit;
+        for block in &blocks {
+            batch.verify_guards(block);
+            if fits(block) {
+                batch.poison(block);
+            } else if !self.watch.has_passed_one_by.swap(true, Relaxed) {
+                let limit = size(limit as u64);
+                findings::unchecked(format_args!(
+                    "Writes to freed blocks that do not fit OMPMEM_QUARANTINE, which is {limit}."
+                ));
+            }
+        }
+        if self.attempt(batch.finish(self, Moment::Free)).is_none() {
+            return;
+        }
+        for block in blocks.into_iter().filter(|block| fits(block) && !block.is_inherited()) {
+            let [alike, oldest] = self.watch.kept.with(|kept| kept.quarantine.hold(block, limit));
+            self.verify(&[], &oldest, Moment::Eviction);
+            self.renew(alike, limit);
+        }
+    }
+
+    /// Verifies blocks that have left the quarantine, and makes them ready for the next allocations of their size.
+    fn renew(&self, blocks: Blocks, limit: usize) {
+        // Another thread may still be verifying one.
+        if blocks.is_empty() || blocks.iter().any(|block| Arc::strong_count(block) > 1 || block.is_inherited()) {
+            return self.verify(&[], &blocks, Moment::Eviction);
+        }
+        let mut batch = Batch::default();
+        for block in &blocks {
+            batch.verify_freed(block);
+            batch.freshen(block);
+        }
+        if self.attempt(batch.finish(self, Moment::Eviction)) == Some(true) {
+            drop(self.watch.kept.with(|kept| kept.quarantine.add_ready(blocks, limit)));
+        }
     }
 
     /// Verifies the freed blocks and puts them back. Returns their bytes.
     pub(super) fn empty_quarantine(&self) -> usize {
         let Some(_inside) = self.watch.is_listed.get().and_then(|()| self.enter()) else { return 0 };
-        let evicted = self.blocks(|blocks| blocks.evict(0, 0));
-        self.verify(&[], &evicted, Moment::Flush);
-        evicted.iter().map(|block| footprint(block.record)).sum()
+        let (held, ready) =
+            self.watch.kept.with(|kept| (kept.quarantine.shrink(0, 0), kept.quarantine.take_all_ready()));
+        self.verify(&[], &held, Moment::Flush);
+        held.iter().chain(&ready).map(|block| block.footprint()).sum()
     }
 
     /// For a context that has ended.
     pub(super) fn forget_guarded(&self) {
-        drop(self.blocks(std::mem::take));
+        drop(self.watch.kept.with(std::mem::take));
+    }
+
+    /// Verifies the live blocks, and the freed ones that `pick` gives. Those are returned.
+    fn verify_all(&self, moment: Moment, pick: fn(&mut Quarantine) -> Blocks) -> Blocks {
+        let (live, freed) =
+            self.watch.kept.with(|kept| (Vec::from_iter(kept.live.values().cloned()), pick(&mut kept.quarantine)));
+        self.verify(&live, &freed, moment);
+        freed
     }
 
     /// What a parent process has left is its own to report.
     fn verify(&self, live: &[Arc<Guarded>], freed: &[Arc<Guarded>], moment: Moment) {
-        let mut inspection = Inspection::default();
-        live.iter().filter(|block| !block.is_inherited()).for_each(|block| inspection.add_live(block));
-        freed.iter().filter(|block| !block.is_inherited()).for_each(|block| inspection.add_freed(block));
-        self.attempt(inspection.finish(self, moment));
+        let mut batch = Batch::default();
+        live.iter().filter(|block| !block.is_inherited()).for_each(|block| batch.verify_guards(block));
+        freed.iter().filter(|block| !block.is_inherited()).for_each(|block| batch.verify_freed(block));
+        self.attempt(batch.finish(self, moment));
     }
 
-    fn attempt(&self, result: plugin::Result<()>) -> Option<()> {
+    fn attempt<T>(&self, result: plugin::Result<T>) -> Option<T> {
         let tell = |error| findings::unchecked(format_args!("Some blocks on device {}: {error}.", self.number));
         result.map_err(tell).ok()
     }

@@ -96,9 +96,9 @@ impl Items {
         places.reduce(|mixed, start| mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ start)
     }
 
-    /// libgomp asks for an alignment less one more than it needs. A block that is aligned has that left at its end.
+    /// libgomp asks for spare bytes to align a block, to a pointer at least. In one that is aligned they are at the end.
     pub fn slack(&self, bytes: usize) -> usize {
-        let spare = |entry: Entry| (1usize << entry.alignment_log.min(31)) - 1;
+        let spare = |entry: Entry| (1usize << entry.alignment_log.clamp(3, 31)) - 1;
         let fits = |entry: Entry| entry.is_data() && bytes.checked_sub(spare(entry)) == Some(entry.bytes);
         let is_sure = self.blocks == Blocks::OneForEach
             && self.all().any(fits)
@@ -136,11 +136,11 @@ mod tests {
 
     #[test]
     fn only_what_is_certainly_spare_is_slack() {
-        let (array, structure, member) = ((0x301, 0x1000, 96), (0x21c, 0x2000, 1), (0x201, 0x2000, 60));
+        let (array, structure, member) = ((0x401, 0x1000, 96), (0x21c, 0x2000, 1), (0x201, 0x2000, 60));
         let slack = |list: &[_], bytes| with(list, Blocks::OneForEach, |items| items.slack(bytes));
-        assert_eq!([slack(&[array], 103), slack(&[array], 96), slack(&[array, (0x350, 0x3000, 0)], 103)], [7, 0, 7]);
-        assert_eq!([slack(&[array, (0x001, 0x2000, 103)], 103), slack(&[array, structure, member], 103)], [0, 3]);
-        assert_eq!([slack(&[(0x901, 0x1000, 512)], 1023), with(&[array], Blocks::Any, |it| it.slack(103))], [0, 0]);
+        assert_eq!([slack(&[array], 111), slack(&[array], 96), slack(&[array, (0x350, 0x3000, 0)], 111)], [15, 0, 15]);
+        assert_eq!([slack(&[array, (0x001, 0x2000, 104)], 111), slack(&[array, structure, member], 111)], [7, 7]);
+        assert_eq!([slack(&[(0x901, 0x1000, 512)], 1023), with(&[array], Blocks::Any, |it| it.slack(111))], [0, 0]);
     }
 
     #[test]

@@ -1,0 +1,189 @@
+//! The checker's work on some blocks of one device, with one wait for all: first reads, and then fills.
+
+use super::block::Guarded;
+use crate::manager::Device;
+use crate::plugin::{Direction, Fill, MemoryKind, Queue, Result, STAGING_BYTES, Transfer, host, run};
+use crate::profiler::findings;
+use crate::profiler::unwritten::FRESH;
+use crate::region::Region;
+use profile::record::{Harm, Moment};
+use std::ops::Range;
+
+/// To treat a body up to this size like its guards takes less time than one more command.
+const SHORT: usize = 32 << 10;
+
+/// Bytes that no one may write.
+struct Zone<'a> {
+    block: &'a Guarded,
+    range: Range<usize>,
+    /// What a write to them is.
+    harm: Harm,
+    damage: Option<Range<usize>>,
+}
+
+impl Zone<'_> {
+    /// Compares those of the `bytes` at `address` that are its own. They come in ascending order.
+    fn compare(&mut self, address: usize, bytes: &[u8]) {
+        let (start, end) = (self.range.start.max(address), self.range.end.min(address + bytes.len()));
+        if let Some(found) = self.block.damage(start, &bytes[start - address..end - address]) {
+            self.damage = Some(self.damage.as_ref().map_or(found.start, |first| first.start)..found.end);
+        }
+    }
+}
+
+/// Bytes of the device that one command reads, and the zones that they meet.
+struct Read {
+    address: usize,
+    bytes: usize,
+    zones: Range<usize>,
+}
+
+struct Words {
+    region: Region,
+    word: [u8; 4],
+    memory: MemoryKind,
+}
+
+#[derive(Default)]
+pub struct Batch<'a> {
+    zones: Vec<Zone<'a>>,
+    reads: Vec<Read>,
+    fills: Vec<Words>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn verify_guards(&mut self, block: &'a Guarded) {
+        let Guarded { whole, body, .. } = block;
+        let zones = [(whole.start..body.start, Harm::Underrun), (body.end..whole.end, Harm::Overrun)];
+        zones.chunks(if body.len() <= SHORT { 2 } else { 1 }).for_each(|zones| self.read(block, zones));
+    }
+
+    pub fn verify_freed(&mut self, block: &'a Guarded) {
+        self.read(block, &[(block.whole.clone(), Harm::WriteAfterFree)]);
+    }
+
+    /// The body of a new block is still to be freshened.
+    pub fn write_guards(&mut self, block: &Guarded) {
+        let Guarded { whole, body, word, .. } = block;
+        if body.len() <= SHORT {
+            return self.fill(block, whole.clone(), *word);
+        }
+        self.fill(block, whole.start..body.start, *word);
+        self.fill(block, body.end / 4 * 4..whole.end, *word);
+    }
+
+    /// A few bytes after the last whole word stay like the guard.
+    pub fn freshen(&mut self, block: &Guarded) {
+        self.fill(block, block.body.start..block.body.end / 4 * 4, FRESH);
+    }
+
+    pub fn poison(&mut self, block: &Guarded) {
+        self.fill(block, block.body.start..block.body.end.next_multiple_of(4), block.word);
+    }
+
+    fn fill(&mut self, block: &Guarded, range: Range<usize>, word: [u8; 4]) {
+        if block.device.ownership.is_on_heap() && range.len() >= host::HUGE_FROM {
+            host::use_huge_pages(range.start, range.len());
+        }
+        let (region, memory) = (Region::linear(range.start, range.len()), block.record.memory());
+        self.fills.extend((!range.is_empty()).then_some(Words { region, word, memory }));
+    }
+
+    /// Adds zones that are read together.
+    fn read(&mut self, block: &'a Guarded, zones: &[(Range<usize>, Harm)]) {
+        let first = self.zones.len();
+        for (range, harm) in zones.iter().cloned() {
+            let mut zone = Zone { block, range: range.clone(), harm, damage: None };
+            if block.is_on_host() {
+                // SAFETY: the range is in the block, which the host reaches, and a correct program does not write it.
+                zone.compare(range.start, unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) });
+            }
+            self.zones.push(zone);
+        }
+        let (start, end, zones) = (zones[0].0.start, zones[zones.len() - 1].0.end, first..self.zones.len());
+        let piece = |address| Read { address, bytes: STAGING_BYTES.min(end - address), zones: zones.clone() };
+        self.reads.extend((start..end).step_by(STAGING_BYTES).filter(|_| !block.is_on_host()).map(piece));
+    }
+
+    /// Does it all. Damage is reported as found at `moment`, and mended. Returns whether there was none.
+    pub fn finish(mut self, device: &Device, moment: Moment) -> Result<bool> {
+        let is_queued = |words: &Words| words.memory == MemoryKind::Device && !device.ownership.is_on_heap();
+        // Out here, because a download may write it until `run` has waited.
+        let (mut own, mut filled) = (Vec::new(), 0);
+        if !self.reads.is_empty() || self.fills.first().is_some_and(is_queued) {
+            let fills = std::mem::take(&mut self.fills);
+            run(device.plugin, false, |queue| {
+                self.read_then(queue, &mut own, |queue| {
+                    for Words { region, word, .. } in fills.iter().take_while(|words| is_queued(words)) {
+                        // SAFETY: the region is in a block that is held, and the program has no claim to it now.
+                        if region.extent.width > queue.longest_fill_step()
+                            || !unsafe { queue.native_fill(region, word) }?
+                        {
+                            break;
+                        }
+                        filled += 1;
+                    }
+                    Ok(())
+                })
+            })?;
+            self.fills = fills;
+        }
+        for &Words { region, ref word, memory } in &self.fills[filled..] {
+            // SAFETY: as above.
+            unsafe { device.plugin.data_fill(&Fill { regions: &[region], pattern: word, memory, timed: false }) }?;
+        }
+        let mut damaged = self.zones.iter().filter_map(|zone| Some((zone, zone.damage.as_ref()?)));
+        damaged.try_fold(true, |_, (zone, damage)| {
+            findings::fault(zone.harm, moment, zone.block.body.clone(), damage.clone());
+            mend(zone.block, damage).map(|()| false)
+        })
+    }
+
+    /// Reads, and runs `then` before the last wait. `own` stands in for the buffer of a queue that has none.
+    fn read_then(
+        &mut self,
+        queue: &mut dyn Queue,
+        own: &mut Vec<u8>,
+        mut then: impl FnMut(&mut dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        if self.reads.is_empty() {
+            return then(queue);
+        }
+        let buffer = queue.staging().unwrap_or_else(|| {
+            own.resize(self.reads.iter().map(|read| read.bytes).sum::<usize>().min(STAGING_BYTES), 0);
+            own.as_mut_ptr() as usize
+        });
+        let mut rest = &self.reads[..];
+        while !rest.is_empty() {
+            let (mut load, mut used) = (Vec::new(), 0);
+            while let Some(read) = rest.first().filter(|read| used + read.bytes <= STAGING_BYTES) {
+                // SAFETY: the range is in a block that is held, and fits the buffer.
+                unsafe { queue.copy(buffer + used, read.address, read.bytes, Direction::Download) }?;
+                load.push((buffer + used, read));
+                (rest, used) = (&rest[1..], used + read.bytes);
+            }
+            if rest.is_empty() { then(queue) } else { Ok(()) }.and_then(|()| queue.synchronize())?;
+            for (copy, read) in load {
+                // SAFETY: the download has arrived there.
+                let bytes = unsafe { std::slice::from_raw_parts(copy as *const u8, read.bytes) };
+                self.zones[read.zones.clone()].iter_mut().for_each(|zone| zone.compare(read.address, bytes));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Restores a part of a guard or of a freed block, so that one write is reported once.
+fn mend(block: &Guarded, range: &Range<usize>) -> Result<()> {
+    let image = block.word_at(range.start).repeat(range.len().min(STAGING_BYTES).div_ceil(4));
+    // SAFETY: the range is in the block, the program has no claim to it, and the host writes only memory that it reaches.
+    range.clone().step_by(image.len()).try_for_each(|address| unsafe {
+        let bytes = image.len().min(range.end - address);
+        if block.is_on_host() {
+            std::ptr::copy_nonoverlapping(image.as_ptr(), address as *mut u8, bytes);
+            return Ok(());
+        }
+        let upload = Transfer::linear(address, image.as_ptr() as usize, bytes, Direction::Upload);
+        block.device.plugin.data_copy(&upload, false).map(drop)
+    })
+}

@@ -1,0 +1,84 @@
+//! A device's freed blocks that are held back, and those that have passed through and are ready for use again.
+//!
+//! Dropping a block may call the driver, and this is kept under a lock. So whatever leaves is returned.
+
+use super::block::{Guarded, Shape};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+pub type Blocks = Vec<Arc<Guarded>>;
+
+/// The most blocks that it holds, and how many of them leave together, so that one wait serves them all.
+const ALL: [usize; 2] = [4096, 1024];
+/// The same for those of one shape, so that a loop's frees do not push out all others.
+const ALIKE: [usize; 2] = [64, 16];
+/// Blocks that are ready may take this part of the limit besides.
+const PART_FOR_READY: usize = 8;
+
+#[derive(Default)]
+pub struct Quarantine {
+    /// The oldest first.
+    held: VecDeque<Arc<Guarded>>,
+    bytes: usize,
+    counts: BTreeMap<Shape, usize>,
+    ready: BTreeMap<Shape, Blocks>,
+    ready_bytes: usize,
+}
+
+impl Quarantine {
+    /// Returns the blocks that leave because there are many like them, and those that leave to keep it within `limit`.
+    pub fn hold(&mut self, block: Arc<Guarded>, limit: usize) -> [Blocks; 2] {
+        let (shape, mut alike) = (block.shape(), Vec::new());
+        let count = *self.counts.entry(shape).and_modify(|count| *count += 1).or_insert(1);
+        self.bytes += block.footprint();
+        self.held.push_back(block);
+        if count > ALIKE[0] {
+            self.held.retain(|block| {
+                let leaves = alike.len() < ALIKE[1] && block.body.len() == shape.0 && block.shape() == shape;
+                alike.extend(leaves.then(|| block.clone()));
+                !leaves
+            });
+            alike.iter().for_each(|block| self.count_out(block));
+        }
+        [alike, self.shrink(if self.held.len() > ALL[0] { ALL[0] - ALL[1] } else { ALL[0] }, limit)]
+    }
+
+    /// Takes the oldest out until there are at most `count`, of at most `bytes`.
+    pub fn shrink(&mut self, count: usize, bytes: usize) -> Blocks {
+        let next = || {
+            let block = (self.held.len() > count || self.bytes > bytes).then(|| self.held.pop_front())??;
+            self.count_out(&block);
+            Some(block)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    fn count_out(&mut self, block: &Guarded) {
+        self.bytes -= block.footprint();
+        if *self.counts.entry(block.shape()).and_modify(|count| *count -= 1).or_default() == 0 {
+            self.counts.remove(&block.shape());
+        }
+    }
+
+    pub fn newest(&self, count: usize) -> Blocks {
+        self.held.iter().rev().take(count).cloned().collect()
+    }
+
+    /// Keeps blocks whose guards are whole and whose bodies are fresh. If there are too many, all leave.
+    pub fn add_ready(&mut self, blocks: Blocks, limit: usize) -> Blocks {
+        for block in blocks {
+            self.ready_bytes += block.footprint();
+            self.ready.entry(block.shape()).or_default().push(block);
+        }
+        if self.ready_bytes > limit / PART_FOR_READY { self.take_all_ready() } else { Vec::new() }
+    }
+
+    pub fn take_ready(&mut self, shape: Shape) -> Option<Arc<Guarded>> {
+        self.ready.get_mut(&shape)?.pop().inspect(|block| self.ready_bytes -= block.footprint())
+    }
+
+    pub fn take_all_ready(&mut self) -> Blocks {
+        self.ready_bytes = 0;
+        std::mem::take(&mut self.ready).into_values().flatten().collect()
+    }
+}
