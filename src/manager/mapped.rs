@@ -20,6 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const CALL: Call = Call::blocking(0);
 
 const LLVM_CACHES_UP_TO: usize = 8 << 10;
+const ROOM_FOR_CODE: usize = 1 << 30;
 
 /// The driver's own call.
 pub type ByDriver<'a> = &'a dyn Fn() -> Result<(), DriverError>;
@@ -198,6 +199,16 @@ impl Served {
     pub fn give_back(self) -> bool {
         let inside = Gate::Context.try_enter().filter(|_| !self.device.is_lost());
         inside.is_some() && self.device.give_back().is_ok_and(|bytes| bytes > 0)
+    }
+
+    /// The same before an image is loaded, which is at the first region. The checker's quarantine stays if there is room.
+    pub fn make_room_for_code(self) {
+        let Some(_inside) = Gate::Context.try_enter().filter(|_| !self.device.is_lost()) else { return };
+        if profiler::checking().is_some() && self.guest.free_bytes().is_ok_and(|free| free > ROOM_FOR_CODE) {
+            let _ = self.device.shrink_pool(0);
+        } else {
+            self.give_back();
+        }
     }
 
     /// Forgets every block, because the context has ended. Its addresses may come again in another.

@@ -5,7 +5,7 @@ use super::lookup::hooks;
 use super::served::{self, Started};
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::Offload;
-use crate::manager;
+use crate::manager::{self, Served};
 use crate::plugin::hsa;
 use crate::plugin::rocr::api::{ERROR, ERROR_INVALID_ALLOCATION, ERROR_OUT_OF_RESOURCES};
 use crate::plugin::rocr::{Library, Machine};
@@ -136,14 +136,14 @@ hooks! {
 
     // A load that has failed cannot be repeated, so the room is made first.
     fn hsa_executable_load_code_object(by_driver, executable: usize, agent: usize, code: usize, options: usize) {
-        served::give_back();
+        served::all().for_each(Served::make_room_for_code);
         by_driver()
     }
 
     fn hsa_executable_load_agent_code_object(
         by_driver, executable: usize, agent: usize, reader: usize, options: usize, loaded: usize,
     ) {
-        served::give_back();
+        served::all().for_each(Served::make_room_for_code);
         by_driver()
     }
 
