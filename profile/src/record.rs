@@ -182,7 +182,7 @@ pub enum Moment {
     Free,
     Region,
     Download,
-    /// The free of another block has pushed this one out of the quarantine.
+    /// The frees of other blocks have pushed this one out of the quarantine.
     Eviction,
     /// The quarantine's memory was wanted.
     Flush,

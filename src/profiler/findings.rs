@@ -1,7 +1,7 @@
 //! What the checker tells the collector, which knows where each block was allocated and freed.
 
 use super::directive;
-use super::recording::thread;
+pub use super::recording::{in_the_name_of, thread};
 use super::session::{self, Session};
 use super::unwritten::{self, Unwritten};
 use crate::error::{DriverError, Error};

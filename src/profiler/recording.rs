@@ -50,6 +50,8 @@ thread_local! {
     pub(super) static INSIDE: Cell<Inside> = const { Cell::new(Inside::Nothing) };
     /// When a download stopped waiting for a kernel; the latest time if that cannot be told.
     static WAITED_UNTIL: Cell<u64> = const { Cell::new(0) };
+    /// Its number, with the fork generation in which that was read.
+    static THREAD: Cell<Option<(u32, u32)>> = const { Cell::new(None) };
 }
 
 /// Whether each runtime shows us its allocations and transfers.
@@ -253,13 +255,16 @@ pub fn after_kernel<E>(bytes: usize, wait: impl FnOnce() -> Result<(), E>) -> Re
     Ok(())
 }
 
+/// Runs `work` so that its records are those of `thread`.
+pub fn in_the_name_of<R>(thread: u32, work: impl FnOnce() -> R) -> R {
+    let own = THREAD.replace(Some((thread, process::generation())));
+    let _restore = process::Finally(|| THREAD.set(own));
+    work()
+}
+
 /// The kernel's number of this thread.
 #[inline]
-pub(super) fn thread() -> u32 {
-    thread_local! {
-        /// With the fork generation in which it was read.
-        static THREAD: Cell<Option<(u32, u32)>> = const { Cell::new(None) };
-    }
+pub fn thread() -> u32 {
     if let Some((thread, _)) = THREAD.get().filter(|known| known.1 == process::generation()) {
         return thread;
     }

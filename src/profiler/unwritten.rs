@@ -35,10 +35,12 @@ pub fn find(address: usize, download: &[u8]) -> Option<Unwritten> {
     if count > 0 {
         return Some(Unwritten { offset: skipped + 8 * first_pair, bytes: 8 * count });
     }
-    let is_lone = |near: &[[u8; 4]]| download.len() > ONE_STRUCT && near.iter().filter(|&&it| it == FRESH).count() == 1;
-    let near = NEAR.min(words.len());
-    let ends =
-        [(first && is_lone(&words[..near]), 0), (last && is_lone(&words[words.len() - near..]), words.len() - 1)];
+    let inner = words.get(1..words.len() - 1).filter(|_| download.len() > ONE_STRUCT)?;
+    let near = NEAR.min(inner.len());
+    let ends = [
+        (first && !inner[..near].contains(&FRESH), 0),
+        (last && !inner[inner.len() - near..].contains(&FRESH), words.len() - 1),
+    ];
     let mut lone = ends.into_iter().filter(|end| end.0);
     lone.next().map(|(_, index)| Unwritten { offset: skipped + 4 * index, bytes: 4 + 4 * lone.count() })
 }

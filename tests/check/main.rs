@@ -1,4 +1,5 @@
 //! `ompmem run --check`, `OMPMEM_CHECK` and `OMPMEM_ERRORS`.
+#![allow(clippy::duplicate_mod, reason = "the setups and the toolchains each bring the test drivers")]
 
 #[path = "../common/mod.rs"]
 mod common;

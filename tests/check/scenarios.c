@@ -36,8 +36,12 @@ SCENARIO(on_any_device) {
 
 SCENARIO(damage_on_any_device) {
     char *small = omp_target_alloc(100, 0), *large = omp_target_alloc(5 * MIB, 0);
-    char *stale = omp_target_alloc(5 * MIB, 0);
+    char *stale = omp_target_alloc(5 * MIB, 0), *pushed_out = omp_target_alloc(70000, 0);
     omp_target_free(stale, 0);
+    omp_target_free(pushed_out, 0);
+    write_before(pushed_out);
+    for (int i = 0; i < 70; i++)
+        omp_target_free(omp_target_alloc(70000, 0), 0);
     write_before(small);
     write_before(large);
     write_before(stale);

@@ -33,13 +33,13 @@ static void data_regions(void) {
 
 #ifndef NO_REGIONS
 static void regions(void) {
-    double a[N] = {1}, b[N] = {2}, cells[N] = {3}, *alias = a, sum = 0;
+    double a[N] = {1}, b[N] = {2}, cells[N] = {3}, sum = 0;
     _Alignas(512) char aligned[3] = {5};
     struct grid whole = {1, cells, {4}}, part = {2, cells, {6}};
 #pragma omp target map(tofrom : a, aligned) map(from : b) map(whole, whole.cells[0 : N], part.corner)
     {
         for (int i = 0; i < N; i++)
-            b[i] = alias[i] + i;
+            b[i] = a[i] + i;
         a[0] += aligned[0]++;
         whole.cells[1] = whole.corner[0] + part.corner[0]++;
         part.corner[1] = 7;

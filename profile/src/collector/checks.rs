@@ -92,7 +92,7 @@ impl Checks {
             Moment::Free => ("by its free in", stack),
             Moment::Region => ("after the region in", stack),
             Moment::Download => ("by the download in", stack),
-            Moment::Eviction => ("when it left the quarantine, at another free in", stack),
+            Moment::Eviction => ("when it left the quarantine, with the program in", stack),
             Moment::Flush => ("when the quarantine was emptied", None),
             Moment::Exit => ("at exit", None),
         };

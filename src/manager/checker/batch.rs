@@ -2,15 +2,20 @@
 
 use super::block::Guarded;
 use crate::manager::Device;
+use crate::plugin::cpu::threads;
 use crate::plugin::{Direction, Fill, MemoryKind, Queue, Result, STAGING_BYTES, Transfer, host, run};
 use crate::profiler::findings;
 use crate::profiler::unwritten::FRESH;
 use crate::region::Region;
 use profile::record::{Harm, Moment};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// To treat a body up to this size like its guards takes less time than one more command.
 const SHORT: usize = 32 << 10;
+
+/// The bytes to compare that pay for a helper, and that one takes at a time.
+const BYTES_PER_THREAD: usize = 256 << 10;
 
 /// Bytes that no one may write.
 struct Zone<'a> {
@@ -42,6 +47,18 @@ struct Words {
     region: Region,
     word: [u8; 4],
     memory: MemoryKind,
+}
+
+impl Words {
+    /// Returns false if the queue declines.
+    ///
+    /// # Safety
+    /// See [`Queue`].
+    unsafe fn submit(&self, queue: &mut dyn Queue) -> Result<bool> {
+        // SAFETY: the same contract.
+        Ok(self.region.extent.width <= queue.longest_fill_step()
+            && unsafe { queue.native_fill(&self.region, &self.word) }?)
+    }
 }
 
 #[derive(Default)]
@@ -114,11 +131,9 @@ impl<'a> Batch<'a> {
             let fills = std::mem::take(&mut self.fills);
             run(device.plugin, false, |queue| {
                 self.read_then(queue, &mut own, |queue| {
-                    for Words { region, word, .. } in fills.iter().take_while(|words| is_queued(words)) {
+                    for words in fills.iter().take_while(|words| is_queued(words)) {
                         // SAFETY: the region is in a block that is held, and the program has no claim to it now.
-                        if region.extent.width > queue.longest_fill_step()
-                            || !unsafe { queue.native_fill(region, word) }?
-                        {
+                        if !unsafe { words.submit(queue) }? {
                             break;
                         }
                         filled += 1;
@@ -163,14 +178,34 @@ impl<'a> Batch<'a> {
                 (rest, used) = (&rest[1..], used + read.bytes);
             }
             if rest.is_empty() { then(queue) } else { Ok(()) }.and_then(|()| queue.synchronize())?;
-            for (copy, read) in load {
-                // SAFETY: the download has arrived there.
-                let bytes = unsafe { std::slice::from_raw_parts(copy as *const u8, read.bytes) };
-                self.zones[read.zones.clone()].iter_mut().for_each(|zone| zone.compare(read.address, bytes));
+            // SAFETY: the downloads have arrived there.
+            let load = Vec::from_iter(
+                load.into_iter()
+                    .map(|(copy, read)| (read, unsafe { std::slice::from_raw_parts(copy as *const u8, read.bytes) })),
+            );
+            if used < 2 * BYTES_PER_THREAD || !are_all_words(&self.zones, &load, used) {
+                for (read, bytes) in load {
+                    self.zones[read.zones.clone()].iter_mut().for_each(|zone| zone.compare(read.address, bytes));
+                }
             }
         }
         Ok(())
     }
+}
+
+/// Whether downloads of `bytes` in all hold nothing but their blocks' words. Several threads look.
+fn are_all_words(zones: &[Zone], load: &[(&Read, &[u8])], bytes: usize) -> bool {
+    let pieces = load.iter().flat_map(|&(read, bytes)| {
+        let addresses = (read.address..).step_by(BYTES_PER_THREAD);
+        addresses.zip(bytes.chunks(BYTES_PER_THREAD)).map(|piece| (zones[read.zones.start].block, piece))
+    });
+    let (pieces, is_clean) = (Vec::from_iter(pieces), AtomicBool::new(true));
+    threads::share_with_crew(pieces.len(), [bytes / BYTES_PER_THREAD, 1], &mut || (), &|indices| {
+        for (block, (address, bytes)) in indices.map(|index| pieces[index]) {
+            is_clean.fetch_and(block.damage(address, bytes).is_none(), Relaxed);
+        }
+    });
+    is_clean.into_inner()
 }
 
 /// Restores a part of a guard or of a freed block, so that one write is reported once.

@@ -9,6 +9,7 @@
 mod batch;
 mod block;
 mod quarantine;
+mod renewal;
 
 use super::Device;
 use super::table::{self, Record};
@@ -23,6 +24,7 @@ use process::{Gate, Inside, Lock, Once};
 use profile::record::Moment;
 use profile::text::size;
 use quarantine::{Blocks, Quarantine};
+use renewal::Renewals;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -33,6 +35,8 @@ const DEFERRED_UP_TO: usize = 1 << 20;
 /// After a region, only the last blocks to be freed are verified.
 const RECENT: usize = 32;
 
+/// From then on a driver may end at any moment, so no other thread is set to work.
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// The first of the devices that have had a guarded block.
 static FIRST: OnceRef<Device> = OnceRef::new();
 
@@ -55,8 +59,15 @@ struct Kept {
     /// By their first bytes.
     live: BTreeMap<usize, Arc<Guarded>>,
     /// With the thread whose directive has freed each.
-    deferred: Vec<(u32, Arc<Guarded>)>,
+    deferred: Vec<(u32, Freed)>,
     quarantine: Quarantine,
+    renewals: Renewals,
+}
+
+struct Freed {
+    block: Arc<Guarded>,
+    /// Whether its free waits for the work that the driver's free would.
+    waits: bool,
 }
 
 /// If `address` is in a guarded block, the start of the driver's allocation, and the part from the program's base on.
@@ -81,9 +92,11 @@ fn after_directive(thread: u32, is_region: bool) {
 }
 
 extern "C" fn at_exit() {
+    IS_EXITING.store(true, Relaxed);
     // A signal's handler that calls `exit` may have interrupted the checker.
     for device in watched().filter(|_| Gate::Context.depth() == 0) {
         let Some(_inside) = device.enter() else { continue };
+        device.finish_renewals();
         let verify = || device.verify_all(Moment::Exit, |quarantine| quarantine.shrink(0, 0));
         // The freed blocks end with the process, which is faster than giving each back.
         std::mem::forget(std::panic::catch_unwind(std::panic::AssertUnwindSafe(verify)));
@@ -132,7 +145,7 @@ impl Device {
         findings::after_directives(after_directive);
     }
 
-    /// Takes a guarded block that has been freed. If it `waits`, that is for the work that the driver's free would.
+    /// Takes a guarded block that has been freed. `waits` is as in [`Freed`].
     #[cold]
     #[inline(never)]
     pub(super) fn retire(&self, record: &'static Record, waits: bool) -> Result<()> {
@@ -144,20 +157,21 @@ impl Device {
             record.set_lead(0);
             return self.put_block(record);
         };
-        let device = block.device;
-        let wait = || device.guest.filter(|_| waits).map_or(Ok(()), |guest| uncancelled(|| guest.wait_as_for_free()));
-        if inside.is_none() || device.attempt(wait()).is_none() {
-            return Ok(());
-        }
+        let (device, Some(_inside)) = (block.device, inside) else { return Ok(()) };
         match findings::directives_thread().filter(|_| block.body.len() <= DEFERRED_UP_TO) {
-            Some(thread) => device.watch.kept.with(|kept| kept.deferred.push((thread, block))),
-            None => device.admit_freed(vec![block]),
+            Some(thread) => device.watch.kept.with(|kept| kept.deferred.push((thread, Freed { block, waits }))),
+            None => device.admit_freed(vec![Freed { block, waits }]),
         }
         Ok(())
     }
 
     /// Verifies the guards of blocks that have just been freed, and puts those into the quarantine that fit.
-    fn admit_freed(&self, blocks: Blocks) {
+    fn admit_freed(&'static self, freed: Vec<Freed>) {
+        let guest = self.guest.filter(|_| freed.iter().any(|it| it.waits));
+        let blocks = Blocks::from_iter(freed.into_iter().map(|it| it.block));
+        if guest.is_some_and(|guest| self.attempt(uncancelled(|| guest.wait_as_for_free())).is_none()) {
+            return;
+        }
         let (limit, mut batch) = (limit(), Batch::default());
         let fits = |block: &Arc<Guarded>| block.footprint() <= limit;
         for block in &blocks {
@@ -177,29 +191,14 @@ impl Device {
         for block in blocks.into_iter().filter(|block| fits(block) && !block.is_inherited()) {
             let [alike, oldest] = self.watch.kept.with(|kept| kept.quarantine.hold(block, limit));
             self.verify(&[], &oldest, Moment::Eviction);
-            self.renew(alike, limit);
-        }
-    }
-
-    /// Verifies blocks that have left the quarantine, and makes them ready for the next allocations of their size.
-    fn renew(&self, blocks: Blocks, limit: usize) {
-        // Another thread may still be verifying one.
-        if blocks.is_empty() || blocks.iter().any(|block| Arc::strong_count(block) > 1 || block.is_inherited()) {
-            return self.verify(&[], &blocks, Moment::Eviction);
-        }
-        let mut batch = Batch::default();
-        for block in &blocks {
-            batch.verify_freed(block);
-            batch.freshen(block);
-        }
-        if self.attempt(batch.finish(self, Moment::Eviction)) == Some(true) {
-            drop(self.watch.kept.with(|kept| kept.quarantine.add_ready(blocks, limit)));
+            self.renew(alike);
         }
     }
 
     /// Verifies the freed blocks and puts them back. Returns their bytes.
     pub(super) fn empty_quarantine(&self) -> usize {
         let Some(_inside) = self.watch.is_listed.get().and_then(|()| self.enter()) else { return 0 };
+        self.finish_renewals();
         let (held, ready) =
             self.watch.kept.with(|kept| (kept.quarantine.shrink(0, 0), kept.quarantine.take_all_ready()));
         self.verify(&[], &held, Moment::Flush);
