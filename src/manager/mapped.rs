@@ -201,7 +201,7 @@ impl Served {
         inside.is_some() && self.device.give_back().is_ok_and(|bytes| bytes > 0)
     }
 
-    /// The same before an image is loaded, which is at the first region. The checker's quarantine stays if there is room.
+    /// The same before an image is loaded, at the first region. The checker's quarantine stays if there is room.
     pub fn make_room_for_code(self) {
         let Some(_inside) = Gate::Context.try_enter().filter(|_| !self.device.is_lost()) else { return };
         if profiler::checking().is_some() && self.guest.free_bytes().is_ok_and(|free| free > ROOM_FOR_CODE) {

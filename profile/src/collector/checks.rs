@@ -199,7 +199,8 @@ impl Checks {
                 Device(device)
             )
         });
-        let end = "The blocks that were live or in the quarantine at the end: the process was killed, or left without `exit`.";
+        let end = "The blocks that were live or in the quarantine at the end: the process was killed, or left \
+                   without `exit`.";
         let notes = Vec::from_iter(unguarded.chain(self.notes.iter().cloned()).chain((!exited).then(|| end.into())));
         if !notes.is_empty() {
             page.text += "\nNot checked:\n";

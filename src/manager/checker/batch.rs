@@ -211,7 +211,7 @@ fn are_all_words(zones: &[Zone], load: &[(&Read, &[u8])], bytes: usize) -> bool 
 /// Restores a part of a guard or of a freed block, so that one write is reported once.
 fn mend(block: &Guarded, range: &Range<usize>) -> Result<()> {
     let image = block.word_at(range.start).repeat(range.len().min(STAGING_BYTES).div_ceil(4));
-    // SAFETY: the range is in the block, the program has no claim to it, and the host writes only memory that it reaches.
+    // SAFETY: the range is in the block, the program has no claim to it, and the host writes only what it reaches.
     range.clone().step_by(image.len()).try_for_each(|address| unsafe {
         let bytes = image.len().min(range.end - address);
         if block.is_on_host() {

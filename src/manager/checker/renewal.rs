@@ -1,6 +1,6 @@
 //! Verifying blocks that leave the quarantine together, and making them ready for the next allocations of their size.
 //!
-//! That downloads every byte of them. So a thread of its own does it for a GPU's larger blocks, while the program goes on.
+//! That downloads every byte of them. So for a GPU's larger blocks another thread does it, while the program goes on.
 
 use super::batch::Batch;
 use super::quarantine::Blocks;

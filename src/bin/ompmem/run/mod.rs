@@ -18,8 +18,9 @@ use std::process::{Command, ExitCode};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Find overruns, writes to freed blocks, unwritten downloads, leaks and refused calls; an error makes the status 70
-    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "on", ignore_case = true)]
+    /// Find overruns, writes after free, unwritten downloads, leaks and refused calls; an error makes the status 70
+    #[arg(long, value_name = "WHEN", ignore_case = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "on")]
     check: Option<Check>,
     /// Print routines and directives by call site, peak memory, leaks and findings when the program ends
     #[arg(long)]
