@@ -25,7 +25,7 @@ struct Arguments {
 enum Command {
     /// List the devices, and say why a plugin found none
     Devices,
-    /// Run a program with ompmem in front of its OpenMP runtime, and profile it if asked
+    /// Run a program with ompmem in front of its OpenMP runtime, and profile or check it if asked
     Run(run::Arguments),
     /// Show a summary file, merge those of a job's ranks, or compare two runs
     Report(report::Arguments),

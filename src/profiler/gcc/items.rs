@@ -96,7 +96,7 @@ impl Items {
         places.reduce(|mixed, start| mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ start)
     }
 
-    /// libgomp asks for spare bytes to align a block, to a pointer at least. In one that is aligned they are at the end.
+    /// libgomp asks for spare bytes to align a block, to a pointer at least. If it is aligned, they are at the end.
     pub fn slack(&self, bytes: usize) -> usize {
         let spare = |entry: Entry| (1usize << entry.alignment_log.clamp(3, 31)) - 1;
         let fits = |entry: Entry| entry.is_data() && bytes.checked_sub(spare(entry)) == Some(entry.bytes);

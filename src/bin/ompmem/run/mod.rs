@@ -18,7 +18,8 @@ use std::process::{Command, ExitCode};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Find overruns, writes after free, unwritten downloads, leaks and refused calls; an error makes the status 70
+    /// Find overruns, writes after free, unwritten downloads, leaks and refused calls; an error makes the status 70.
+    /// With `regions`, also verify after every region, to name the one that did the damage
     #[arg(long, value_name = "WHEN", ignore_case = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "on")]
     check: Option<Check>,
@@ -53,9 +54,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Check {
-    /// Verify a block at its free and at exit
     On,
-    /// And after every region, to name the one that did the damage
     Regions,
 }
 
