@@ -19,12 +19,13 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
     }
     let device = Device::open(device)?;
     if !ompt::runtime::active() {
-        return device.take_block(bytes, memory, false);
+        return device.take_block(bytes, memory);
     }
     let mut address = 0;
     let origin = if memory == MemoryKind::Pinned { Origin::Pinned } else { Origin::Routine };
     events::observed(origin, &mut call.op_on(Op::Alloc, device, 0, bytes), &mut |op, _| {
-        address = device.take_block(bytes, memory, profiler::checking().is_some())?;
+        let guarded = profiler::checking().and_then(|_| device.take_guarded_block(bytes, memory));
+        address = guarded.map_or_else(|| device.take_block(bytes, memory), Ok)?;
         op.destination.address = address;
         Ok(None)
     })?;
@@ -66,11 +67,12 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
         return Err(Error::Freed { address, device: owner.number });
     }
     owner.end_associations(address..address + block.capacity());
-    call.perform(
-        || call.op_on(Op::Delete, owner, address, size),
-        #[inline(always)]
-        |_| if block.lead() == 0 { owner.put_block(block) } else { owner.retire(block, true) }.map(|()| None),
-    )
+    if !ompt::runtime::active() {
+        return owner.put_block(block);
+    }
+    events::observed(Origin::Routine, &mut call.op_on(Op::Delete, owner, address, size), &mut |_, _| {
+        if block.lead() == 0 { owner.put_block(block) } else { owner.retire(block, true) }.map(|()| None)
+    })
 }
 
 /// Gives the device's cached blocks back to its driver, and returns how many bytes that was.
@@ -143,21 +145,25 @@ impl Device {
         )
     }
 
-    #[inline]
-    fn take_block(&'static self, bytes: usize, memory: MemoryKind, is_guarded: bool) -> Result<usize> {
+    fn take_block(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
         if bytes > isize::MAX as usize - ALIGNMENT {
             return Err(self.allocation_failure(bytes, DriverError::OutOfMemory));
         }
         if self.ownership.is_forwarded() {
             return self.plugin.data_alloc(bytes, memory).map_err(|cause| self.allocation_failure(bytes, cause));
         }
-        let capacities = |bytes: usize| {
-            let exact = if config::get().checked { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
-            [self.cached_size(bytes).unwrap_or(exact), exact]
-        };
-        if is_guarded && let Some(address) = self.take_guarded(bytes, &|all| Some(capacities(all)), memory, false) {
-            return Ok(address);
-        }
-        Ok(self.take_record(bytes, capacities(bytes), memory, false)?.base())
+        Ok(self.take_record(bytes, self.capacities(bytes), memory, false)?.base())
+    }
+
+    fn take_guarded_block(&'static self, bytes: usize, memory: MemoryKind) -> Option<usize> {
+        let is_ours = !self.ownership.is_forwarded();
+        is_ours.then(|| self.take_guarded(bytes, &|room| Some(self.capacities(room)), memory, false))?
+    }
+
+    /// Those that [`Self::take_record`] is to try for a routine's `bytes`.
+    #[inline(always)]
+    fn capacities(&self, bytes: usize) -> [usize; 2] {
+        let exact = if config::get().checked { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
+        [self.cached_size(bytes).unwrap_or(exact), exact]
     }
 }
