@@ -48,10 +48,11 @@ fn damage_on_a_driver(prepare: impl Fn(&mut Command)) {
     prepare(&mut command);
     let ran = run(command.arg("damage_on_any_device").env("OMPMEM_CHECK", "on"));
     let written = |kind, block| format!("{kind}: 2 bytes were written at offset -3 of a {block} bytes");
+    let after = "overrun: 2 bytes were written at offset 5242880 ";
     let small = written("underrun", "block of 100");
     let [large, stale] =
         [written("underrun", "block of 5242880"), written("write after free", "freed block of 5242880")];
-    assert_said(&ran, ERROR_STATUS, &[&small, &large, &stale, ": 4 errors, 0 warnings"]);
+    assert_said(&ran, ERROR_STATUS, &[&small, &large, after, &stale, ": 5 errors, 0 warnings"]);
     let found = "found: when it left the quarantine, with the program in damage_on_any_device (scenarios.c:";
     assert_said(&ran, ERROR_STATUS, &[&written("write after free", "freed block of 70000"), found]);
 }

@@ -44,6 +44,7 @@ SCENARIO(damage_on_any_device) {
         omp_target_free(omp_target_alloc(70000, 0), 0);
     write_before(small);
     write_before(large);
+    CHECK(!omp_target_memcpy(large - 1, "ab", 2, 1 + 5 * MIB, 0, 0, HOST));
     write_before(stale);
     omp_target_free(small, 0);
     omp_target_free(large, 0);

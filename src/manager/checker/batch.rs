@@ -3,10 +3,10 @@
 use super::block::Guarded;
 use crate::manager::Device;
 use crate::plugin::cpu::threads;
-use crate::plugin::{Direction, Fill, MemoryKind, Queue, Result, STAGING_BYTES, Transfer, host, run};
+use crate::plugin::{Direction, Fill, MemoryKind, Queue, Result, STAGING_BYTES, Transfer, host, run, transfer};
 use crate::profiler::findings;
 use crate::profiler::unwritten::FRESH;
-use crate::region::Region;
+use crate::region::{Extent, Layout, Region};
 use profile::record::{Harm, Moment};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -172,10 +172,22 @@ impl<'a> Batch<'a> {
         while !rest.is_empty() {
             let (mut load, mut used) = (Vec::new(), 0);
             while let Some(read) = rest.first().filter(|read| used + read.bytes <= STAGING_BYTES) {
-                // SAFETY: the range is in a block that is held, and fits the buffer.
-                unsafe { queue.copy(buffer + used, read.address, read.bytes, Direction::Download) }?;
-                load.push((buffer + used, read));
-                (rest, used) = (&rest[1..], used + read.bytes);
+                // The two guards of a block are two rows of one command.
+                let block = |read: &Read| std::ptr::from_ref(self.zones[read.zones.start].block);
+                let is_twin = |next: &&Read| block(next) == block(read) && next.bytes == read.bytes;
+                let twin = rest.get(1).filter(is_twin).filter(|_| used + 2 * read.bytes <= STAGING_BYTES);
+                let extent = Extent { width: read.bytes, rows: 1 + usize::from(twin.is_some()), slices: 1 };
+                let row_pitch = twin.map_or(read.bytes, |twin| twin.address - read.address);
+                let from = Layout { address: read.address, row_pitch, slice_pitch: row_pitch * extent.rows };
+                let to = Layout::packed(buffer + used, extent);
+                // SAFETY: the rows are in a block that is held, and fit the buffer.
+                unsafe {
+                    transfer::submit(queue, &Transfer { to, from, extent, direction: Direction::Download }, false)
+                }?;
+                for read in rest.split_off(..extent.rows).unwrap_or_default() {
+                    load.push((buffer + used, read));
+                    used += read.bytes;
+                }
             }
             if rest.is_empty() { then(queue) } else { Ok(()) }.and_then(|()| queue.synchronize())?;
             // SAFETY: the downloads have arrived there.
