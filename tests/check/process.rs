@@ -53,8 +53,10 @@ fn damage_on_a_driver(prepare: impl Fn(&mut Command)) {
     let [large, stale] =
         [written("underrun", "block of 5242880"), written("write after free", "freed block of 5242880")];
     assert_said(&ran, ERROR_STATUS, &[&small, &large, after, &stale, ": 5 errors, 0 warnings"]);
-    let found = "found: when it left the quarantine, with the program in damage_on_any_device (scenarios.c:";
+    // Another thread may verify it, while the program goes on to any later call.
+    let found = "found: when it left the quarantine, with the program in ";
     assert_said(&ran, ERROR_STATUS, &[&written("write after free", "freed block of 70000"), found]);
+    assert!(!ran.stderr.contains("unknown"), "{}", ran.stderr);
 }
 
 pub fn trials() -> Vec<Trial> {
