@@ -1,18 +1,10 @@
 //! `ompmem run --check`, `OMPMEM_CHECK` and `OMPMEM_ERRORS`.
-#![allow(clippy::duplicate_mod, reason = "the setups and the toolchains each bring the test drivers")]
 
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../profiler/files.rs"]
-mod files;
 mod planted;
 mod process;
-#[path = "../conformance/setups.rs"]
-mod setups;
-#[path = "../dropin/toolchains.rs"]
-mod toolchains;
 
-use common::Ran;
+use support::common;
+use support::common::Ran;
 
 const OMPMEM: &str = env!("CARGO_BIN_EXE_ompmem");
 const ERROR_STATUS: i32 = 70;

@@ -1,11 +1,11 @@
 //! Programs with one bug each and their mended twins, under each compiler's runtime.
 
-use crate::common::{Ran, run};
-use crate::files::table;
-use crate::toolchains::*;
 use crate::{ERROR_STATUS, OMPMEM, assert_said, place, said};
 use libtest_mimic::Trial;
 use std::path::Path;
+use support::common::{Ran, run};
+use support::files::table;
+use support::toolchains::*;
 
 #[derive(Clone, Copy)]
 struct Bug {
@@ -77,7 +77,7 @@ impl Bug {
     }
 
     fn fits(self, toolchain: Toolchain) -> bool {
-        let text = std::fs::read_to_string(crate::common::source(self.path())).unwrap();
+        let text = std::fs::read_to_string(support::common::source(self.path())).unwrap();
         let has_regions = text.contains("omp target teams") || text.contains("omp target is_device_ptr");
         // flang cannot link a region for a host device.
         let runs_regions = toolchain.has_regions() && toolchain.name != FLANG_OFFLOAD.name;

@@ -1,14 +1,14 @@
 //! The checker in a program that is linked with ompmem and has no OpenMP runtime.
 
-use crate::common::{self, Ran, on_host_devices, run, trial, with_memory_cap, without_settings};
-use crate::files::table;
-use crate::setups::SETUPS;
 use crate::{ERROR_STATUS, OMPMEM, assert_said, place};
 use libtest_mimic::Trial;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
+use support::common::{self, Ran, on_host_devices, run, trial, with_memory_cap, without_settings};
+use support::drivers::SETUPS;
+use support::files::table;
 
 const SCENARIOS: &str = "tests/check/scenarios.c";
 

@@ -1,11 +1,11 @@
 //! An allocation beside a plain model of its bytes. Every operation is done to both.
 
-use crate::ffi::*;
 use crate::shape::Shape;
 use fastrand::Rng;
 use ompmem::MemoryKind;
 use std::ops::Range;
 use std::ptr::null;
+use support::ffi::*;
 
 pub const HOST: i32 = -1;
 

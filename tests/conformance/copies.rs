@@ -1,11 +1,11 @@
 //! Contiguous and rectangular copies, against the model.
 
 use crate::block::Block;
-use crate::ffi::omp_target_memcpy_rect;
 use crate::shape::{self, Shape};
 use crate::target::{Outcome, Target, cap, effort, is_slow, needs};
 use ompmem::MemoryKind;
 use std::ptr::{null, null_mut};
+use support::ffi::omp_target_memcpy_rect;
 
 /// Copies each length both ways, at odd and even offsets.
 fn lengths_between(target: &mut Target, mut blocks: [&mut Block; 2], lengths: &[usize]) {

@@ -1,11 +1,11 @@
 //! Memset and the fills, against the model.
 
 use crate::block::{Block, HOST, assert_same};
-use crate::ffi::*;
 use crate::shape::{self, Shape};
 use crate::target::{Outcome, Target, cap, effort, is_slow, needs};
 use ompmem::MemoryKind;
 use std::ops::Range;
+use support::ffi::*;
 
 const SIZES: [usize; 25] = [
     0,

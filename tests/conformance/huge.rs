@@ -1,10 +1,10 @@
 //! Operations that reach past 2³² bytes, in one allocation that is checked piece by piece.
 
 use crate::block::{HOST, assert_same, paint};
-use crate::ffi::*;
 use crate::shape::Shape;
 use crate::target::{Outcome, Target, needs};
 use std::ops::Range;
+use support::ffi::*;
 
 const ARRAY: [usize; 2] = [65_600, 65_537];
 const BYTES: usize = ARRAY[0] * ARRAY[1];

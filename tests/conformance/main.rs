@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `<plugin>::<case>` | runs on each device of the plugin; `initial` is the host itself |
 //! | `<plugin>::rung_<name>` | runs the `fill_` cases with `OMPMEM_FILL=<name>` |
-//! | `setup::<name>` | runs everything under an environment of `setups.rs`, unless `OMPMEM_PLUGINS` is set |
+//! | `setup::<name>` | runs everything under an environment of `SETUPS`, unless `OMPMEM_PLUGINS` is set |
 //!
 //! | Variable | Effect |
 //! |---|---|
@@ -14,17 +14,13 @@
 //! | `OMPMEM_TEST_NO_KERNEL` | says that the driver cannot run our kernel |
 
 mod block;
-#[path = "../common/mod.rs"]
-mod common;
 mod copies;
-mod ffi;
 mod fills;
 mod huge;
 mod queries;
 mod refusals;
 mod rungs;
 mod sequences;
-mod setups;
 mod shape;
 mod target;
 
@@ -32,6 +28,8 @@ use libtest_mimic::{Arguments, Completion, Trial};
 use ompmem::{Device, MemoryKind};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
+use support::common;
+use support::drivers::{Prepare, SETUPS};
 use target::{Outcome, Target};
 
 const PLUGINS: [&str; 7] = ["cuda", "hip", "hsa", "level_zero", "opencl", "host", "initial"];
@@ -117,7 +115,7 @@ fn on_each(devices: Vec<Device>, name: &str, case: Case) -> Outcome {
     outcomes.reduce(Result::or).unwrap()
 }
 
-fn run_setup(prepare: setups::Prepare) -> Outcome {
+fn run_setup(prepare: Prepare) -> Outcome {
     let mut child = common::without_settings(std::env::current_exe().unwrap());
     prepare(child.args(["--skip", "initial::"]))?;
     let ran = run_child(&mut child).succeeded();
@@ -140,11 +138,12 @@ fn main() -> ExitCode {
             trials.push(trial(format!("{plugin}::rung_{rung}"), move || rungs::check(plugin, &devices(plugin)?, rung)));
         }
     }
-    if !is_child() && std::env::var_os("OMPMEM_PLUGINS").is_none() {
-        trials.extend(
-            setups::SETUPS.iter().map(|&(name, prepare)| trial(format!("setup::{name}"), move || run_setup(prepare))),
-        );
-    }
     // Cases share each device's cache and use stale pointers, so they run one at a time.
-    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit_code()
+    let cases = libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials);
+    if is_child() || std::env::var_os("OMPMEM_PLUGINS").is_some() {
+        return cases.exit_code();
+    }
+    let setups = SETUPS.iter().map(|&(name, prepare)| trial(format!("setup::{name}"), move || run_setup(prepare)));
+    let setups = libtest_mimic::run(&Arguments::from_args(), setups.collect());
+    if cases.has_failed() { cases } else { setups }.exit_code()
 }

@@ -1,11 +1,11 @@
 //! Allocation, associations and the questions about devices and pointers.
 
 use crate::block::HOST;
-use crate::ffi::*;
 use crate::target::{Outcome, Target, cap};
 use ompmem::{MemoryKind, Window};
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
+use support::ffi::*;
 
 pub fn identity(target: &mut Target) -> Outcome {
     assert_eq!(omp_get_num_devices() as usize, ompmem::Device::all().len());

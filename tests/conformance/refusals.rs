@@ -1,11 +1,11 @@
 //! Misuse gets an error that names the routine and the cause, and changes no byte.
 
 use crate::block::{Block, HOST};
-use crate::ffi::*;
 use crate::shape::Shape;
 use crate::target::{Outcome, Target};
 use ompmem::{Device, MemoryKind};
 use std::ptr::{null, null_mut};
+use support::ffi::*;
 
 /// Makes a call that must be refused; `$failed` tells that from its result.
 macro_rules! refused {

@@ -1,13 +1,13 @@
 //! Seeded random sequences of all the routines, on one thread and on many.
 
 use crate::block::Block;
-use crate::ffi::*;
 use crate::shape::Shape;
 use crate::target::{Outcome, Target, cap, effort};
 use fastrand::Rng;
 use ompmem::MemoryKind;
 use std::ops::Range;
 use std::sync::{Barrier, Mutex};
+use support::ffi::*;
 
 /// A block, and whether its own model is associated with it.
 struct Slot(Block, bool);

@@ -1,10 +1,10 @@
 //! The device under test, and how much work it can be given.
 
 use crate::block::{Block, allocate};
-use crate::ffi::{last_error, omp_target_free};
 use fastrand::Rng;
 use ompmem::{Device, MemoryKind};
 use std::sync::LazyLock;
+use support::ffi::{last_error, omp_target_free};
 
 /// `Err` says why a case cannot run here. A case fails by panicking.
 pub type Outcome = Result<(), String>;

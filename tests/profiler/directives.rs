@@ -1,14 +1,14 @@
 //! Programs that only have directives, under `ompmem run` and each compiler's runtime.
 
-use crate::common::{Ran, run, without_settings};
-use crate::files::{assert_row, events, json, table, total};
-use crate::toolchains::*;
 use crate::{MIB, findings, line_of};
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
+use support::common::{Ran, run, without_settings};
+use support::files::{assert_row, events, json, table, total};
+use support::toolchains::*;
 
 const OMPMEM: &str = env!("CARGO_BIN_EXE_ompmem");
 const STEPS: &str = "tests/profiler/steps.c";
@@ -113,7 +113,7 @@ fn line(comment: &str) -> usize {
 fn command(toolchain: Toolchain, folder: &Path, program: &Path) -> Command {
     let mut command = toolchain.command(OMPMEM.as_ref());
     command.args(["run", "--summary", "--summary-file", "summary", "--trace", "trace"]).arg(program);
-    command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).current_dir(folder);
+    command.env("XDG_CACHE_HOME", support::common::scratch()).current_dir(folder);
     command
 }
 

@@ -1,16 +1,9 @@
 //! The summary and the trace of linked programs, which get them through settings.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod directives;
-mod files;
 mod perfetto;
 mod stacks;
-#[path = "../dropin/toolchains.rs"]
-mod toolchains;
 
-use common::{Ran, compile, link_arguments, on_host_devices, run, source};
-use files::{assert_row, events, json, names, table, total};
 use libtest_mimic::{Arguments, Trial};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +11,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use support::common::{Ran, compile, link_arguments, on_host_devices, run, source};
+use support::files::{assert_row, events, json, names, table, total};
 
 const MIB: u64 = 1 << 20;
 static APP: LazyLock<PathBuf> = LazyLock::new(|| build("app.c", "profiled", &["-O2"]));

@@ -1,12 +1,12 @@
 //! How a stack becomes a site.
 
-use crate::common::{compile, link_arguments, run};
-use crate::files::json;
 use crate::{APP, build, finished, line_of, profiled};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use support::common::{compile, link_arguments, run};
+use support::files::json;
 
 fn wrapped(level: &str) -> PathBuf {
     let arguments = ["tests/profiler/wrapped.cpp", level].map(String::from).into_iter().chain(link_arguments());

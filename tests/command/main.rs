@@ -1,0 +1,6 @@
+//! The `ompmem` command, and installing.
+
+mod bench;
+mod install;
+mod mpi;
+mod run;

@@ -1,0 +1,20 @@
+//! Programs that have an OpenMP runtime, with ompmem in front of it.
+
+mod late_runtime;
+mod maps;
+mod routines;
+mod same_answers;
+mod tasks;
+
+fn main() {
+    if let Ok(module) = std::env::var("LATE_MODULE") {
+        return late_runtime::child(&module);
+    }
+    support::common::run_groups([
+        ("routines", routines::trials()),
+        ("same_answers", same_answers::trials()),
+        ("maps", maps::trials()),
+        ("tasks", tasks::trials()),
+        ("late_runtime", late_runtime::trials()),
+    ])
+}

@@ -1,0 +1,172 @@
+//! A program that works alone gives the same answers with ompmem in front of its runtime.
+
+use libtest_mimic::Trial;
+use std::process::Command;
+use support::common;
+use support::common::{Ran, run};
+use support::toolchains::*;
+
+const VALID: &str = "tests/dropin/valid.c";
+const GUEST: &str = "tests/dropin/guest.c";
+const CHECKED: &str = "tests/dropin/checked.c";
+
+const WITH_DEVICES: &[Toolchain] =
+    &[CLANG_OFFLOAD, CLANG_CUDA, CLANG_HSA, GCC_NVPTX, GCC_GCN, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
+const ALL: &[Toolchain] =
+    &[CLANG_OFFLOAD, CLANG_CUDA, CLANG_HSA, GCC_NVPTX, GCC_GCN, GCC, GCC_DEVICE, GCC_CUDA, CLANG_GPU, GCC_GPU];
+/// No plugin serves any device.
+const FORWARDED: (&str, &str) = ("OMPMEM_PLUGINS", "level_zero");
+
+pub fn trials() -> Vec<Trial> {
+    let mut tests = Vec::new();
+    for (scenario, toolchains, warning) in [
+        ("order", ALL, None),
+        ("sections", ALL, None),
+        ("reassociate", WITH_DEVICES, None),
+        ("unified", &[CLANG_UNIFIED], None),
+        ("idle", ALL, None),
+        ("queries", &[ALL, &[CLANG_UNIFIED]].concat(), None),
+        ("failures", ALL, None),
+        ("exit_handlers", &[GCC_DEVICE, GCC_NVPTX, GCC_GCN, GCC_CUDA, GCC_GPU], None),
+        ("free_elsewhere", &[CLANG_OFFLOAD, GCC_DEVICE], Some("a free names another device")),
+        ("short_dimension", ALL, Some("a rectangle does not fit its array")),
+        ("overlap", &[CLANG_OFFLOAD, GCC, GCC_DEVICE, GCC_CUDA], Some("a copy writes over its source")),
+        ("empty_copy", &[CLANG_OFFLOAD, CLANG_GPU], Some("an empty copy names a missing device")),
+        ("empty_copy", &[GCC, GCC_DEVICE], None),
+    ] {
+        tests.extend(toolchains.iter().flat_map(|it| it.tests(scenario, move |it| valid(it, scenario, warning))));
+    }
+    for (scenario, toolchains) in [
+        ("constructor_waits", ALL),
+        ("first_call_during_dlopen", ALL),
+        ("fork_handlers", &[CLANG_OFFLOAD, GCC]),
+        ("fork_while_listing", &[GCC, GCC_DEVICE]),
+        ("cancelled_taskgroup", ALL),
+        ("cancelled_thread", &[GCC, GCC_NVPTX, GCC_DEVICE, GCC_CUDA, GCC_GPU]),
+        ("small_stack", &[CLANG_OFFLOAD, GCC, GCC_DEVICE]),
+        ("sparse_block", &[CLANG_OFFLOAD, GCC]),
+    ] {
+        tests.extend(toolchains.iter().flat_map(|it| it.tests(scenario, move |it| guest(it, scenario))));
+    }
+    let mut add = |name: &str, toolchains: &[Toolchain], body: fn(Toolchain)| {
+        tests.extend(toolchains.iter().flat_map(|toolchain| toolchain.tests(name, body)));
+    };
+    // The runtime leaves such a copy to the driver, which does not define its result.
+    add("overlap", &[CLANG_GPU, GCC_GPU], |it| {
+        drop(in_front(command(it, VALID, Link::Without, "overlap")).succeeded())
+    });
+    add("random_programs", &[ALL, &[CLANG_UNIFIED]].concat(), random_programs);
+    add("address_sanitizer_finds_the_same", &[GCC], address_sanitizer);
+    add("thread_sanitizer_finds_no_race", &[GCC], |toolchain| {
+        same(|| command(toolchain, CHECKED, Link::Sanitized("thread"), "correct"));
+    });
+    add("valgrind_finds_the_same", &[GCC], valgrind);
+    tests
+}
+
+fn command(toolchain: Toolchain, file: &str, link: Link, argument: &str) -> Command {
+    let mut command = toolchain.command(&toolchain.build(file, link));
+    // Threads that spin would starve one another on a small machine.
+    command.arg(argument).env("OMP_WAIT_POLICY", "passive");
+    command
+}
+
+fn with(mut command: Command, settings: &[(&str, &str)]) -> Command {
+    command.envs(settings.iter().copied());
+    command
+}
+
+/// Runs it with ompmem preloaded, and sees that ompmem was called.
+fn in_front(mut command: Command) -> Ran {
+    let marks = tempfile::tempdir().unwrap();
+    let ran = run(command.env("LD_PRELOAD", library()).env("OMPMEM_RUN_FOLDER", marks.path()));
+    assert!(marks.path().read_dir().unwrap().next().is_some(), "ompmem was not called: {ran:?}");
+    ran
+}
+
+/// It works alone and in front, and prints the same. Returns the lines that ompmem wrote.
+#[track_caller]
+fn same(command: impl Fn() -> Command) -> Vec<String> {
+    let (alone, ours) = (run(&mut command()).succeeded(), in_front(command()).succeeded());
+    let difference = alone.stdout.lines().zip(ours.stdout.lines()).enumerate().find(|(_, (alone, ours))| alone != ours);
+    assert!(alone.stdout == ours.stdout, "{}: the first difference is {difference:?}\n{}", ours.command, ours.stderr);
+    ours.stderr.lines().filter(|line| line.starts_with("omp_") || line.starts_with("ompmem")).map(Into::into).collect()
+}
+
+fn valid(toolchain: Toolchain, scenario: &str, warning: Option<&str>) {
+    for settings in [&[][..], &[FORWARDED]] {
+        let said = same(|| with(command(toolchain, VALID, Link::Without, scenario), settings));
+        let (warnings, refusals): (Vec<_>, Vec<_>) =
+            said.iter().partition(|line| line.starts_with("ompmem: warning: "));
+        assert!(
+            warnings.len() == warning.iter().len() && warning.is_none_or(|text| warnings[0].contains(text)),
+            "{said:?}"
+        );
+        // What the runtime refuses too gets a message.
+        let is_refused = ["failures", "reassociate", "empty_copy"].contains(&scenario) && warning.is_none();
+        assert_eq!(!refusals.is_empty(), is_refused, "{said:?}");
+    }
+    let said = same(|| with(command(toolchain, VALID, Link::Without, scenario), &[("OMPMEM_CHECK", "on")]));
+    let count = |start: &str| said.iter().filter(|line| line.starts_with(start)).count();
+    assert_eq!(count("ompmem: error: "), count("ompmem: error: refused call: "), "{said:?}");
+    assert_eq!(count("ompmem: warning: misuse: ") > 0, warning.is_some(), "{said:?}");
+}
+
+fn guest(toolchain: Toolchain, scenario: &str) {
+    let (module, folder) = (toolchain.build(GUEST, Link::Module), tempfile::tempdir().unwrap());
+    let trace = folder.path().join("trace.json");
+    let stack = if scenario == "small_stack" { "16k" } else { "4m" };
+    let settings = [("MODULE", module.to_str().unwrap()), ("OMP_CANCELLATION", "true"), ("OMP_STACKSIZE", stack)];
+    // The checker writes every page of a fresh block.
+    let checker = &[("OMPMEM_CHECK", "regions")][..usize::from(scenario != "sparse_block")];
+    for profiler in [&[][..], &[("OMPMEM_TRACE", trace.to_str().unwrap()), ("OMPMEM_SUMMARY", "on")], checker] {
+        same(|| with(command(toolchain, GUEST, Link::Without, scenario), &[&settings, profiler].concat()));
+    }
+}
+
+/// `OMPMEM_TEST_SEEDS` says how many.
+fn random_programs(toolchain: Toolchain) {
+    let seeds = std::env::var("OMPMEM_TEST_SEEDS").map_or(6, |count| count.parse().unwrap());
+    // libgomp's plugin queues a copy on a device in whichever context was used last, and so out of order.
+    let one_device = [("TEST_GPU_SINGLE", "1")];
+    let one_device = &one_device[..usize::from(toolchain.name == GCC_NVPTX.name)];
+    let program =
+        |seed: u32| with(command(toolchain, "tests/dropin/random.c", Link::Without, &seed.to_string()), one_device);
+    for seed in 0..seeds {
+        let settings = [&[][..], &[("OMPMEM_CACHE_LIMIT", "64k")], &[FORWARDED]][seed as usize % 3];
+        assert_eq!(same(|| with(program(seed), settings)), [""; 0]);
+        let said = same(|| {
+            with(program(seed), &[settings, &[("OMPMEM_CHECK", ["on", "regions"][seed as usize % 2])]].concat())
+        });
+        assert!(matches!(&said[..], [last] if last.contains(": 0 errors, ")), "{said:?}");
+    }
+    assert_ne!(run(&mut program(0)).stdout, run(&mut program(1)).stdout);
+}
+
+/// A checker says the same of each bug alone and in front, and nothing of the correct program.
+fn finds_the_same(command: impl Fn(&str) -> Command, reports: [&str; 4]) {
+    for (scenario, report) in ["overrun", "use_after_free", "leak", "overrun_in_a_copy"].into_iter().zip(reports) {
+        for ran in [run(&mut command(scenario)), in_front(command(scenario))] {
+            assert!(!ran.status.success() && ran.stderr.contains(report), "{report} is not in {ran:?}");
+        }
+    }
+    same(|| command("correct"));
+}
+
+fn address_sanitizer(toolchain: Toolchain) {
+    let settings = [("ASAN_OPTIONS", "verify_asan_link_order=0")];
+    let command = |scenario: &str| with(command(toolchain, CHECKED, Link::Sanitized("address"), scenario), &settings);
+    finds_the_same(command, ["1001-byte region", "heap-use-after-free", "Direct leak of", "heap-buffer-overflow"]);
+}
+
+fn valgrind(toolchain: Toolchain) {
+    let command = |scenario: &str| {
+        let mut command = toolchain.command("valgrind".as_ref());
+        command.args(common::memcheck_arguments()).arg(toolchain.build(CHECKED, Link::Without)).arg(scenario);
+        command
+    };
+    finds_the_same(
+        command,
+        ["block of size 1,001 alloc'd", "block of size 1,001 free'd", "definitely lost", "Invalid write"],
+    );
+}

@@ -1,0 +1,6 @@
+//! The shared library as a whole: its symbols, settings, tools and examples.
+
+mod examples;
+mod settings;
+mod symbols;
+mod tools;

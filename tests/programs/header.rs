@@ -1,0 +1,56 @@
+//! `ompmem.h` alone and beside each compiler's `omp.h`, from C and C++, and against the library.
+
+use libtest_mimic::Trial;
+use std::collections::BTreeSet;
+use std::process::Command;
+use support::common::{compile, library_dir, link_arguments, on_host_devices, run, source, trial};
+
+fn compiles_and_runs(compiler: &str, standard: &str) {
+    let language = if compiler.contains("++") { "-xc++" } else { "-xc" };
+    for flags in [
+        &["-DOMP_H=0", "-DOMPMEM_NO_OMP_H"][..],
+        &["-DOMP_H=0"],
+        &["-DOMP_H=1", "-fopenmp"],
+        &["-DOMP_H=2", "-fopenmp"],
+    ] {
+        let arguments =
+            [standard, "-pedantic", language, "tests/programs/header.c"].into_iter().chain(flags.iter().copied());
+        let name = format!("header-{compiler}{standard}");
+        run(&mut on_host_devices(compile(compiler, &name, arguments.map(String::from).chain(link_arguments()))))
+            .succeeded();
+    }
+}
+
+/// The words of `text` that name a routine.
+fn routines(text: &str) -> BTreeSet<&str> {
+    let starts = ["omp_target_", "ompx_target_", "omp_get_", "omp_set_", "omp_is_"];
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    // Those that end in an underscore are gfortran's names for the same routines.
+    words.filter(|word| starts.iter().any(|start| word.starts_with(start)) && !word.ends_with('_')).collect()
+}
+
+fn every_interface_has_every_routine() {
+    let symbols =
+        run(Command::new("nm").args(["-D", "--defined-only"]).arg(library_dir().join("libompmem.so"))).succeeded();
+    let exported = routines(&symbols.stdout);
+    assert!(exported.contains("omp_target_memset"));
+    for file in ["include/ompmem.h", "include/ompmem.F90", "docs/routines.md"] {
+        let text = std::fs::read_to_string(source(file)).unwrap();
+        let differences: Vec<_> = routines(&text).symmetric_difference(&exported).copied().collect();
+        assert_eq!(differences, [""; 0], "in only one of {file} and the library");
+    }
+}
+
+pub fn trials() -> Vec<Trial> {
+    let mut trials = vec![trial("every_interface_has_every_routine", &["nm"], every_interface_has_every_routine)];
+    for (compiler, standard) in [
+        ("gcc", "-std=c99"),
+        ("g++", "-std=c++11"),
+        ("g++", "-std=c++20"),
+        ("clang-22", "-std=c99"),
+        ("clang++-22", "-std=c++20"),
+    ] {
+        trials.push(trial(format!("{compiler}{standard}"), &[compiler], move || compiles_and_runs(compiler, standard)));
+    }
+    trials
+}
