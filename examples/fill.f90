@@ -5,20 +5,16 @@ program fill
   use, intrinsic :: iso_c_binding
   use ompmem
   implicit none
-  real(c_double), target :: grid(4, 3), value
-  integer(c_size_t), parameter :: zero = 0, volume(2) = [1, 4], offsets(2) = [0, 0], dimensions(2) = [3, 4]
-  type(c_ptr) :: buffer
+  real(c_double) :: grid(4, 3)
+  real(c_double), pointer :: on_device(:, :)
   integer :: device
 
   device = omp_get_default_device()
-  buffer = omp_target_alloc(c_sizeof(grid), device)
-  value = 1
-  call check(ompx_target_fill(buffer, c_loc(value), c_sizeof(value), c_sizeof(grid), device))
-  ! The lists are in C's order, so the last entry is Fortran's first index.
-  value = -1
-  call check(ompx_target_fill_rect(buffer, c_loc(value), c_sizeof(value), 2, volume, offsets, dimensions, device))
-  call check(omp_target_memcpy(c_loc(grid), buffer, c_sizeof(grid), zero, zero, omp_get_initial_device(), device))
-  call omp_target_free(buffer, device)
+  call c_f_pointer(omp_target_alloc(c_sizeof(grid), device), on_device, shape(grid))
+  call check(ompx_fill(on_device, 1))
+  call check(ompx_fill(on_device(:, 1), -1))
+  call check(ompx_copy(grid, on_device))
+  call omp_target_free(c_loc(on_device), device)
   print '(3f5.1)', transpose(grid)
 
 contains

@@ -2,8 +2,11 @@
 !
 ! Compile this file with your program. The module passes on what the compiler's omp_lib has and
 ! declares the rest, so a program may use it alone or beside omp_lib, with or without -fopenmp.
+! It includes itself by name, to write ompx_fill and ompx_copy once for all types and kinds.
 !
 ! SPDX-License-Identifier: MIT OR Apache-2.0
+
+#if !defined(OMPMEM_PART)
 
 #if defined(__GFORTRAN__)
 #define HAS_ASYNC (__GNUC__ >= 13)
@@ -19,8 +22,33 @@
 #define HAS_MEMSET 0
 #endif
 
+#define INTEGERS 1
+#define LOGICALS 2
+#define REALS 3
+#define COMPLEXES 4
+#define CHARACTERS 5
+
+! The procedure for the type BASE and the kind WIDTH. They are public only because gfortran 12 warns otherwise.
+#if defined(__GFORTRAN__)
+#define SAME(word) word
+#define SPECIFIC(verb) SAME(verb)SAME(BASE)SAME(_)WIDTH
+#else
+#define PASTED(verb, base, width) verb##base##_##width
+#define JOINED(verb, base, width) PASTED(verb, base, width)
+#define SPECIFIC(verb) JOINED(verb, BASE, WIDTH)
+#endif
+
+#if defined(__GFORTRAN__)
+#define HAS_OTHER_REAL (WIDTH == 10 && __GFC_REAL_10__ || WIDTH == 16 && __GFC_REAL_16__)
+#elif defined(__x86_64__)
+#define HAS_OTHER_REAL (WIDTH == 2 || WIDTH == 3 || WIDTH == 10)
+#else
+#define HAS_OTHER_REAL (WIDTH == 2 || WIDTH == 3 || WIDTH == 16)
+#endif
+
 module ompmem
-  use, intrinsic :: iso_c_binding, only: c_associated, c_char, c_f_pointer, c_int, c_null_char, c_ptr, c_size_t
+  use, intrinsic :: iso_c_binding, only: c_associated, c_char, c_double, c_f_pointer, c_float, c_float_complex, &
+                                         c_int, c_int8_t, c_null_char, c_ptr, c_size_t
   use omp_lib, only: omp_depend_kind, omp_get_num_devices, omp_get_initial_device, omp_get_device_num, &
                      omp_is_initial_device, omp_get_default_device, omp_set_default_device, &
                      omp_target_alloc, omp_target_free, omp_target_memcpy, omp_target_memcpy_rect, &
@@ -35,7 +63,8 @@ module ompmem
   use omp_lib, only: omp_target_memset, omp_target_memset_async
 #endif
   implicit none
-  private :: c_associated, c_char, c_f_pointer, c_int, c_null_char, c_ptr, c_size_t, text_at
+  private :: c_associated, c_char, c_double, c_f_pointer, c_float, c_float_complex, c_int, c_int8_t, c_null_char
+  private :: c_ptr, c_size_t, text_at
 
   integer(c_int), parameter :: ompx_initial_device = -1, ompx_invalid_device = -2
   integer(c_int), parameter :: ompx_memory_device = 0, ompx_memory_pinned = 1, ompx_memory_shared = 2
@@ -44,6 +73,10 @@ module ompmem
     type(c_ptr) :: base
     integer(c_size_t) :: size
     integer(c_int) :: device_num, kind
+  end type
+
+  type, bind(c) :: ompx_memory_info_t
+    integer(c_size_t) :: total, free, live, cached
   end type
 
   ! A depobj_list is an array of integer(omp_depend_kind), which gfortran does not count as a C type.
@@ -156,9 +189,37 @@ module ompmem
       type(c_ptr), value :: ptr
       type(ompx_pointer_info_t), intent(inout) :: info
     end function
+
+    integer(c_int) function ompx_target_memory_info(device_num, info) bind(c)
+      import
+      integer(c_int), value :: device_num
+      type(ompx_memory_info_t), intent(inout) :: info
+    end function
+
+    integer(c_int) function ompx_fill_any(array, value, device) bind(c, name="ompmem_fortran_fill")
+      import
+      type(*), intent(inout), target :: array(..)
+      type(*), intent(in) :: value
+      integer(c_int), intent(in), optional :: device
+    end function
+
+    integer(c_int) function ompx_copy_any(to, from, to_device, from_device) bind(c, name="ompmem_fortran_copy")
+      import
+      type(*), intent(inout), target :: to(..)
+      type(*), intent(in), target :: from(..)
+      integer(c_int), intent(in), optional :: to_device, from_device
+    end function
   end interface
 
+#define OMPMEM_PART 1
+#include "ompmem.F90"
+#undef OMPMEM_PART
+
 contains
+
+#define OMPMEM_PART 2
+#include "ompmem.F90"
+#undef OMPMEM_PART
 
   ! Why this thread's last refused or failed call was; empty if there has been none.
   function ompx_target_last_error() result(message)
@@ -219,3 +280,178 @@ contains
     end subroutine
   end function
 end module
+
+#elif !defined(WIDTH)
+
+! Every kind. The library reads the array descriptors of these two compilers.
+#if defined(__GFORTRAN__) || defined(__flang__)
+#define WIDTH 1
+#include "ompmem.F90"
+#undef WIDTH
+#define WIDTH 2
+#include "ompmem.F90"
+#undef WIDTH
+#define WIDTH 3
+#include "ompmem.F90"
+#undef WIDTH
+#define WIDTH 4
+#include "ompmem.F90"
+#undef WIDTH
+#define WIDTH 8
+#include "ompmem.F90"
+#undef WIDTH
+#define WIDTH 10
+#include "ompmem.F90"
+#undef WIDTH
+#define WIDTH 16
+#include "ompmem.F90"
+#undef WIDTH
+#endif
+
+#elif !defined(BASE)
+
+! Every type that has this kind.
+#if WIDTH != 3 && WIDTH != 10 && (WIDTH != 16 || defined(__GFC_INT_16__) || defined(__flang__))
+#define BASE INTEGERS
+#include "ompmem.F90"
+#undef BASE
+#if WIDTH != 16 || defined(__GFORTRAN__)
+#define BASE LOGICALS
+#include "ompmem.F90"
+#undef BASE
+#endif
+#endif
+#if WIDTH == 4 || WIDTH == 8 || HAS_OTHER_REAL
+#define BASE REALS
+#include "ompmem.F90"
+#undef BASE
+#define BASE COMPLEXES
+#include "ompmem.F90"
+#undef BASE
+#endif
+#if WIDTH == 1 || WIDTH == 4 || (WIDTH == 2 && defined(__flang__))
+#define BASE CHARACTERS
+#include "ompmem.F90"
+#undef BASE
+#endif
+
+#elif !defined(LITERAL)
+
+! One type and kind: its interfaces in part 1, and its procedures in part 2.
+! gfortran takes a kind for one of C's, and does not warn, if max() has made it from one.
+#if BASE == INTEGERS
+#define ELEMENT integer(max(c_int8_t, WIDTH))
+#define CONVERT int
+#elif BASE == REALS && WIDTH >= 4
+#define ELEMENT real(max(c_float, WIDTH))
+#define CONVERT real
+#elif BASE == REALS
+#define ELEMENT real(WIDTH)
+#elif BASE == COMPLEXES && WIDTH >= 4
+#define ELEMENT complex(max(c_float_complex, WIDTH))
+#elif BASE == COMPLEXES
+#define ELEMENT complex(WIDTH)
+#elif BASE == LOGICALS
+#define ELEMENT logical(WIDTH)
+#else
+#define ELEMENT character(*, max(c_char, WIDTH))
+#endif
+
+! gfortran would copy a section such as points%x for any but a C function, to which no logical kind may go.
+#if defined(__GFORTRAN__) && BASE != LOGICALS
+#define PLACE 1
+#define AS_C(label) bind(c, name=label)
+#else
+#define PLACE 2
+#define AS_C(label)
+#endif
+
+#if OMPMEM_PART == 1
+  interface ompx_fill
+#endif
+#if OMPMEM_PART == PLACE
+#if BASE == CHARACTERS
+    integer(c_int) function SPECIFIC(ompx_fill_)(array, value, device) AS_C("ompmem_fortran_fill_text")
+#else
+    integer(c_int) function SPECIFIC(ompx_fill_)(array, value, device) AS_C("ompmem_fortran_fill")
+#endif
+#if PLACE == 1
+      import
+#endif
+      ELEMENT, intent(inout), target :: array(..)
+      ELEMENT, intent(in) :: value
+      integer(c_int), intent(in), optional :: device
+#if PLACE == 2 && BASE == CHARACTERS
+      character(len(array), WIDTH) :: padded
+      padded = value
+      SPECIFIC(ompx_fill_) = ompx_fill_any(array, padded, device)
+#elif PLACE == 2
+      SPECIFIC(ompx_fill_) = ompx_fill_any(array, value, device)
+#endif
+    end function
+#elif OMPMEM_PART == 1
+    module procedure SPECIFIC(ompx_fill_)
+#endif
+
+#if OMPMEM_PART == 1
+  end interface
+  interface ompx_copy
+#endif
+#if OMPMEM_PART == PLACE
+  integer(c_int) function SPECIFIC(ompx_copy_)(to, from, to_device, from_device) AS_C("ompmem_fortran_copy")
+#if PLACE == 1
+      import
+#endif
+      ELEMENT, intent(inout), target :: to(..)
+      ELEMENT, intent(in), target :: from(..)
+      integer(c_int), intent(in), optional :: to_device, from_device
+#if PLACE == 2
+      SPECIFIC(ompx_copy_) = ompx_copy_any(to, from, to_device, from_device)
+#endif
+    end function
+#elif OMPMEM_PART == 1
+    module procedure SPECIFIC(ompx_copy_)
+#endif
+#if OMPMEM_PART == 1
+  end interface
+#endif
+
+! The usual literals, which are converted as in an assignment.
+#if defined(CONVERT) && (BASE != INTEGERS || WIDTH != 4)
+#define LITERAL integer(c_int)
+#define CONVERTING SPECIFIC(ompx_fill_integer_to_)
+#include "ompmem.F90"
+#endif
+#if BASE == REALS && WIDTH > 4
+#define LITERAL real(c_float)
+#define CONVERTING SPECIFIC(ompx_fill_single_to_)
+#include "ompmem.F90"
+#endif
+#if BASE == REALS && WIDTH >= 4 && WIDTH != 8
+#define LITERAL real(c_double)
+#define CONVERTING SPECIFIC(ompx_fill_double_to_)
+#include "ompmem.F90"
+#endif
+#undef ELEMENT
+#undef CONVERT
+#undef PLACE
+#undef AS_C
+
+#else
+
+#if OMPMEM_PART == 1
+  interface ompx_fill
+    module procedure CONVERTING
+  end interface
+#else
+  integer(c_int) function CONVERTING (array, value, device) AS_C("")
+    ELEMENT, intent(inout), target :: array(..)
+    LITERAL, intent(in) :: value
+    integer(c_int), intent(in), optional :: device
+    CONVERTING = ompx_fill_any(array, CONVERT(value, WIDTH), device)
+  end function
+#endif
+#undef LITERAL
+#undef CONVERTING
+
+#endif

@@ -63,6 +63,16 @@ void *ompx_target_alloc_shared(size_t size, int device_num) OMPMEM_NOTHROW;
 /* Gives the freed blocks that a device keeps for reuse back to its driver. Returns their bytes. */
 size_t ompx_target_trim(int device_num) OMPMEM_NOTHROW;
 
+/* A device's memory in bytes. Pinned memory is the host's, and does not count. */
+typedef struct ompx_memory_info_t {
+    size_t total;  /* 0 for a device that only the OpenMP runtime knows */
+    size_t free;   /* what no process has allocated; the total less the two below, if the driver does not tell */
+    size_t live;   /* what this process has allocated through ompmem and not freed */
+    size_t cached; /* the freed blocks that are kept for reuse */
+} ompx_memory_info_t;
+
+int ompx_target_memory_info(int device_num, ompx_memory_info_t *info) OMPMEM_NOTHROW;
+
 /* Fills. A pattern is in host memory, has any size and alignment, and starts at each range's first byte. */
 
 void *omp_target_memset(void *ptr, int val, size_t count, int device_num) OMPMEM_NOTHROW;

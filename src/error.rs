@@ -31,6 +31,12 @@ pub enum Error {
     #[error("{address:#x} is not in any allocation on device {device}")]
     UnknownPointer { address: usize, device: i32 },
 
+    #[error("{argument} at {address:#x} is neither mapped to device {device} nor in its memory")]
+    NotPresent { argument: &'static str, address: usize, device: i32 },
+
+    #[error("only a part of {argument} at {address:#x} is mapped to device {device}")]
+    PartlyMapped { argument: &'static str, address: usize, device: i32 },
+
     #[error("{address:#x} is not in any allocation that ompmem or a driver knows")]
     NoAllocation { address: usize },
 
@@ -95,7 +101,7 @@ pub enum Error {
     #[error("{argument} is {value}, which is negative")]
     Negative { argument: &'static str, value: i64 },
 
-    #[error("device {device} has no room for {bytes} bytes")]
+    #[error(fmt = crate::usage::describe_shortage)]
     OutOfMemory { bytes: usize, device: i32 },
 
     #[error("device {device}: {cause}")]

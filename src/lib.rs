@@ -16,22 +16,30 @@
 //! ```
 //!
 //! [`queue`] runs operations in the background, and [`subscribe`] reports each one to a closure.
+//!
+//! With `default-features = false`, a program gets this interface alone: no command, no exported C symbols (feature
+//! `c-api`), and no reader of debug information for the profiler (`source-lines`).
+#![cfg_attr(not(feature = "c-api"), allow(dead_code, unused_imports, reason = "only the C routines reach some parts"))]
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("ompmem runs on Linux, on x86-64 and AArch64");
 
 mod api;
+#[cfg(feature = "c-api")]
 mod capi;
 mod config;
 mod error;
 mod host_runtime;
 mod log;
 mod manager;
+#[cfg(feature = "c-api")]
 mod maps;
 mod pattern;
 mod plugin;
 mod profiler;
 mod region;
+mod section;
+mod usage;
 mod volume;
 
 pub use api::{
@@ -43,6 +51,7 @@ pub use error::{DriverError, Error, Result};
 pub use manager::{PluginStatus, PointerInfo};
 pub use ompt::{DataOp, Event, Op, Place, Subscription, Subvolume, subscribe};
 pub use plugin::{DeviceInfo, DeviceKind, MemoryKind};
+pub use usage::MemoryInfo;
 
 /// The most dimensions that a sub-volume can have.
 pub const MAX_DIMENSIONS: usize = 32;

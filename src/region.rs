@@ -70,10 +70,10 @@ impl Layout {
         Self { address, row_pitch: extent.width, slice_pitch: extent.width * extent.rows }
     }
 
-    /// The same pitches, starting at `corner`.
+    /// The same pitches, starting at `corner`. It also serves a box that descends, with pitches modulo 2⁶⁴.
     pub fn moved_to(self, corner: Corner) -> Self {
-        let offset = corner.x + corner.y * self.row_pitch + corner.z * self.slice_pitch;
-        Self { address: self.address + offset, ..self }
+        let offset = corner.y.wrapping_mul(self.row_pitch).wrapping_add(corner.z.wrapping_mul(self.slice_pitch));
+        Self { address: self.address.wrapping_add(offset) + corner.x, ..self }
     }
 
     /// The bytes from the first to the last of a box of `extent`, gaps included.

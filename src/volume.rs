@@ -15,10 +15,11 @@ pub struct Window<'a> {
     pub is_open: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
-struct Axis<const N: usize> {
-    count: usize,
-    strides: [usize; N],
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Axis<const N: usize> {
+    pub count: usize,
+    /// In bytes, for each array.
+    pub strides: [usize; N],
 }
 
 /// One non-empty sub-volume as it lies in `N` arrays. Axes of length 1 are dropped, and
@@ -75,18 +76,10 @@ impl<const N: usize> Volume<N> {
         if volume.contains(&0) {
             return Ok(None);
         }
-        let unused = Axis { count: 1, strides: [0; N] };
-        let mut this = Self { starts: [0; N], axes: [unused; MAX_DIMENSIONS + 1], rank: 1 };
-        this.axes[0] = Axis { count: element_size, strides: [1; N] };
+        let mut this = Self::element(element_size);
         let mut strides = [element_size; N];
         for (dimension, &count) in volume.iter().enumerate().rev() {
-            let inner = &mut this.axes[this.rank - 1];
-            if inner.strides.map(|stride| stride * inner.count) == strides {
-                inner.count *= count;
-            } else if count > 1 {
-                this.axes[this.rank] = Axis { count, strides };
-                this.rank += 1;
-            }
+            this.repeat(Axis { count, strides });
             for (side, window) in windows.iter().enumerate() {
                 this.starts[side] += window.offsets[dimension] * strides[side];
                 // The last product is not used, and that of an open dimension may be anything.
@@ -94,6 +87,27 @@ impl<const N: usize> Volume<N> {
             }
         }
         Ok(Some(this))
+    }
+
+    /// A single element, which has a size.
+    #[inline(always)]
+    pub fn element(size: usize) -> Self {
+        let mut axes = [Axis { count: 1, strides: [0; N] }; MAX_DIMENSIONS + 1];
+        axes[0] = Axis { count: size, strides: [1; N] };
+        Self { starts: [0; N], axes, rank: 1 }
+    }
+
+    /// Adds an outer axis. Strides are taken modulo 2⁶⁴, but [`Self::span`] and the tests for overlap need
+    /// each to pass the span so far.
+    #[inline]
+    pub fn repeat(&mut self, axis: Axis<N>) {
+        let inner = &mut self.axes[self.rank - 1];
+        if inner.strides.map(|stride| stride.wrapping_mul(inner.count)) == axis.strides {
+            inner.count *= axis.count;
+        } else if axis.count > 1 {
+            self.axes[self.rank] = axis;
+            self.rank += 1;
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -128,7 +142,7 @@ impl<const N: usize> Volume<N> {
             let mut addresses = firsts;
             for axis in outer {
                 for (address, stride) in addresses.iter_mut().zip(axis.strides) {
-                    *address += index % axis.count * stride;
+                    *address = address.wrapping_add(stride.wrapping_mul(index % axis.count));
                 }
                 index /= axis.count;
             }
@@ -137,23 +151,43 @@ impl<const N: usize> Volume<N> {
     }
 }
 
-impl Volume<2> {
-    /// Whether the two sides share a byte. Faces of one array that merely interleave do not.
-    pub fn overlaps(&self, firsts: [usize; 2]) -> bool {
-        let [a, b] = firsts;
-        if a + self.span(0) <= b || b + self.span(1) <= a {
+impl Volume<1> {
+    /// Whether this one at the first address and `other` at the second share a byte. Faces of one array that merely
+    /// interleave do not.
+    pub fn meets(&self, other: &Self, [a, b]: [usize; 2]) -> bool {
+        if a + self.span(0) <= b || b + other.span(0) <= a {
             return false;
         }
         let axes = &self.axes[..self.rank];
-        if axes.iter().all(|axis| axis.strides[0] == axis.strides[1]) {
+        if *axes == other.axes[..other.rank] {
             return is_difference(axes, a.abs_diff(b));
         }
-        let width = axes[0].count;
-        let mut others = self.addresses(1, firsts).map(|row| row[1]).peekable();
-        self.addresses(1, firsts).any(|[row, _]| {
-            while others.next_if(|other| other + width <= row).is_some() {}
-            others.peek().is_some_and(|&other| other < row + width)
+        let mut others = other.addresses(1, [b]).peekable();
+        self.addresses(1, [a]).any(|[row]| {
+            while others.next_if(|[start]| start + other.axes[0].count <= row).is_some() {}
+            others.peek().is_some_and(|&[start]| start < row + axes[0].count)
         })
+    }
+}
+
+impl Volume<2> {
+    /// Whether the two sides share a byte.
+    #[inline]
+    pub fn overlaps(&self, [a, b]: [usize; 2]) -> bool {
+        a + self.span(0) > b && b + self.span(1) > a && self.sides_meet([a, b])
+    }
+
+    pub fn has_equal_strides(&self) -> bool {
+        self.axes.iter().all(|axis| axis.strides[0] == axis.strides[1])
+    }
+
+    #[inline(never)]
+    fn sides_meet(&self, firsts: [usize; 2]) -> bool {
+        let side = |side: usize| {
+            let axes = self.axes.map(|Axis { count, strides }| Axis { count, strides: [strides[side]] });
+            Volume { starts: [0], axes, rank: self.rank }
+        };
+        side(0).meets(&side(1), firsts)
     }
 }
 
@@ -163,7 +197,7 @@ fn span<const N: usize>(axes: &[Axis<N>], side: usize) -> usize {
 
 /// Whether two bytes of the sub-volume lie `distance` apart. The inner axes span no more than one
 /// stride, so only the two nearest multiples of it can be part of the answer.
-fn is_difference(axes: &[Axis<2>], distance: usize) -> bool {
+fn is_difference(axes: &[Axis<1>], distance: usize) -> bool {
     if distance >= span(axes, 0) {
         return false;
     }

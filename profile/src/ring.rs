@@ -5,11 +5,12 @@
 
 use crate::life;
 use crate::record::{Fact, Op};
-use memmap2::{MmapOptions, MmapRaw};
 use process::thread::wait_until;
+use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::thread::futex;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
+use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
@@ -56,7 +57,8 @@ fn mark(position: u64, state: u64, length: usize) -> u64 {
 }
 
 pub struct Ring {
-    memory: MmapRaw,
+    /// The address of its own mapping.
+    memory: usize,
     /// The process that reads it.
     reader: u32,
 }
@@ -68,10 +70,21 @@ pub enum Record {
     Lost,
 }
 
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this ring's, and nothing borrows it any more.
+        let _ = unsafe { mm::munmap(self.memory as *mut _, size_of::<Shared>()) };
+    }
+}
+
 impl Ring {
+    const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
     /// One for a reader in this process.
     pub fn private() -> io::Result<Self> {
-        Ok(Self { memory: MmapOptions::new().len(size_of::<Shared>()).map_anon()?.into(), reader: std::process::id() })
+        // SAFETY: the kernel chooses the address.
+        let memory = unsafe { mm::mmap_anonymous(null_mut(), size_of::<Shared>(), Self::ACCESS, MapFlags::PRIVATE) }?;
+        Ok(Self { memory: memory as usize, reader: std::process::id() })
     }
 
     /// A file for [`Self::shared`].
@@ -82,13 +95,15 @@ impl Ring {
     }
 
     pub fn shared(file: &OwnedFd, reader: u32) -> io::Result<Self> {
-        Ok(Self { memory: MmapOptions::new().len(size_of::<Shared>()).map_raw(file.as_raw_fd())?, reader })
+        // SAFETY: the kernel chooses the address.
+        let memory = unsafe { mm::mmap(null_mut(), size_of::<Shared>(), Self::ACCESS, MapFlags::SHARED, file, 0) }?;
+        Ok(Self { memory: memory as usize, reader })
     }
 
     #[inline]
     fn get(&self) -> &Shared {
         // SAFETY: the mapping has that size and starts at a page, and any bytes are valid atomics.
-        unsafe { &*self.memory.as_ptr().cast() }
+        unsafe { &*(self.memory as *const Shared) }
     }
 
     #[inline]

@@ -4,7 +4,6 @@ use std::fmt::{self, Display, Formatter, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-use unit_prefix::NumberPrefix;
 
 /// Shows text with its control characters escaped, so that it can neither steer a terminal nor break XML.
 pub struct Plain<'a>(pub &'a str);
@@ -20,9 +19,9 @@ impl Display for Plain<'_> {
 }
 
 pub fn size(bytes: u64) -> String {
-    match NumberPrefix::binary(bytes as f64) {
-        NumberPrefix::Standalone(bytes) => format!("{bytes} B"),
-        NumberPrefix::Prefixed(prefix, number) => format!("{number:.2} {prefix}B"),
+    match bytes.max(1).ilog2() as usize / 10 {
+        0 => format!("{bytes} B"),
+        power => format!("{:.2} {}iB", bytes as f64 / (1u64 << (10 * power)) as f64, &"KMGTPE"[power - 1..power]),
     }
 }
 

@@ -5,6 +5,7 @@ use super::{Buffer, Slice, here};
 use crate::error::{Error, Result};
 use crate::manager::{self, Place, PluginStatus, PointerInfo};
 use crate::plugin::{DeviceInfo, MemoryKind};
+use crate::usage::MemoryInfo;
 use bytemuck::Pod;
 use std::fmt;
 use std::marker::PhantomData;
@@ -101,6 +102,11 @@ impl Device {
     /// Gives the freed blocks that the device keeps for reuse back to its driver; returns their bytes.
     pub fn trim(self) -> Result<usize> {
         manager::trim(self.lasting_number())
+    }
+
+    /// How full its memory is.
+    pub fn memory_info(self) -> Result<MemoryInfo> {
+        manager::memory_info(self.lasting_number())
     }
 
     /// Where a host address is mapped on this device, if it is present.

@@ -2,12 +2,13 @@
 
 use super::span::{Sealed, Span};
 use super::{Memory, Window, here};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::manager;
+use crate::plugin::Access;
 use bytemuck::Pod;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Index, IndexMut, Range, RangeBounds};
+use std::ops::{Bound, Index, IndexMut, Range, RangeBounds};
 
 /// Elements on a device. It is to a [`Buffer`](crate::Buffer) what `[T]` is to a `Vec`.
 ///
@@ -26,6 +27,38 @@ impl<T: Pod> Slice<T> {
     pub(super) unsafe fn at<'a>(address: usize, len: usize) -> &'a mut Self {
         // SAFETY: a slice of units has no size, so any address but 0 is valid for one.
         unsafe { &mut *(std::ptr::slice_from_raw_parts_mut(address as *mut (), len) as *mut Self) }
+    }
+
+    /// Views `len` elements that something else has allocated on a device, such as a driver or a C library.
+    ///
+    /// It refuses a range that is not within one allocation that ompmem or a driver knows.
+    ///
+    /// # Safety
+    /// The elements are initialised. For `'a`, they stay allocated and nothing writes to them.
+    pub unsafe fn from_raw_parts<'a>(pointer: *const T, len: usize) -> Result<&'a Self> {
+        // SAFETY: the caller's contract.
+        Ok(unsafe { Self::checked(pointer as usize, len, Access::Read) }?)
+    }
+
+    /// As [`from_raw_parts`](Self::from_raw_parts), for writing.
+    ///
+    /// # Safety
+    /// For `'a`, the elements stay allocated and nothing else uses them. Each is written before it is read.
+    pub unsafe fn from_raw_parts_mut<'a>(pointer: *mut T, len: usize) -> Result<&'a mut Self> {
+        // SAFETY: the caller's contract.
+        unsafe { Self::checked(pointer as usize, len, Access::Write) }
+    }
+
+    /// # Safety
+    /// As for [`Self::at`].
+    unsafe fn checked<'a>(address: usize, len: usize, access: Access) -> Result<&'a mut Self> {
+        const { assert!(size_of::<T>() > 0, "an element needs a size") };
+        if len > 0 {
+            let bytes = len.checked_mul(size_of::<T>()).ok_or(Error::Overflow { what: "slice" })?;
+            manager::check_range(address, bytes, access)?;
+        }
+        // SAFETY: the caller's contract.
+        Ok(unsafe { Self::at(address.max(align_of::<T>()), len) })
     }
 
     /// The number of elements.
@@ -64,6 +97,7 @@ impl<T: Pod> Slice<T> {
     ///
     /// # Panics
     /// If `middle` is past the end.
+    #[track_caller]
     pub fn split_at_mut(&mut self, middle: usize) -> (&mut Self, &mut Self) {
         let (front, back) = (self[..middle].span(), self[middle..].span());
         // SAFETY: two parts of `self` that share no element.
@@ -163,15 +197,37 @@ impl<T: Pod> Slice<T> {
 impl<T: Pod, R: RangeBounds<usize>> Index<R> for Slice<T> {
     type Output = Self;
 
+    #[track_caller]
     fn index(&self, range: R) -> &Self {
-        self.get(range).expect("the range does not fit the slice")
+        let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
+        let Some(part) = self.get(bounds) else { out_of_range(bounds, self.len()) };
+        part
     }
 }
 
 impl<T: Pod, R: RangeBounds<usize>> IndexMut<R> for Slice<T> {
+    #[track_caller]
     fn index_mut(&mut self, range: R) -> &mut Self {
-        self.get_mut(range).expect("the range does not fit the slice")
+        let Span { address, len, .. } = self[range].span();
+        // SAFETY: a part of `self`, borrowed as `self` is.
+        unsafe { Self::at(address, len) }
     }
+}
+
+#[cold]
+#[track_caller]
+fn out_of_range((start, end): (Bound<usize>, Bound<usize>), len: usize) -> ! {
+    let start = match start {
+        Bound::Included(start) => start.to_string(),
+        Bound::Excluded(before) => (before as u128 + 1).to_string(),
+        Bound::Unbounded => String::new(),
+    };
+    let end = match end {
+        Bound::Included(last) => format!("={last}"),
+        Bound::Excluded(end) => end.to_string(),
+        Bound::Unbounded => String::new(),
+    };
+    panic!("the range {start}..{end} does not fit a slice of {len} elements")
 }
 
 impl<T: Pod> fmt::Debug for Slice<T> {

@@ -1,7 +1,7 @@
 //! The copies.
 
 use super::arrays::{array, items};
-use super::deferred::{Dependences, defer};
+use super::deferred::{Depend, Dependences, defer};
 use super::{failure, place, routine};
 use crate::MAX_DIMENSIONS;
 use crate::error::Result;
@@ -20,7 +20,7 @@ routine!(fn omp_target_memcpy(
 
 routine!(fn omp_target_memcpy_async(
     call; dst: *mut c_void, src: *const c_void, length: usize, dst_offset: usize, src_offset: usize,
-    dst_device: c_int, src_device: c_int, depobj_count: c_int, depobj_list: *const c_void,
+    dst_device: c_int, src_device: c_int, depobj_count: c_int, depobj_list: *mut Depend,
 ) -> c_int, or failure(call), {
     let (to, from) = ((place(dst, dst_device), dst_offset), (place(src, src_device), src_offset));
     let after = Dependences(depobj_count, depobj_list);
@@ -69,7 +69,7 @@ routine!(fn omp_target_memcpy_rect(
 routine!(fn omp_target_memcpy_rect_async(
     call; dst: *mut c_void, src: *const c_void, element_size: usize, num_dims: c_int, volume: *const usize,
     dst_offsets: *const usize, src_offsets: *const usize, dst_dimensions: *const usize, src_dimensions: *const usize,
-    dst_device: c_int, src_device: c_int, depobj_count: c_int, depobj_list: *const c_void,
+    dst_device: c_int, src_device: c_int, depobj_count: c_int, depobj_list: *mut Depend,
 ) -> c_int, or failure(call), {
     let places = [place(dst, dst_device), place(src, src_device)];
     let lists = [volume, dst_offsets, src_offsets, dst_dimensions, src_dimensions];

@@ -7,9 +7,12 @@ use crate::host_runtime::{self, tasks};
 use crate::manager::{Call, Mode};
 use std::ffi::{c_int, c_void};
 
+/// `omp_depend_t`, whose layout is the OpenMP runtime's.
+pub type Depend = c_void;
+
 /// The depend objects of an asynchronous call.
 #[derive(Clone, Copy)]
-pub struct Dependences(pub c_int, pub *const c_void);
+pub struct Dependences(pub c_int, pub *mut Depend);
 
 /// Checks `work` now, and does it once its dependences allow. It writes `bytes`, and owns copies of its arguments.
 ///

@@ -1,7 +1,7 @@
 //! Memset and the fills.
 
 use super::arrays::{array, items};
-use super::deferred::{Dependences, defer};
+use super::deferred::{Depend, Dependences, defer};
 use super::{FAILURE, place, routine};
 use crate::error::Error;
 use crate::manager::{self, Mode, Pattern};
@@ -18,7 +18,7 @@ routine!(fn omp_target_memset(
 });
 
 routine!(fn omp_target_memset_async(
-    call; pointer: *mut c_void, value: c_int, count: usize, device: c_int, depobj_count: c_int, depobj_list: *const c_void,
+    call; pointer: *mut c_void, value: c_int, count: usize, device: c_int, depobj_count: c_int, depobj_list: *mut Depend,
 ) -> *mut c_void, or null_mut(), {
     let (to, after) = (place(pointer, device), Dependences(depobj_count, depobj_list));
     // SAFETY: the contract of every routine.
@@ -36,7 +36,7 @@ routine!(fn ompx_target_fill(
 
 routine!(fn ompx_target_fill_async(
     call; dst: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize, device: c_int,
-    depobj_count: c_int, depobj_list: *const c_void,
+    depobj_count: c_int, depobj_list: *mut Depend,
 ) -> c_int, or FAILURE, {
     let (to, after) = (place(dst, device), Dependences(depobj_count, depobj_list));
     let pattern = Pattern { address: pattern as usize, size: pattern_size };

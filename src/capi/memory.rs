@@ -4,6 +4,7 @@ use super::{FAILURE, place, routine};
 use crate::error::Error;
 use crate::manager;
 use crate::plugin::MemoryKind;
+use crate::usage::MemoryInfo;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
@@ -36,6 +37,16 @@ routine!(fn omp_get_mapped_ptr(call; host: *const c_void, device: c_int) -> *mut
 
 routine!(fn omp_target_is_accessible(call; pointer: *const c_void, size: usize, device: c_int) -> c_int, or 0, {
     Ok(manager::is_accessible(call, place(pointer, device), size)?.into())
+});
+
+routine!(fn ompx_target_memory_info(_; device: c_int, info: *mut MemoryInfo) -> c_int, or FAILURE, {
+    if info.is_null() {
+        return Err(Error::Null { argument: "info" });
+    }
+    let figures = manager::memory_info(device)?;
+    // SAFETY: the caller passes room for one.
+    unsafe { info.write(figures) };
+    Ok(0)
 });
 
 /// `ompx_pointer_info_t`.

@@ -13,6 +13,7 @@ mod fortran;
 mod guard;
 mod memory;
 mod registration;
+mod sections;
 
 use crate::manager::{Call, Place};
 use std::ffi::{c_int, c_void};
@@ -37,9 +38,13 @@ fn place(pointer: *const c_void, device: c_int) -> Place {
     Place { address: pointer as usize, device }
 }
 
-/// Exports a routine. Its body returns a `Result`, and an error or a panic makes it return `or`.
+/// Exports a routine. Its body returns a `Result`, and an error or a panic makes it return `or`. With `as`, messages
+/// call it by another name.
 macro_rules! routine {
-    (fn $name:ident($call:tt; $($argument:ident: $type:ty),* $(,)?) -> $result:ty, or $fallback:expr, $body:block) => {
+    (fn $name:ident($($arguments:tt)*) $($rest:tt)*) => {
+        routine!(fn $name as stringify!($name), ($($arguments)*) $($rest)*);
+    };
+    (fn $name:ident as $shown:expr, ($call:tt; $($argument:ident: $type:ty),* $(,)?) -> $result:ty, or $fallback:expr, $body:block) => {
         #[unsafe(no_mangle)]
         // SAFETY: the trampoline changes only a register that the caller does not expect kept, and
         // `body` takes the same arguments and that register.
@@ -47,7 +52,7 @@ macro_rules! routine {
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             unsafe extern "C" fn body($($argument: $type,)* caller: f64) -> $result {
                 let $call = $crate::capi::call_of(stringify!($name), caller);
-                $crate::capi::guard::guard(stringify!($name), caller.to_bits() as usize, || $fallback, || $body)
+                $crate::capi::guard::guard($shown, caller.to_bits() as usize, || $fallback, || $body)
             }
             process::jump_with_caller!(body)
         }

@@ -51,6 +51,10 @@ impl Plugin for Borrowed {
         })
     }
 
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        self.with(|plugin, _| plugin.free_bytes())
+    }
+
     fn locate(&self, address: usize) -> Option<Located> {
         self.plugin.locate(address)
     }
@@ -78,5 +82,10 @@ impl Plugin for Borrowed {
     unsafe fn data_copy(&self, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
         // SAFETY: the same contract.
         self.with(|plugin, _| unsafe { plugin.data_copy(transfer, timed) })
+    }
+
+    unsafe fn data_reorder(&self, transfer: &Transfer, timed: bool) -> Result<Option<DeviceTime>> {
+        // SAFETY: the same contract.
+        self.with(|plugin, _| unsafe { plugin.data_reorder(transfer, timed) })
     }
 }

@@ -67,6 +67,10 @@ impl Plugin for Forwarded {
         Ok(())
     }
 
+    fn untabled_bytes(&self) -> usize {
+        self.blocks.read(|blocks| blocks.values().sum())
+    }
+
     /// No one can say that an address is not the runtime's, so each is left for it to judge.
     fn locate(&self, address: usize) -> Option<Located> {
         let block = self.blocks.read(|blocks| {

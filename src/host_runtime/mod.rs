@@ -185,6 +185,11 @@ pub fn is_own_call(caller: usize) -> bool {
     LIBOMPTARGET.get().is_some_and(|runtime| runtime.library.holds(caller))
 }
 
+/// The same, or in libomp, which asks while it starts a tool.
+pub fn is_any_runtimes_call(caller: usize) -> bool {
+    is_own_call(caller) || LIBOMP.get().is_some_and(|runtime| runtime.library.holds(caller))
+}
+
 /// The runtime's number of offload devices. Once it has shut down, that is the last number it gave.
 pub fn device_count() -> i32 {
     static LAST: AtomicI32 = AtomicI32::new(0);

@@ -6,6 +6,7 @@ use super::table::{self, Record};
 use crate::config::{self, DEFAULT_CACHE_LIMIT};
 use crate::error::{DriverError, Error, Result};
 use crate::plugin::MemoryKind;
+use crate::usage::{self, MemoryInfo};
 use process::Gate;
 use process::thread::uncancelled;
 use std::sync::atomic::Ordering::Relaxed;
@@ -48,28 +49,46 @@ impl Device {
                 other => other,
             },
         };
-        let block = block.map_err(|cause| self.allocation_failure(bytes, cause))?;
+        let block = block.map_err(|cause| self.allocation_failure(bytes, memory, cause))?;
         block.set_runtimes(is_runtimes);
         block.set_size(bytes);
         Ok(block)
     }
 
-    pub(super) fn allocation_failure(&self, bytes: usize, cause: DriverError) -> Error {
-        match cause {
-            DriverError::OutOfMemory => Error::OutOfMemory { bytes, device: self.number },
-            cause => self.failure(cause),
+    #[cold]
+    pub(super) fn allocation_failure(&self, bytes: usize, memory: MemoryKind, cause: DriverError) -> Error {
+        if cause != DriverError::OutOfMemory {
+            return self.failure(cause);
         }
+        // It is the host that has no room for pinned memory.
+        let figures = (memory != MemoryKind::Pinned).then(|| self.memory_info().ok()).flatten();
+        usage::note_shortage(bytes, self.number, figures.filter(|figures| figures.total > 0));
+        Error::OutOfMemory { bytes, device: self.number }
+    }
+
+    pub(super) fn memory_info(&self) -> Result<MemoryInfo> {
+        let (mut live, mut cached) = (self.plugin.untabled_bytes(), 0);
+        table::for_each(self.key, &mut |block| match block.size() {
+            _ if block.memory() == MemoryKind::Pinned => {}
+            0 => cached += block.capacity() + block.lead(),
+            size => live += size,
+        });
+        let total = self.plugin.info().memory as usize;
+        let free = uncancelled(|| self.plugin.free_bytes()).map_err(|cause| self.failure(cause))?;
+        Ok(MemoryInfo { total, free: free.unwrap_or(total.saturating_sub(live + cached)), live, cached })
     }
 
     /// Sizes the cache by the device and by how full it is, now that `fresh` more bytes are allocated.
     fn fit_cache(&self, fresh: usize) {
-        let Some(guest) = self.guest.filter(|_| !config::get().has_cache_limit) else { return };
+        let Some(guest) = self.guest.filter(|_| !config::get().has_cache_limit && !self.ownership.is_on_heap()) else {
+            return;
+        };
         // The guest is reached directly here, so nothing else keeps its context from ending meanwhile.
         let Some(_inside) = Gate::Context.try_enter() else { return };
         let all = guest.info().memory as usize;
         let (before, step) = (self.pool.missed.fetch_add(fresh, Relaxed), (all / PART_BETWEEN_LOOKS).max(1));
         if before / step != before.wrapping_add(fresh) / step
-            && let Ok(free) = guest.free_bytes()
+            && let Ok(Some(free)) = guest.free_bytes()
         {
             let limit = (all / PART_OF_ALL).max(DEFAULT_CACHE_LIMIT).min((free + self.pool.bytes()) / PART_OF_UNUSED);
             self.pool.limit.store(limit, Relaxed);

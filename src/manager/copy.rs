@@ -2,15 +2,13 @@
 
 use super::access::Checked;
 use super::leniency::Bend;
-use super::{Call, Device, Place, overlap, roster};
+use super::route::{Route, each_box};
+use super::{Call, Device, Place, overlap};
 use crate::error::{Error, Result};
-use crate::host_runtime::Offload;
-use crate::plugin::transfer::{RelayError, relay};
-use crate::plugin::{Access, DeviceTime, Direction, MemoryKind, Transfer, cpu};
+use crate::plugin::{Access, Direction, MemoryKind, Transfer};
 use crate::profiler::Origin;
 use crate::volume::{Volume, Window};
 use ompt::{Op, Subvolume};
-use std::time::Duration;
 
 /// An array on a device, and where a sub-volume starts in it.
 #[derive(Debug, Clone, Copy)]
@@ -23,95 +21,6 @@ pub struct Array<'a> {
 impl<'a> Array<'a> {
     pub fn window(&self, name: &'static str) -> Window<'a> {
         Window { name, offsets: self.offsets, dimensions: self.dimensions, is_open: false }
-    }
-}
-
-/// Who moves the bytes.
-#[derive(Clone, Copy)]
-enum Route {
-    /// No one: they are where they belong.
-    InPlace,
-    /// The sides overlap, and [`overlap`] moves them within this device, or else within the host.
-    Shift(Option<&'static Device>),
-    Host,
-    Through(&'static Device, Direction),
-    Relay {
-        to: &'static Device,
-        from: &'static Device,
-    },
-    Runtime {
-        runtime: &'static Offload,
-        to: &'static Device,
-        from: &'static Device,
-    },
-}
-
-impl Route {
-    #[inline(always)]
-    fn new(written: Checked, read: Checked) -> Self {
-        let (to, from) = (written.device, read.device);
-        let on_host = |range: Checked| range.device.ownership.is_on_heap() || range.memory == MemoryKind::Pinned;
-        let is_peer = || {
-            to.plugin.info().plugin == from.plugin.info().plugin && to.plugin.reaches(from.plugin.info(), read.address)
-        };
-        match (on_host(written), on_host(read)) {
-            (true, true) => Self::Host,
-            (false, true) => Self::Through(to, Direction::Upload),
-            (true, false) => Self::Through(from, Direction::Download),
-            _ if to.number == from.number || is_peer() => Self::Through(to, Direction::OnDevice),
-            _ => {
-                let is_forwarded = to.ownership.is_forwarded() || from.ownership.is_forwarded();
-                match to.ownership.mapper().filter(|runtime| is_forwarded && runtime.dialect.copies_between_devices) {
-                    Some(runtime) => Self::Runtime { runtime, to, from },
-                    None => Self::Relay { to, from },
-                }
-            }
-        }
-    }
-
-    /// # Safety
-    /// The boxes lie in the ranges that the route was made for. They share no byte, unless it is a shift of one row.
-    unsafe fn copy(self, transfer: Transfer, timed: bool) -> Result<DeviceTime> {
-        // SAFETY: the caller's contract, and each arm reaches both sides.
-        unsafe {
-            match self {
-                Self::InPlace => {}
-                Self::Shift(device) => {
-                    overlap::shift(device, transfer.to.address, transfer.from.address, transfer.extent.width)?
-                }
-                Self::Host => cpu::copy(transfer.to, transfer.from, transfer.extent),
-                Self::Through(device, direction) => {
-                    return device
-                        .plugin
-                        .data_copy(&Transfer { direction, ..transfer }, timed)
-                        .map_err(|cause| device.failure(cause));
-                }
-                Self::Runtime { runtime, to, from } => {
-                    runtime.copy(&transfer, to.number, from.number).map_err(|cause| to.failure(cause))?
-                }
-                Self::Relay { to, from } => relay(to.plugin, from.plugin, &transfer).map_err(|error| match error {
-                    RelayError::Source(cause) => from.failure(cause),
-                    RelayError::Destination(cause) => to.failure(cause),
-                })?,
-            }
-        }
-        Ok(None)
-    }
-
-    /// Devices of different drivers may use the same addresses for different memory.
-    fn is_one_address_space(self) -> bool {
-        !matches!(self, Self::Relay { .. } | Self::Runtime { .. })
-    }
-
-    /// The route for sides that overlap. Where a runtime's regions use the host's memory, a mapped
-    /// array is its own device copy, and a correct program copies it onto itself.
-    #[cold]
-    fn overlapping(self, call: Call, to: usize, from: usize, same_shape: bool) -> Result<Self> {
-        if to == from && same_shape && roster()?.dialect.is_some() {
-            return Ok(Self::InPlace);
-        }
-        call.tolerate(Bend::Overlap, Error::Overlap { from, to })?;
-        Ok(Self::Shift(if let Self::Through(device, _) = self { Some(device) } else { None }))
     }
 }
 
@@ -221,12 +130,7 @@ pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usiz
         if shape.bytes() == shape.span(0) {
             written.expect_writes(shape.bytes());
         }
-        shape.boxes(firsts).try_fold(Some(Duration::ZERO), |total, [to, from]| {
-            // SAFETY: the boxes lie in the spans that were checked, and share no byte.
-            let time = unsafe {
-                route.copy(Transfer { to, from, extent: shape.extent(), direction: Direction::OnDevice }, timed)
-            }?;
-            Ok(total.zip(time).map(|(total, time)| total + time))
-        })
+        // SAFETY: the boxes lie in the spans that were checked, and share no byte.
+        each_box(&shape, firsts, |transfer| unsafe { route.copy(transfer, timed) })
     })
 }

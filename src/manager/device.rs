@@ -4,7 +4,7 @@ use super::checker::Watch;
 use super::mappings::Mappings;
 use super::ownership::Ownership;
 use super::pool::Pool;
-use super::{Place, roster, startup};
+use super::{Place, roster, startup, unreached};
 use crate::error::{DriverError, Error, Result};
 use crate::plugin::{Guest, Plugin};
 use crate::{config, profiler};
@@ -76,6 +76,7 @@ impl Device {
             profiler::name_device(self.number, &self.plugin.info().name);
         }
         match self.ownership {
+            Ownership::Host(_) if self.number == 0 && self.key == roster::HOST => unreached::tell(),
             Ownership::Host(_) => {}
             Ownership::Ours(_) => ompt::runtime::own_device_initialize(self.number, &description()),
             Ownership::Shared(..) | Ownership::Forwarded(_) => {

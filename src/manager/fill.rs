@@ -137,8 +137,25 @@ pub unsafe fn fill_rect(call: Call, to: Array, pattern: Pattern, volume: &[usize
     let Some(shape) = Volume::new(pattern.size, volume, [to.window("array")])? else { return Ok(()) };
     let first = device.check("dst", Access::Write, to.place.address, shape.starts[0], shape.span(0))?;
     // SAFETY: the caller's contract.
+    unsafe { fill_volume(call, device, first, &shape, pattern) }
+}
+
+/// # Safety
+/// As for [`fill`]; `first` is what the `device` that was named made of the span of `shape`.
+#[inline(always)]
+pub(super) unsafe fn fill_volume(
+    call: Call,
+    device: &Device,
+    first: Checked,
+    shape: &Volume<1>,
+    pattern: Pattern,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
     let pattern = unsafe { pattern.read(first.address..first.address + shape.span(0)) }?;
     let work = |timed| {
+        if shape.bytes() == shape.span(0) {
+            first.expect_writes(shape.bytes());
+        }
         let mut boxes = shape.boxes([first.address]).map(|[at]| Region { at, extent: shape.extent() });
         // SAFETY: every box lies in the span that was checked.
         let fill = |regions: &[Region], timed| unsafe { first.device.fill(regions, &pattern, first.memory, timed) };

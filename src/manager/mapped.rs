@@ -204,7 +204,8 @@ impl Served {
     /// The same before an image is loaded, at the first region. The checker's quarantine stays if there is room.
     pub fn make_room_for_code(self) {
         let Some(_inside) = Gate::Context.try_enter().filter(|_| !self.device.is_lost()) else { return };
-        if profiler::checking().is_some() && self.guest.free_bytes().is_ok_and(|free| free > ROOM_FOR_CODE) {
+        let has_room = || self.guest.free_bytes().is_ok_and(|free| free > Some(ROOM_FOR_CODE));
+        if profiler::checking().is_some() && !self.device.ownership.is_on_heap() && has_room() {
             let _ = self.device.shrink_pool(0);
         } else {
             self.give_back();

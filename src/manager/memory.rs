@@ -5,8 +5,9 @@ use super::leniency::Bend;
 use super::{Call, Device, Place, events, foreign, pointer_info, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
-use crate::plugin::{ALIGNMENT, Located, MemoryKind, host};
+use crate::plugin::{ALIGNMENT, Access, Located, MemoryKind, host};
 use crate::profiler::{self, Origin};
+use crate::usage::MemoryInfo;
 use ompt::Op;
 
 /// Allocates `bytes` and returns the address; 0 for no bytes, unless a runtime has a block for that.
@@ -80,9 +81,19 @@ pub fn trim(device: i32) -> Result<usize> {
     Device::open(device)?.give_back()
 }
 
+/// How full a device's memory is.
+pub fn memory_info(device: i32) -> Result<MemoryInfo> {
+    Device::open(device)?.memory_info()
+}
+
 /// The device of the allocation that holds `address`.
 pub fn owner(address: usize) -> Result<i32> {
     table::find(address).map_or_else(|| Ok(pointer_info(address)?.device), |block| Ok(block.owner()))
+}
+
+/// Refuses a range that is not within one allocation, of whichever device.
+pub fn check_range(address: usize, bytes: usize, access: Access) -> Result<()> {
+    Device::open(owner(address)?)?.check("the pointer", access, address, 0, bytes).map(drop)
 }
 
 impl Checked {
@@ -147,10 +158,13 @@ impl Device {
 
     fn take_block(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
         if bytes > isize::MAX as usize - ALIGNMENT {
-            return Err(self.allocation_failure(bytes, DriverError::OutOfMemory));
+            return Err(self.allocation_failure(bytes, memory, DriverError::OutOfMemory));
         }
         if self.ownership.is_forwarded() {
-            return self.plugin.data_alloc(bytes, memory).map_err(|cause| self.allocation_failure(bytes, cause));
+            return self
+                .plugin
+                .data_alloc(bytes, memory)
+                .map_err(|cause| self.allocation_failure(bytes, memory, cause));
         }
         Ok(self.take_record(bytes, self.capacities(bytes), memory, false)?.base())
     }

@@ -23,9 +23,13 @@ mod overlap;
 mod ownership;
 mod pool;
 mod queries;
+mod reorder;
 mod roster;
+mod route;
+mod sections;
 mod startup;
 mod table;
+mod unreached;
 
 pub use crate::error::reserved;
 pub use checker::guarded_block;
@@ -36,12 +40,13 @@ pub use discovery::PluginStatus;
 pub use fill::{Pattern, fill, fill_batch, fill_rect, memset};
 pub use mapped::{Served, adopt, objection};
 pub use mappings::{Rest, associate, disassociate};
-pub use memory::{alloc, free, owner, trim};
+pub use memory::{alloc, check_range, free, memory_info, owner, trim};
 pub use ompt::Place;
 pub use queries::{
     PointerInfo, device_from_uid, invalid_device, is_accessible, is_present, mapped_address, pointer_info, uid,
 };
 pub use roster::{HOST, device, device_count, host_number, keep_numbers};
+pub use sections::{copy_section, fill_section};
 pub use startup::roster;
 
 /// Who asks for an operation, and how.

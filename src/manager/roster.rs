@@ -2,7 +2,7 @@
 
 use super::discovery::{PluginStatus, discover};
 use super::ownership::{Backing, Ownership};
-use super::{Call, Device, default_device, matching, roster, startup};
+use super::{Call, Device, default_device, matching, roster, startup, unreached};
 use crate::config::{self, Offload};
 use crate::error::{Error, Result};
 use crate::host_runtime::{self, Dialect, tool};
@@ -66,7 +66,11 @@ pub fn keep_numbers() {
 /// The number of offload devices. libomp asks while it starts, so it is not called back from here.
 pub fn device_count(call: Call) -> Result<i32> {
     if runtime_answers(call) {
-        return Ok(host_runtime::device_count());
+        let count = host_runtime::device_count();
+        if count == 0 && runtime_decides() && !host_runtime::is_any_runtimes_call(call.caller) {
+            unreached::tell();
+        }
+        return Ok(count);
     }
     Ok(if tool::belongs_to_runtime() { startup::without_listeners() } else { roster() }?.count())
 }

@@ -97,16 +97,28 @@ pub fn remove(record: &'static Record) {
 
 /// Forgets the blocks of `owner`, none of which is in a pool.
 pub fn remove_all(owner: i32) {
-    fn under(slots: &[Slot], owner: i32) {
-        for slot in slots {
-            if let Some(record) = follow(&slot.record).filter(|record| record.owner() == owner) {
-                record.set_size(0);
-                remove(record);
-            }
-            follow(&slot.child).into_iter().for_each(|node| under(node, owner));
+    for_each(owner, &mut |record| {
+        record.set_size(0);
+        remove(record);
+    });
+}
+
+/// Visits each block of `owner` once. One that comes or goes meanwhile may be missed.
+pub fn for_each(owner: i32, visit: &mut dyn FnMut(&'static Record)) {
+    /// The slots cover the addresses from `start` on.
+    fn under(slots: &[Slot], start: usize, shift: u32, visit: &mut dyn FnMut(&'static Record)) {
+        for (slot, start) in slots.iter().zip((start..).step_by(1 << shift)) {
+            let starts_here =
+                |record: &&Record| (record.base() % (ROOT_SLOTS << ROOT_SHIFT)) >> shift == start >> shift;
+            follow(&slot.record).filter(starts_here).into_iter().for_each(&mut *visit);
+            follow(&slot.child).into_iter().for_each(|node| under(node, start, shift - LEVEL_BITS, visit));
         }
     }
-    under(&ROOT, owner);
+    under(&ROOT, 0, ROOT_SHIFT, &mut |record| {
+        if record.owner() == owner {
+            visit(record);
+        }
+    });
 }
 
 /// Points the slots under `range` to `record`. Ranges of different blocks share nodes but no slot.

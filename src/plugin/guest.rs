@@ -15,9 +15,6 @@ pub trait Guest: Plugin {
     /// What an allocation of `bytes` takes of the device, so that rounding up to it wastes nothing.
     fn footprint(&self, bytes: usize) -> Option<usize>;
 
-    /// The device's memory that no process has allocated.
-    fn free_bytes(&self) -> Result<usize>;
-
     /// Waits as the driver's own free would, for whatever may still use a block.
     fn wait_as_for_free(&self) -> Result<()>;
 

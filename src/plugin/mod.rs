@@ -171,6 +171,16 @@ pub trait Plugin: Send + Sync {
     /// `address` came from [`Self::data_alloc`] with this `memory`, and is not used again.
     unsafe fn data_free(&self, address: usize, memory: MemoryKind) -> Result<()>;
 
+    /// The device's memory that no process has allocated, if its driver tells.
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    /// The bytes that it has allocated and the manager's table does not hold.
+    fn untabled_bytes(&self) -> usize {
+        0
+    }
+
     /// Vouches for an address that this device can use, whoever allocated it. Any integer is safe
     /// to ask about; ordinary host memory and other devices' memory give `None`.
     fn locate(&self, address: usize) -> Option<Located>;
@@ -227,5 +237,14 @@ pub trait Plugin: Send + Sync {
     unsafe fn data_copy(&self, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
         // SAFETY: the same contract.
         unsafe { transfer::copy(self, transfer, timed) }
+    }
+
+    /// Copies within the device from a source whose pitches are anything modulo 2⁶⁴, and waits. Returns `None`, having
+    /// done nothing, if it cannot.
+    ///
+    /// # Safety
+    /// As for [`Self::data_copy`].
+    unsafe fn data_reorder(&self, _transfer: &Transfer, _timed: bool) -> Result<Option<DeviceTime>> {
+        Ok(None)
     }
 }

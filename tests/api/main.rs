@@ -2,7 +2,7 @@
 
 mod allocations;
 
-use ompmem::{Buffer, Device, Error, MemoryKind, Window, queue};
+use ompmem::{Buffer, Device, Error, MemoryKind, Slice, Window, queue};
 use std::ops::{Bound, RangeBounds};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -81,6 +81,31 @@ fn a_range_that_changes_its_answers_cannot_escape() {
         }
     }
     assert_eq!(counting(4)[Shifty(0.into())].to_vec().unwrap(), [2, 3]);
+}
+
+#[test]
+fn an_index_out_of_range_names_the_range_and_the_length() {
+    let message = |index: fn(&mut Buffer<u32>) -> usize| {
+        *catch_unwind(|| index(&mut counting(4))).unwrap_err().downcast::<String>().unwrap()
+    };
+    assert_eq!(message(|it| it[2..9].len()), "the range 2..9 does not fit a slice of 4 elements");
+    assert_eq!(message(|it| it[..=4].as_mut_ptr() as usize), "the range ..=4 does not fit a slice of 4 elements");
+    assert_eq!(message(|it| it[5..].len()), "the range 5.. does not fit a slice of 4 elements");
+}
+
+#[test]
+fn a_foreign_pointer_becomes_a_slice_only_within_its_allocation() {
+    let (pointer, on_host) = (support::ffi::omp_target_alloc(16, device().number()).cast::<u32>(), [0u32; 4]);
+    // SAFETY: the block is used through one slice at a time, written first, and freed last.
+    unsafe {
+        Slice::from_raw_parts_mut(pointer, 4).unwrap().fill_pattern(&[1, 2]).unwrap();
+        assert_eq!(Slice::from_raw_parts(pointer.add(1), 3).unwrap().to_vec().unwrap(), [2, 1, 2]);
+        assert!(matches!(Slice::from_raw_parts(pointer.add(1), 4), Err(Error::Overrun { .. })));
+        assert!(matches!(Slice::from_raw_parts(pointer, usize::MAX), Err(Error::Overflow { .. })));
+        assert!(matches!(Slice::from_raw_parts(on_host.as_ptr(), 4), Err(Error::NoAllocation { .. })));
+        assert_eq!(Slice::<u32>::from_raw_parts(std::ptr::null(), 0).unwrap().to_vec().unwrap(), []);
+        support::ffi::omp_target_free(pointer.cast(), device().number());
+    }
 }
 
 #[test]

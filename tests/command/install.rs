@@ -28,7 +28,7 @@ impl User {
         install.args(["--from", "built", "--prefix=/opt/x"]).env("DESTDIR", "staged").current_dir(&folder);
         run(&mut install).succeeded();
         std::fs::rename(at("staged/opt/x"), at(prefix)).unwrap();
-        for file in ["examples/memset.c", "examples/fill.f90", "tests/command/CMakeLists.txt"] {
+        for file in ["examples/memset.c", "examples/buffer.cpp", "examples/fill.f90", "tests/command/CMakeLists.txt"] {
             std::fs::copy(source(file), at(file.rsplit('/').next().unwrap())).unwrap();
         }
         Self { prefix: at(prefix), folder }
@@ -54,15 +54,16 @@ impl User {
 }
 
 #[test]
-fn pkg_config_builds_c_and_fortran_programs() {
+fn pkg_config_builds_programs_in_each_language() {
     let user = User::new("prefix");
     let script = "cc memset.c $(pkg-config --cflags --libs ompmem) -o shared
                   cc memset.c $(pkg-config --cflags --libs ompmem-static) -o static
+                  c++ -std=c++17 buffer.cpp $(pkg-config --cflags --libs ompmem) -o cpp
                   gfortran $(pkg-config --variable=fortran_module ompmem) fill.f90 $(pkg-config --libs ompmem) -o fortran
                   echo '#include <ompmem-tools.h>' | cc $(pkg-config --cflags ompmem) -fsyntax-only -xc -
                   pkg-config --modversion ompmem";
     assert_eq!(user.shell(script).succeeded().stdout.trim(), VERSION);
-    for (program, is_shared) in [("./shared", true), ("./static", false), ("./fortran", true)] {
+    for (program, is_shared) in [("./shared", true), ("./static", false), ("./cpp", true), ("./fortran", true)] {
         user.check(program, is_shared);
     }
     let preloaded = user.shell("prefix/bin/ompmem run printenv LD_PRELOAD").succeeded().stdout;
@@ -70,10 +71,12 @@ fn pkg_config_builds_c_and_fortran_programs() {
 }
 
 #[test]
-fn cmake_builds_c_and_fortran_programs() {
+fn cmake_builds_programs_in_each_language() {
     let user = User::new("a prefix");
     user.shell(r#"cmake -B build -DCMAKE_PREFIX_PATH="$PREFIX" -DWANTED=0.1 && cmake --build build"#).succeeded();
-    for (program, is_shared) in [("build/shared", true), ("build/static", false), ("build/fortran", true)] {
+    for (program, is_shared) in
+        [("build/shared", true), ("build/static", false), ("build/cpp", true), ("build/fortran", true)]
+    {
         user.check(program, is_shared);
     }
     let too_new = user.shell("cmake -B build -DWANTED=99");

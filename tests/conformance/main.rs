@@ -20,6 +20,7 @@ mod huge;
 mod queries;
 mod refusals;
 mod rungs;
+mod sections;
 mod sequences;
 mod shape;
 mod target;
@@ -58,6 +59,11 @@ const CASES: &[(&str, Case)] = &[
     ("copy_rect_ranks", copies::rect_ranks),
     ("copy_rect_within_an_array", copies::rect_within_an_array),
     ("copy_a_million_rows", copies::million_rows),
+    ("section_fills", sections::fills),
+    ("section_copies", sections::copies),
+    ("section_reversed_in_pieces", sections::large_reversal),
+    ("sections_of_one_array", sections::within_an_array),
+    ("refuses_sections", sections::refusals),
     ("refuses_ranges", refusals::ranges),
     ("refuses_rects", refusals::rects),
     ("refuses_pointers", refusals::pointers),
@@ -66,6 +72,7 @@ const CASES: &[(&str, Case)] = &[
     ("pointer_info", queries::pointers),
     ("associations", queries::associations),
     ("cache", queries::cache),
+    ("memory_info", queries::memory_info),
     ("rust_api", queries::rust_api),
     ("model", sequences::one_thread),
     ("model_on_32_threads", sequences::many_threads),

@@ -104,6 +104,30 @@ pub fn cache(target: &mut Target) -> Outcome {
     Ok(())
 }
 
+pub fn memory_info(target: &mut Target) -> Outcome {
+    let (d, len) = (target.number, cap().min(100_001));
+    let figures = || {
+        let mut info = MemoryInfo::default();
+        succeeds(ompx_target_memory_info(d, Some(&mut info)));
+        info
+    };
+    ompx_target_trim(d);
+    let before = figures();
+    assert_eq!((before.total as u64, before.cached), (target.device.info().memory, 0));
+    assert!((1..=before.total).contains(&before.free), "{before:?}");
+    let blocks = [target.block(len), target.block(7)];
+    assert_eq!(figures().live, before.live + len + 7);
+    assert!(omp_target_alloc(1 << 60, d).is_null());
+    let message = last_error();
+    assert!(message.contains(&format!("bytes (total {}, free ", before.total)), "{message}");
+    assert!(message.ends_with(&format!(", live {}, cached 0)", before.live + len + 7)), "{message}");
+    drop(blocks);
+    let after = target.device.memory_info().unwrap();
+    assert_eq!((after.live, after.cached), (before.live, ompx_target_trim(d)));
+    assert!(after.cached > len && ompx_target_memory_info(d, None) != 0);
+    Ok(())
+}
+
 pub fn rust_api(target: &mut Target) -> Outcome {
     let run = || -> ompmem::Result<()> {
         let mut grid = target.device.alloc::<f64>(12)?;

@@ -141,6 +141,12 @@ hipError_t hipMalloc(void **pointer, size_t size) {
     return allocate_to(pointer, size, Kind::Device);
 }
 
+hipError_t hipMemGetInfo(size_t *free, size_t *total) {
+    ENTER;
+    *free = free_bytes(), *total = device_bytes();
+    return hipSuccess;
+}
+
 hipError_t hipMallocManaged(void **pointer, size_t size, unsigned flags) {
     ENTER;
     require(flags == hipMemAttachGlobal, "managed memory is for every stream");

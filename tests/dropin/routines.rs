@@ -67,7 +67,8 @@ pub fn trials() -> Vec<Trial> {
         toolchain.run(LINKED, "bad_free", &[]).succeeded();
     });
     add("a_runtime_without_devices_leaves_only_the_host", &[CLANG, CLANG_NO_IMAGE, GCC, GCC_ON_LIBOMP], |toolchain| {
-        assert_eq!(toolchain.run(LINKED, "extension", &[("OMPMEM_HOST_DEVICES", "2")]).succeeded().stdout, "0\n");
+        let ran = toolchain.run(LINKED, "extension", &[("OMPMEM_HOST_DEVICES", "2")]).succeeded();
+        assert_eq!((&*ran.stdout, ran.stderr.matches("set OMPMEM_MODE=standalone").count()), ("0\n", 1), "{ran:?}");
     });
     add("standalone_mode_numbers_our_devices", &[CLANG_OFFLOAD, CLANG, GCC], |toolchain| {
         let settings = [("OMPMEM_MODE", " Standalone"), ("OMPMEM_PLUGINS", "host"), ("OMPMEM_HOST_DEVICES", "2")];

@@ -2,6 +2,7 @@
 
 use libtest_mimic::Trial;
 use support::common;
+use support::toolchains::{FLANG, FLANG_OFFLOAD, GFORTRAN, GFORTRAN_GCN, GFORTRAN_GPU, GFORTRAN_NVPTX, Toolchain};
 
 fn output_of(compiler: &str, name: &str, file: &str, flags: &[&str]) -> String {
     let modules = tempfile::tempdir().unwrap();
@@ -10,6 +11,10 @@ fn output_of(compiler: &str, name: &str, file: &str, flags: &[&str]) -> String {
     let program = common::compile(compiler, &format!("{compiler}-{name}"), arguments);
     // An OpenMP runtime would number the devices otherwise.
     common::run(common::on_host_devices(program).env("OMPMEM_MODE", "standalone")).succeeded().stdout
+}
+
+fn sections(toolchain: Toolchain, how: &str, settings: &[(&str, &str)]) {
+    assert_eq!(toolchain.run("tests/programs/sections.F90", how, settings).succeeded().stdout, "done\n");
 }
 
 pub fn trials() -> Vec<Trial> {
@@ -27,5 +32,13 @@ pub fn trials() -> Vec<Trial> {
             })
         })
     });
-    trials.collect()
+    let associated = [GFORTRAN, FLANG].into_iter().flat_map(|toolchain| {
+        toolchain.tests("sections_match_assignments", |toolchain| {
+            sections(toolchain, "associate", &[("OMPMEM_MODE", "standalone"), ("OMPMEM_PLUGINS", "host")])
+        })
+    });
+    let mapped = [FLANG_OFFLOAD, GFORTRAN_NVPTX, GFORTRAN_GCN, GFORTRAN_GPU].into_iter().flat_map(|toolchain| {
+        toolchain.tests("mapped_sections_match_assignments", |toolchain| sections(toolchain, "map", &[]))
+    });
+    trials.chain(associated).chain(mapped).collect()
 }

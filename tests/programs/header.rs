@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use std::collections::BTreeSet;
 use std::process::Command;
-use support::common::{compile, library_dir, link_arguments, on_host_devices, run, source, trial};
+use support::common::{compile, library_dir, link_arguments, on_host_devices, run, scratch, source, trial};
 
 fn compiles_and_runs(compiler: &str, standard: &str) {
     let language = if compiler.contains("++") { "-xc++" } else { "-xc" };
@@ -41,8 +41,48 @@ fn every_interface_has_every_routine() {
     }
 }
 
+/// The C type for a Rust one in an exported routine.
+fn in_c(rust: &str) -> String {
+    match rust.trim().split_once(' ') {
+        Some(("*const", target)) => format!("{} const *", in_c(target)),
+        Some(("*mut", target)) => format!("{} *", in_c(target)),
+        _ => match rust.trim() {
+            "()" | "c_void" => "void",
+            "c_int" => "int",
+            "c_char" => "char",
+            "usize" => "size_t",
+            "Depend" => "omp_depend_t",
+            "PointerInfo" => "ompx_pointer_info_t",
+            "MemoryInfo" => "ompx_memory_info_t",
+            other => panic!("no C type is known for {other}"),
+        }
+        .into(),
+    }
+}
+
+/// Has the C compiler compare each declaration with one that is written from the definition in `src/capi`.
+fn the_header_has_the_signatures_of_the_definitions() {
+    let files = std::fs::read_dir(source("src/capi")).unwrap();
+    let rust = String::from_iter(files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()));
+    let header = std::fs::read_to_string(source("include/ompmem.h")).unwrap();
+    let mut program = String::from("#include <ompmem.h>\n");
+    for name in routines(&header) {
+        let starts = ["routine!(fn", "extern \"C\" fn"].map(|start| format!("{start} {name}("));
+        let rest = starts.iter().find_map(|start| rust.split_once(start)).expect(name).1;
+        let (arguments, rest) = rest.split_once(')').unwrap();
+        let types = Vec::from_iter(arguments.split(',').filter_map(|it| Some(in_c(it.split_once(':')?.1))));
+        let result = rest.strip_prefix(" ->").map_or("c_int", |rest| rest.split([',', '{']).next().unwrap());
+        let types = if types.is_empty() { "void".into() } else { types.join(", ") };
+        program += &format!("{} {name}({types});\n", in_c(result));
+    }
+    let file = scratch().join("signatures.c");
+    std::fs::write(&file, program).unwrap();
+    compile("gcc", "signatures.o", ["-DOMPMEM_NO_OMP_H", "-c", file.to_str().unwrap()]);
+}
+
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![trial("every_interface_has_every_routine", &["nm"], every_interface_has_every_routine)];
+    trials.push(trial("signatures", &["gcc"], the_header_has_the_signatures_of_the_definitions));
     for (compiler, standard) in [
         ("gcc", "-std=c99"),
         ("g++", "-std=c++11"),

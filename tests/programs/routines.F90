@@ -13,6 +13,7 @@ program routines
   character(:), pointer :: uid
   character(20) :: padded
   type(ompx_pointer_info_t) :: info
+  type(ompx_memory_info_t) :: memory
   type(c_ptr) :: buffer, pinned, shared
   integer :: host
 
@@ -64,6 +65,8 @@ program routines
   call check(.not. c_associated(omp_target_memset(buffer, 0, bytes + 1, 1)), "overrun")
   call check(index(ompx_target_last_error(), "omp_target_memset: 97 bytes at offset 0 overrun") == 1, "last_error")
   call omp_target_free(buffer, 1)
+  call check(ompx_target_memory_info(1, memory) == 0, "memory_info")
+  call check(memory%total >= memory%free .and. memory%live == 8 .and. memory%cached == 128, "the fields of memory_info")
   call check(ompx_target_trim(1) >= bytes, "trim")
   print '(a)', "done"
 

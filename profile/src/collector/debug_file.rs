@@ -1,8 +1,10 @@
-//! Finding an object's debug information where it is in a file of its own, as debuggers do.
+//! Reading an object's debug information, also where it is in a file of its own.
 
+use crate::summary::Site;
 use addr2line::Loader;
 use object::Object;
-use std::ffi::OsStr;
+use rustc_hash::FxHashMap;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -49,10 +51,49 @@ fn separate(path: &Path, folders: &[&Path]) -> Option<PathBuf> {
     })
 }
 
-pub fn load(path: &Path, folder: Option<&Path>) -> Option<Loader> {
+fn load(path: &Path, folder: Option<&Path>) -> Option<Loader> {
     let folders = Vec::from_iter(folder.into_iter().chain([SYSTEM_FOLDER.as_ref()]));
     let file = separate(path, &folders).unwrap_or_else(|| path.into());
     // Distributions move what several files have in common to yet another.
     let common = inspect(&file, |it, _| Some(file.with_file_name(OsStr::from_bytes(it.gnu_debugaltlink().ok()??.0))));
     Loader::new_with_sup(&file, common.filter(|common| common.is_file())).ok()
+}
+
+/// The objects of one process that have been read.
+pub struct Objects {
+    pid: u32,
+    loaders: FxHashMap<OsString, Option<Loader>>,
+}
+
+impl Objects {
+    pub fn of(pid: u32) -> Self {
+        Self { pid, loaders: Default::default() }
+    }
+
+    /// The functions that are inlined into one another at an address, innermost first. There is at least one.
+    pub fn frames(&mut self, path: &OsString, offset: u64, folder: Option<&Path>) -> Vec<Site> {
+        let loader = self.loaders.entry(path.clone()).or_insert_with(|| {
+            // The program's own file can be read even if it has been replaced or removed.
+            let program = format!("/proc/{}/exe", self.pid);
+            let is_gone =
+                !Path::new(path).exists() && std::fs::read_link(&program).is_ok_and(|program| program == *path);
+            load(if is_gone { program.as_ref() } else { path.as_ref() }, folder)
+        });
+        let mut found = loader.as_ref().and_then(|loader| loader.find_frames(offset).ok());
+        let frames = std::iter::from_fn(|| found.as_mut()?.next().ok()?).map(|frame| Site {
+            function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())),
+            file: frame.location.as_ref().and_then(|location| location.file).map(String::from),
+            line: frame.location.and_then(|location| location.line),
+            ..Site::default()
+        });
+        let mut frames = Vec::from_iter(frames);
+        if frames.is_empty() {
+            frames.push(Site::default());
+        }
+        for frame in frames.iter_mut().filter(|frame| frame.function.is_none()) {
+            let symbol = loader.as_ref().and_then(|loader| loader.find_symbol(offset));
+            frame.function = symbol.map(|symbol| addr2line::demangle_auto(symbol.into(), None).into());
+        }
+        frames
+    }
 }

@@ -1,6 +1,7 @@
 //! Reading one process's ring until that process ends, and writing its summary and its trace.
 
 mod checks;
+#[cfg_attr(not(feature = "source-lines"), path = "no_debug_file.rs")]
 mod debug_file;
 mod history;
 mod ledger;

@@ -1,10 +1,10 @@
 //! From a stack of raw addresses to the site in the program's own code.
 
-use super::{MAX_DEPTH, Naming, debug_file};
+use super::debug_file::Objects;
+use super::{MAX_DEPTH, Naming};
 use crate::record::Stack;
 use crate::summary::Site;
 use crate::text::bare;
-use addr2line::Loader;
 use rustc_hash::FxHashMap;
 use std::ffi::OsString;
 use std::path::Path;
@@ -29,6 +29,8 @@ const WRAPPERS: &[&str] = &[
     "__gnu_cxx::",
     "/include/c++/",
     "ompmem::",
+    "/ompmem.hpp",
+    "/ompmem.F90",
     "/rustc/",
 ];
 
@@ -37,8 +39,7 @@ pub const RUNTIME: u64 = u64::MAX;
 
 pub struct Names {
     naming: Naming,
-    pid: u32,
-    objects: FxHashMap<OsString, Option<Loader>>,
+    objects: Objects,
     /// The first is the unknown site.
     sites: Vec<Site>,
     by_site: FxHashMap<Site, usize>,
@@ -51,7 +52,7 @@ impl Names {
         naming.wrappers.extend(WRAPPERS.iter().map(|&wrapper| wrapper.into()));
         let (sites, by_site) = (vec![Site::default()], [(Site::default(), 0)].into_iter().collect());
         let variables = [(RUNTIME, "(runtime)".into())].into_iter().collect();
-        Self { naming, pid, objects: Default::default(), sites, by_site, by_stack: Default::default(), variables }
+        Self { naming, objects: Objects::of(pid), sites, by_site, by_stack: Default::default(), variables }
     }
 
     pub fn learn_variable(&mut self, id: u64, place: &str) {
@@ -127,38 +128,12 @@ impl Names {
         self.naming.wrappers.iter().any(fits)
     }
 
-    /// The functions that are inlined into one another at an address, innermost first. There is at least one.
+    /// Those without a line have the object and the offset.
     fn frames(&mut self, path: &OsString, offset: u64) -> Vec<Site> {
-        let loader = self.objects.entry(path.clone()).or_insert_with(|| {
-            // The program's own file can be read even if it has been replaced or removed.
-            let program = format!("/proc/{}/exe", self.pid);
-            let is_gone =
-                !Path::new(path).exists() && std::fs::read_link(&program).is_ok_and(|program| program == *path);
-            debug_file::load(
-                if is_gone { program.as_ref() } else { path.as_ref() },
-                self.naming.debug_folder.as_ref().map(Path::new),
-            )
-        });
-        let mut found = loader.as_ref().and_then(|loader| loader.find_frames(offset).ok());
-        let frames = std::iter::from_fn(|| found.as_mut()?.next().ok()?).map(|frame| Site {
-            function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())),
-            file: frame.location.as_ref().and_then(|location| location.file).map(String::from),
-            line: frame.location.and_then(|location| location.line),
-            ..Site::default()
-        });
-        let mut frames = Vec::from_iter(frames);
-        if frames.is_empty() {
-            frames.push(Site::default());
-        }
-        for frame in &mut frames {
-            if frame.function.is_none() {
-                let symbol = loader.as_ref().and_then(|loader| loader.find_symbol(offset));
-                frame.function = symbol.map(|symbol| addr2line::demangle_auto(symbol.into(), None).into());
-            }
-            if frame.line.is_none() {
-                let object = Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
-                (frame.object, frame.offset) = (Some(object.to_string_lossy().into()), Some(offset));
-            }
+        let mut frames = self.objects.frames(path, offset, self.naming.debug_folder.as_ref().map(Path::new));
+        for frame in frames.iter_mut().filter(|frame| frame.line.is_none()) {
+            let object = Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
+            (frame.object, frame.offset) = (Some(object.to_string_lossy().into()), Some(offset));
         }
         frames
     }

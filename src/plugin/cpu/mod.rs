@@ -7,7 +7,7 @@ mod stores;
 pub mod threads;
 
 use crate::config;
-use crate::region::{Extent, Layout, Region};
+use crate::region::{Corner, Extent, Layout, Region};
 use std::mem::MaybeUninit;
 use std::ptr;
 use stores::{ANY_RING, BLOCK, Cache, Filler, SHORT_RING};
@@ -26,7 +26,7 @@ pub fn effort(extent: Extent) -> usize {
 }
 
 /// Calls `work` on the pieces of a large box from several threads.
-fn in_parallel(extent: Extent, work: impl Fn(crate::region::Corner, Extent) + Sync) {
+fn in_parallel(extent: Extent, work: impl Fn(Corner, Extent) + Sync) {
     let pieces = extent.pieces(EFFORT_PER_PIECE / CACHE_LINE * extent.width.min(CACHE_LINE));
     threads::share(pieces.count(), effort(extent) / EFFORT_PER_THREAD, &|indices| {
         indices.map(|index| pieces.get(index)).for_each(|(corner, extent)| work(corner, extent));
@@ -121,6 +121,20 @@ pub unsafe fn copy(to: Layout, from: Layout, extent: Extent) {
 /// # Safety
 /// As for [`copy`].
 pub unsafe fn copy_alone(to: Layout, from: Layout, extent: Extent) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        if to.is_packed(extent) && from.is_packed(extent) {
+            return ptr::copy_nonoverlapping(from.address as *const u8, to.address as *mut u8, extent.bytes());
+        }
+        copy_rows(to, from, extent);
+    }
+}
+
+/// The same row by row, so that the source's pitches may be anything modulo 2⁶⁴.
+///
+/// # Safety
+/// As for [`copy`].
+pub unsafe fn copy_rows(to: Layout, from: Layout, extent: Extent) {
     let width = extent.width;
     // A call to memcpy would cost more than a short row: two moves that overlap cover it instead.
     macro_rules! moves {
@@ -136,9 +150,6 @@ pub unsafe fn copy_alone(to: Layout, from: Layout, extent: Extent) {
     }
     // SAFETY: the caller's contract; no arm moves a byte outside the `width` bytes of a row.
     unsafe {
-        if to.is_packed(extent) && from.is_packed(extent) {
-            return ptr::copy_nonoverlapping(from.address as *const u8, to.address as *mut u8, extent.bytes());
-        }
         match width {
             _ if config::get().checked => {
                 each_row(to, from, extent, |to, from| ptr::copy_nonoverlapping(from, to, width))
@@ -217,9 +228,9 @@ impl Ahead {
 #[inline(always)]
 fn each_row(to: Layout, from: Layout, extent: Extent, row: impl Fn(*mut u8, *const u8)) {
     for z in 0..extent.slices {
-        let (to_slice, from_slice) = (to.address + z * to.slice_pitch, from.address + z * from.slice_pitch);
         for y in 0..extent.rows {
-            row((to_slice + y * to.row_pitch) as *mut u8, (from_slice + y * from.row_pitch) as *const u8);
+            let [to, from] = [to, from].map(|side| side.moved_to(Corner { x: 0, y, z }).address);
+            row(to as *mut u8, from as *const u8);
         }
     }
 }

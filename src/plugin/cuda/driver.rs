@@ -82,12 +82,6 @@ impl Cuda {
         if self.sleeps() { unsafe { self.poll(stream, POLL_FOR) } } else { Ok(false) }
     }
 
-    pub fn free_bytes(&self) -> Result<usize> {
-        let api = self.api;
-        // SAFETY: it takes only room for its results.
-        unsafe { call!(api.cuMemGetInfo_v2(_, &mut 0)) }
-    }
-
     /// Whether the address is anything but pageable memory.
     pub fn knows(&self, address: usize) -> bool {
         self.attributes([api::POINTER_ORIGIN[0]], address) != Some([0])
@@ -160,6 +154,12 @@ impl Driver for Cuda {
         let (api, mut size) = (self.api, 0);
         // SAFETY: the call takes any address.
         unsafe { call!(api.cuMemGetAddressRange_v2(_, &mut size, address)) }.map(|base: usize| base..base + size)
+    }
+
+    fn free_bytes(&self) -> Result<usize> {
+        let api = self.api;
+        // SAFETY: it takes only room for its results.
+        unsafe { call!(api.cuMemGetInfo_v2(_, &mut 0)) }
     }
 
     fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {

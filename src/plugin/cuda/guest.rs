@@ -31,10 +31,6 @@ impl Guest for Gpu<Cuda> {
         bytes.checked_next_multiple_of(if bytes > SHARES_A_PAGE_UP_TO { PAGE } else { GRAIN })
     }
 
-    fn free_bytes(&self) -> Result<usize> {
-        self.current(Cuda::free_bytes)
-    }
-
     /// The driver frees a byte in the block's stead. A wait for the context would ruin another thread's capture.
     fn wait_as_for_free(&self) -> Result<()> {
         // The next one is allocated first, so that the page stays, and this takes 3 µs and not 200.

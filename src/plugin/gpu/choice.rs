@@ -24,7 +24,7 @@ pub enum Way {
 pub fn way_to_copy(transfer: &Transfer) -> Way {
     let Transfer { to, from, extent, direction } = *transfer;
     let (width, rows) = (extent.width, extent.row_count());
-    if for_driver(to, extent).is_none() || for_driver(from, extent).is_none() {
+    if direction == Direction::OnDevice || for_driver(to, extent).is_none() || for_driver(from, extent).is_none() {
         return Way::Kernel;
     }
     // Each access to host memory is a packet on the bus, so a row should not take many.
@@ -33,7 +33,6 @@ pub fn way_to_copy(transfer: &Transfer) -> Way {
     let whole_accesses = access == 16 || access == width;
     let repackable = |host: Layout| host.is_packed(extent) && extent.bytes() <= STAGING_BYTES && rows >= 8192;
     match direction {
-        Direction::OnDevice => Way::Kernel,
         _ if width > NARROW => Way::Driver,
         Direction::Upload if access < 4 && width > 8 && repackable(from) => Way::Repack,
         Direction::Upload if rows >= 1024 => Way::Kernel,

@@ -11,7 +11,7 @@ pub use launch::THREADS;
 use super::idle::Idle;
 use super::{
     Access, DeviceInfo, DeviceTime, Direction, Fill, Located, MemoryKind, Piece, Plugin, Queue, Result, Transfer,
-    ladder,
+    ladder, run,
 };
 use crate::region::{Corner, Extent, Layout, Region};
 use process::thread::uncancelled;
@@ -87,6 +87,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// # Safety
     /// As for [`Plugin::data_free`].
     unsafe fn free(&self, address: usize, memory: MemoryKind) -> Result<()>;
+    /// The device's memory that no process has allocated.
+    fn free_bytes(&self) -> Result<usize>;
     /// Lets this device read the one with that ordinal, if the hardware can.
     fn enable_peer(&self, ordinal: usize) -> Result<bool>;
 
@@ -194,6 +196,10 @@ impl<D: Driver> Plugin for Gpu<D> {
         }
     }
 
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        self.current(D::free_bytes).map(Some)
+    }
+
     fn locate(&self, address: usize) -> Option<Located> {
         self.driver.locate(address)
     }
@@ -249,6 +255,13 @@ impl<D: Driver> Plugin for Gpu<D> {
         unsafe {
             ladder::fill(self, &Fill { memory: if is_on_host { MemoryKind::Pinned } else { fill.memory }, ..*fill })
         }
+    }
+
+    unsafe fn data_reorder(&self, transfer: &Transfer, timed: bool) -> Result<Option<DeviceTime>> {
+        let mut is_done = false;
+        // SAFETY: the same contract. Within a device it is the kernel or nothing, and that adds modulo 2⁶⁴.
+        let time = run(self, timed, |queue| unsafe { queue.kernel_copy_box(transfer) }.map(|done| is_done = done))?;
+        Ok(is_done.then_some(time))
     }
 }
 

@@ -54,6 +54,7 @@ linked_api! {
     fn hipHostMalloc(*mut usize, usize, c_uint) -> u32;
     fn hipFree(usize) -> u32;
     fn hipHostFree(usize) -> u32;
+    fn hipMemGetInfo(*mut usize, *mut usize) -> u32;
     fn hipMemGetAddressRange(*mut usize, *mut usize, usize) -> u32;
     fn hipPointerGetAttribute(*mut u64, u32, usize) -> u32;
     fn hipStreamCreateWithFlags(*mut Handle, c_uint) -> u32;

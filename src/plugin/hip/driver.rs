@@ -106,6 +106,11 @@ impl Driver for Hip {
         own_range(address).ok_or_else(|| DriverError::Unsupported("HIP does not know its mapping".into()))
     }
 
+    fn free_bytes(&self) -> Result<usize> {
+        // SAFETY: it takes only room for its results.
+        API.quietly(|| unsafe { call!(API.hipMemGetInfo(_, &mut 0)) })
+    }
+
     fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
         // SAFETY: see above.
         API.quietly(|| unsafe {

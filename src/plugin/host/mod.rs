@@ -6,6 +6,8 @@ use super::{
 };
 use crate::config;
 use std::ffi::c_void;
+use std::fs::File;
+use std::io::Read;
 
 pub const BACKEND: Backend = Backend { name: "host", discover };
 
@@ -91,6 +93,17 @@ impl Plugin for Host {
         Ok(())
     }
 
+    /// What Linux could give without swapping. It takes nothing from the heap, which may be full.
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        let available = || {
+            let mut start = [0; 256];
+            File::open("/proc/meminfo").and_then(|mut file| file.read_exact(&mut start)).ok()?;
+            let (_, rest) = str::from_utf8(&start).ok()?.split_once("MemAvailable:")?;
+            rest.split_whitespace().next()?.parse::<usize>().ok()
+        };
+        Ok(available().map(|kibibytes| kibibytes << 10))
+    }
+
     fn locate(&self, _: usize) -> Option<Located> {
         None
     }
@@ -110,10 +123,6 @@ impl Plugin for Host {
 impl Guest for Host {
     fn footprint(&self, bytes: usize) -> Option<usize> {
         bytes.checked_next_multiple_of(ALIGNMENT)
-    }
-
-    fn free_bytes(&self) -> Result<usize> {
-        Err(DriverError::Unsupported("the heap has no fixed size".into()))
     }
 
     fn wait_as_for_free(&self) -> Result<()> {

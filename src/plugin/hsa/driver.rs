@@ -75,6 +75,10 @@ impl Driver for Hsa {
         Ok(self.agent.mapping(address))
     }
 
+    fn free_bytes(&self) -> Result<usize> {
+        self.pools.free_bytes()
+    }
+
     fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
         self.pools.alloc(if memory == MemoryKind::Device { &self.pools.device } else { &self.pools.host }, bytes)
     }

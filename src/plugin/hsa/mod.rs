@@ -63,10 +63,6 @@ impl Guest for Gpu<Hsa> {
         bytes.checked_next_multiple_of(memory::GRANULE)
     }
 
-    fn free_bytes(&self) -> Result<usize> {
-        self.driver().pools.free_bytes()
-    }
-
     /// HSA's free waits for nothing.
     fn wait_as_for_free(&self) -> Result<()> {
         Ok(())

@@ -5,10 +5,9 @@ use super::{Context, Hardware};
 use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
 use crate::region::Region;
 use opencl_sys::*;
-use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// Held across each allocation and free of SVM. NVIDIA's `clSVMAlloc` returns NULL at random, with
 /// memory to spare, if other threads are doing either. The child of a `fork` never gets here.

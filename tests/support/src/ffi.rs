@@ -11,6 +11,15 @@ pub struct PointerInfo {
     pub kind: c_int,
 }
 
+#[repr(C)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct MemoryInfo {
+    pub total: usize,
+    pub free: usize,
+    pub live: usize,
+    pub cached: usize,
+}
+
 type Sizes = *const usize;
 type Depends = *const c_void;
 
@@ -68,7 +77,13 @@ unsafe extern "C" {
     pub safe fn omp_get_mapped_ptr(host: *const u8, device: c_int) -> *mut u8;
     pub safe fn omp_target_is_accessible(pointer: *const u8, size: usize, device: c_int) -> c_int;
     pub safe fn ompx_target_pointer_info(pointer: *const u8, info: &mut PointerInfo) -> c_int;
+    pub safe fn ompx_target_memory_info(device: c_int, info: Option<&mut MemoryInfo>) -> c_int;
     safe fn ompx_target_last_error() -> *const c_char;
+
+    pub fn ompmem_fortran_fill(array: *const isize, value: *const u8, device: Option<&c_int>) -> c_int;
+    pub fn ompmem_fortran_copy(
+        to: *const isize, from: *const isize, to_device: Option<&c_int>, from_device: Option<&c_int>,
+    ) -> c_int;
 }
 
 pub fn last_error() -> String {

@@ -74,6 +74,7 @@ pub const CLANG_NEW_LIBOMP: Toolchain =
 pub const CLANG_NO_IMAGE: Toolchain =
     Toolchain { name: "clang_no_image", libraries: &["-L/usr/lib/llvm-22/lib", "-lomptarget"], ..CLANG };
 pub const FLANG_OFFLOAD: Toolchain = toolchain("flang_offload", "flang-22", &[HOST_OFFLOAD]);
+pub const FLANG: Toolchain = toolchain("flang", "flang-22", &[]);
 pub const GCC: Toolchain = toolchain("gcc", "gcc-12", &["-foffload=disable", ON_LIBGOMP]);
 pub const GFORTRAN: Toolchain = toolchain("gfortran", "gfortran", &["-foffload=disable"]);
 pub const GCC_DEVICE: Toolchain = Toolchain {
