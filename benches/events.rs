@@ -8,7 +8,8 @@ use ompt::{DataOp, Op, Place};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::hint::black_box;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 type Lookup = extern "C" fn(*const c_char) -> *const c_void;
 type Pointer = *mut c_void;

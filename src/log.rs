@@ -3,7 +3,7 @@
 use crate::config;
 use std::fmt::{Arguments, Debug, Write as _};
 use std::io::{Cursor, Write as _};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
@@ -19,6 +19,14 @@ const LINE_BYTES: usize = 1024;
 pub fn start() {
     if let Some(filter) = &config::get().log {
         let _ = tracing::subscriber::set_global_default(Stderr(filter.clone()));
+    }
+}
+
+/// Prints the problems with the settings, once.
+pub fn tell_problems() {
+    static IS_TOLD: AtomicBool = AtomicBool::new(false);
+    if !IS_TOLD.swap(true, Ordering::Relaxed) {
+        config::get().problems.iter().for_each(|problem| say(format_args!("ompmem: {problem}")));
     }
 }
 

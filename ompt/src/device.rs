@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicBool;
 
-pub(crate) struct Device {
+pub(crate) struct Announced {
     pub(crate) number: i32,
     description: CString,
     /// Whether no other runtime knows it.
@@ -12,7 +12,7 @@ pub(crate) struct Device {
     pub(crate) known_to_tool: AtomicBool,
 }
 
-impl Device {
+impl Announced {
     /// A tool may keep its pointers for ever, so a device is never freed.
     pub(crate) fn new(number: i32, description: &str, ours_alone: bool) -> &'static Self {
         Box::leak(Box::new(Self {

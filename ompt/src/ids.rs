@@ -3,7 +3,8 @@
 //! The thread-locals have no destructors, so they work at any point of a thread's life.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A thread takes this many ids at a time, so that threads rarely touch the shared counter.
 const BLOCK: u64 = 1 << 12;

@@ -23,7 +23,8 @@ mod listeners;
 mod published;
 pub mod runtime;
 mod subscribers;
+mod subscription;
 mod tool;
 
 pub use event::{DataOp, Event, Op, Place, Subvolume};
-pub use subscribers::{Subscription, subscribe};
+pub use subscription::{Subscription, subscribe};

@@ -1,6 +1,7 @@
 //! The one word that an operation reads to learn whether anyone listens.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Set while there is a C tool, ours or another runtime's.
 const TOOL: usize = 1;

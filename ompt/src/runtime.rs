@@ -3,23 +3,14 @@
 //! Reporting an operation holds no lock while a listener runs. It allocates only if a tracing tool
 //! falls behind.
 
-use crate::device::Device;
+pub use crate::abi::GetCallback;
+use crate::device::Announced;
 use crate::published::Reading;
 use crate::subscribers::{self, Roster};
+pub use crate::tool::Options;
 use crate::tool::{self, Report};
 use crate::{DataOp, Event, exit, ids, listeners};
 use std::time::{Duration, Instant};
-
-pub use crate::abi::GetCallback;
-
-/// How operations are put to a C tool.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    /// The host's device number, which is also the number of offload devices.
-    pub host_device: i32,
-    /// Use OpenMP 6.0's form for transfers and deletes, and not the one that today's tools expect.
-    pub strict: bool,
-}
 
 /// How an operation ended.
 #[derive(Clone, Copy, Debug)]
@@ -82,16 +73,16 @@ pub fn number_host_minus_one() {
 /// whether or not anyone listens. `description` is `vendor;model`, as OpenMP wants it for a C tool;
 /// subscribers get the model.
 pub fn device_initialize(device: i32, description: &str) {
-    add_device(Device::new(device, description, false));
+    add_device(Announced::new(device, description, false));
 }
 
 /// As [`device_initialize`], for a device that no other runtime knows. It is announced, traced and
 /// finalised here even after [`attach`].
 pub fn own_device_initialize(device: i32, description: &str) {
-    add_device(Device::new(device, description, true));
+    add_device(Announced::new(device, description, true));
 }
 
-fn add_device(device: &'static Device) {
+fn add_device(device: &'static Announced) {
     subscribers::add_device(device);
     tool::announce(device);
 }

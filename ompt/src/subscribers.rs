@@ -1,21 +1,21 @@
 //! The Rust closures that listen to events, and the devices that they have been told about.
 
-use crate::device::Device;
+use crate::device::Announced;
 use crate::published::{Published, Reading};
-use crate::{Event, exit, ids, listeners};
+use crate::{Event, listeners};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 type Closure = Box<dyn Fn(&Event) + Send + Sync>;
 
-struct Subscriber {
-    id: u64,
-    closure: Closure,
+pub(crate) struct Subscriber {
+    pub(crate) id: u64,
+    pub(crate) closure: Closure,
 }
 
 impl Subscriber {
     #[inline]
-    fn tell(&self, event: &Event) {
+    pub(crate) fn tell(&self, event: &Event) {
         contain_panic(|| (self.closure)(event));
     }
 }
@@ -40,8 +40,8 @@ fn contain_panic(run: impl FnOnce()) {
 /// Subscribers and devices change together, so that each subscriber learns of each device once.
 #[derive(Clone, Default)]
 pub(crate) struct Roster {
-    subscribers: Vec<Arc<Subscriber>>,
-    devices: Vec<&'static Device>,
+    pub(crate) subscribers: Vec<Arc<Subscriber>>,
+    pub(crate) devices: Vec<&'static Announced>,
 }
 
 impl Roster {
@@ -56,7 +56,7 @@ impl Roster {
 static ROSTER: Published<Roster> = Published::new();
 
 /// Changes the roster and returns the one before.
-fn edit(mut change: impl FnMut(&mut Roster)) -> Option<Reading<Roster>> {
+pub(crate) fn edit(mut change: impl FnMut(&mut Roster)) -> Option<Reading<Roster>> {
     ROSTER.update(|old| {
         let mut roster = old.cloned().unwrap_or_default();
         change(&mut roster);
@@ -71,15 +71,15 @@ pub(crate) fn current() -> Option<Reading<Roster>> {
 }
 
 /// The devices announced so far, in that order.
-pub(crate) fn devices() -> Vec<&'static Device> {
+pub(crate) fn devices() -> Vec<&'static Announced> {
     ROSTER.read().map(|roster| roster.devices.clone()).unwrap_or_default()
 }
 
-fn introduction(device: &Device) -> Event<'_> {
+pub(crate) fn introduction(device: &Announced) -> Event<'_> {
     Event::DeviceInitialize { device: device.number, description: device.model() }
 }
 
-pub(crate) fn add_device(device: &'static Device) {
+pub(crate) fn add_device(device: &'static Announced) {
     if let Some(before) = edit(|roster| roster.devices.push(device)) {
         before.tell(&introduction(device));
     }
@@ -95,43 +95,5 @@ pub(crate) fn dismiss_all() {
             before.tell(&Event::DeviceFinalize { device: device.number });
         }
         before.tell(&Event::Exit);
-    }
-}
-
-/// Calls `f` with every [`Event`] until the [`Subscription`] is dropped.
-///
-/// `f` runs on the thread that does the operation, so on several threads at once, with no lock held.
-/// It may call memory routines (whose events it then gets too), subscribe and unsubscribe. If it
-/// panics, the operation and the other subscribers go on, and it stays subscribed.
-///
-/// Begins and ends come in pairs: `f` hears nothing of an operation that began before it
-/// subscribed, and gets the end of each one whose begin it saw, even after unsubscribing.
-pub fn subscribe(f: impl Fn(&Event) + Send + Sync + 'static) -> Subscription {
-    exit::arrange();
-    let subscriber = Arc::new(Subscriber { id: ids::unique(), closure: Box::new(f) });
-    listeners::add_subscriber();
-    let mut introduced = 0;
-    edit(|roster| {
-        for device in &roster.devices[introduced..] {
-            subscriber.tell(&introduction(device));
-        }
-        introduced = roster.devices.len();
-        roster.subscribers.push(subscriber.clone());
-    });
-    Subscription { id: subscriber.id }
-}
-
-/// Keeps a closure subscribed. Dropping it unsubscribes, without waiting for other threads; the
-/// closure is dropped when the operations under way have ended.
-#[derive(Debug)]
-#[must_use = "dropping a Subscription unsubscribes; `std::mem::forget` keeps it for good"]
-pub struct Subscription {
-    id: u64,
-}
-
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        edit(|roster| roster.subscribers.retain(|subscriber| subscriber.id != self.id));
-        listeners::remove_subscriber();
     }
 }

@@ -4,7 +4,8 @@
 
 use ompt::runtime::{self, Outcome};
 use ompt::{DataOp, Event, Op, Place, Subscription, subscribe};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 

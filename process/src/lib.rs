@@ -32,7 +32,6 @@ pub use fork::{generation, in_every_child};
 pub use gate::{Gate, Inside, Sent, at_exit};
 pub use lock::{Durable, Lock};
 pub use once::Once;
-
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 /// Runs `undo` when dropped, so also if a panic passes.

@@ -10,6 +10,7 @@ use std::mem::{MaybeUninit, zeroed};
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, null_mut};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// Whatever limit the program has on its own stacks.
@@ -129,4 +130,16 @@ pub fn wait_until(patience: Duration, mut done: impl FnMut() -> bool) -> bool {
 pub fn id() -> u32 {
     // SAFETY: gettid takes no arguments and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// How long a question waits for the loader's lock.
+const LOADER_PATIENCE: Duration = Duration::from_millis(200);
+
+/// The result of `work`, which takes one of the loader's locks, unless it is not done in time. It then goes on by itself.
+pub(crate) fn patiently<R: Copy + Send + Sync + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Option<R> {
+    let result = Arc::new(OnceLock::new());
+    let theirs = result.clone();
+    detach(Box::new(move || _ = theirs.set(work()))).unwrap_or_else(|job| job());
+    wait_until(LOADER_PATIENCE, || result.get().is_some());
+    result.get().copied()
 }

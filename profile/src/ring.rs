@@ -63,7 +63,7 @@ pub struct Ring {
     reader: u32,
 }
 
-pub enum Record {
+pub enum Entry {
     Op(Op),
     Fact(Fact),
     /// One that its writer did not finish, though the program went on.
@@ -228,7 +228,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Gives `each` the records that have been begun. Unless this `is_last`, it may stop at an unfinished one.
-    pub fn read(&mut self, is_last: bool, mut each: impl FnMut(Record)) {
+    pub fn read(&mut self, is_last: bool, mut each: impl FnMut(Entry)) {
         let shared = self.ring.get();
         self.bell = shared.bell.load(SeqCst);
         // Writers beyond that wait for room.
@@ -242,8 +242,8 @@ impl<'a> Reader<'a> {
                 self.words.extend((start + 1..).take(length).map(|position| self.ring.word(position).load(Relaxed)));
                 let bytes = bytemuck::cast_slice(&self.words);
                 each(match state {
-                    OP => bytemuck::checked::try_pod_read_unaligned(bytes).map_or(Record::Lost, Record::Op),
-                    _ => serde_json::from_slice(bytes).map_or(Record::Lost, Record::Fact),
+                    OP => bytemuck::checked::try_pod_read_unaligned(bytes).map_or(Entry::Lost, Entry::Op),
+                    _ => serde_json::from_slice(bytes).map_or(Entry::Lost, Entry::Fact),
                 });
             } else if !is_passing {
                 if is_last {
@@ -256,7 +256,7 @@ impl<'a> Reader<'a> {
                     break;
                 }
                 is_passing = true;
-                each(Record::Lost);
+                each(Entry::Lost);
             }
             self.position += 1 + length as u64;
             if start / 4096 != self.position / 4096 {
@@ -287,8 +287,7 @@ mod tests {
             while !ring.is_closed() {
                 reader.sleep();
                 let is_last = ring.is_ending();
-                reader
-                    .read(is_last, |record| all.push(if let Record::Op(op) = record { Some(op.bytes) } else { None }));
+                reader.read(is_last, |record| all.push(if let Entry::Op(op) = record { Some(op.bytes) } else { None }));
                 is_last.then(|| ring.close());
             }
         });

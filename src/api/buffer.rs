@@ -1,6 +1,7 @@
 //! An allocation that is freed when dropped.
 
-use super::{Device, Slice};
+use super::span::{Sealed, Span};
+use super::{Device, Slice, here};
 use crate::error::{Error, Result};
 use crate::manager::{self, Call, Place};
 use crate::plugin::{ALIGNMENT, MemoryKind};
@@ -87,8 +88,50 @@ impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         let place = Place { address: self.address, device: self.device.lasting_number() };
         // SAFETY: the buffer owns the allocation, and nothing borrows it any more.
-        if let Err(error) = unsafe { manager::free(super::here(), place) } {
+        if let Err(error) = unsafe { manager::free(here(), place) } {
             crate::log::refusal(format_args!("ompmem: a buffer could not be freed: {error}"));
         }
+    }
+}
+
+impl Device {
+    /// Allocates `len` elements in the device's memory, all bytes 0.
+    #[inline(always)]
+    pub fn alloc<T: Pod>(self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_in(len, MemoryKind::Device)
+    }
+
+    /// As [`alloc`](Self::alloc), in any kind of memory.
+    #[inline(always)]
+    pub fn alloc_in<T: Pod>(self, len: usize, memory: MemoryKind) -> Result<Buffer<T>> {
+        // SAFETY: the buffer is handed out only once it is written.
+        let mut buffer = unsafe { Buffer::unwritten(here(), self, len, memory) }?;
+        buffer.memset(0).map(|()| buffer)
+    }
+
+    /// Allocates `len` copies of `value`.
+    #[inline(always)]
+    pub fn alloc_filled<T: Pod>(self, len: usize, value: T) -> Result<Buffer<T>> {
+        // SAFETY: the buffer is handed out only once it is written.
+        let mut buffer = unsafe { Buffer::unwritten(here(), self, len, MemoryKind::Device) }?;
+        buffer.fill(value).map(|()| buffer)
+    }
+
+    /// Allocates a copy of `elements`.
+    #[inline(always)]
+    pub fn upload<T: Pod>(self, elements: &[T]) -> Result<Buffer<T>> {
+        // SAFETY: the buffer is handed out only once it is written.
+        let mut buffer = unsafe { Buffer::unwritten(here(), self, elements.len(), MemoryKind::Device) }?;
+        buffer.copy_from(elements).map(|()| buffer)
+    }
+}
+
+impl<T: Pod> Sealed<T> for Buffer<T> {
+    fn span(&self) -> Span<T> {
+        Slice::span(self)
+    }
+
+    fn span_mut(&mut self) -> Span<T> {
+        self.span()
     }
 }

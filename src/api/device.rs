@@ -1,10 +1,10 @@
 //! Devices, and questions about pointers.
 
 use super::span::Sealed;
-use super::{Buffer, Slice, here};
+use super::{Slice, here};
 use crate::error::{Error, Result};
 use crate::manager::{self, Place, PluginStatus, PointerInfo};
-use crate::plugin::{DeviceInfo, MemoryKind};
+use crate::plugin::DeviceInfo;
 use crate::usage::MemoryInfo;
 use bytemuck::Pod;
 use std::fmt;
@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 
 /// An offload device, or the host. The first use of any finds them all.
 #[derive(Clone, Copy)]
-pub struct Device(&'static manager::Device);
+pub struct Device(&'static manager::ManagedDevice);
 
 impl Device {
     /// The device with this OpenMP number; -1 and the number of offload devices are the host.
@@ -21,7 +21,7 @@ impl Device {
     }
 
     /// A runtime that is loaded later must not give a handle's number to another device.
-    fn of(device: &'static manager::Device) -> Self {
+    fn of(device: &'static manager::ManagedDevice) -> Self {
         if !device.is_host() {
             manager::keep_numbers();
         }
@@ -67,36 +67,6 @@ impl Device {
     /// What it is.
     pub fn info(self) -> &'static DeviceInfo {
         self.0.plugin.info()
-    }
-
-    /// Allocates `len` elements in the device's memory, all bytes 0.
-    #[inline(always)]
-    pub fn alloc<T: Pod>(self, len: usize) -> Result<Buffer<T>> {
-        self.alloc_in(len, MemoryKind::Device)
-    }
-
-    /// As [`alloc`](Self::alloc), in any kind of memory.
-    #[inline(always)]
-    pub fn alloc_in<T: Pod>(self, len: usize, memory: MemoryKind) -> Result<Buffer<T>> {
-        // SAFETY: the buffer is handed out only once it is written.
-        let mut buffer = unsafe { Buffer::unwritten(here(), self, len, memory) }?;
-        buffer.memset(0).map(|()| buffer)
-    }
-
-    /// Allocates `len` copies of `value`.
-    #[inline(always)]
-    pub fn alloc_filled<T: Pod>(self, len: usize, value: T) -> Result<Buffer<T>> {
-        // SAFETY: the buffer is handed out only once it is written.
-        let mut buffer = unsafe { Buffer::unwritten(here(), self, len, MemoryKind::Device) }?;
-        buffer.fill(value).map(|()| buffer)
-    }
-
-    /// Allocates a copy of `elements`.
-    #[inline(always)]
-    pub fn upload<T: Pod>(self, elements: &[T]) -> Result<Buffer<T>> {
-        // SAFETY: the buffer is handed out only once it is written.
-        let mut buffer = unsafe { Buffer::unwritten(here(), self, elements.len(), MemoryKind::Device) }?;
-        buffer.copy_from(elements).map(|()| buffer)
     }
 
     /// Gives the freed blocks that the device keeps for reuse back to its driver; returns their bytes.

@@ -235,3 +235,13 @@ impl<T: Pod> fmt::Debug for Slice<T> {
         write!(formatter, "{} elements at {:p}", self.len(), self.as_ptr())
     }
 }
+
+impl<T: Pod> Sealed<T> for Slice<T> {
+    fn span(&self) -> Span<T> {
+        Span::new(self.as_ptr() as usize, self.len(), false)
+    }
+
+    fn span_mut(&mut self) -> Span<T> {
+        self.span()
+    }
+}

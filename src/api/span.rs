@@ -1,6 +1,5 @@
 //! Elements on the host or on a device, and the operations on them that slices and queues share.
 
-use super::{Buffer, Slice};
 use crate::error::{Error, Result};
 use crate::manager::{self, Array, Call, Pattern, Place};
 use bytemuck::Pod;
@@ -16,7 +15,7 @@ pub struct Window<'a> {
     pub dimensions: &'a [usize],
 }
 
-/// What a copy can read or write: a [`Buffer`] or [`Slice`], or a slice, array or vector on the host.
+/// What a copy can read or write: a [`Buffer`](crate::Buffer) or [`Slice`](crate::Slice), or a slice, array or vector on the host.
 pub trait Memory<T>: Sealed<T> {}
 
 pub trait Sealed<T> {
@@ -42,21 +41,6 @@ macro_rules! host_memory {
 }
 host_memory!([T] [T], [T] Vec<T>, [T, const N: usize] [T; N]);
 
-macro_rules! device_memory {
-    ($($type:ty),*) => {$(
-        impl<T: Pod> Sealed<T> for $type {
-            fn span(&self) -> Span<T> {
-                Span::new(self.as_ptr() as usize, self.len(), false)
-            }
-
-            fn span_mut(&mut self) -> Span<T> {
-                self.span()
-            }
-        }
-    )*};
-}
-device_memory!(Slice<T>, Buffer<T>);
-
 /// Elements with no lifetime. Whoever calls an unsafe method vouches that those it writes are
 /// borrowed exclusively, and those it reads are borrowed, until it returns.
 #[derive(Debug, Clone, Copy)]
@@ -68,7 +52,7 @@ pub struct Span<T> {
 }
 
 impl<T> Span<T> {
-    fn new(address: usize, len: usize, on_host: bool) -> Self {
+    pub(super) fn new(address: usize, len: usize, on_host: bool) -> Self {
         Self { address, len, on_host, elements: PhantomData }
     }
 }

@@ -1,6 +1,6 @@
 //! What happens to an error or a panic on its way to C.
 
-use crate::config::{self, Offload};
+use crate::config::{self, OffloadPolicy};
 use crate::error::{Error, Result};
 use crate::{log, profiler};
 use process::thread::undisturbed;
@@ -59,7 +59,7 @@ fn refuse(routine: &str, caller: usize, error: &Error) {
     // The two cases in which OpenMP demands runtime error termination.
     let fatal = match error {
         Error::InvalidDevice { .. } => "",
-        Error::NoSuchDevice { .. } | Error::Forked { .. } if config::get().offload == Offload::Mandatory => {
+        Error::NoSuchDevice { .. } | Error::Forked { .. } if config::get().offload == OffloadPolicy::Mandatory => {
             ", and OMP_TARGET_OFFLOAD is mandatory"
         }
         _ if is_reported => return,

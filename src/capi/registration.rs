@@ -1,7 +1,7 @@
 //! Where a runtime's start reaches us: our constructor, and the functions by which a program adds and removes the
 //! users of libomptarget. Each of those is passed on.
 
-use crate::host_runtime::{Binary, registration};
+use crate::host_runtime::{Binary, life, registration};
 use crate::maps::{gcc, llvm};
 
 /// A program built by GCC calls nothing of ours between its start and its first directive.
@@ -33,5 +33,5 @@ unsafe extern "C" fn __tgt_rtl_init() {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_rtl_deinit() {
-    registration::deinit();
+    life::deinit();
 }

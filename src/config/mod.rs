@@ -1,12 +1,13 @@
 //! The settings, read once from the environment.
 
 mod profiling;
+mod reader;
 pub mod traits;
 
-pub use profiling::{Checking, Profiling, debug_folder, profiling};
-
 use once_cell::race::OnceBox;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+pub use profiling::{Checking, Profiling, debug_folder, profiling};
+pub use reader::parse_size;
+use reader::{Reader, choice, number, switch, variable};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use traits::{DefaultDevice, Selector};
@@ -19,7 +20,7 @@ pub const DEFAULT_CACHE_LIMIT: usize = 512 << 20;
 
 /// `OMP_TARGET_OFFLOAD`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Offload {
+pub enum OffloadPolicy {
     Default,
     Mandatory,
     Disabled,
@@ -62,7 +63,7 @@ pub struct Config {
     /// Whether a C routine that fails ends the program.
     pub aborts: bool,
     pub device_by_rank: bool,
-    pub offload: Offload,
+    pub offload: OffloadPolicy,
     pub available_devices: Option<Vec<Selector>>,
     pub default_device: Vec<DefaultDevice>,
     /// A message for each setting that was ignored.
@@ -80,34 +81,7 @@ pub fn serves_maps() -> bool {
     Reader { variable: &variable, problems: Vec::new() }.serves_maps()
 }
 
-/// Prints the problems with the settings, once.
-pub fn tell_problems() {
-    static IS_TOLD: AtomicBool = AtomicBool::new(false);
-    if !IS_TOLD.swap(true, Relaxed) {
-        get().problems.iter().for_each(|problem| crate::log::say(format_args!("ompmem: {problem}")));
-    }
-}
-
-fn variable(name: &str) -> Option<String> {
-    Some(std::env::var_os(name)?.to_string_lossy().into_owned())
-}
-
-/// Parses variables, and collects a message for each bad one.
-struct Reader<'a> {
-    variable: &'a dyn Fn(&str) -> Option<String>,
-    problems: Vec<String>,
-}
-
 impl Reader<'_> {
-    /// An empty value counts as unset. `parse` says what it expected.
-    fn get<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
-        let value = (self.variable)(name)?;
-        let text = Some(value.trim()).filter(|text| !text.is_empty())?;
-        parse(text)
-            .map_err(|expected| self.problems.push(format!("{name}={value:?} is ignored: expected {expected}")))
-            .ok()
-    }
-
     fn serves_maps(&mut self) -> bool {
         self.get("OMPMEM_MAPS", switch).unwrap_or(true)
     }
@@ -123,8 +97,11 @@ impl Config {
             ("kernel", Rung::Kernel),
             ("doubling", Rung::Doubling),
         ];
-        let offloads =
-            [("default", Offload::Default), ("mandatory", Offload::Mandatory), ("disabled", Offload::Disabled)];
+        let offloads = [
+            ("default", OffloadPolicy::Default),
+            ("mandatory", OffloadPolicy::Mandatory),
+            ("disabled", OffloadPolicy::Disabled),
+        ];
         let given_limit = reader.get("OMPMEM_CACHE_LIMIT", parse_size);
         let cache_limit = given_limit.unwrap_or(if has_checker { 0 } else { DEFAULT_CACHE_LIMIT });
         let threads = reader.get("OMPMEM_THREADS", |text| number(text, 1, MAX_THREADS));
@@ -155,7 +132,7 @@ impl Config {
                 .get("OMPMEM_ERRORS", |text| choice(text, &[("return", false), ("abort", true)]))
                 .unwrap_or(false),
             device_by_rank: reader.get("OMPMEM_DEVICE_BY_RANK", switch).unwrap_or(false),
-            offload: reader.get("OMP_TARGET_OFFLOAD", |text| choice(text, &offloads)).unwrap_or(Offload::Default),
+            offload: reader.get("OMP_TARGET_OFFLOAD", |text| choice(text, &offloads)).unwrap_or(OffloadPolicy::Default),
             available_devices: reader.get("OMP_AVAILABLE_DEVICES", traits::available_devices),
             default_device: reader.get("OMP_DEFAULT_DEVICE", traits::default_device).unwrap_or_default(),
             problems: reader.problems,
@@ -182,38 +159,6 @@ fn names(text: &str) -> Vec<String> {
         }
     }
     names
-}
-
-fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-    found.map(|&(_, value)| value).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-        format!("one of {}", names.join(", "))
-    })
-}
-
-fn switch(text: &str) -> Result<bool, String> {
-    choice(text, &[("on", true), ("off", false), ("true", true), ("false", false), ("1", true), ("0", false)])
-}
-
-fn number(text: &str, least: usize, most: usize) -> Result<usize, String> {
-    text.parse().ok().filter(|n| (least..=most).contains(n)).ok_or(format!("a number from {least} to {most}"))
-}
-
-/// Reads a size such as `4096`, `64K` or `2 GiB`; the units are powers of 1024.
-/// The error completes the words "expected …".
-pub fn parse_size(text: &str) -> Result<usize, String> {
-    let text = text.trim().to_lowercase();
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let shift = match unit.trim() {
-        "" | "b" => Some(0),
-        "k" | "kb" | "kib" => Some(10),
-        "m" | "mb" | "mib" => Some(20),
-        "g" | "gb" | "gib" => Some(30),
-        _ => None,
-    };
-    let size = shift.and_then(|shift| digits.parse::<usize>().ok()?.checked_mul(1 << shift));
-    size.ok_or("a whole number of bytes, with K, M or G for powers of 1024, such as 512M".into())
 }
 
 fn log_filter(text: &str) -> Result<Targets, String> {
@@ -246,7 +191,10 @@ mod tests {
         assert_eq!(config.problems, [""; 0]);
         assert_eq!(config.plugins.unwrap(), ["cuda", "level_zero", "host"]);
         assert_eq!((config.host_devices, config.cache_limit, config.threads), (Some(3), 2 << 30, 8));
-        assert_eq!((config.forced_rung, config.offload, config.quiet), (Some(Rung::Kernel), Offload::Mandatory, true));
+        assert_eq!(
+            (config.forced_rung, config.offload, config.quiet),
+            (Some(Rung::Kernel), OffloadPolicy::Mandatory, true)
+        );
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The settings of the profiler and the checker. They are needed before the program starts, which may still set them.
 
-use super::{Reader, choice, number, parse_size, switch, variable};
+use super::reader::{Reader, choice, number, parse_size, switch, variable};
 use profile::collector::{MAX_DEPTH, Naming};
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! Threads for the long operations of a caller that has no team to share them with.
 
-use super::tasks::Work;
+use super::hosts::Work;
 use process::{Gate, Once, thread};
 
 /// Less is done sooner than a thread starts.

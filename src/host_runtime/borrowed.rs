@@ -2,7 +2,7 @@
 
 use super::Forwarded;
 use crate::plugin::{
-    DeviceInfo, DeviceTime, DriverError, Fill, Located, MemoryKind, Piece, Plugin, Queue, Result, Transfer,
+    CommandQueue, DeviceInfo, DeviceTime, DriverError, Fill, Located, MemoryKind, Piece, Plugin, Result, Transfer,
 };
 use process::Gate;
 
@@ -63,7 +63,7 @@ impl Plugin for Borrowed {
         self.with(|plugin, _| plugin.piece(address))
     }
 
-    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
+    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn CommandQueue) -> Result<()>) -> Result<()> {
         self.with(|plugin, _| plugin.with_queue(work))
     }
 

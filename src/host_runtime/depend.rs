@@ -1,6 +1,6 @@
 //! Depend objects, whose layout is the compiler's and not the runtime's.
 //!
-//! GCC's is an address and a kind, in place. clang's is a pointer to [`Record`]s on libomp's heap,
+//! GCC's is an address and a kind, in place. clang's is a pointer to [`Dependence`]s on libomp's heap,
 //! with their number in a record before the first.
 
 use crate::error::{Error, Result, reserved};
@@ -9,7 +9,7 @@ use std::ffi::c_void;
 /// libomp's `kmp_depend_info_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Record {
+pub struct Dependence {
     address: usize,
     length: usize,
     flags: u8,
@@ -21,7 +21,7 @@ const MUTEXINOUTSET: u8 = 4;
 const INOUTSET: u8 = 8;
 const ALL_MEMORY: u8 = 0x80;
 
-impl Record {
+impl Dependence {
     pub fn inout(address: usize) -> Self {
         Self { address, length: 0, flags: INOUT }
     }
@@ -38,7 +38,7 @@ pub struct GccObject {
 }
 
 impl GccObject {
-    fn record(self) -> Option<Record> {
+    fn record(self) -> Option<Dependence> {
         let flags = match self.kind {
             1 => IN,
             2 | 3 if self.address == 0 => ALL_MEMORY,
@@ -47,7 +47,7 @@ impl GccObject {
             5 => INOUTSET,
             _ => return None,
         };
-        Some(Record { address: self.address, length: 0, flags })
+        Some(Dependence { address: self.address, length: 0, flags })
     }
 }
 
@@ -59,7 +59,7 @@ fn is_gcc_kind(kind: usize) -> bool {
 #[derive(Clone, Copy)]
 pub enum List<'a> {
     Gcc(&'a [GccObject]),
-    Clang(&'a [*const Record]),
+    Clang(&'a [*const Dependence]),
 }
 
 /// Reads words that may not be there: `Ok(None)` if they are not, and an error if the kernel will not say.
@@ -99,7 +99,7 @@ impl List<'_> {
             } else {
                 // What follows may look like a kind, but only libomp's allocator leaves the address
                 // of a block in the five words before it.
-                let block = words.read().wrapping_sub(size_of::<Record>());
+                let block = words.read().wrapping_sub(size_of::<Dependence>());
                 peek(list as usize + size_of::<usize>())?.is_some_and(|[kind]| is_gcc_kind(kind))
                     && !peek::<5>(block.wrapping_sub(5 * size_of::<usize>()))?.is_some_and(|head| head.contains(&block))
             };
@@ -112,7 +112,7 @@ impl List<'_> {
     }
 
     /// Every item of every object. They are copies, because libomp writes to the ones it is given.
-    pub fn records(self) -> Result<Vec<Record>> {
+    pub fn records(self) -> Result<Vec<Dependence>> {
         let unusable = |index| Error::Misuse(format!("depend object {index} is not initialised, or was destroyed"));
         match self {
             Self::Gcc(objects) => {

@@ -1,8 +1,9 @@
 //! A device of the runtime that no plugin serves, as a plugin over the runtime's own routines.
 
-use super::Offload;
+use super::OffloadRuntime;
 use crate::plugin::{
-    DeviceInfo, DeviceKind, Direction, DriverError, Located, MemoryKind, Plugin, Queue, Result, Transfer,
+    CommandQueue, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Fill, Located, MemoryKind, Plugin,
+    Result, Transfer, ladder, transfer,
 };
 use crate::region::Region;
 use process::Durable;
@@ -32,7 +33,7 @@ impl Hidden {
 }
 
 impl Forwarded {
-    pub fn new(runtime: &'static Offload, device: i32) -> Self {
+    pub fn new(runtime: &'static OffloadRuntime, device: i32) -> Self {
         let info = DeviceInfo {
             plugin: "runtime",
             ordinal: device as usize,
@@ -79,7 +80,17 @@ impl Plugin for Forwarded {
         Some(Located { memory: MemoryKind::Device, bounds: block.filter(|block| block.contains(&address)) })
     }
 
-    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
+    unsafe fn data_fill(&self, fill: &Fill) -> Result<DeviceTime> {
+        // SAFETY: the same contract.
+        unsafe { ladder::fill(self, fill) }
+    }
+
+    unsafe fn data_copy(&self, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
+        // SAFETY: the same contract.
+        unsafe { transfer::copy(self, transfer, timed) }
+    }
+
+    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn CommandQueue) -> Result<()>) -> Result<()> {
         work(&mut { self.commands })
     }
 }
@@ -87,11 +98,11 @@ impl Plugin for Forwarded {
 /// Each has finished when it returns.
 #[derive(Clone, Copy)]
 struct Commands {
-    runtime: &'static Offload,
+    runtime: &'static OffloadRuntime,
     device: i32,
 }
 
-impl Queue for Commands {
+impl CommandQueue for Commands {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.native_copy_box(&Transfer::linear(to, from, bytes, direction)) }.map(drop)

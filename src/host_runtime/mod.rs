@@ -10,6 +10,8 @@ mod borrowed;
 mod depend;
 mod dialect;
 mod forwarded;
+mod hosts;
+pub mod life;
 mod offload;
 mod places;
 pub mod registration;
@@ -17,65 +19,30 @@ pub mod tasks;
 pub mod tool;
 mod uids;
 
+use crate::log;
 pub use binary::Binary;
 pub use borrowed::Borrowed;
 pub use dialect::Dialect;
 pub use forwarded::Forwarded;
-pub use offload::Offload;
+pub use hosts::DefaultDevice;
+use hosts::{Host, LIBGOMP, LIBOMP, Libgomp, Libomp, libgomp_in_use};
+pub use offload::OffloadRuntime;
+use once_cell::race::{OnceBox, OnceRef};
 pub use places::cpus_of_places;
-pub use uids::Uids;
-
-use crate::log;
-use once_cell::race::{OnceBool, OnceBox, OnceRef};
 use process::loader::{self, Library};
-use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
-use tasks::{Libgomp, Libomp};
+pub use uids::Uids;
 
-// No thread ever waits for these: its maker may need the loader's lock, which a constructor holds.
-static LIBOMP: OnceBox<Host<Libomp>> = OnceBox::new();
-static LIBGOMP: OnceBox<Host<Libgomp>> = OnceBox::new();
-static LIBOMPTARGET: OnceBox<Offload> = OnceBox::new();
+// As for the host's runtimes, no thread ever waits for these.
+static LIBOMPTARGET: OnceBox<OffloadRuntime> = OnceBox::new();
 /// libgomp, or another vendor's library with the standard routines.
-static OTHER_OFFLOAD: OnceBox<Offload> = OnceBox::new();
+static OTHER_OFFLOAD: OnceBox<OffloadRuntime> = OnceBox::new();
 /// The one of those two whose devices have come into use, and so keep their numbers.
-static IN_USE: OnceRef<Offload> = OnceRef::new();
+static IN_USE: OnceRef<OffloadRuntime> = OnceRef::new();
 
 static EPOCH: AtomicU32 = AtomicU32::new(0);
-
-/// A runtime for the host.
-struct Host<Tasks> {
-    library: Arc<Library>,
-    tasks: Tasks,
-    default_device: DefaultDevice,
-}
-
-/// A runtime's `default-device-var`.
-#[derive(Clone, Copy)]
-pub struct DefaultDevice {
-    pub get: extern "C" fn() -> c_int,
-    pub set: extern "C" fn(c_int),
-}
-
-impl DefaultDevice {
-    fn of(library: &Library) -> Option<Self> {
-        // SAFETY: OpenMP fixes the types, and both routines take any argument.
-        unsafe {
-            Some(Self {
-                get: library.function(c"omp_get_default_device")?,
-                set: library.function(c"omp_set_default_device")?,
-            })
-        }
-    }
-}
-
-impl<Tasks> Host<Tasks> {
-    fn new(library: &Arc<Library>, tasks: Tasks) -> Option<Self> {
-        Some(Self { library: library.clone(), tasks, default_device: DefaultDevice::of(library)? })
-    }
-}
 
 /// Changes whenever a runtime appears or its number of devices changes.
 #[inline]
@@ -109,7 +76,7 @@ pub fn search() {
         is_after_us |= is_us;
         // Names find those that come before us, and symbols those of other vendors.
         let is_named = ["libomp", "libiomp", "libgomp"].iter().any(|prefix| library.file_starts_with(prefix));
-        let has_routines = || [c"omp_target_alloc", registration::REGISTER].iter().any(|name| library.defines(name));
+        let has_routines = || [c"omp_target_alloc", life::REGISTER].iter().any(|name| library.defines(name));
         (is_named || is_after_us && has_routines()) && !is_us && !library.defines(c"ompx_target_last_error")
     });
     runtimes.into_iter().for_each(|library| give_roles(&Arc::new(library)));
@@ -122,11 +89,11 @@ fn give_roles(library: &Arc<Library>) {
     } else if library.defines(c"GOMP_task") {
         adopt(&LIBGOMP, library, "tasks", || Host::new(library, Libgomp::load(library)?));
     }
-    if library.defines(registration::REGISTER) {
-        registration::found(library);
-        adopt(&LIBOMPTARGET, library, "devices", || Offload::load(library, true));
+    if library.defines(life::REGISTER) {
+        life::found(library);
+        adopt(&LIBOMPTARGET, library, "devices", || OffloadRuntime::load(library, true));
     } else if library.defines(c"omp_target_alloc") {
-        adopt(&OTHER_OFFLOAD, library, "devices", || Offload::load(library, false));
+        adopt(&OTHER_OFFLOAD, library, "devices", || OffloadRuntime::load(library, false));
     }
 }
 
@@ -152,21 +119,21 @@ pub fn is_present() -> bool {
 }
 
 /// The runtime that runs the program's target regions. libomp alone runs them on the host.
-pub fn offload() -> Option<&'static Offload> {
+pub fn offload() -> Option<&'static OffloadRuntime> {
     IN_USE.get().or_else(|| LIBOMPTARGET.get()).or_else(|| OTHER_OFFLOAD.get())
 }
 
-pub fn libomptarget() -> Option<&'static Offload> {
+pub fn libomptarget() -> Option<&'static OffloadRuntime> {
     LIBOMPTARGET.get()
 }
 
 /// libgomp's device routines, or another vendor's.
-pub fn other_offload() -> Option<&'static Offload> {
+pub fn other_offload() -> Option<&'static OffloadRuntime> {
     OTHER_OFFLOAD.get()
 }
 
 /// Says that a device of `runtime` is being used, so that a runtime that is loaded later does not take its number.
-pub fn keep_numbers(runtime: &'static Offload) {
+pub fn keep_numbers(runtime: &'static OffloadRuntime) {
     let _ = IN_USE.set(runtime);
 }
 
@@ -193,7 +160,7 @@ pub fn is_any_runtimes_call(caller: usize) -> bool {
 /// The runtime's number of offload devices. Once it has shut down, that is the last number it gave.
 pub fn device_count() -> i32 {
     static LAST: AtomicI32 = AtomicI32::new(0);
-    let Some(count) = offload().and_then(Offload::device_count) else { return LAST.load(Relaxed) };
+    let Some(count) = offload().and_then(OffloadRuntime::device_count) else { return LAST.load(Relaxed) };
     if LAST.load(Acquire) != count {
         EPOCH.fetch_add(1, AcqRel);
         LAST.store(count, Release);
@@ -201,20 +168,18 @@ pub fn device_count() -> i32 {
     count
 }
 
+impl OffloadRuntime {
+    /// The number by which it knows the host.
+    pub fn host_number(&self) -> i32 {
+        self.dialect.host_device.unwrap_or_else(device_count)
+    }
+}
+
 /// The number of devices, and an epoch that will change if it does.
 pub fn epoch_and_device_count() -> (u32, i32) {
     // The first answer may itself begin an epoch.
     device_count();
     (epoch(), device_count())
-}
-
-/// libgomp, unless libomp stands before it and so gets the calls of code built by GCC.
-fn libgomp_in_use() -> Option<&'static Host<Libgomp>> {
-    static HIDDEN: OnceBool = OnceBool::new();
-    let hidden = |libomp: &Host<Libomp>| {
-        HIDDEN.get_or_init(|| loader::first_definition(c"GOMP_task").is_some_and(|first| libomp.library.holds(first)))
-    };
-    LIBGOMP.get().filter(|_| !LIBOMP.get().is_some_and(hidden))
 }
 
 pub fn default_device() -> Option<DefaultDevice> {

@@ -1,6 +1,6 @@
 //! The device routines of the runtime that runs the program's target regions.
 
-use super::{Dialect, Uids, registration, tool};
+use super::{Dialect, Uids, life, tool};
 use crate::error::DriverError;
 use crate::plugin::{Result, Transfer};
 use crate::region::{Corner, Extent, Layout};
@@ -12,7 +12,7 @@ use std::sync::Arc;
 type Sizes = *const [usize; 3];
 
 /// Its functions may abort for a bad device number, so every method takes one that the dialect allows.
-pub struct Offload {
+pub struct OffloadRuntime {
     pub library: Arc<Library>,
     pub dialect: Dialect,
     is_llvm: bool,
@@ -34,7 +34,7 @@ pub struct Offload {
 
 const GOMP_MAP_USE_DEVICE_PTR: u16 = 14;
 
-impl Offload {
+impl OffloadRuntime {
     pub(super) fn load(library: &Arc<Library>, is_llvm: bool) -> Option<Self> {
         // SAFETY: OpenMP and libgomp's ABI fix the types. An address is passed as a pointer is, and
         // the functions declared safe use theirs only as keys.
@@ -62,7 +62,7 @@ impl Offload {
 
     /// `None` if the runtime has not started or has shut down.
     fn call<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
-        uncancelled(|| if self.is_llvm { registration::while_alive(call) } else { Some(call()) })
+        uncancelled(|| if self.is_llvm { life::while_alive(call) } else { Some(call()) })
     }
 
     fn status(&self, routine: &'static str, call: impl FnOnce() -> c_int) -> Result<()> {
@@ -91,11 +91,6 @@ impl Offload {
         }
     }
 
-    /// The number by which it knows the host.
-    pub fn host_number(&self) -> i32 {
-        self.dialect.host_device.unwrap_or_else(super::device_count)
-    }
-
     /// Whether it tells the C tool of what it does.
     pub fn reports_to_tool(&self) -> bool {
         self.is_llvm && tool::is_reached_by_libomptarget()
@@ -114,7 +109,7 @@ impl Offload {
     /// Whether the device with this UID is one of LLVM's host devices, whose memory is the C heap's.
     pub fn is_host_device(&self, uid: Option<&CStr>) -> bool {
         let is_named_so = |uid: &CStr| uid.to_bytes().starts_with(std::env::consts::ARCH.as_bytes());
-        self.is_llvm && uid.map_or_else(registration::has_only_host_devices, is_named_so)
+        self.is_llvm && uid.map_or_else(life::has_only_host_devices, is_named_so)
     }
 
     pub fn alloc(&self, device: i32, bytes: usize) -> Result<usize> {
@@ -226,7 +221,7 @@ impl Offload {
 
     /// Whether this host memory counts as the device's too, as under `requires unified_shared_memory`.
     pub fn shares(&self, device: i32, address: usize, bytes: usize) -> bool {
-        registration::requires_shared_memory() || self.is_accessible(device, address, bytes) == Some(true)
+        life::requires_shared_memory() || self.is_accessible(device, address, bytes) == Some(true)
     }
 
     /// Whether the device and the host have one address space, so that a pointer is valid whichever it is said to be on.

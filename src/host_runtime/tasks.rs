@@ -1,14 +1,11 @@
 //! Work as a task of the host's runtime, which `taskwait` and depend clauses then order.
 
-use super::depend::{GccObject, List, Record};
-use super::{LIBGOMP, LIBOMP, background, libgomp_in_use, tool};
+use super::depend::{Dependence, GccObject, List};
+use super::hosts::{LIBGOMP, LIBOMP, Libgomp, Libomp, Task, Work, libgomp_in_use};
+use super::{background, tool};
 use crate::error::{Error, Result, reserved};
-use process::loader::Library;
-use std::ffi::{c_int, c_long, c_uint, c_void};
+use std::ffi::{c_long, c_uint, c_void};
 use std::ptr::{self, null};
-
-/// What a task does. It must not unwind.
-pub type Work = Box<dyn FnOnce() + Send>;
 
 /// Whether the program has a runtime whose tasks we can make.
 pub fn are_available() -> bool {
@@ -50,30 +47,7 @@ pub unsafe fn spawn(list: *const c_void, count: usize, bytes: usize, work: Work)
     }
 }
 
-pub(super) struct Libgomp {
-    task: GompTask,
-    taskwait: extern "C" fn(),
-}
-
-type GompTask = unsafe extern "C" fn(
-    unsafe extern "C" fn(&*mut Work),
-    &*mut Work,
-    *const c_void,
-    c_long,
-    c_long,
-    bool,
-    c_uint,
-    *const usize,
-    c_int,
-    *const c_void,
-);
-
 impl Libgomp {
-    pub(super) fn load(library: &Library) -> Option<Self> {
-        // SAFETY: these are the types in libgomp's ABI.
-        unsafe { Some(Self { task: library.function(c"GOMP_task")?, taskwait: library.function(c"GOMP_taskwait")? }) }
-    }
-
     fn spawn(&self, objects: &[GccObject], work: Work) -> Result<()> {
         const HAS_DEPENDENCES: c_uint = 8;
         unsafe extern "C" fn run(work: &*mut Work) {
@@ -92,50 +66,13 @@ impl Libgomp {
     }
 }
 
-/// libomp's `kmp_task_t`.
-#[repr(C)]
-struct Task {
-    shareds: *mut *mut Work,
-    rest: [usize; 4],
-}
-
 const TIED: i32 = 1;
 const DETACHABLE: i32 = 0x40;
 
-type Routine = unsafe extern "C" fn(i32, *mut Task) -> i32;
-type Location = *const c_void;
-
-pub(super) struct Libomp {
-    thread: extern "C" fn(Location) -> i32,
-    alloc: unsafe extern "C" fn(Location, i32, i32, usize, usize, Routine) -> *mut Task,
-    allow_completion_event: unsafe extern "C" fn(Location, i32, *mut Task) -> usize,
-    fulfill_event: unsafe extern "C" fn(usize),
-    team_size: extern "C" fn() -> c_int,
-    can_cancel: extern "C" fn() -> c_int,
-    submit: unsafe extern "C" fn(Location, i32, *mut Task, i32, *mut Record, i32, *const Record) -> i32,
-    taskwait: extern "C" fn(Location, i32) -> i32,
-}
-
 impl Libomp {
-    pub(super) fn load(library: &Library) -> Option<Self> {
-        // SAFETY: these are the types in libomp's ABI.
-        unsafe {
-            Some(Self {
-                thread: library.function(c"__kmpc_global_thread_num")?,
-                alloc: library.function(c"__kmpc_omp_task_alloc")?,
-                allow_completion_event: library.function(c"__kmpc_task_allow_completion_event")?,
-                fulfill_event: library.function(c"omp_fulfill_event")?,
-                team_size: library.function(c"omp_get_num_threads")?,
-                can_cancel: library.function(c"omp_get_cancellation")?,
-                submit: library.function(c"__kmpc_omp_task_with_deps")?,
-                taskwait: library.function(c"__kmpc_omp_taskwait")?,
-            })
-        }
-    }
-
     /// A team of one would do a task at once, so a long one is detached and left to a thread of ours.
     /// libomp's hidden helper threads exist for that, but crash once any thread that used libomp has ended.
-    fn spawn(&self, mut records: Vec<Record>, bytes: usize, work: Work) -> Result<()> {
+    fn spawn(&self, mut records: Vec<Dependence>, bytes: usize, work: Work) -> Result<()> {
         if records.len() >= i32::MAX as usize {
             return Err(Error::Overflow { what: "list of dependences" });
         }
@@ -151,7 +88,7 @@ impl Libomp {
             return Ok(());
         }
         let (task, fulfill) = self.detachable_task(thread);
-        let link = Record::inout(task as usize);
+        let link = Dependence::inout(task as usize);
         records.push(link);
         self.submit(thread, task, &mut records, Box::new(|| background::run(work, fulfill)));
         // libomp counts a detached task as done before it has released the tasks that depend on it,
@@ -181,7 +118,7 @@ impl Libomp {
         }
     }
 
-    fn submit(&self, thread: i32, task: *mut Task, records: &mut [Record], work: Work) {
+    fn submit(&self, thread: i32, task: *mut Task, records: &mut [Dependence], work: Work) {
         // SAFETY: the task is new, with room for the pointer; libomp ends the program if it has none.
         unsafe {
             (*task).shareds.write(Box::into_raw(Box::new(work)));

@@ -3,12 +3,14 @@
 //! `ompt_libomp_connect` starts libomp and lends its callbacks. It also remembers its last caller,
 //! and tells only that one when the tool ends. That must be libomptarget, so we go before it.
 
-use super::{LIBOMP, registration};
+use super::hosts::LIBOMP;
+use super::life;
 use crate::config;
 use ompt::runtime::{GetCallback, Options};
 use process::loader;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// libomptarget finds the tool through a library of exactly this name, and is silent without it.
 pub const NAME: &CStr = c"libomp.so";
@@ -69,7 +71,7 @@ pub(super) fn connect_before_libomptarget() {
 
 /// Reports our operations to libomp's tool from now on, if it has one.
 pub fn connect() {
-    if registration::is_unwatched() {
+    if life::is_unwatched() {
         tracing::warn!("libomptarget has reached libomp's tool first, so a tool misses our operations");
     } else {
         connect_before_libomptarget();

@@ -2,18 +2,18 @@
 
 use super::foreign::{has_headers, is_mapped};
 use super::table::{self, Record};
-use super::{Device, roster, startup};
+use super::{ManagedDevice, roster, startup};
 use crate::error::{Error, Result};
 use crate::plugin::{Access, Located, MemoryKind, Piece};
 
 /// Host ranges this long are worth a system call to see that their end is mapped.
 const PROBE_FROM: usize = 1 << 20;
 
-/// A range that passed [`Device::check`].
+/// A range that passed [`ManagedDevice::check`].
 #[derive(Clone, Copy)]
 pub struct Checked {
     /// The device whose plugin can reach it. Where devices share their memory, that may not be the one named.
-    pub device: &'static Device,
+    pub device: &'static ManagedDevice,
     pub address: usize,
     pub memory: MemoryKind,
 }
@@ -28,7 +28,7 @@ struct Range {
     bytes: usize,
 }
 
-impl Device {
+impl ManagedDevice {
     /// Checks `bytes` bytes at `offset` from `pointer` against the allocation that holds `pointer`, or in
     /// front of a runtime against the one that holds the bytes.
     #[inline(always)]
@@ -238,12 +238,12 @@ impl Device {
 fn is_plain_host_memory(pointer: usize, offset: usize, bytes: usize) -> bool {
     (offset | bytes) < PROBE_FROM / 2
         && (1..isize::MAX as usize).contains(&pointer)
-        && startup::started().is_some_and(|roster| !roster.matched_devices().any(Device::has_busy_driver))
+        && startup::started().is_some_and(|roster| !roster.matched_devices().any(ManagedDevice::has_busy_driver))
 }
 
 /// Asks the drivers that are at work; waking the others would cost more than the check is worth.
 #[inline(always)]
-pub(super) fn locate_anywhere(address: usize) -> Result<Option<(&'static Device, Located)>> {
+pub(super) fn locate_anywhere(address: usize) -> Result<Option<(&'static ManagedDevice, Located)>> {
     let mut busy = roster()?.matched_devices().filter(|device| device.has_busy_driver());
     Ok(busy.find_map(|device| Some((device, device.claim(address)?))))
 }

@@ -1,6 +1,6 @@
 //! Where a device's blocks come from and go to: its pool, or else its driver.
 
-use super::Device;
+use super::ManagedDevice;
 use super::pool::size_class;
 use super::table::{self, Record};
 use crate::config::{self, DEFAULT_CACHE_LIMIT};
@@ -18,7 +18,7 @@ const PART_OF_UNUSED: usize = 4;
 /// The driver is asked what is unused whenever this part of the device has been allocated anew.
 const PART_BETWEEN_LOOKS: usize = 128;
 
-impl Device {
+impl ManagedDevice {
     #[inline]
     fn cache_limit(&self) -> usize {
         self.pool.limit.load(Relaxed)

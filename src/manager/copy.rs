@@ -3,7 +3,7 @@
 use super::access::Checked;
 use super::leniency::Bend;
 use super::route::{Route, each_box};
-use super::{Call, Device, Place, overlap};
+use super::{Call, ManagedDevice, Place, overlap};
 use crate::error::{Error, Result};
 use crate::plugin::{Access, Direction, MemoryKind, Transfer};
 use crate::profiler::Origin;
@@ -37,7 +37,7 @@ pub unsafe fn memcpy(
     if bytes == 0 {
         return call.open_for_empty_copy(to.device, from.device).map(drop);
     }
-    let (destination, source) = (Device::open(to.device)?, Device::open(from.device)?);
+    let (destination, source) = (ManagedDevice::open(to.device)?, ManagedDevice::open(from.device)?);
     let written = destination.check("dst", Access::Write, to.address, to_offset, bytes)?;
     let read = source.check("src", Access::Read, from.address, from_offset, bytes)?;
     let mut route = Route::new(written, read);
@@ -92,7 +92,7 @@ pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usiz
     if volume.contains(&0) && !call.open_for_empty_copy(to.place.device, from.place.device)? {
         return Ok(());
     }
-    let (destination, source) = (Device::open(to.place.device)?, Device::open(from.place.device)?);
+    let (destination, source) = (ManagedDevice::open(to.place.device)?, ManagedDevice::open(from.place.device)?);
     let windows = [to.window("destination"), from.window("source")];
     let shape = Volume::new(element_size, volume, windows);
     let Some(shape) = shape.or_else(|refused| lenient_volume(call, element_size, volume, windows, refused))? else {

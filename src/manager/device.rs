@@ -1,17 +1,16 @@
 //! A numbered device and what the manager keeps for it.
 
-use super::checker::Watch;
-use super::mappings::Mappings;
+use super::Place;
+use super::association_table::Mappings;
 use super::ownership::Ownership;
 use super::pool::Pool;
-use super::{Place, roster, startup, unreached};
-use crate::error::{DriverError, Error, Result};
+use crate::config;
+use crate::error::{DriverError, Error};
 use crate::plugin::{Guest, Plugin};
-use crate::{config, profiler};
 use process::Once;
 use std::ffi::CString;
 
-pub struct Device {
+pub struct ManagedDevice {
     pub number: i32,
     pub plugin: &'static dyn Plugin,
     pub uid: CString,
@@ -22,13 +21,12 @@ pub struct Device {
     pub(super) guest: Option<&'static dyn Guest>,
     pub(super) pool: Pool,
     pub(super) mappings: Mappings,
-    pub(super) watch: Watch,
     /// The fork generation in which its driver was started.
     generation: u32,
-    announced: Once<()>,
+    pub(super) announced: Once<()>,
 }
 
-impl Device {
+impl ManagedDevice {
     pub(super) fn new(number: i32, plugin: &'static dyn Plugin, ownership: Ownership) -> Self {
         tracing::info!(number, plugin = plugin.info().plugin, name = plugin.info().name, "device");
         Self {
@@ -40,48 +38,8 @@ impl Device {
             guest: None,
             pool: Pool::new(config::get().cache_limit),
             mappings: Mappings::default(),
-            watch: Watch::default(),
             generation: process::generation(),
             announced: Once::new(),
-        }
-    }
-
-    /// Device `number`, fit for an operation and known to tools.
-    #[inline(always)]
-    pub(super) fn open(number: i32) -> Result<&'static Self> {
-        Self::opened(number).map_or_else(|| Self::open_now(number), Ok)
-    }
-
-    /// The same, if it is so already.
-    #[inline(always)]
-    pub(super) fn opened(number: i32) -> Option<&'static Self> {
-        startup::started()?.known(number).filter(|device| !device.is_lost() && device.announced.get().is_some())
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn open_now(number: i32) -> Result<&'static Self> {
-        let device = roster::device(number)?;
-        if device.is_lost() {
-            return Err(Error::Forked { device: device.number });
-        }
-        device.announced.run(|| device.announce());
-        Ok(device)
-    }
-
-    fn announce(&self) {
-        roster::keep_numbers();
-        let description = || format!("{};{}", self.plugin.info().vendor, self.plugin.info().name);
-        if !self.is_host() {
-            profiler::name_device(self.number, &self.plugin.info().name);
-        }
-        match self.ownership {
-            Ownership::Host(_) if self.number == 0 && self.key == roster::HOST => unreached::tell(),
-            Ownership::Host(_) => {}
-            Ownership::Ours(_) => ompt::runtime::own_device_initialize(self.number, &description()),
-            Ownership::Shared(..) | Ownership::Forwarded(_) => {
-                ompt::runtime::device_initialize(self.number, &description())
-            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! Asking the plugins for their devices.
 
-use crate::config::{self, Offload};
+use crate::config::{self, OffloadPolicy};
 use crate::plugin::{BACKENDS, Backend, Found, Plugin, Request};
 
 /// What a plugin found.
@@ -37,7 +37,7 @@ pub fn discover() -> (Vec<Box<dyn Plugin>>, Vec<PluginStatus>) {
                 format!("there is no such plugin; the plugins are {}", all().collect::<Vec<_>>().join(", ")),
                 true,
             ),
-            Some(_) if config.offload == Offload::Disabled => {
+            Some(_) if config.offload == OffloadPolicy::Disabled => {
                 status(name, "OMP_TARGET_OFFLOAD is disabled".into(), false)
             }
             Some(backend) => ask(backend, config.plugins.is_some(), &mut devices),

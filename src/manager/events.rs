@@ -1,6 +1,6 @@
 //! Telling tools and the profiler of an operation.
 
-use super::{Call, Device, Mode, Place, roster, startup};
+use super::{Call, ManagedDevice, Mode, Place, roster, startup};
 use crate::error::Result;
 use crate::plugin::DeviceTime;
 use crate::profiler::{self, Origin};
@@ -20,7 +20,7 @@ impl Call {
     }
 
     /// An operation with one address.
-    pub(super) fn op_on<'a>(self, op: Op, device: &Device, address: usize, bytes: usize) -> DataOp<'a> {
+    pub(super) fn op_on<'a>(self, op: Op, device: &ManagedDevice, address: usize, bytes: usize) -> DataOp<'a> {
         self.op(op, Place { address: 0, device: host() }, device.place(address), bytes)
     }
 

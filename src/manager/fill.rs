@@ -1,7 +1,7 @@
 //! Memset and the fills. Each is a check, and then the plugin's `data_fill` between two events.
 
 use super::access::Checked;
-use super::{Array, Call, Device, Mode, Place, reserved, roster, table};
+use super::{Array, Call, ManagedDevice, Mode, Place, reserved, roster, table};
 use crate::error::{Error, Result};
 use crate::pattern::shortest_period;
 use crate::plugin::{Access, DeviceTime, Fill, MemoryKind};
@@ -52,7 +52,7 @@ impl Pattern {
     }
 }
 
-impl Device {
+impl ManagedDevice {
     /// # Safety
     /// The regions passed [`Self::check`] as this kind of memory, and the pattern lies apart.
     #[inline]
@@ -79,7 +79,7 @@ impl Checked {
 pub unsafe fn memset(call: Call, to: Place, value: u8, bytes: usize) -> Result<()> {
     // SAFETY: the caller's contract.
     unsafe {
-        if let Some(device) = Device::opened(to.device)
+        if let Some(device) = ManagedDevice::opened(to.device)
             && let Some(range) = device.in_own_block(table::find(to.address), to.address, 0, bytes)
         {
             return set(call, device, range, value, bytes);
@@ -95,7 +95,7 @@ unsafe fn check_and_set(call: Call, to: Place, value: u8, bytes: usize) -> Resul
     if bytes == 0 {
         return call.open_idly(to.device).map(drop);
     }
-    let device = Device::open(to.device)?;
+    let device = ManagedDevice::open(to.device)?;
     // SAFETY: the caller's contract.
     unsafe { set(call, device, device.check("ptr", Access::Write, to.address, 0, bytes)?, value, bytes) }
 }
@@ -103,7 +103,7 @@ unsafe fn check_and_set(call: Call, to: Place, value: u8, bytes: usize) -> Resul
 /// # Safety
 /// As for [`memset`]; `range` is what the device that was `named` made of it.
 #[inline(always)]
-unsafe fn set(call: Call, named: &Device, range: Checked, value: u8, bytes: usize) -> Result<()> {
+unsafe fn set(call: Call, named: &ManagedDevice, range: Checked, value: u8, bytes: usize) -> Result<()> {
     call.perform(
         || call.op_on(Op::Memset, named, range.address, bytes),
         // SAFETY: the range was checked.
@@ -115,7 +115,7 @@ unsafe fn set(call: Call, named: &Device, range: Checked, value: u8, bytes: usiz
 /// # Safety
 /// As for [`memset`] and [`Pattern::read`].
 pub unsafe fn fill(call: Call, to: Place, pattern: Pattern, bytes: usize) -> Result<()> {
-    let device = Device::open(to.device)?;
+    let device = ManagedDevice::open(to.device)?;
     pattern.divides(bytes)?;
     if bytes == 0 {
         return Ok(());
@@ -133,7 +133,7 @@ pub unsafe fn fill(call: Call, to: Place, pattern: Pattern, bytes: usize) -> Res
 /// # Safety
 /// As for [`fill`].
 pub unsafe fn fill_rect(call: Call, to: Array, pattern: Pattern, volume: &[usize]) -> Result<()> {
-    let device = Device::open(to.place.device)?;
+    let device = ManagedDevice::open(to.place.device)?;
     let Some(shape) = Volume::new(pattern.size, volume, [to.window("array")])? else { return Ok(()) };
     let first = device.check("dst", Access::Write, to.place.address, shape.starts[0], shape.span(0))?;
     // SAFETY: the caller's contract.
@@ -145,7 +145,7 @@ pub unsafe fn fill_rect(call: Call, to: Array, pattern: Pattern, volume: &[usize
 #[inline(always)]
 pub(super) unsafe fn fill_volume(
     call: Call,
-    device: &Device,
+    device: &ManagedDevice,
     first: Checked,
     shape: &Volume<1>,
     pattern: Pattern,
@@ -185,7 +185,7 @@ pub unsafe fn fill_batch(
     ranges: impl ExactSizeIterator<Item = (usize, usize)>,
     pattern: Pattern,
 ) -> Result<()> {
-    let device = Device::open(device)?;
+    let device = ManagedDevice::open(device)?;
     pattern.divides(0)?;
     if ranges.len() > crate::MAX_BATCH {
         return Err(Error::BatchTooLong { count: ranges.len() });

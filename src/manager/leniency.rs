@@ -3,12 +3,13 @@
 //! In front of a runtime, the standard routines refuse only what would touch memory that the call
 //! may not touch. The extensions and the Rust interface have no such past to keep.
 
-use super::{Call, Device, roster};
+use super::{Call, ManagedDevice, roster};
 use crate::error::{Error, Result};
 use crate::host_runtime::Dialect;
 use crate::log;
 use crate::profiler::findings;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A way to bend the standard.
 #[derive(Debug, Clone, Copy)]
@@ -50,8 +51,8 @@ impl Call {
 
     /// Opens the device of a call that touches nothing. No runtime minds if that is missing, which gives `None`.
     #[cold]
-    pub(super) fn open_idly(self, number: i32) -> Result<Option<&'static Device>> {
-        match Device::open(number) {
+    pub(super) fn open_idly(self, number: i32) -> Result<Option<&'static ManagedDevice>> {
+        match ManagedDevice::open(number) {
             Err(error) if error.is_missing_device() && self.dialect().is_some() => Ok(None),
             opened => opened.map(Some),
         }
@@ -60,7 +61,7 @@ impl Call {
     /// The same for both devices of a copy of no bytes, which some runtimes do mind. Returns whether they exist.
     #[cold]
     pub(super) fn open_for_empty_copy(self, to: i32, from: i32) -> Result<bool> {
-        match Device::open(to).and_then(|_| Device::open(from)) {
+        match ManagedDevice::open(to).and_then(|_| ManagedDevice::open(from)) {
             Err(error) if error.is_missing_device() && self.dialect().is_some_and(|it| it.copies_nothing_anywhere) => {
                 self.tolerate(Bend::EmptyCopyOnMissingDevice, error).map(|()| false)
             }

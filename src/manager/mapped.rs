@@ -5,10 +5,10 @@
 
 use super::events::observed_as;
 use super::ownership::{Backing, Ownership};
-use super::{Call, Device, matching, startup, table};
+use super::{Call, ManagedDevice, matching, startup, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
-use crate::host_runtime::{self, Offload};
+use crate::host_runtime::{self, OffloadRuntime};
 use crate::plugin::{Direction, Guest, MemoryKind, TheirStream, Transfer};
 use crate::profiler::{self, Origin};
 use ompt::{DataOp, Op};
@@ -26,7 +26,7 @@ const ROOM_FOR_CODE: usize = 1 << 30;
 pub type ByDriver<'a> = &'a dyn Fn() -> Result<(), DriverError>;
 
 /// Makes `guest` the plugin of the runtime's device `number`, or says why not. No directive has used the device yet.
-pub fn adopt(runtime: &'static Offload, number: i32, guest: &'static dyn Guest) -> Result<Served, &'static str> {
+pub fn adopt(runtime: &'static OffloadRuntime, number: i32, guest: &'static dyn Guest) -> Result<Served, &'static str> {
     let roster = startup::without_listeners().map_err(|_| "ompmem was looking for its devices")?;
     if roster.host().ownership.runtime().is_none_or(|numberer| !std::ptr::eq(numberer, runtime)) {
         return Err("this runtime does not number ompmem's devices");
@@ -35,7 +35,7 @@ pub fn adopt(runtime: &'static Offload, number: i32, guest: &'static dyn Guest) 
     let make = || {
         let is_borrowed = guest.is_in_their_context();
         let plugin = if is_borrowed { matching::for_as_long_as_it_lasts(runtime, number, guest) } else { guest };
-        let mut device = Device::new(number, plugin, Ownership::Shared(runtime, Backing::of(plugin)));
+        let mut device = ManagedDevice::new(number, plugin, Ownership::Shared(runtime, Backing::of(plugin)));
         device.guest = Some(guest);
         device
     };
@@ -58,7 +58,7 @@ pub fn objection(plugin: &str) -> Option<&'static str> {
 /// A device whose runtime's calls come to us.
 #[derive(Clone, Copy)]
 pub struct Served {
-    device: &'static Device,
+    device: &'static ManagedDevice,
     guest: &'static dyn Guest,
 }
 
@@ -70,7 +70,7 @@ impl Served {
     /// `None` once the context is no longer ours to use. The routines then reach the driver through the runtime.
     #[inline]
     fn enter(self) -> Option<Inside> {
-        Gate::Context.try_enter().filter(|_| Device::open(self.device.number).is_ok())
+        Gate::Context.try_enter().filter(|_| ManagedDevice::open(self.device.number).is_ok())
     }
 
     /// Does `work` between two events, which have the address that it returns.
@@ -117,7 +117,7 @@ impl Served {
     }
 
     fn is_llvms(self) -> bool {
-        self.device.ownership.mapper().is_some_and(Offload::is_llvm)
+        self.device.ownership.mapper().is_some_and(OffloadRuntime::is_llvm)
     }
 
     /// Frees `address`. `None` means that no block of this device starts there.

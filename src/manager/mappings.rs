@@ -3,54 +3,16 @@
 //! On a device of the program's OpenMP runtime, its table decides what is mapped. Ours then repeats
 //! the associations made through us, to refuse overlaps and to end them when their memory is freed.
 
-use super::{Call, Device, Place, events, roster};
+use super::association_table::{Mapping, Tables};
+use super::{Call, ManagedDevice, Place, events, roster};
 use crate::error::{Error, Result};
 use crate::plugin::Access;
 use crate::profiler::{self, Origin};
 use ompt::{Op, runtime};
-use process::Durable;
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-#[derive(Default)]
-pub struct Mappings {
-    tables: Durable<Tables>,
-    /// Spares `free` the lock in programs that associate nothing.
-    used: AtomicBool,
-}
-
-#[derive(Clone, Default)]
-struct Tables {
-    by_host: BTreeMap<usize, Mapping>,
-    /// The same, as device address and host address.
-    by_device: BTreeSet<(usize, usize)>,
-    /// Host addresses whose association in a runtime ended with a free. The runtime alone would
-    /// have kept it, so a program may still disassociate it.
-    ended: BTreeSet<usize>,
-}
-
-#[derive(Clone, Copy)]
-struct Mapping {
-    bytes: usize,
-    target: usize,
-}
-
-impl Tables {
-    /// The last association that meets the host bytes `first..=last`. An empty one holds its address.
-    fn meeting(&self, first: usize, last: usize) -> Option<(usize, Mapping)> {
-        let (&base, &mapping) = self.by_host.range(..=last).next_back()?;
-        (first.saturating_sub(base) < mapping.bytes.max(1)).then_some((base, mapping))
-    }
-
-    fn remove(&mut self, host: usize) -> Option<Mapping> {
-        let mapping = self.by_host.remove(&host)?;
-        self.by_device.remove(&(mapping.target, host));
-        Some(mapping)
-    }
-}
-
-impl Device {
+impl ManagedDevice {
     /// Ends every association with device memory in `range`.
     #[inline]
     pub(super) fn end_associations(&self, range: Range<usize>) {
@@ -97,7 +59,7 @@ pub struct Rest(pub usize);
 
 /// Associates `bytes` at `host` with those at `offset` from `target`.
 pub fn associate(call: Call, host: usize, target: Place, offset: usize, bytes: usize) -> Result<Option<Rest>> {
-    let device = Device::open(target.device)?;
+    let device = ManagedDevice::open(target.device)?;
     if device.is_host() {
         return Err(Error::HostAssociation { device: device.number });
     }
@@ -151,7 +113,7 @@ pub fn associate(call: Call, host: usize, target: Place, offset: usize, bytes: u
 
 /// Ends the association that starts at the host address in `host`.
 pub fn disassociate(call: Call, host: Place) -> Result<Option<Rest>> {
-    let (device, host) = (Device::open(host.device)?, host.address);
+    let (device, host) = (ManagedDevice::open(host.device)?, host.address);
     let (tables, unknown) = (&device.mappings.tables, Error::NotAssociated { address: host, device: device.number });
     let Some(runtime) = device.ownership.mapper() else {
         let mapping = tables.change(|tables| tables.remove(host)).ok_or(unknown)?;
@@ -173,7 +135,7 @@ pub fn disassociate(call: Call, host: Place) -> Result<Option<Rest>> {
     report(call, Op::Disassociate, host, device, mapping.unwrap_or(Mapping { bytes: 0, target })).map(|()| rest)
 }
 
-fn report(call: Call, op: Op, host: usize, device: &Device, mapping: Mapping) -> Result<()> {
+fn report(call: Call, op: Op, host: usize, device: &ManagedDevice, mapping: Mapping) -> Result<()> {
     if runtime::active() {
         let op = call.op(op, roster()?.host().place(host), device.place(mapping.target), mapping.bytes);
         let tell = if device.ownership.runtime_reports() { runtime::instant_for_subscribers } else { runtime::instant };

@@ -1,8 +1,8 @@
 //! Finding the plugin for a device of the program's OpenMP runtime.
 
-use super::Device;
+use super::ManagedDevice;
 use super::ownership::{Backing, Ownership};
-use crate::host_runtime::{self, Borrowed, Forwarded, Offload};
+use crate::host_runtime::{self, Borrowed, Forwarded, OffloadRuntime};
 use crate::plugin::host::{self, Host};
 use crate::plugin::{BACKENDS, Found, Plugin, Request, cuda, hsa};
 use crate::{config, profiler};
@@ -10,14 +10,18 @@ use process::Once;
 use std::ffi::CStr;
 
 /// The runtime's device `number`, served by a plugin or else by the runtime itself.
-pub fn device(runtime: &'static Offload, number: i32) -> Device {
+pub fn device(runtime: &'static OffloadRuntime, number: i32) -> ManagedDevice {
     host_runtime::keep_numbers(runtime);
     let uid = runtime.uid(number).flatten();
     let mut device = match plugin_for(runtime, number, uid) {
-        Ok(plugin) => Device::new(number, plugin, Ownership::Shared(runtime, Backing::of(plugin))),
+        Ok(plugin) => ManagedDevice::new(number, plugin, Ownership::Shared(runtime, Backing::of(plugin))),
         Err(why) => {
             tracing::info!(number, why, "no plugin serves this device, so its work is forwarded to the runtime");
-            Device::new(number, Box::leak(Box::new(Forwarded::new(runtime, number))), Ownership::Forwarded(runtime))
+            ManagedDevice::new(
+                number,
+                Box::leak(Box::new(Forwarded::new(runtime, number))),
+                Ownership::Forwarded(runtime),
+            )
         }
     };
     device.uid = uid.map_or(device.uid, Into::into);
@@ -28,7 +32,11 @@ pub fn is_allowed(plugin: &str) -> bool {
     config::get().plugins.as_ref().is_none_or(|names| names.iter().any(|name| name == plugin))
 }
 
-fn plugin_for(runtime: &'static Offload, number: i32, uid: Option<&CStr>) -> Result<&'static dyn Plugin, &'static str> {
+fn plugin_for(
+    runtime: &'static OffloadRuntime,
+    number: i32,
+    uid: Option<&CStr>,
+) -> Result<&'static dyn Plugin, &'static str> {
     if runtime.is_host_device(uid) {
         if !is_allowed(host::BACKEND.name) {
             return Err("OMPMEM_PLUGINS leaves out the host plugin");
@@ -59,7 +67,7 @@ fn plugin_for(runtime: &'static Offload, number: i32, uid: Option<&CStr>) -> Res
 
 /// A plugin that works in the runtime's context, which the runtime may end before the process does.
 pub fn for_as_long_as_it_lasts(
-    runtime: &'static Offload,
+    runtime: &'static OffloadRuntime,
     number: i32,
     plugin: &'static dyn Plugin,
 ) -> &'static dyn Plugin {

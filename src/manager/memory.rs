@@ -2,7 +2,7 @@
 
 use super::access::{Checked, locate_anywhere};
 use super::leniency::Bend;
-use super::{Call, Device, Place, events, foreign, pointer_info, table};
+use super::{Call, ManagedDevice, Place, events, foreign, pointer_info, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
 use crate::plugin::{ALIGNMENT, Access, Located, MemoryKind, host};
@@ -18,7 +18,7 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
         let runtime = host.and_then(|host| host.ownership.runtime());
         return Ok(runtime.and_then(|runtime| runtime.alloc(runtime.host_number(), 0).ok()).unwrap_or(0));
     }
-    let device = Device::open(device)?;
+    let device = ManagedDevice::open(device)?;
     if !ompt::runtime::active() {
         return device.take_block(bytes, memory);
     }
@@ -42,7 +42,7 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
     if address == 0 {
         return call.open_idly(place.device).map(drop);
     }
-    let device = Device::open(place.device)?;
+    let device = ManagedDevice::open(place.device)?;
     let Some(block) = table::find(address) else {
         // SAFETY: the caller's contract.
         return unsafe { device.free_for_runtime(call, address) };
@@ -53,7 +53,7 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
         }
         admitted => _ = admitted?,
     }
-    let owner = if block.owner() == device.key { device } else { Device::open(block.owner())? };
+    let owner = if block.owner() == device.key { device } else { ManagedDevice::open(block.owner())? };
     if address != block.base() {
         return Err(Error::InteriorPointer { address, base: block.base(), device: owner.number });
     }
@@ -78,12 +78,12 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
 
 /// Gives the device's cached blocks back to its driver, and returns how many bytes that was.
 pub fn trim(device: i32) -> Result<usize> {
-    Device::open(device)?.give_back()
+    ManagedDevice::open(device)?.give_back()
 }
 
 /// How full a device's memory is.
 pub fn memory_info(device: i32) -> Result<MemoryInfo> {
-    Device::open(device)?.memory_info()
+    ManagedDevice::open(device)?.memory_info()
 }
 
 /// The device of the allocation that holds `address`.
@@ -93,7 +93,7 @@ pub fn owner(address: usize) -> Result<i32> {
 
 /// Refuses a range that is not within one allocation, of whichever device.
 pub fn check_range(address: usize, bytes: usize, access: Access) -> Result<()> {
-    Device::open(owner(address)?)?.check("the pointer", access, address, 0, bytes).map(drop)
+    ManagedDevice::open(owner(address)?)?.check("the pointer", access, address, 0, bytes).map(drop)
 }
 
 impl Checked {
@@ -101,7 +101,7 @@ impl Checked {
     #[inline(always)]
     pub(super) fn expect_writes(self, bytes: usize) {
         #[cold]
-        fn advise(device: &Device, address: usize, bytes: usize) {
+        fn advise(device: &ManagedDevice, address: usize, bytes: usize) {
             if device.ownership.is_on_heap() && table::find(address).is_some() {
                 host::use_huge_pages(address, bytes);
             }
@@ -112,7 +112,7 @@ impl Checked {
     }
 }
 
-impl Device {
+impl ManagedDevice {
     /// Gives back to the OpenMP runtime what is not ours and may be its.
     ///
     /// # Safety

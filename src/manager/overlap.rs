@@ -1,6 +1,6 @@
 //! Copies whose sides overlap, with the result that the runtimes give on the host.
 
-use super::Device;
+use super::ManagedDevice;
 use crate::error::Result;
 use crate::plugin::transfer::{RELAY_BYTES, RelayError, relay};
 use crate::plugin::{Direction, Transfer};
@@ -10,7 +10,7 @@ use crate::plugin::{Direction, Transfer};
 /// # Safety
 /// The source is readable and the destination writable there.
 #[cold]
-pub unsafe fn shift(device: Option<&Device>, to: usize, from: usize, bytes: usize) -> Result<()> {
+pub unsafe fn shift(device: Option<&ManagedDevice>, to: usize, from: usize, bytes: usize) -> Result<()> {
     let Some(device) = device else {
         // SAFETY: the caller's contract.
         unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
@@ -33,7 +33,7 @@ pub unsafe fn shift(device: Option<&Device>, to: usize, from: usize, bytes: usiz
 /// As for [`shift`], for every row.
 #[cold]
 pub unsafe fn shift_rows(
-    device: Option<&Device>,
+    device: Option<&ManagedDevice>,
     firsts: [usize; 2],
     element_size: usize,
     volume: &[usize],

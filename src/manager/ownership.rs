@@ -1,18 +1,18 @@
 //! Whose a device is, and what follows from that.
 
-use crate::host_runtime::Offload;
+use crate::host_runtime::OffloadRuntime;
 use crate::plugin::Plugin;
 
 #[derive(Clone, Copy)]
 pub(super) enum Ownership {
     /// The host, OpenMP's initial device. A runtime that has the memory routines may allocate there too.
-    Host(Option<&'static Offload>),
+    Host(Option<&'static OffloadRuntime>),
     /// We number it, and keep its associations.
     Ours(Backing),
     /// The runtime numbers it, keeps its mappings and may allocate on it. A plugin does our work.
-    Shared(&'static Offload, Backing),
+    Shared(&'static OffloadRuntime, Backing),
     /// As `Shared`, but for want of a plugin the runtime does our work too.
-    Forwarded(&'static Offload),
+    Forwarded(&'static OffloadRuntime),
 }
 
 /// Where a device's memory comes from.
@@ -53,7 +53,7 @@ impl Ownership {
     }
 
     /// The runtime whose table holds this offload device's mappings.
-    pub fn mapper(self) -> Option<&'static Offload> {
+    pub fn mapper(self) -> Option<&'static OffloadRuntime> {
         match self {
             Self::Shared(runtime, _) | Self::Forwarded(runtime) => Some(runtime),
             Self::Host(_) | Self::Ours(_) => None,
@@ -61,12 +61,12 @@ impl Ownership {
     }
 
     /// The runtime that may have allocated on it.
-    pub fn runtime(self) -> Option<&'static Offload> {
+    pub fn runtime(self) -> Option<&'static OffloadRuntime> {
         if let Self::Host(runtime) = self { runtime } else { self.mapper() }
     }
 
     /// Whether the C tool hears from the runtime of whatever the runtime does on this device.
     pub fn runtime_reports(self) -> bool {
-        ompt::runtime::active() && self.mapper().is_some_and(Offload::reports_to_tool)
+        ompt::runtime::active() && self.mapper().is_some_and(OffloadRuntime::reports_to_tool)
     }
 }

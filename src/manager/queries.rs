@@ -1,9 +1,8 @@
 //! Questions about pointers and devices. In front of a runtime that can answer one, its answer stands.
 
-use super::table;
-use super::{Call, Device, Place, roster};
+use super::{Call, ManagedDevice, Place, numbering, roster, table};
 use crate::error::{Error, Result};
-use crate::host_runtime::{self, Offload};
+use crate::host_runtime::{self, OffloadRuntime};
 use crate::plugin::{Access, Located, MemoryKind};
 use std::ffi::CStr;
 
@@ -23,7 +22,7 @@ pub struct PointerInfo {
 
 impl Call {
     /// The runtime that this call would have reached, and a number for `device` that it can bear.
-    fn answerer(self, device: i32) -> Result<Option<(&'static Offload, i32)>> {
+    fn answerer(self, device: i32) -> Result<Option<(&'static OffloadRuntime, i32)>> {
         let roster = roster()?;
         let Some(runtime) = roster.host().ownership.runtime().filter(|runtime| self.is_standard && runtime.is_alive())
         else {
@@ -37,8 +36,8 @@ impl Call {
     }
 
     /// The device of `place`, or `None` for a question about NULL that no runtime looks further at.
-    fn asked_about(self, place: Place) -> Result<Option<&'static Device>> {
-        match roster::device(place.device) {
+    fn asked_about(self, place: Place) -> Result<Option<&'static ManagedDevice>> {
+        match numbering::device(place.device) {
             Err(error) if place.address == 0 && error.is_missing_device() && self.dialect().is_some() => Ok(None),
             found => found.map(Some),
         }
@@ -73,7 +72,7 @@ pub fn is_accessible(call: Call, place: Place, bytes: usize) -> Result<bool> {
         return Ok(answer);
     }
     let Some(device) = call.asked_about(place)? else { return Ok(false) };
-    let device = Device::open(device.key)?;
+    let device = ManagedDevice::open(device.key)?;
     let runtime = device.ownership.mapper().filter(|_| block.is_none_or(|block| block.owner() != device.key));
     let is_known = || !device.ownership.is_forwarded() || device.claim(address).is_some();
     let answer = runtime.and_then(|runtime| runtime.is_accessible(device.number, address, bytes));
@@ -83,7 +82,7 @@ pub fn is_accessible(call: Call, place: Place, bytes: usize) -> Result<bool> {
 /// Describes the allocation that holds `address`, ours or a driver's.
 pub fn pointer_info(address: usize) -> Result<PointerInfo> {
     if let Some(record) = table::find(address) {
-        let device = Device::open(record.owner())?;
+        let device = ManagedDevice::open(record.owner())?;
         let size = device.admit(record, address)?;
         device.within(record.base(), size, address, 0, 1)?;
         return Ok(PointerInfo { device: device.number, base: record.base(), size, memory: record.memory() });
@@ -103,7 +102,7 @@ pub fn uid(call: Call, number: i32) -> Result<Option<&'static CStr>> {
     if let Some(answer) = call.dialect().and_then(|_| host_runtime::libomp_uids()?.uid(number)) {
         return Ok(answer);
     }
-    match roster::device(number) {
+    match numbering::device(number) {
         Err(Error::InvalidDevice { .. }) => Ok(None),
         found => Ok(Some(&found?.uid)),
     }

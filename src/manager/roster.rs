@@ -2,14 +2,17 @@
 
 use super::discovery::{PluginStatus, discover};
 use super::ownership::{Backing, Ownership};
-use super::{Call, Device, default_device, matching, roster, startup, unreached};
-use crate::config::{self, Offload};
+use super::{ManagedDevice, matching};
+use crate::config::traits::{DefaultDevice, Trait};
+use crate::config::{self, OffloadPolicy};
 use crate::error::{Error, Result};
-use crate::host_runtime::{self, Dialect, tool};
+use crate::host_runtime::{self, Dialect};
 use crate::log;
+use crate::plugin::Plugin;
 use crate::plugin::host::Host;
 use process::Once;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// `omp_initial_device`.
 pub const HOST: i32 = -1;
@@ -22,8 +25,8 @@ static OWN_NUMBERS_STAY: AtomicBool = AtomicBool::new(false);
 /// The devices as of one [`host_runtime::epoch`]. Like them, it is never freed.
 pub struct Roster {
     /// The offload devices. A runtime's are matched with plugins at their first use.
-    slots: Vec<&'static Once<Device>>,
-    host: &'static Device,
+    slots: Vec<&'static Once<ManagedDevice>>,
+    host: &'static ManagedDevice,
     pub plugins: Vec<PluginStatus>,
     pub(super) default_device: i32,
     /// That of the program's OpenMP runtime, if it numbers the devices.
@@ -37,23 +40,8 @@ pub(super) fn reentered() -> Error {
     Error::Misuse("a driver or a tool called ompmem while ompmem was looking for its devices".into())
 }
 
-pub fn device(number: i32) -> Result<&'static Device> {
-    let roster = roster()?;
-    match roster.known(number) {
-        Some(device) => Ok(device),
-        None if (0..roster.count()).contains(&number) => roster.matched(number).ok_or_else(reentered),
-        None => roster.named_otherwise(number),
-    }
-}
-
-fn runtime_decides() -> bool {
+pub(super) fn runtime_decides() -> bool {
     host_runtime::is_present() && !config::get().standalone && !OWN_NUMBERS_STAY.load(Relaxed)
-}
-
-/// Whether the answer to `call` is the runtime's. It always is when the runtime itself asks.
-pub(super) fn runtime_answers(call: Call) -> bool {
-    host_runtime::notice(call.caller);
-    runtime_decides() || host_runtime::is_own_call(call.caller)
 }
 
 /// Says that a device is being used, so that its number may no longer be given to a runtime.
@@ -61,24 +49,6 @@ pub fn keep_numbers() {
     if !runtime_decides() {
         OWN_NUMBERS_STAY.store(true, Relaxed);
     }
-}
-
-/// The number of offload devices. libomp asks while it starts, so it is not called back from here.
-pub fn device_count(call: Call) -> Result<i32> {
-    if runtime_answers(call) {
-        let count = host_runtime::device_count();
-        if count == 0 && runtime_decides() && !host_runtime::is_any_runtimes_call(call.caller) {
-            unreached::tell();
-        }
-        return Ok(count);
-    }
-    Ok(if tool::belongs_to_runtime() { startup::without_listeners() } else { roster() }?.count())
-}
-
-/// The number that the program knows the host by.
-pub fn host_number(call: Call) -> Result<i32> {
-    let count = device_count(call)?;
-    Ok(host_runtime::dialect().host_device.filter(|_| runtime_decides()).unwrap_or(count))
 }
 
 fn leak<T>(value: T) -> &'static T {
@@ -110,7 +80,7 @@ impl Roster {
 
     /// Device `number`, if it has its plugin.
     #[inline(always)]
-    pub(super) fn known(&self, number: i32) -> Option<&'static Device> {
+    pub(super) fn known(&self, number: i32) -> Option<&'static ManagedDevice> {
         match self.slots.get(number as usize) {
             Some(slot) => slot.get(),
             None => (number == HOST || number == self.count()).then_some(self.host),
@@ -144,23 +114,24 @@ impl Roster {
             .zip(found)
             .map(|(number, plugin)| {
                 let ownership = Ownership::Ours(Backing::of(&*plugin));
-                Device::new(number, Box::leak(plugin), ownership)
+                ManagedDevice::new(number, Box::leak(plugin), ownership)
             })
             .collect();
-        let default_device = default_device::initial(&devices);
-        let host = leak(Device::new(devices.len() as i32, leak(Host::initial_device()), Ownership::Host(None)));
+        let default_device = initial_default(&devices);
+        let host = leak(ManagedDevice::new(devices.len() as i32, leak(Host::initial_device()), Ownership::Host(None)));
         let slots = devices.into_iter().map(|device| leak(Once::with(device))).collect();
         let epoch = host_runtime::epoch();
         Self { slots, host, plugins, default_device, dialect: None, epoch, successor: Once::new() }
     }
 
     /// `known` are the runtime's devices so far; it adds new ones after them.
-    fn of_runtime(known: &[&'static Once<Device>]) -> Self {
+    fn of_runtime(known: &[&'static Once<ManagedDevice>]) -> Self {
         let (epoch, count) = host_runtime::epoch_and_device_count();
         tracing::info!(devices = count, "the OpenMP runtime numbers the devices");
         ompt::runtime::set_host_device(count);
         let slots = known.iter().copied().chain(std::iter::repeat_with(|| leak(Once::new()))).take(count as usize);
-        let mut host = Device::new(count, leak(Host::initial_device()), Ownership::Host(host_runtime::offload()));
+        let mut host =
+            ManagedDevice::new(count, leak(Host::initial_device()), Ownership::Host(host_runtime::offload()));
         // Its number changes when the runtime gains devices, and its allocations outlive that.
         host.key = HOST;
         let (slots, host) = (slots.collect(), leak(host));
@@ -177,7 +148,7 @@ impl Roster {
 
     /// `None` for a call that comes back here while the device is being matched.
     #[cold]
-    fn matched(&self, number: i32) -> Option<&'static Device> {
+    pub(super) fn matched(&self, number: i32) -> Option<&'static ManagedDevice> {
         let slot = self.slots[number as usize];
         let Some(runtime) = self.host.ownership.runtime().filter(|_| slot.get().is_none()) else { return slot.get() };
         // If we serve the runtime's own calls, this gives the device its plugin.
@@ -186,7 +157,11 @@ impl Roster {
     }
 
     /// The runtime's device `number`, which is the one from `make` unless it has been matched already.
-    pub(super) fn fill_slot(&self, number: i32, make: impl FnOnce() -> Device) -> Option<&'static Device> {
+    pub(super) fn fill_slot(
+        &self,
+        number: i32,
+        make: impl FnOnce() -> ManagedDevice,
+    ) -> Option<&'static ManagedDevice> {
         self.slots.get(number as usize)?.get_or_make(make)
     }
 
@@ -197,46 +172,41 @@ impl Roster {
     }
 
     /// The offload devices, then the host.
-    pub fn devices(&self) -> impl Iterator<Item = &'static Device> {
+    pub fn devices(&self) -> impl Iterator<Item = &'static ManagedDevice> {
         (0..self.count()).filter_map(|number| self.matched(number)).chain([self.host])
     }
 
     /// The offload devices that have a plugin already.
-    pub(super) fn matched_devices(&self) -> impl Iterator<Item = &'static Device> {
+    pub(super) fn matched_devices(&self) -> impl Iterator<Item = &'static ManagedDevice> {
         self.slots.iter().filter_map(|slot| slot.get())
     }
 
     #[inline]
-    pub fn host(&self) -> &'static Device {
+    pub fn host(&self) -> &'static ManagedDevice {
         self.host
     }
+}
 
-    /// The device that a constant of the runtime stands for.
-    #[cold]
-    fn named_otherwise(&self, number: i32) -> Result<&'static Device> {
-        let Some(dialect) = self.dialect else { return Err(self.missing(number)) };
-        if dialect.host_device == Some(number) {
-            return Ok(self.host);
-        }
-        let default = host_runtime::default_device().filter(|_| dialect.default_device == Some(number));
-        default
-            .map(|default| (default.get)())
-            .filter(|&default| default != number)
-            .map_or_else(|| Err(self.missing(number)), device)
-    }
-
-    #[cold]
-    fn missing(&self, device: i32) -> Error {
-        if self.dialect.map_or(INVALID.contains(&device), |dialect| dialect.invalid_device == Some(device)) {
-            return Error::InvalidDevice { device };
-        }
-        let config = config::get();
-        let hints = [
-            (config.offload == Offload::Disabled, "OMP_TARGET_OFFLOAD is disabled"),
-            (self.dialect.is_some(), "the program's OpenMP runtime numbers them, unless OMPMEM_MODE is standalone"),
-            (self.plugins.iter().any(|plugin| plugin.failed), "a plugin in OMPMEM_PLUGINS cannot start"),
-            (config.available_devices.is_some(), "OMP_AVAILABLE_DEVICES is set"),
-        ];
-        Error::NoSuchDevice { device, count: self.count(), hint: hints.iter().find(|hint| hint.0).map(|hint| hint.1) }
-    }
+/// What `OMP_DEFAULT_DEVICE` makes of the offload devices.
+fn initial_default(devices: &[ManagedDevice]) -> i32 {
+    let config = config::get();
+    let host = Host::initial_device();
+    let has = |device: usize, name, value: &str| match devices.get(device) {
+        Some(device) => device.plugin.info().has(name, value),
+        None if name == Trait::Kind => ["host", "cpu", "any"].iter().any(|kind| kind.eq_ignore_ascii_case(value)),
+        None => host.info().has(name, value),
+    };
+    let unset = if devices.is_empty() && config.offload == OffloadPolicy::Mandatory { INVALID[0] } else { 0 };
+    let chosen = config.default_device.iter().find_map(|item| match item {
+        DefaultDevice::Number(number) => Some(*number).filter(|&number| number as usize <= devices.len()),
+        DefaultDevice::Initial => Some(devices.len() as i32),
+        DefaultDevice::Invalid => Some(INVALID[0]),
+        DefaultDevice::Default => Some(unset),
+        DefaultDevice::First(selector) => selector.pick(devices.len() + 1, &has).first().map(|&index| index as i32),
+    });
+    let chosen = chosen.or_else(|| crate::profiler::device_by_rank(devices.len()));
+    chosen.or(config.default_device.is_empty().then_some(unset)).unwrap_or_else(|| {
+        log::say(format_args!("ompmem: OMP_DEFAULT_DEVICE matches no device, so the default is omp_invalid_device"));
+        INVALID[0]
+    })
 }

@@ -2,9 +2,9 @@
 
 use super::access::Checked;
 use super::leniency::Bend;
-use super::{Call, Device, overlap, roster};
+use super::{Call, ManagedDevice, overlap, roster};
 use crate::error::{Error, Result};
-use crate::host_runtime::Offload;
+use crate::host_runtime::OffloadRuntime;
 use crate::plugin::transfer::{RelayError, relay};
 use crate::plugin::{DeviceTime, Direction, MemoryKind, Transfer, cpu};
 use crate::volume::Volume;
@@ -15,17 +15,17 @@ pub enum Route {
     /// No one: they are where they belong.
     InPlace,
     /// The sides overlap, and [`overlap`] moves them within this device, or else within the host.
-    Shift(Option<&'static Device>),
+    Shift(Option<&'static ManagedDevice>),
     Host,
-    Through(&'static Device, Direction),
+    Through(&'static ManagedDevice, Direction),
     Relay {
-        to: &'static Device,
-        from: &'static Device,
+        to: &'static ManagedDevice,
+        from: &'static ManagedDevice,
     },
     Runtime {
-        runtime: &'static Offload,
-        to: &'static Device,
-        from: &'static Device,
+        runtime: &'static OffloadRuntime,
+        to: &'static ManagedDevice,
+        from: &'static ManagedDevice,
     },
 }
 

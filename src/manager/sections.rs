@@ -3,7 +3,7 @@
 use super::access::{Checked, locate_anywhere};
 use super::fill::{Pattern, fill_volume};
 use super::route::{Route, each_box};
-use super::{Call, Device, default_device, reorder, roster, table};
+use super::{Call, ManagedDevice, default_device, reorder, roster, table};
 use crate::error::{Error, Result};
 use crate::plugin::{Access, MemoryKind};
 use crate::section::{Footprint, Section};
@@ -12,7 +12,7 @@ use ompt::Op;
 /// A section's lowest byte on the device that it is meant on.
 #[derive(Clone, Copy)]
 struct Meant {
-    device: &'static Device,
+    device: &'static ManagedDevice,
     address: usize,
 }
 
@@ -27,18 +27,18 @@ impl<'a> Side<'a> {
         Ok(Self { section, footprint: section.footprint()? })
     }
 
-    fn itself(&self, device: &'static Device) -> Meant {
+    fn itself(&self, device: &'static ManagedDevice) -> Meant {
         Meant { device, address: self.footprint.lowest }
     }
 
     /// The offload device in one of whose blocks it lies, if the host cannot reach that.
     fn owner(&self) -> Option<i32> {
         let block = table::find(self.footprint.lowest).filter(|block| block.memory() == MemoryKind::Device);
-        block.map(|block| block.owner()).filter(|&owner| Device::opened(owner).is_none_or(|it| !it.is_host()))
+        block.map(|block| block.owner()).filter(|&owner| ManagedDevice::opened(owner).is_none_or(|it| !it.is_host()))
     }
 
     /// Its copy on `device`, if it is mapped there.
-    fn mapped_on(&self, device: &'static Device) -> Result<Option<Meant>> {
+    fn mapped_on(&self, device: &'static ManagedDevice) -> Result<Option<Meant>> {
         if self.owner().is_some() {
             return Ok(None);
         }
@@ -53,15 +53,15 @@ impl<'a> Side<'a> {
     }
 
     /// What it means on a device that the caller has named.
-    fn on(&self, device: &'static Device) -> Result<Meant> {
+    fn on(&self, device: &'static ManagedDevice) -> Result<Meant> {
         Ok(self.mapped_on(device)?.unwrap_or(self.itself(device)))
     }
 
     /// What it means if no device is named and `likely` is the one at hand; `None` for host memory that is not mapped.
-    fn find(&self, likely: &'static Device) -> Result<Option<Meant>> {
+    fn find(&self, likely: &'static ManagedDevice) -> Result<Option<Meant>> {
         let lowest = self.footprint.lowest;
         if let Some(owner) = self.owner() {
-            return Ok(Some(self.itself(Device::open(owner)?)));
+            return Ok(Some(self.itself(ManagedDevice::open(owner)?)));
         }
         if !likely.is_host()
             && let Some(copy) = self.mapped_on(likely)?
@@ -69,7 +69,7 @@ impl<'a> Side<'a> {
             return Ok(Some(copy));
         }
         let owner = match table::find(lowest) {
-            Some(block) => Some(Device::open(block.owner())?).filter(|owner| !owner.is_host()),
+            Some(block) => Some(ManagedDevice::open(block.owner())?).filter(|owner| !owner.is_host()),
             None => locate_anywhere(lowest)?.map(|(owner, _)| owner),
         };
         Ok(owner.map(|owner| self.itself(owner)))
@@ -89,7 +89,7 @@ impl<'a> Side<'a> {
 /// # Safety
 /// As for [`super::fill`].
 pub unsafe fn fill_section(call: Call, section: &Section, device: Option<i32>, value: usize) -> Result<()> {
-    let named = device.map(Device::open).transpose()?;
+    let named = device.map(ManagedDevice::open).transpose()?;
     if section.is_empty() {
         return Ok(());
     }
@@ -97,7 +97,7 @@ pub unsafe fn fill_section(call: Call, section: &Section, device: Option<i32>, v
     let meant = match named {
         Some(device) => side.on(device)?,
         None => {
-            let likely = Device::open(side.owner().map_or_else(|| default_device(call), Ok)?)?;
+            let likely = ManagedDevice::open(side.owner().map_or_else(|| default_device(call), Ok)?)?;
             side.find(likely)?.unwrap_or(side.itself(likely))
         }
     };
@@ -108,13 +108,13 @@ pub unsafe fn fill_section(call: Call, section: &Section, device: Option<i32>, v
 
 /// What the destination and the source of a copy mean. Host memory that is not mapped is taken as it is, but only
 /// if the other side has a device.
-fn meanings(call: Call, sides: &[Side; 2], named: [Option<&'static Device>; 2]) -> Result<[Meant; 2]> {
+fn meanings(call: Call, sides: &[Side; 2], named: [Option<&'static ManagedDevice>; 2]) -> Result<[Meant; 2]> {
     let offload = named.into_iter().flatten().find(|device| !device.is_host()).map(|device| device.number);
     let known = offload.or_else(|| sides.iter().find_map(Side::owner));
-    let likely = Device::open(known.map_or_else(|| default_device(call), Ok)?)?;
+    let likely = ManagedDevice::open(known.map_or_else(|| default_device(call), Ok)?)?;
     let mean =
         |side: usize| named[side].map_or_else(|| sides[side].find(likely), |device| sides[side].on(device).map(Some));
-    let (to, from, host) = (mean(0)?, mean(1)?, Device::open(roster::HOST)?);
+    let (to, from, host) = (mean(0)?, mean(1)?, ManagedDevice::open(roster::HOST)?);
     let without = if to.is_none() && from.is_none() { likely } else { host };
     Ok([to.unwrap_or(sides[0].itself(without)), from.unwrap_or(sides[1].itself(without))])
 }
@@ -124,7 +124,7 @@ fn meanings(call: Call, sides: &[Side; 2], named: [Option<&'static Device>; 2]) 
 /// # Safety
 /// As for [`super::memcpy`].
 pub unsafe fn copy_section(call: Call, to: &Section, from: &Section, devices: [Option<i32>; 2]) -> Result<()> {
-    let [to_device, from_device] = devices.map(|device| device.map(Device::open).transpose());
+    let [to_device, from_device] = devices.map(|device| device.map(ManagedDevice::open).transpose());
     let named = [to_device?, from_device?];
     to.conforms_with(from)?;
     if to.is_empty() {

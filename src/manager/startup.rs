@@ -33,7 +33,7 @@ pub(super) fn without_listeners() -> Result<&'static Roster> {
 
 fn first() -> Roster {
     log::start();
-    config::tell_problems();
+    log::tell_problems();
     host_runtime::search();
     threads::learn_places_from(host_runtime::cpus_of_places);
     Roster::new()

@@ -3,10 +3,11 @@
 //! No driver is asked: starting one takes long, and would keep the program's children from using it.
 
 use super::matching::is_allowed;
-use crate::config::{self, Offload};
+use crate::config::{self, OffloadPolicy};
 use crate::log;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A vendor's GPU: its name, its plugins, the files that show it, and the variables that hide it when empty or -1.
 type Sign = (&'static str, &'static [&'static str], &'static [&'static str], &'static [&'static str]);
@@ -29,7 +30,7 @@ fn gpu_under(root: &Path, is_hidden_by: impl Fn(&str) -> bool) -> Option<&'stati
 /// For a program that has asked for the devices or used the host's memory, and whose runtime has no device.
 pub fn tell() {
     static IS_TOLD: AtomicBool = AtomicBool::new(false);
-    if IS_TOLD.load(Relaxed) || IS_TOLD.swap(true, Relaxed) || config::get().offload == Offload::Disabled {
+    if IS_TOLD.load(Relaxed) || IS_TOLD.swap(true, Relaxed) || config::get().offload == OffloadPolicy::Disabled {
         return;
     }
     let is_hidden_by =

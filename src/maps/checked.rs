@@ -2,7 +2,7 @@
 
 use super::lookup::{guarded, hooks};
 use super::served;
-use crate::host_runtime::Offload;
+use crate::host_runtime::OffloadRuntime;
 use crate::plugin::host::{self, Host};
 use crate::plugin::rocr;
 use crate::{manager, profiler};
@@ -55,7 +55,7 @@ pub fn redirect(libomptarget: &Library) {
 }
 
 /// Serves the runtime's new devices if the checker is on and they are all the host's. Returns whether that is so.
-pub fn adopt_host_devices(runtime: &'static Offload, numbers: Range<i32>) -> bool {
+pub fn adopt_host_devices(runtime: &'static OffloadRuntime, numbers: Range<i32>) -> bool {
     let is_hosts = |number| runtime.is_host_device(runtime.uid(number).flatten());
     let are_wanted = profiler::checking().is_some() && numbers.clone().all(is_hosts);
     for number in numbers.filter(|_| are_wanted) {

@@ -4,12 +4,13 @@ use super::checked;
 use super::lookup::hooks;
 use super::served::{self, Started, outcome};
 use crate::error::{DriverError, Error, Result};
-use crate::host_runtime::Offload;
+use crate::host_runtime::OffloadRuntime;
 use crate::manager::{self, Served};
 use crate::plugin::cuda::{self, ERROR_OUT_OF_MEMORY};
 use crate::plugin::{Direction, TheirStream, Transfer};
 use std::ffi::{CStr, c_int, c_uint};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 const ERROR_INVALID_VALUE: u32 = 1;
 const ERROR_UNKNOWN: u32 = 999;
@@ -51,7 +52,7 @@ pub fn driver() -> Result<cuda::Library, String> {
 ///
 /// # Safety
 /// The context is a live one of that driver.
-pub unsafe fn adopt(driver: cuda::Library, runtime: &'static Offload, number: i32, context: usize) {
+pub unsafe fn adopt(driver: cuda::Library, runtime: &'static OffloadRuntime, number: i32, context: usize) {
     // SAFETY: the same contract.
     let guest = unsafe { driver.guest_in(context, runtime.dialect.has_own_context) }.map_err(|error| error.to_string());
     let device = guest.and_then(|guest| Ok(manager::adopt(runtime, number, guest)?));

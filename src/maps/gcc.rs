@@ -4,7 +4,7 @@
 
 use super::lookup::{dlsym_with, guarded, hooks};
 use super::{cuda, hsa, served};
-use crate::host_runtime::{self, Offload};
+use crate::host_runtime::{self, OffloadRuntime};
 use crate::profiler;
 use process::{Gate, loader};
 use std::ffi::{CStr, c_int};
@@ -51,7 +51,7 @@ fn serve(name: &CStr, found: usize) -> Option<usize> {
 }
 
 /// libgomp, if all its devices are the `count` of one vendor. Their numbers are then those in the plugin.
-fn runtime_with(count: Option<i32>, vendor: &str) -> Result<&'static Offload, String> {
+fn runtime_with(count: Option<i32>, vendor: &str) -> Result<&'static OffloadRuntime, String> {
     host_runtime::search();
     let runtime = host_runtime::other_offload().ok_or("libgomp's device routines were not found")?;
     Some(runtime).filter(|it| it.device_count() == count).ok_or(format!("not all of its devices are {vendor}'s GPUs"))

@@ -4,14 +4,15 @@ use super::checked;
 use super::lookup::hooks;
 use super::served::{self, Started};
 use crate::error::{DriverError, Error, Result};
-use crate::host_runtime::Offload;
+use crate::host_runtime::OffloadRuntime;
 use crate::manager::{self, Served};
 use crate::plugin::hsa;
 use crate::plugin::rocr::api::{ERROR, ERROR_INVALID_ALLOCATION, ERROR_OUT_OF_RESOURCES};
 use crate::plugin::rocr::{Library, Machine};
 use process::Once;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Where the runtime found `hsa_init`.
 static THEIR_INIT: AtomicUsize = AtomicUsize::new(0);
@@ -51,7 +52,7 @@ pub fn machine() -> Result<&'static Machine, String> {
 }
 
 /// Serves the runtime's device `number`, which is HSA's GPU `ordinal`.
-pub fn adopt(machine: &Machine, runtime: &'static Offload, number: i32, ordinal: usize) {
+pub fn adopt(machine: &Machine, runtime: &'static OffloadRuntime, number: i32, ordinal: usize) {
     // OpenACC can close a device and open it again. Nothing of ours ends with it.
     if served::all().any(|device| device.number() == number) {
         return;

@@ -5,11 +5,12 @@
 use super::lookup::{self, Lookup, dlsym_with, guarded};
 use super::served::{self, Started};
 use super::{checked, cuda, hsa};
-use crate::host_runtime::{self, Offload, registration};
+use crate::host_runtime::{self, OffloadRuntime, life};
 use crate::profiler;
 use process::loader::{self, Library};
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// `llvm::sys::DynamicLibrary::getAddressOfSymbol`.
 const GET_ADDRESS: &CStr = c"_ZN4llvm3sys14DynamicLibrary18getAddressOfSymbolEPKc";
@@ -66,7 +67,7 @@ pub fn around(register: impl FnOnce()) {
             (is_profiling || IS_SERVING.load(SeqCst)) && redirect(&runtime.library)
         })?;
         (*is_redirected && IS_SERVING.load(SeqCst))
-            .then(|| (runtime, registration::has_users().then(|| runtime.device_count()).flatten().unwrap_or(0)))
+            .then(|| (runtime, life::has_users().then(|| runtime.device_count()).flatten().unwrap_or(0)))
     });
     register();
     if let Some((runtime, before)) = runtime.flatten() {
@@ -75,7 +76,7 @@ pub fn around(register: impl FnOnce()) {
 }
 
 /// `first` is the number of devices that it had before.
-fn adopt(runtime: &'static Offload, first: i32) {
+fn adopt(runtime: &'static OffloadRuntime, first: i32) {
     let (started, numbers) = (served::take_started(), first..runtime.device_count().unwrap_or(0));
     if numbers.is_empty() {
         return;

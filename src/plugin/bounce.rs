@@ -4,9 +4,10 @@
 //! crew helps with the host's side.
 
 use super::cpu::{self, threads};
-use super::{Direction, Queue, Result, STAGING_BYTES, Transfer};
+use super::{CommandQueue, Direction, Result, STAGING_BYTES, Transfer};
 use crate::config::DEFAULT_THREADS;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// What a thread copies at a time.
 const PIECE: usize = STAGING_BYTES / u32::BITS as usize;
@@ -20,8 +21,8 @@ const CACHED_UP_TO: usize = 256 << 10;
 /// Returns `false` if the queue has no buffer; the copy is then still to do. An upload is still to be waited for.
 ///
 /// # Safety
-/// See [`Queue`]. The transfer is contiguous, is not `OnDevice`, and fits [`Queue::staging`], which is idle.
-pub unsafe fn copy(queue: &mut dyn Queue, transfer: &Transfer, is_helped: bool) -> Result<bool> {
+/// See [`CommandQueue`]. The transfer is contiguous, is not `OnDevice`, and fits [`CommandQueue::staging`], which is idle.
+pub unsafe fn copy(queue: &mut dyn CommandQueue, transfer: &Transfer, is_helped: bool) -> Result<bool> {
     let Some(buffer) = queue.staging() else { return Ok(false) };
     let (to, from, bytes, direction) =
         (transfer.to.address, transfer.from.address, transfer.extent.bytes(), transfer.direction);

@@ -3,7 +3,8 @@
 use super::Result;
 use process::Lock;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::AcqRel;
 
 /// A stack of queues. It grows to the most calls that were ever under way at once.
 pub struct Idle<T> {

@@ -9,7 +9,8 @@
 //! The driver's fill comes before our kernel where the queue prefers it, as for one contiguous
 //! range, and otherwise after it. A forced rung replaces all but doubling.
 
-use super::{DeviceTime, Direction, Fill, MemoryKind, Plugin, Queue, Result, Transfer, cpu, run, transfer};
+use super::queue::submit;
+use super::{CommandQueue, DeviceTime, Direction, Fill, MemoryKind, Plugin, Result, Transfer, cpu, run};
 use crate::config::{self, Rung};
 use crate::pattern::{repeat_into, shortest_period};
 use crate::region::{Corner, Extent, Region};
@@ -65,7 +66,7 @@ unsafe fn on_queue<P: Plugin + ?Sized>(plugin: &P, fill: &Fill, forced: Option<R
     // SAFETY: the regions are the caller's, and they, the pattern and the seed outlive the wait.
     run(plugin, fill.timed, |queue| unsafe {
         let longest = queue.longest_fill_step();
-        let native = |queue: &mut dyn Queue, region: &Region| {
+        let native = |queue: &mut dyn CommandQueue, region: &Region| {
             let is_allowed = allowed(Rung::Native) && region.extent.width <= longest;
             let done = is_allowed && queue.native_fill(region, pattern)?;
             if done {
@@ -121,8 +122,8 @@ fn doublings(done: usize, total: usize) -> impl Iterator<Item = (usize, usize)> 
 }
 
 /// # Safety
-/// See [`Queue`]; `seed` counts as the pattern.
-unsafe fn double_row(queue: &mut dyn Queue, row: &Region, seed: &[u8]) -> Result<()> {
+/// See [`CommandQueue`]; `seed` counts as the pattern.
+unsafe fn double_row(queue: &mut dyn CommandQueue, row: &Region, seed: &[u8]) -> Result<()> {
     let (start, width) = (row.at.address, row.extent.width);
     let seeded = seed.len().min(width);
     // SAFETY: each copy stays inside the row, and reads only bytes before those it writes.
@@ -135,18 +136,18 @@ unsafe fn double_row(queue: &mut dyn Queue, row: &Region, seed: &[u8]) -> Result
 }
 
 /// # Safety
-/// See [`Queue`]; both sides are on the device.
-unsafe fn copy_step(queue: &mut dyn Queue, step: &Transfer) -> Result<()> {
+/// See [`CommandQueue`]; both sides are on the device.
+unsafe fn copy_step(queue: &mut dyn CommandQueue, step: &Transfer) -> Result<()> {
     let pieces = step.extent.pieces(queue.longest_fill_step());
     // SAFETY: the pieces are parts of the step.
-    (0..pieces.count()).try_for_each(|index| unsafe { transfer::submit(queue, &step.part(pieces.get(index)), true) })
+    (0..pieces.count()).try_for_each(|index| unsafe { submit(queue, &step.part(pieces.get(index)), true) })
 }
 
 /// Copies the first row over the others, and then the first slice.
 ///
 /// # Safety
-/// See [`Queue`].
-unsafe fn repeat_row(queue: &mut dyn Queue, region: &Region) -> Result<()> {
+/// See [`CommandQueue`].
+unsafe fn repeat_row(queue: &mut dyn CommandQueue, region: &Region) -> Result<()> {
     let Region { at, extent } = *region;
     let rows =
         doublings(1, extent.rows).map(|(y, rows)| (Corner { x: 0, y, z: 0 }, Extent { rows, slices: 1, ..extent }));

@@ -56,7 +56,8 @@ pub fn briefly<R>(patience: Duration, mut ask: impl FnMut() -> Option<R>) -> Opt
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::SeqCst;
 
     #[test]
     fn a_thread_that_shares_its_cpu_stops_polling() {

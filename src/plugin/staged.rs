@@ -4,7 +4,8 @@
 //! unpacks one buffer while the device works on the other. Pieces cross the bus packed.
 
 use super::cpu::{self, threads};
-use super::{Direction, Plugin, Queue, Result, STAGING_BYTES, Transfer, run, transfer};
+use super::queue::submit;
+use super::{CommandQueue, Direction, Plugin, Result, STAGING_BYTES, Transfer, run};
 use crate::config::DEFAULT_THREADS;
 use crate::region::{Extent, Layout};
 use once_cell::sync::OnceCell;
@@ -70,13 +71,13 @@ pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, whole: &Transfer) -> Result<b
 
 /// A queue with its buffer, and the piece that the device is moving through it.
 struct Lane<'a> {
-    queue: &'a mut dyn Queue,
+    queue: &'a mut dyn CommandQueue,
     buffer: usize,
     in_flight: Option<Transfer>,
 }
 
 impl<'a> Lane<'a> {
-    fn new(queue: &'a mut dyn Queue) -> Option<Self> {
+    fn new(queue: &'a mut dyn CommandQueue) -> Option<Self> {
         Some(Self { buffer: queue.staging()?, queue, in_flight: None })
     }
 
@@ -89,9 +90,9 @@ impl<'a> Lane<'a> {
         unsafe {
             if piece.direction == Direction::Upload {
                 cpu::copy_past_cache(packed, piece.from, piece.extent);
-                transfer::submit(self.queue, &Transfer { from: packed, ..piece }, true)
+                submit(self.queue, &Transfer { from: packed, ..piece }, true)
             } else {
-                transfer::submit(self.queue, &Transfer { to: packed, ..piece }, true)
+                submit(self.queue, &Transfer { to: packed, ..piece }, true)
             }
         }
     }

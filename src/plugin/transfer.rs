@@ -1,7 +1,8 @@
 //! The ways to copy a box, tried fastest first.
 
 use super::pageable::{self, Way};
-use super::{DeviceTime, Direction, DriverError, MemoryKind, Plugin, Queue, Result, Transfer, bounce, run, staged};
+use super::queue::submit;
+use super::{DeviceTime, Direction, DriverError, MemoryKind, Plugin, Result, Transfer, bounce, run, staged};
 use crate::region::Layout;
 
 /// The host buffer through which devices that cannot reach each other copy.
@@ -35,26 +36,6 @@ pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, transfer: &Transfer, timed: b
         run(plugin, timed, |queue| {
             let is_done = way == Way::Bounce && !reachable && bounce::copy(queue, transfer, true)?;
             if is_done { Ok(()) } else { submit(queue, transfer, reachable) }
-        })
-    }
-}
-
-/// Queues one box in as few commands as the queue allows.
-///
-/// # Safety
-/// See [`Queue`]. If `reachable`, a side on the host is pinned memory of this device.
-pub unsafe fn submit(queue: &mut dyn Queue, transfer: &Transfer, reachable: bool) -> Result<()> {
-    let Transfer { to, from, extent, direction } = *transfer;
-    // SAFETY: the caller's contract; each row is part of the box.
-    unsafe {
-        if transfer.is_packed() {
-            return queue.copy(to.address, from.address, extent.bytes(), direction);
-        }
-        if (reachable && queue.kernel_copy_box(transfer)?) || queue.native_copy_box(transfer)? {
-            return Ok(());
-        }
-        extent.row_corners().try_for_each(|row| {
-            queue.copy(to.moved_to(row).address, from.moved_to(row).address, extent.width, direction)
         })
     }
 }

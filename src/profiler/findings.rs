@@ -1,8 +1,8 @@
 //! What the checker tells the collector, which knows where each block was allocated and freed.
 
 use super::directive;
-pub use super::recording::{in_the_name_of, thread};
 use super::session::{self, Session};
+pub use super::thread::{in_the_name_of, thread};
 use super::unwritten::{self, Unwritten};
 use crate::error::{DriverError, Error};
 use once_cell::race::OnceBox;
@@ -55,9 +55,9 @@ pub(super) fn downloaded(address: usize, download: &[u8]) {
 }
 
 /// Returns whether the checker is on.
-fn misuse(verdict: Verdict, caller: usize, message: Arguments, error: &Error) -> bool {
+fn misuse(verdict: Verdict, stack: impl FnOnce(&Session) -> u64, message: Arguments, error: &Error) -> bool {
     let Some(session) = session() else { return false };
-    let (stack, address) = (session.stacks.identify(&session.ring, caller, 0), error.allocation().map(|it| it as u64));
+    let (stack, address) = (stack(session), error.allocation().map(|it| it as u64));
     tell(session, verdict == Verdict::Refused, || {
         Fact::Misuse(Misuse { verdict, stack, message: message.to_string(), address })
     });
@@ -65,16 +65,21 @@ fn misuse(verdict: Verdict, caller: usize, message: Arguments, error: &Error) ->
 }
 
 /// Reports a routine's error, and returns whether the checker is on.
-pub(super) fn refused(routine: &str, caller: usize, error: &Error) -> bool {
+pub(super) fn refused(routine: &str, stack: u64, error: &Error) -> bool {
     let is_lacking =
         matches!(error, Error::Driver { cause: DriverError::OutOfMemory | DriverError::Unsupported(_), .. });
     let is_legal = is_lacking || matches!(error, Error::OutOfMemory { .. } | Error::NoAllocation { .. });
-    misuse(if is_legal { Verdict::Failed } else { Verdict::Refused }, caller, format_args!("{routine}: {error}"), error)
+    misuse(
+        if is_legal { Verdict::Failed } else { Verdict::Refused },
+        |_| stack,
+        format_args!("{routine}: {error}"),
+        error,
+    )
 }
 
 /// The same for a call that is carried out in spite of `error`.
 pub fn tolerated(caller: usize, message: Arguments, error: &Error) -> bool {
-    misuse(Verdict::Tolerated, caller, message, error)
+    misuse(Verdict::Tolerated, |session| session.stacks.identify(&session.ring, caller, 0), message, error)
 }
 
 /// Says what the checker has had to leave out.

@@ -3,13 +3,15 @@
 //! One operation may pass several layers that we see: a routine of ours, the OpenMP runtime, and the runtime's call
 //! of the driver. Only the outermost is recorded.
 
-use super::directive::{self, Item};
-use super::findings;
+use super::items::Item;
 use super::session::{self, Session};
+use super::thread::thread;
+use super::{directive, findings};
 use ompt::DataOp;
 use profile::record::{Fact, HOST, Kind, Op, Runtime, flag, now};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use twox_hash::XxHash3_64;
 
 /// Up to this size, a wait of its own for the kernel before a download would take longer than the download.
@@ -50,8 +52,6 @@ thread_local! {
     pub(super) static INSIDE: Cell<Inside> = const { Cell::new(Inside::Nothing) };
     /// When a download stopped waiting for a kernel; the latest time if that cannot be told.
     static WAITED_UNTIL: Cell<u64> = const { Cell::new(0) };
-    /// Its number, with the fork generation in which that was read.
-    static THREAD: Cell<Option<(u32, u32)>> = const { Cell::new(None) };
 }
 
 /// Whether each runtime shows us its allocations and transfers.
@@ -253,22 +253,4 @@ pub fn after_kernel<E>(bytes: usize, wait: impl FnOnce() -> Result<(), E>) -> Re
         WAITED_UNTIL.set(if bytes > SMALL_DOWNLOAD { wait().map(|()| now())? } else { u64::MAX });
     }
     Ok(())
-}
-
-/// Runs `work` so that its records are those of `thread`.
-pub fn in_the_name_of<R>(thread: u32, work: impl FnOnce() -> R) -> R {
-    let own = THREAD.replace(Some((thread, process::generation())));
-    let _restore = process::Finally(|| THREAD.set(own));
-    work()
-}
-
-/// The kernel's number of this thread.
-#[inline]
-pub fn thread() -> u32 {
-    if let Some((thread, _)) = THREAD.get().filter(|known| known.1 == process::generation()) {
-        return thread;
-    }
-    let thread = process::thread::id();
-    THREAD.set(Some((thread, process::generation())));
-    thread
 }

@@ -2,7 +2,7 @@
 //!
 //! The child of a `fork` starts a session of its own and never touches its parent's.
 
-use super::SETTINGS;
+use super::settings::SETTINGS;
 use super::stacks::Stacks;
 use crate::config::{self, Profiling};
 use crate::log;
@@ -19,7 +19,8 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub struct Session {
     pub ring: Arc<Ring>,

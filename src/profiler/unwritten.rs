@@ -1,7 +1,8 @@
 //! The pattern of fresh memory, and which bytes of a download still hold it.
 
 use crate::plugin::cpu::threads;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// It is repeated from a block's start. That is a quiet NaN as `float` and as `double`, and no pointer.
 pub const FRESH: [u8; 4] = 0x7ffa_dbad_u32.to_le_bytes();

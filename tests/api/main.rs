@@ -103,7 +103,7 @@ fn a_foreign_pointer_becomes_a_slice_only_within_its_allocation() {
         assert!(matches!(Slice::from_raw_parts(pointer.add(1), 4), Err(Error::Overrun { .. })));
         assert!(matches!(Slice::from_raw_parts(pointer, usize::MAX), Err(Error::Overflow { .. })));
         assert!(matches!(Slice::from_raw_parts(on_host.as_ptr(), 4), Err(Error::NoAllocation { .. })));
-        assert_eq!(Slice::<u32>::from_raw_parts(std::ptr::null(), 0).unwrap().to_vec().unwrap(), []);
+        assert_eq!(Slice::<u32>::from_raw_parts(std::ptr::null(), 0).unwrap().to_vec().unwrap(), [0u32; 0]);
         support::ffi::omp_target_free(pointer.cast(), device().number());
     }
 }

@@ -139,7 +139,7 @@ pub(crate) type BufferComplete =
 /// `ompt_record_ompt_t`, holding a data operation, which is the largest member of its union.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Record {
+pub(crate) struct TraceRecord {
     pub(crate) kind: c_int,
     pub(crate) time: u64,
     pub(crate) thread_id: u64,

@@ -55,11 +55,11 @@ fn rust_facts() -> String {
     }
     facts += &equal("ompt_state_undefined", STATE_UNDEFINED);
     facts += &equal("sizeof(ompt_data_t)", size_of::<Data>());
-    facts += &equal("offsetof(ompt_record_ompt_t, type)", offset_of!(Record, kind));
+    facts += &equal("offsetof(ompt_record_ompt_t, type)", offset_of!(TraceRecord, kind));
     layout!("ompt_start_tool_result_t", StartToolResult, "": initialize finalize tool_data);
     layout!("ompt_subvolume_t", Subvolume, "": base size num_dims volume offsets dimensions);
-    layout!("ompt_record_ompt_t", Record, "": time thread_id target_id);
-    layout!("ompt_record_ompt_t", Record, "record.target_data_op.": host_op_id optype src_addr src_device_num
+    layout!("ompt_record_ompt_t", TraceRecord, "": time thread_id target_id);
+    layout!("ompt_record_ompt_t", TraceRecord, "record.target_data_op.": host_op_id optype src_addr src_device_num
         dest_addr dest_device_num bytes end_time codeptr_ra);
     facts
 }

@@ -1,14 +1,12 @@
 //! The functions that the tool has registered.
 
-use super::{foreign, own_is_active};
+use super::state::{foreign, own_is_active};
 use crate::abi::{self, callback, set};
 use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 use std::ptr;
-use std::sync::atomic::{
-    AtomicPtr,
-    Ordering::{Acquire, Release},
-};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 const EVENTS: usize = callback::ERROR as usize + 1;
 static REGISTERED: [AtomicPtr<c_void>; EVENTS] = [const { AtomicPtr::new(ptr::null_mut()) }; EVENTS];

@@ -45,7 +45,7 @@ pub(super) unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
 }
 
 extern "C" fn finalize_tool() {
-    super::finalize();
+    super::end::finalize();
 }
 
 extern "C" fn get_unique_id() -> u64 {
@@ -53,7 +53,7 @@ extern "C" fn get_unique_id() -> u64 {
 }
 
 extern "C" fn get_num_devices() -> c_int {
-    super::options().host_device
+    super::state::options().host_device
 }
 
 /// The processors that the process may run on. Safe in a signal handler, as OpenMP demands.

@@ -1,8 +1,8 @@
 //! An operation as the arguments of a C callback: in OpenMP 6.0's form, or as LLVM reports it,
 //! which is what today's tools expect.
 
+use super::state::{Options, known_as};
 use crate::abi::{self, data_op};
-use crate::runtime::Options;
 use crate::{DataOp, Op, Place, Subvolume};
 
 #[derive(Debug, PartialEq)]
@@ -32,7 +32,7 @@ impl Form {
             Op::Delete if !options.strict => (op.destination, Place { address: 0, device: -1 }),
             _ => (op.source, op.destination),
         };
-        let [first, second] = [first, second].map(|at| Place { device: super::known_as(at.device, options), ..at });
+        let [first, second] = [first, second].map(|at| Place { device: known_as(at.device, options), ..at });
         Self { optype: if asynchronous { blocking + data_op::ASYNC } else { blocking }, first, second }
     }
 

@@ -1,8 +1,9 @@
 //! One operation on its way to the C tool.
 
+use super::callbacks;
 use super::form::Form;
+use super::state::{foreign, is_listening, options};
 use super::trace::{self, Trace};
-use super::{callbacks, foreign, is_listening, options};
 use crate::abi::{self, scope};
 use crate::{DataOp, Op, ids};
 use process::Gate;
@@ -104,7 +105,7 @@ impl Report {
         let Some((trace, kind)) = self.trace else { return };
         // A record outlives the descriptions of subvolumes, so it holds the arrays' addresses.
         let Form { optype, first, second } = Form::of(&DataOp { subvolumes: None, ..*op }, options());
-        trace.push(abi::Record {
+        trace.push(abi::TraceRecord {
             kind,
             time: self.time,
             thread_id: ids::thread(),

@@ -3,7 +3,8 @@
 use super::{Object, ask, first_definition, list};
 use std::ffi::CStr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// A hook for an imported function.
 pub struct Redirection {

@@ -3,7 +3,8 @@
 use super::symbols;
 use std::ffi::CStr;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 const DT_PLTRELSZ: usize = 2;
 const DT_RELA: usize = 7;

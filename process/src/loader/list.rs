@@ -4,7 +4,8 @@ use super::{imports, symbols};
 use crate::{Gate, Lock, fork};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// The program or one of its libraries, as it was when the list was read.
 #[derive(Clone)]
@@ -174,7 +175,7 @@ pub(crate) fn is_stuck() -> bool {
     let generation = u64::from(fork::generation());
     let [free, taken] = &SEEN;
     if free.load(SeqCst) != generation && taken.load(SeqCst) != generation {
-        super::patiently(move || {
+        crate::thread::patiently(move || {
             visit_with_lock(&mut |_| true);
             free.store(generation, SeqCst);
         });

@@ -9,17 +9,11 @@ mod imports;
 mod list;
 mod symbols;
 
+use crate::{stack, thread};
 pub use everywhere::{Redirection, redirect_everywhere};
 pub(crate) use list::is_stuck;
 pub use list::{Object, loads, objects};
-
-use crate::{stack, thread};
 use std::ffi::{CStr, c_void};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
-
-/// How long a question waits for the loader's lock.
-const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Whether this thread is in a constructor or a destructor, and so has the loader's lock or needs none.
 pub fn is_calling() -> bool {
@@ -29,15 +23,6 @@ pub fn is_calling() -> bool {
         !found
     });
     found
-}
-
-/// The result of `work`, unless it is not done in time. It then goes on by itself.
-fn patiently<R: Copy + Send + Sync + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Option<R> {
-    let result = Arc::new(OnceLock::new());
-    let theirs = result.clone();
-    thread::detach(Box::new(move || _ = theirs.set(work()))).unwrap_or_else(|job| job());
-    thread::wait_until(PATIENCE, || result.get().is_some());
-    result.get().copied()
 }
 
 /// Calls `dlopen` or `dlsym`, unless another thread keeps the loader's lock for long.
@@ -50,7 +35,7 @@ fn ask(question: impl FnOnce() -> *mut c_void + Send + 'static) -> Option<usize>
         }
         answer as usize
     };
-    if is_calling() { Some(thread::uncancelled(quietly)) } else { patiently(quietly) }
+    if is_calling() { Some(thread::uncancelled(quietly)) } else { thread::patiently(quietly) }
 }
 
 /// Whether the loader would find a library that is loaded under this name. That one stays loaded.

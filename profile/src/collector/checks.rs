@@ -3,7 +3,7 @@
 use super::history::{History, Life};
 use super::names::Names;
 use crate::record::{Fact, Fault, Harm, Misuse, Moment, Verdict};
-use crate::summary::{Device, Process, callers};
+use crate::summary::{DeviceNumber, Process, callers};
 use crate::text::{Page, size};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -68,7 +68,8 @@ impl Checks {
     fn of_fault(&self, fault: &Fault) -> Finding {
         let Fault { harm, moment, address, size, offset, bytes, .. } = *fault;
         let block = self.history.at(address);
-        let (affected, on) = (counted(bytes, "byte"), block.map(|it| format!(" on device {}", Device(it.device))));
+        let (affected, on) =
+            (counted(bytes, "byte"), block.map(|it| format!(" on device {}", DeviceNumber(it.device))));
         let (on, verb) = (on.unwrap_or_default(), if bytes == 1 { "was" } else { "were" });
         let written =
             |state| format!("{affected} {verb} written at offset {offset} of a {state}block of {size} bytes{on}");
@@ -182,7 +183,7 @@ impl Checks {
             let mut leaks = Vec::from_iter(leaks.into_values());
             leaks.sort_by_key(|&(_, _, bytes)| Reverse(bytes));
             let rows = leaks.iter().take(ROWS).map(|&(life, count, bytes)| {
-                let cells = [Device(life.device).to_string(), count.to_string(), size(bytes), String::new()];
+                let cells = [DeviceNumber(life.device).to_string(), count.to_string(), size(bytes), String::new()];
                 names.site(life.allocated).row(&names.variable(life.variable).cloned(), cells)
             });
             page.table("Leaks", ["device", ">blocks", ">bytes", "allocated in"], rows);
@@ -196,7 +197,7 @@ impl Checks {
             format!(
                 "{} on device {}, which ompmem did not allocate or had no room to guard. OMPMEM_LOG=info tells more.",
                 counted(count, "block"),
-                Device(device)
+                DeviceNumber(device)
             )
         });
         let end = "The blocks that were live or in the quarantine at the end: the process was killed, or left \

@@ -7,63 +7,30 @@ mod history;
 mod ledger;
 mod names;
 mod output;
+mod setup;
 mod tally;
 mod trace;
 mod unseen;
 mod waste;
 
-pub use names::backtrace;
-pub use output::{Files, Target};
-
 use crate::life;
 use crate::record::{self, Fact};
-use crate::ring::{Reader, Record, Ring, TICK};
-use crate::summary::{Process, Summary};
+use crate::ring::{Entry, Reader, Ring, TICK};
+pub use crate::summary::MAX_DEPTH;
+use crate::summary::Summary;
+pub use names::backtrace;
+pub use output::Files;
 use output::Outputs;
 use process::Finally;
-use serde::{Deserialize, Serialize};
-use std::ffi::OsString;
+use setup::Stage;
+pub use setup::{Naming, Setup, Target};
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 use tally::Tally;
 use unseen::Unseen;
 
-/// The most frames that a site can show.
-pub const MAX_DEPTH: usize = 32;
 /// The summary file is kept no older than a twentieth of the run so far, within these limits.
 const DRAFT_AGE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
-
-/// What a process asks of its collector.
-#[derive(Serialize, Deserialize)]
-pub struct Setup {
-    pub process: Process,
-    pub prints_summary: bool,
-    /// Whether the checker is on.
-    pub checks: bool,
-    /// Whether to keep silent about files that cannot be written.
-    pub is_quiet: bool,
-    pub naming: Naming,
-    /// The trace and the summary file.
-    pub targets: [Option<Target>; 2],
-}
-
-/// How stacks become sites.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Naming {
-    /// The frames of a site.
-    pub depth: usize,
-    /// Beside the usual ones: beginnings of functions' names, and parts of files' paths.
-    pub wrappers: Vec<String>,
-    /// Where separate debug files are, beside the system's folder.
-    pub debug_folder: Option<OsString>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Running,
-    Exited,
-    Killed,
-}
 
 /// Collects for the process `other`, or else for this one.
 pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
@@ -93,14 +60,14 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
         reader.read(stage != Stage::Running, |record| {
             is_changed = true;
             match record {
-                Record::Op(op) => tally.count(op),
-                Record::Fact(Fact::Watched(runtime)) => unseen.watch(runtime),
-                Record::Fact(Fact::Unseen(note)) => unseen.add(note),
-                Record::Fact(fact) => {
+                Entry::Op(op) => tally.count(op),
+                Entry::Fact(Fact::Watched(runtime)) => unseen.watch(runtime),
+                Entry::Fact(Fact::Unseen(note)) => unseen.add(note),
+                Entry::Fact(fact) => {
                     tally.learn(fact);
                     outputs.tell(|page| tally.print_new_findings(page));
                 }
-                Record::Lost => unseen.add("A call that its thread never finished recording is missing.".into()),
+                Entry::Lost => unseen.add("A call that its thread never finished recording is missing.".into()),
             }
             outputs.trace(tally.events(), false);
         });

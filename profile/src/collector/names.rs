@@ -1,9 +1,9 @@
 //! From a stack of raw addresses to the site in the program's own code.
 
 use super::debug_file::Objects;
-use super::{MAX_DEPTH, Naming};
+use super::setup::Naming;
 use crate::record::Stack;
-use crate::summary::Site;
+use crate::summary::{MAX_DEPTH, Site};
 use crate::text::bare;
 use rustc_hash::FxHashMap;
 use std::ffi::OsString;

@@ -2,10 +2,10 @@
 //!
 //! A collector has its signals blocked, so a closed pipe or a limit on file size is only an error.
 
-use super::{Setup, trace};
+use super::setup::{Identity, Setup, Target};
+use super::trace;
 use crate::summary::Summary;
 use crate::text::{Page, Plain};
-use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
@@ -16,16 +16,6 @@ use std::path::{Path, PathBuf};
 const NAMES: [&str; 2] = ["trace", "summary"];
 /// The trace is written in pieces of this size, and whenever the collector has been idle.
 const PIECE: usize = 256 << 10;
-
-/// A file as messages name it.
-#[derive(Serialize, Deserialize)]
-pub struct Target {
-    path: String,
-    /// Which file it is, or why it could not be opened.
-    opened: Result<Identity, String>,
-}
-
-type Identity = (u64, u64);
 
 fn identity(file: &File) -> io::Result<Identity> {
     file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))

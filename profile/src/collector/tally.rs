@@ -3,11 +3,11 @@
 use super::checks::Checks;
 use super::ledger::{Block, Ledger, Memory};
 use super::names::{Names, RUNTIME};
+use super::setup::{Setup, Stage};
 use super::trace::Trace;
 use super::waste::{Past, Streak, Waste};
-use super::{Setup, Stage};
 use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, flag};
-use crate::summary::{Calls, Device, DeviceUse, Finding, Leak, Refusal, Summary, Totals};
+use crate::summary::{Calls, DeviceNumber, DeviceUse, Finding, Leak, Refusal, Summary, Totals};
 use crate::text::Page;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -273,8 +273,8 @@ impl Tally {
     fn calls(&self, key: Key, Totals { calls, failed, bytes, nanoseconds }: Totals) -> Calls {
         Calls {
             operation: format!("{}{}", key.kind.name(), if key.is_async { "_async" } else { "" }),
-            source_device: key.kind.is_copy().then_some(Device(key.source)),
-            device: Device(key.device),
+            source_device: key.kind.is_copy().then_some(DeviceNumber(key.source)),
+            device: DeviceNumber(key.device),
             site: self.names.site(key.stack),
             variable: self.names.variable(key.variable).cloned(),
             calls,
@@ -295,7 +295,8 @@ impl Tally {
             let [peak_bytes, pinned_peak_bytes, runtime_peak_bytes] = peaks;
             let unnamed = if device == HOST { "The host" } else { "A device of the OpenMP runtime" };
             let name = self.device_names.get(&device).map_or(unnamed, String::as_str).into();
-            let usage = DeviceUse { device: Device(device), name, peak_bytes, pinned_peak_bytes, runtime_peak_bytes };
+            let usage =
+                DeviceUse { device: DeviceNumber(device), name, peak_bytes, pinned_peak_bytes, runtime_peak_bytes };
             (device != HOST || peaks != [0; 3]).then_some(usage)
         });
         let leaks = self.ledger.leaks().into_iter().map(|((row, pinned), (allocations, bytes))| {
@@ -331,7 +332,7 @@ impl Tally {
             Waste::ALL.into_iter().zip(wasted).filter_map(move |(waste, wasted)| {
                 let kind = waste.finding(wasted.calls, key.kind, key.device)?.into();
                 let Calls { site, variable, calls: needless_calls, bytes, nanoseconds, .. } = self.calls(key, wasted);
-                let device = Device(if key.device == HOST { key.source } else { key.device });
+                let device = DeviceNumber(if key.device == HOST { key.source } else { key.device });
                 Some(Finding { kind, device, site, variable, calls, needless_calls, bytes, nanoseconds })
             })
         });

@@ -1,6 +1,6 @@
 //! What a summary lacks.
 
-use super::Stage;
+use super::setup::Stage;
 use crate::record::Runtime;
 
 /// A part of a library's path, the runtime whose watching makes it no concern, and what is missed otherwise.

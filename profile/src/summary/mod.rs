@@ -6,7 +6,6 @@ mod print;
 
 pub(crate) use print::callers;
 pub use print::moves_bytes;
-
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -52,8 +51,8 @@ pub struct Process {
 pub struct Calls {
     pub operation: String,
     /// For a copy.
-    pub source_device: Option<Device>,
-    pub device: Device,
+    pub source_device: Option<DeviceNumber>,
+    pub device: DeviceNumber,
     pub site: Site,
     pub variable: Option<String>,
     pub calls: u64,
@@ -71,7 +70,10 @@ pub struct Totals {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Device(pub i32);
+pub struct DeviceNumber(pub i32);
+
+/// The most frames that a site can show.
+pub const MAX_DEPTH: usize = 32;
 
 /// Where a call was made. The object and offset stand in for a line that is not known.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -88,7 +90,7 @@ pub struct Site {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DeviceUse {
-    pub device: Device,
+    pub device: DeviceNumber,
     pub name: String,
     pub peak_bytes: u64,
     #[serde(default)]
@@ -99,7 +101,7 @@ pub struct DeviceUse {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Leak {
-    pub device: Device,
+    pub device: DeviceNumber,
     #[serde(default)]
     pub pinned: bool,
     pub site: Site,
@@ -122,7 +124,7 @@ pub struct Refusal {
 pub struct Finding {
     /// One of [`finding`].
     pub kind: String,
-    pub device: Device,
+    pub device: DeviceNumber,
     pub site: Site,
     pub variable: Option<String>,
     /// All such calls at the site.
@@ -142,7 +144,7 @@ pub mod finding {
     pub const DUPLICATE_DOWNLOAD: &str = "duplicate_download";
 }
 
-impl Device {
+impl DeviceNumber {
     pub const HOST: Self = Self(crate::record::HOST);
 }
 

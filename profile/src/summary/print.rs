@@ -1,8 +1,7 @@
 //! A summary for people.
 
 use super::finding::*;
-use super::{Device, Finding, Process, Site, Summary, Totals};
-use crate::collector::MAX_DEPTH;
+use super::{DeviceNumber, Finding, MAX_DEPTH, Process, Site, Summary, Totals};
 use crate::text::{Page, Row, bare, fitted, size, time};
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
@@ -178,7 +177,7 @@ impl Display for Process {
     }
 }
 
-impl Display for Device {
+impl Display for DeviceNumber {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         if *self == Self::HOST { f.write_str("host") } else { self.0.fmt(f) }
     }

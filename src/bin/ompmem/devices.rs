@@ -1,6 +1,6 @@
 //! `ompmem devices`.
 
-use crate::Outcome;
+use crate::outcome::Outcome;
 use indicatif::BinaryBytes;
 use ompmem::Device;
 use std::io::Write;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod devices;
+mod outcome;
 mod report;
 mod run;
 mod stored;
@@ -9,9 +10,6 @@ mod stored;
 use clap::{Parser, Subcommand};
 use profile::text::Plain;
 use std::process::ExitCode;
-
-/// What a subcommand returns; `main` prints the error.
-type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
 
 /// OpenMP's device memory routines at the hardware's speed.
 #[derive(Parser)]

@@ -1,15 +1,16 @@
 //! The checker's work on some blocks of one device, with one wait for all: first reads, and then fills.
 
 use super::block::Guarded;
-use crate::manager::Device;
+use crate::manager::ManagedDevice;
 use crate::plugin::cpu::threads;
-use crate::plugin::{Direction, Fill, MemoryKind, Queue, Result, STAGING_BYTES, Transfer, host, run, transfer};
+use crate::plugin::{CommandQueue, Direction, Fill, MemoryKind, Result, STAGING_BYTES, Transfer, host, run, submit};
 use crate::profiler::findings;
 use crate::profiler::unwritten::FRESH;
 use crate::region::{Extent, Layout, Region};
 use profile::record::{Harm, Moment};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// To treat a body up to this size like its guards takes less time than one more command.
 const SHORT: usize = 32 << 10;
@@ -53,8 +54,8 @@ impl Words {
     /// Returns false if the queue declines.
     ///
     /// # Safety
-    /// See [`Queue`].
-    unsafe fn submit(&self, queue: &mut dyn Queue) -> Result<bool> {
+    /// See [`CommandQueue`].
+    unsafe fn submit(&self, queue: &mut dyn CommandQueue) -> Result<bool> {
         // SAFETY: the same contract.
         Ok(self.region.extent.width <= queue.longest_fill_step()
             && unsafe { queue.native_fill(&self.region, &self.word) }?)
@@ -123,7 +124,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Does it all. Damage is reported as found at `moment`, and mended. Returns whether there was none.
-    pub fn finish(mut self, device: &Device, moment: Moment) -> Result<bool> {
+    pub fn finish(mut self, device: &ManagedDevice, moment: Moment) -> Result<bool> {
         let is_queued = |words: &Words| words.memory == MemoryKind::Device && !device.ownership.is_on_heap();
         // Out here, because a download may write it until `run` has waited.
         let (mut own, mut filled) = (Vec::new(), 0);
@@ -157,9 +158,9 @@ impl<'a> Batch<'a> {
     /// Reads, and runs `then` before the last wait. `own` stands in for the buffer of a queue that has none.
     fn read_then(
         &mut self,
-        queue: &mut dyn Queue,
+        queue: &mut dyn CommandQueue,
         own: &mut Vec<u8>,
-        mut then: impl FnMut(&mut dyn Queue) -> Result<()>,
+        mut then: impl FnMut(&mut dyn CommandQueue) -> Result<()>,
     ) -> Result<()> {
         if self.reads.is_empty() {
             return then(queue);
@@ -181,9 +182,7 @@ impl<'a> Batch<'a> {
                 let from = Layout { address: read.address, row_pitch, slice_pitch: row_pitch * extent.rows };
                 let to = Layout::packed(buffer + used, extent);
                 // SAFETY: the rows are in a block that is held, and fit the buffer.
-                unsafe {
-                    transfer::submit(queue, &Transfer { to, from, extent, direction: Direction::Download }, false)
-                }?;
+                unsafe { submit(queue, &Transfer { to, from, extent, direction: Direction::Download }, false) }?;
                 for read in rest.split_off(..extent.rows).unwrap_or_default() {
                     load.push((buffer + used, read));
                     used += read.bytes;

@@ -3,11 +3,12 @@
 //! The guards hold one word, and so does all of a freed block. That word is a tiny ordinary number, since adding to a
 //! NaN would leave it as it was. Each block has its own, so that a copy from one guard to another shows.
 
-use crate::manager::Device;
+use crate::manager::ManagedDevice;
 use crate::manager::table::{self, Record};
 use crate::plugin::MemoryKind;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The length of each guard of `size` bytes. It keeps the alignment that a GPU's driver gives.
 fn guard_bytes(size: usize) -> u16 {
@@ -23,7 +24,7 @@ pub fn shape(size: usize, memory: MemoryKind, is_runtimes: bool) -> Shape {
 
 /// It owns its record, and the last one to hold it puts that back.
 pub struct Guarded {
-    pub device: &'static Device,
+    pub device: &'static ManagedDevice,
     pub record: &'static Record,
     /// The program's bytes.
     pub body: Range<usize>,
@@ -42,7 +43,7 @@ impl Guarded {
     }
 
     /// `record` is this thread's alone, and has that room.
-    pub fn new(device: &'static Device, record: &'static Record, size: usize) -> Self {
+    pub fn new(device: &'static ManagedDevice, record: &'static Record, size: usize) -> Self {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
         // No byte is one that programs often write, and every byte differs from that of the block before.
         let word = SERIAL.fetch_add(1, Relaxed).wrapping_mul(0x030b_1519) & 0x073f_3f3f | 0x1080_8080;

@@ -10,65 +10,29 @@ mod batch;
 mod block;
 mod quarantine;
 mod renewal;
+mod watch;
 
-use super::Device;
+use super::ManagedDevice;
 use super::table::{self, Record};
 use crate::error::Result;
 use crate::plugin::{self, MemoryKind};
 use crate::profiler::{self, findings};
 use batch::Batch;
 use block::Guarded;
-use once_cell::race::OnceRef;
 use process::thread::uncancelled;
-use process::{Gate, Inside, Lock, Once};
+use process::{Gate, Inside};
 use profile::record::Moment;
 use profile::text::size;
 use quarantine::{Blocks, Quarantine};
-use renewal::Renewals;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use watch::{Freed, IS_EXITING, Kept, limit, watched};
 
 /// The largest block whose verification may wait for the end of its directive.
 const DEFERRED_UP_TO: usize = 1 << 20;
 /// After a region, only the last blocks to be freed are verified.
 const RECENT: usize = 32;
-
-/// From then on a driver may end at any moment, so no other thread is set to work.
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
-/// The first of the devices that have had a guarded block.
-static FIRST: OnceRef<Device> = OnceRef::new();
-
-fn watched() -> impl Iterator<Item = &'static Device> {
-    std::iter::successors(FIRST.get(), |device| device.watch.next.get())
-}
-
-/// What the checker keeps for a device.
-#[derive(Default)]
-pub struct Watch {
-    /// Dropping a block may call the driver, so none is dropped under this lock.
-    kept: Lock<Kept>,
-    is_listed: Once<()>,
-    next: OnceRef<'static, Device>,
-    has_passed_one_by: AtomicBool,
-}
-
-#[derive(Default)]
-struct Kept {
-    /// By their first bytes.
-    live: BTreeMap<usize, Arc<Guarded>>,
-    /// With the thread whose directive has freed each.
-    deferred: Vec<(u32, Freed)>,
-    quarantine: Quarantine,
-    renewals: Renewals,
-}
-
-struct Freed {
-    block: Arc<Guarded>,
-    /// Whether its free waits for the work that the driver's free would.
-    waits: bool,
-}
 
 /// If `address` is in a guarded block, the start of the driver's allocation, and the part from the program's base on.
 pub fn guarded_block(address: usize) -> Option<(usize, Range<usize>)> {
@@ -76,15 +40,11 @@ pub fn guarded_block(address: usize) -> Option<(usize, Range<usize>)> {
     Some((record.base() - record.lead(), record.base()..record.base() + record.capacity()))
 }
 
-fn limit() -> usize {
-    profiler::checking().map_or(0, |checking| checking.quarantine)
-}
-
 fn after_directive(thread: u32, is_region: bool) {
     for device in watched() {
         let Some(_inside) = device.enter() else { continue };
         let own = |kept: &mut Kept| kept.deferred.extract_if(.., |it| it.0 == thread).map(|it| it.1).collect();
-        device.admit_freed(device.watch.kept.with(own));
+        device.admit_freed(device.watch().kept.with(own));
         if is_region && profiler::checking().is_some_and(|checking| checking.after_regions) {
             device.verify_all(Moment::Region, |quarantine| quarantine.newest(RECENT));
         }
@@ -103,7 +63,7 @@ extern "C" fn at_exit() {
     }
 }
 
-impl Device {
+impl ManagedDevice {
     /// `None` if its memory may have ended with a runtime's context, or has stayed in a parent process.
     fn enter(&self) -> Option<Inside> {
         let gate = Gate::Context;
@@ -121,7 +81,7 @@ impl Device {
         is_runtimes: bool,
     ) -> Option<usize> {
         let (_inside, shape) = (self.enter()?, block::shape(bytes, memory, is_runtimes));
-        let ready = self.watch.kept.with(|kept| kept.quarantine.take_ready(shape));
+        let ready = self.watch().kept.with(|kept| kept.quarantine.take_ready(shape));
         let block = ready.filter(|block| !block.is_inherited()).or_else(|| {
             let room = Guarded::room(bytes)?;
             let block = Guarded::new(self, self.take_record(room, capacities(room)?, memory, is_runtimes).ok()?, bytes);
@@ -132,17 +92,14 @@ impl Device {
         })?;
         let address = block.body.start;
         block.record.set_size(bytes);
-        self.watch.is_listed.run(|| self.list());
-        self.watch.kept.with(|kept| kept.live.insert(address, block));
+        // The exit handler comes after the device's driver has started, so it runs before that ends.
+        self.watch().has_hooks.run(|| {
+            process::at_exit(at_exit);
+            findings::after_directives(after_directive);
+        });
+        self.watch().kept.with(|kept| kept.live.insert(address, block));
         findings::guarded(bytes);
         Some(address)
-    }
-
-    /// The exit handler comes after the device's driver has started, so it runs before that ends.
-    fn list(&'static self) {
-        while watched().last().map_or(&FIRST, |last| &last.watch.next).set(self).is_err() {}
-        process::at_exit(at_exit);
-        findings::after_directives(after_directive);
     }
 
     /// Takes a guarded block that has been freed. `waits` is as in [`Freed`].
@@ -152,14 +109,14 @@ impl Device {
         let inside = self.enter();
         // The host is a new device whenever its number changes.
         let mut owners = watched().filter(|device| device.key == self.key);
-        let Some(block) = owners.find_map(|it| it.watch.kept.with(|kept| kept.live.remove(&record.base()))) else {
+        let Some(block) = owners.find_map(|it| it.watch().kept.with(|kept| kept.live.remove(&record.base()))) else {
             // It was lost in a fork.
             record.set_lead(0);
             return self.put_block(record);
         };
         let (device, Some(_inside)) = (block.device, inside) else { return Ok(()) };
         match findings::directives_thread().filter(|_| block.body.len() <= DEFERRED_UP_TO) {
-            Some(thread) => device.watch.kept.with(|kept| kept.deferred.push((thread, Freed { block, waits }))),
+            Some(thread) => device.watch().kept.with(|kept| kept.deferred.push((thread, Freed { block, waits }))),
             None => device.admit_freed(vec![Freed { block, waits }]),
         }
         Ok(())
@@ -178,7 +135,7 @@ impl Device {
             batch.verify_guards(block);
             if fits(block) {
                 batch.poison(block);
-            } else if !self.watch.has_passed_one_by.swap(true, Relaxed) {
+            } else if !self.watch().has_passed_one_by.swap(true, Relaxed) {
                 let limit = size(limit as u64);
                 findings::unchecked(format_args!(
                     "Writes to freed blocks that do not fit OMPMEM_QUARANTINE, which is {limit}."
@@ -189,7 +146,7 @@ impl Device {
             return;
         }
         for block in blocks.into_iter().filter(|block| fits(block) && !block.is_inherited()) {
-            let [alike, oldest] = self.watch.kept.with(|kept| kept.quarantine.hold(block, limit));
+            let [alike, oldest] = self.watch().kept.with(|kept| kept.quarantine.hold(block, limit));
             self.verify(&[], &oldest, Moment::Eviction);
             self.renew(alike);
         }
@@ -197,23 +154,27 @@ impl Device {
 
     /// Verifies the freed blocks and puts them back. Returns their bytes.
     pub(super) fn empty_quarantine(&self) -> usize {
-        let Some(_inside) = self.watch.is_listed.get().and_then(|()| self.enter()) else { return 0 };
-        self.finish_renewals();
+        let Some((device, _inside)) = self.if_watched().and_then(|it| Some((it, it.enter()?))) else { return 0 };
+        device.finish_renewals();
         let (held, ready) =
-            self.watch.kept.with(|kept| (kept.quarantine.shrink(0, 0), kept.quarantine.take_all_ready()));
+            device.watch().kept.with(|kept| (kept.quarantine.shrink(0, 0), kept.quarantine.take_all_ready()));
         self.verify(&[], &held, Moment::Flush);
         held.iter().chain(&ready).map(|block| block.footprint()).sum()
     }
 
     /// For a context that has ended.
     pub(super) fn forget_guarded(&self) {
-        drop(self.watch.kept.with(std::mem::take));
+        drop(self.if_watched().map(|device| device.watch().kept.with(std::mem::take)));
+    }
+
+    fn if_watched(&self) -> Option<&'static Self> {
+        watched().find(|&device| std::ptr::eq(device, self))
     }
 
     /// Verifies the live blocks, and the freed ones that `pick` gives. Those are returned.
-    fn verify_all(&self, moment: Moment, pick: fn(&mut Quarantine) -> Blocks) -> Blocks {
+    fn verify_all(&'static self, moment: Moment, pick: fn(&mut Quarantine) -> Blocks) -> Blocks {
         let (live, freed) =
-            self.watch.kept.with(|kept| (Vec::from_iter(kept.live.values().cloned()), pick(&mut kept.quarantine)));
+            self.watch().kept.with(|kept| (Vec::from_iter(kept.live.values().cloned()), pick(&mut kept.quarantine)));
         self.verify(&live, &freed, moment);
         freed
     }

@@ -4,13 +4,12 @@
 
 use super::batch::Batch;
 use super::quarantine::Blocks;
-use super::{IS_EXITING, limit};
-use crate::manager::Device;
+use super::watch::{IS_EXITING, Renewals, limit};
+use crate::manager::ManagedDevice;
 use crate::plugin::cpu::threads;
 use crate::profiler::findings;
 use process::thread::{detach, wait_until};
 use profile::record::Moment;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -22,17 +21,7 @@ const WAITING: usize = 2;
 const LINGER: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// The work of a device's thread.
-#[derive(Default)]
-pub struct Renewals {
-    /// Each group with the thread whose free has pushed it out.
-    waiting: VecDeque<(u32, Blocks)>,
-    /// The groups that have been handed over and are not done.
-    unfinished: usize,
-    has_thread: bool,
-}
-
-impl Device {
+impl ManagedDevice {
     pub(super) fn renew(&'static self, blocks: Blocks) {
         let bytes = blocks.iter().map(|block| block.footprint()).sum();
         let is_worth_it = HANDED_OVER.contains(&bytes) && !blocks[0].is_on_host() && threads::budget() > 1;
@@ -56,15 +45,15 @@ impl Device {
     }
 
     /// Waits for the groups that have been handed over.
-    pub(super) fn finish_renewals(&self) {
+    pub(super) fn finish_renewals(&'static self) {
         wait_until(PATIENCE, || self.renewals(|it| it.unfinished == 0));
     }
 
-    fn renewals<R>(&self, work: impl FnOnce(&mut Renewals) -> R) -> R {
-        self.watch.kept.with(|kept| work(&mut kept.renewals))
+    fn renewals<R>(&'static self, work: impl FnOnce(&mut Renewals) -> R) -> R {
+        self.watch().kept.with(|kept| work(&mut kept.renewals))
     }
 
-    fn work(&self, linger: Duration) {
+    fn work(&'static self, linger: Duration) {
         let next = |it: &mut Renewals| {
             it.has_thread = !it.waiting.is_empty();
             it.waiting.pop_front()
@@ -76,7 +65,7 @@ impl Device {
         }
     }
 
-    fn renew_now(&self, blocks: Blocks) {
+    fn renew_now(&'static self, blocks: Blocks) {
         // Another thread may still be verifying one.
         if blocks.is_empty() || blocks.iter().any(|block| Arc::strong_count(block) > 1 || block.is_inherited()) {
             return self.verify(&[], &blocks, Moment::Eviction);
@@ -87,7 +76,7 @@ impl Device {
             batch.freshen(block);
         }
         if self.attempt(batch.finish(self, Moment::Eviction)) == Some(true) {
-            drop(self.watch.kept.with(|kept| kept.quarantine.add_ready(blocks, limit())));
+            drop(self.watch().kept.with(|kept| kept.quarantine.add_ready(blocks, limit())));
         }
     }
 }

@@ -3,11 +3,14 @@
 pub mod crew;
 #[cfg(target_arch = "x86_64")]
 mod permute;
+mod rows;
 mod stores;
 pub mod threads;
 
 use crate::config;
 use crate::region::{Corner, Extent, Layout, Region};
+use rows::{Ahead, CACHE_LINE, each_row};
+pub use rows::{copy_alone, copy_rows};
 use std::mem::MaybeUninit;
 use std::ptr;
 use stores::{ANY_RING, BLOCK, Cache, Filler, SHORT_RING};
@@ -18,7 +21,6 @@ const EFFORT_PER_THREAD: usize = 4 << 20;
 const EFFORT_PER_PIECE: usize = 1 << 20;
 /// A fill this large would only push everything else out of the cache.
 const BYPASS_CACHE_FROM: usize = 32 << 20;
-const CACHE_LINE: usize = 64;
 
 /// The bytes of memory that a box touches, since even the shortest row costs a cache line.
 pub fn effort(extent: Extent) -> usize {
@@ -116,66 +118,6 @@ pub unsafe fn copy(to: Layout, from: Layout, extent: Extent) {
     in_parallel(extent, |corner, piece| unsafe { copy_alone(to.moved_to(corner), from.moved_to(corner), piece) });
 }
 
-/// Copies a box on this thread. The source's pitches may be 0, to repeat a row.
-///
-/// # Safety
-/// As for [`copy`].
-pub unsafe fn copy_alone(to: Layout, from: Layout, extent: Extent) {
-    // SAFETY: the caller's contract.
-    unsafe {
-        if to.is_packed(extent) && from.is_packed(extent) {
-            return ptr::copy_nonoverlapping(from.address as *const u8, to.address as *mut u8, extent.bytes());
-        }
-        copy_rows(to, from, extent);
-    }
-}
-
-/// The same row by row, so that the source's pitches may be anything modulo 2⁶⁴.
-///
-/// # Safety
-/// As for [`copy`].
-pub unsafe fn copy_rows(to: Layout, from: Layout, extent: Extent) {
-    let width = extent.width;
-    // A call to memcpy would cost more than a short row: two moves that overlap cover it instead.
-    macro_rules! moves {
-        ($size:literal) => {
-            each_row(to, from, extent, |to, from| ptr::copy_nonoverlapping(from, to, $size))
-        };
-        (twice $size:literal) => {
-            each_row(to, from, extent, |to, from| {
-                ptr::copy_nonoverlapping(from, to, $size);
-                ptr::copy_nonoverlapping(from.add(width - $size), to.add(width - $size), $size);
-            })
-        };
-    }
-    // SAFETY: the caller's contract; no arm moves a byte outside the `width` bytes of a row.
-    unsafe {
-        match width {
-            _ if config::get().checked => {
-                each_row(to, from, extent, |to, from| ptr::copy_nonoverlapping(from, to, width))
-            }
-            1 => moves!(1),
-            2 => moves!(2),
-            3 => moves!(twice 2),
-            4 => moves!(4),
-            5..=7 => moves!(twice 4),
-            8 => moves!(8),
-            9..=15 => moves!(twice 8),
-            16 => moves!(16),
-            17..=32 => moves!(twice 16),
-            33..=64 => moves!(twice 32),
-            _ => {
-                let (to_ahead, from_ahead) = (Ahead::new(to, extent), Ahead::new(from, extent));
-                each_row(to, from, extent, |to, from| {
-                    to_ahead.prefetch(to);
-                    from_ahead.prefetch(from);
-                    ptr::copy_nonoverlapping(from, to, width);
-                });
-            }
-        }
-    }
-}
-
 /// As [`copy_alone`], without fetching the destination into the cache: for memory that a device reads next, and for a
 /// large download, which `memcpy` unpacks at half the speed.
 ///
@@ -196,41 +138,4 @@ pub unsafe fn copy_past_cache(to: Layout, from: Layout, extent: Extent) {
         });
     }
     stores::fence();
-}
-
-/// The row to prefetch, where rows are too short for the processor's own prefetching to keep up.
-struct Ahead {
-    distance: usize,
-    /// 0 if prefetching would not pay.
-    bytes: usize,
-}
-
-impl Ahead {
-    fn new(at: Layout, extent: Extent) -> Self {
-        if extent.width > 1024 || extent.bytes() < 64 << 10 || at.row_pitch == 0 {
-            return Self { distance: 0, bytes: 0 };
-        }
-        Self { distance: at.row_pitch.wrapping_mul(2048 / extent.width), bytes: extent.width + CACHE_LINE - 1 }
-    }
-
-    #[inline(always)]
-    fn prefetch(&self, row: *const u8) {
-        for _line in (0..self.bytes).step_by(CACHE_LINE).map(|at| row.wrapping_add(self.distance).wrapping_add(at)) {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: a prefetch is a hint, which takes any address and never faults.
-            unsafe {
-                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn each_row(to: Layout, from: Layout, extent: Extent, row: impl Fn(*mut u8, *const u8)) {
-    for z in 0..extent.slices {
-        for y in 0..extent.rows {
-            let [to, from] = [to, from].map(|side| side.moved_to(Corner { x: 0, y, z }).address);
-            row(to as *mut u8, from as *const u8);
-        }
-    }
 }

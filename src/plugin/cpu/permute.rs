@@ -3,7 +3,7 @@
 //! The lines are made in registers, which saves a small fill the time to build a ring. Processors
 //! that slow their clock for 64-byte stores do not have this instruction.
 
-use super::CACHE_LINE;
+use super::rows::CACHE_LINE;
 use super::stores::BLOCK;
 use std::arch::x86_64::{
     _mm512_loadu_si512, _mm512_maskz_loadu_epi8, _mm512_permutexvar_epi8, _mm512_store_si512, _mm512_storeu_si512,

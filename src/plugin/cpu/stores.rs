@@ -1,6 +1,6 @@
 //! Writing a pattern with wide stores. The destination may be write-combined, so it is never read.
 
-use super::{CACHE_LINE, copy_alone};
+use super::rows::{CACHE_LINE, copy_alone};
 use crate::region::{Extent, Layout};
 use std::mem::MaybeUninit;
 use std::ptr;

@@ -12,7 +12,8 @@ use once_cell::race::OnceBox;
 use process::thread::{self, Thread};
 use std::mem::zeroed;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 /// What each thread runs, with the numbers of the pieces that fall to it.
 pub type Work<'a> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) + Sync);

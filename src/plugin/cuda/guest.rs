@@ -5,7 +5,8 @@ use crate::config;
 use crate::plugin::gpu::{Driver, Gpu, Handle};
 use crate::plugin::pageable::{self, Way};
 use crate::plugin::{
-    Direction, Guest, MemoryKind, Plugin, Queue, Result, STAGING_BYTES, TheirStream, Transfer, bounce, poll, staged,
+    CommandQueue, Direction, Guest, MemoryKind, Plugin, Result, STAGING_BYTES, TheirStream, Transfer, bounce, poll,
+    staged,
 };
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -89,7 +90,7 @@ struct Theirs<'a> {
     is_busy: bool,
 }
 
-impl Queue for Theirs<'_> {
+impl CommandQueue for Theirs<'_> {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
         self.is_busy = true;
         // SAFETY: the same contract, and the stream is of the current context.

@@ -7,11 +7,10 @@ mod api;
 mod driver;
 mod guest;
 
-pub use api::ERROR_OUT_OF_MEMORY;
-
 use super::gpu::{Gpu, Handle, call, text};
 use super::{Backend, DeviceInfo, DriverError, Found, Guest, Request, Result, dynamic};
 use api::Api;
+pub use api::ERROR_OUT_OF_MEMORY;
 use driver::Cuda;
 use once_cell::race::OnceBox;
 

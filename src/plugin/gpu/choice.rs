@@ -2,7 +2,7 @@
 //!
 //! The driver starts 1 to 4 µs sooner, but then spends about a nanosecond on each row.
 
-use super::for_driver;
+use super::driver::for_driver;
 use crate::plugin::{Direction, STAGING_BYTES, Transfer};
 use crate::region::{Extent, Layout};
 

@@ -1,11 +1,12 @@
-//! A stream as a [`Queue`].
+//! A stream as a [`CommandQueue`].
 
 use super::choice::{self, Way};
-use super::launch::{CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
-use super::{Driver, Gpu, Handle, for_driver, slices};
+use super::driver::{Driver, Handle, for_driver, slices};
+use super::launch::{self, CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
 use crate::config;
-use crate::plugin::{DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer, cpu};
+use crate::plugin::{CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer, cpu};
 use crate::region::{Layout, Region};
+use process::Once;
 use std::time::Duration;
 
 /// During a fill, the staging memory holds a long pattern's ring in this much, and pieces in the rest.
@@ -35,7 +36,10 @@ impl Stream {
 
 /// A stream that is lent out, with its device current.
 pub struct Worker<'a, D> {
-    pub gpu: &'a Gpu<D>,
+    pub driver: &'a D,
+    /// The device's, which are loaded at their first use.
+    pub kernels: &'a Once<Option<[Handle; 3]>>,
+    pub name: &'a str,
     pub stream: &'a mut Stream,
 }
 
@@ -48,20 +52,28 @@ fn buffer(slot: &mut Option<usize>, driver: &impl Driver, memory: MemoryKind) ->
     if config::get().checked { None } else { made(slot, || driver.alloc(STAGING_BYTES, memory)).ok() }
 }
 
-impl<D: Driver> Worker<'_, D> {
+impl<'a, D: Driver> Worker<'a, D> {
+    fn kernels(&self) -> Option<&'a [Handle; 3]> {
+        let load = || {
+            let kernels = self.driver.load_kernels(launch::NAMES);
+            kernels.inspect_err(|error| tracing::warn!(%error, device = self.name, "working without our kernels")).ok()
+        };
+        self.kernels.get_or_make(load)?.as_ref()
+    }
+
     fn scratch(&mut self) -> Option<usize> {
-        buffer(&mut self.stream.scratch, &self.gpu.driver, MemoryKind::Device)
+        buffer(&mut self.stream.scratch, self.driver, MemoryKind::Device)
     }
 
     /// # Safety
     /// `argument` is what `kernel` takes, and names valid memory.
     unsafe fn launch<A>(&self, kernels: &[Handle; 3], kernel: Kernel, blocks: u32, argument: &A) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { self.gpu.driver.launch(self.stream.handle, kernels[kernel as usize], blocks, argument) }
+        unsafe { self.driver.launch(self.stream.handle, kernels[kernel as usize], blocks, argument) }
     }
 
     /// # Safety
-    /// See [`Queue`]; the device can reach both sides.
+    /// See [`CommandQueue`]; the device can reach both sides.
     unsafe fn launch_copy(&self, kernels: &[Handle; 3], transfer: &Transfer, turns: usize) -> Result<()> {
         let Transfer { to, from, extent, .. } = *transfer;
         // SAFETY: the caller's contract, and the grid is this box's.
@@ -98,7 +110,7 @@ impl<D: Driver> Worker<'_, D> {
     /// Fills rows with one launch for every [`MOST_PIECES`] pieces.
     ///
     /// # Safety
-    /// See [`Queue`]; no command is using the part of `staging` that holds pieces.
+    /// See [`CommandQueue`]; no command is using the part of `staging` that holds pieces.
     unsafe fn fill_rows(
         &mut self,
         kernels: &[Handle; 3],
@@ -135,20 +147,20 @@ impl<D: Driver> Worker<'_, D> {
     }
 }
 
-impl<D: Driver> Queue for Worker<'_, D> {
+impl<D: Driver> CommandQueue for Worker<'_, D> {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
         // SAFETY: the same contract.
         unsafe {
-            match (D::PREFERS_KERNELS && direction == Direction::OnDevice).then(|| self.gpu.kernels()).flatten() {
+            match (D::PREFERS_KERNELS && direction == Direction::OnDevice).then(|| self.kernels()).flatten() {
                 Some(kernels) => self.launch_copy(kernels, &Transfer::linear(to, from, bytes, direction), COPY_TURNS),
-                None => self.gpu.driver.copy(self.stream.handle, to, from, bytes, direction),
+                None => self.driver.copy(self.stream.handle, to, from, bytes, direction),
             }
         }
     }
 
     fn synchronize(&mut self) -> Result<()> {
         // SAFETY: the stream is this device's.
-        unsafe { self.gpu.driver.synchronize(self.stream.handle) }
+        unsafe { self.driver.synchronize(self.stream.handle) }
     }
 
     fn prefers_native_fill(&self, region: &Region) -> bool {
@@ -176,7 +188,7 @@ impl<D: Driver> Queue for Worker<'_, D> {
         for (corner, extent) in slices(extent) {
             // SAFETY: a slice of the caller's region. The driver takes all of them or none.
             if !unsafe {
-                self.gpu.driver.fill(self.stream.handle, &Region { at: at.moved_to(corner), extent }, value, size)
+                self.driver.fill(self.stream.handle, &Region { at: at.moved_to(corner), extent }, value, size)
             }? {
                 return Ok(false);
             }
@@ -185,7 +197,7 @@ impl<D: Driver> Queue for Worker<'_, D> {
     }
 
     unsafe fn kernel_fill(&mut self, regions: &[Region], pattern: &[u8]) -> Result<bool> {
-        let Some(kernels) = self.gpu.kernels() else { return Ok(false) };
+        let Some(kernels) = self.kernels() else { return Ok(false) };
         // SAFETY: the caller's contract; a fill has its queue, and so the staging memory, to itself.
         unsafe {
             let Some(ring) = self.ring(kernels, pattern)? else { return Ok(false) };
@@ -211,7 +223,7 @@ impl<D: Driver> Queue for Worker<'_, D> {
         };
         let whole = Transfer { to, from, ..*transfer };
         // SAFETY: the caller's box, or a slice of it, with pitches that the driver takes.
-        let copy = |transfer: &Transfer| unsafe { self.gpu.driver.copy_box(self.stream.handle, transfer) };
+        let copy = |transfer: &Transfer| unsafe { self.driver.copy_box(self.stream.handle, transfer) };
         if [to, from]
             .iter()
             .all(|at| at.slice_pitch.is_multiple_of(at.row_pitch) && at.slice_pitch / at.row_pitch >= extent.rows)
@@ -230,7 +242,7 @@ impl<D: Driver> Queue for Worker<'_, D> {
 
     unsafe fn kernel_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
         let way = choice::way_to_copy(transfer);
-        let Some(kernels) = (way != Way::Driver || D::PREFERS_KERNELS).then(|| self.gpu.kernels()).flatten() else {
+        let Some(kernels) = (way != Way::Driver || D::PREFERS_KERNELS).then(|| self.kernels()).flatten() else {
             return Ok(false);
         };
         let Transfer { to, from, extent, direction } = *transfer;
@@ -253,19 +265,19 @@ impl<D: Driver> Queue for Worker<'_, D> {
     }
 
     fn staging(&mut self) -> Option<usize> {
-        buffer(&mut self.stream.staging, &self.gpu.driver, MemoryKind::Pinned)
+        buffer(&mut self.stream.staging, self.driver, MemoryKind::Pinned)
     }
 
     fn mark(&mut self, mark: Mark) -> Result<()> {
-        let event = made(&mut self.stream.events[mark as usize], || self.gpu.driver.new_event())?;
+        let event = made(&mut self.stream.events[mark as usize], || self.driver.new_event())?;
         // SAFETY: the stream and the event are this device's.
-        unsafe { self.gpu.driver.record(self.stream.handle, event) }
+        unsafe { self.driver.record(self.stream.handle, event) }
     }
 
     fn elapsed(&mut self) -> DeviceTime {
         let [start, end] = self.stream.events;
         // SAFETY: the events are this device's.
-        let milliseconds = unsafe { self.gpu.driver.milliseconds_between(start?, end?) }.ok()?;
+        let milliseconds = unsafe { self.driver.milliseconds_between(start?, end?) }.ok()?;
         Duration::try_from_secs_f32(milliseconds / 1e3).ok()
     }
 }

@@ -4,13 +4,15 @@ use super::api::{API, Later, Properties};
 use super::driver::Hip;
 use crate::plugin::gpu::{Gpu, call, text};
 use crate::plugin::rocr::{self, Agent, Library};
-use crate::plugin::{DeviceInfo, Found, Plugin, Request, Result};
+use crate::plugin::{Backend, DeviceInfo, Found, Plugin, Request, Result};
 use hip_runtime_sys::hipDeviceProp_t;
 use std::mem::offset_of;
 
+pub const BACKEND: Backend = Backend { name: "hip", discover };
+
 const ADVICE: &str = "check that rocminfo lists a GPU, that you may open /dev/kfd, and HIP_VISIBLE_DEVICES";
 
-pub fn discover(_: &Request) -> Found {
+fn discover(_: &Request) -> Found {
     // SAFETY: neither call takes anything but room for its result.
     match API.quietly(|| unsafe { call!(API.hipInit(0)).and_then(|()| call!(API.hipGetDeviceCount(_))) }) {
         Ok(0) => Found::nothing(format!("HIP sees no GPU; {ADVICE}")),
@@ -49,6 +51,6 @@ fn open(ordinal: i32, later: Later, gpus: &[Agent]) -> Result<Box<dyn Plugin>> {
             .extend((seen.pci == identity.pci && identity.uuid.is_none_or(|it| seen.uuid == Some(it))).then_some(gpu));
     }
     let driver = Hip::new(ordinal, &identity.isa, version, later, agents)?;
-    let (plugin, memory) = (super::BACKEND.name, field!(totalGlobalMem: u64));
+    let (plugin, memory) = (BACKEND.name, field!(totalGlobalMem: u64));
     Ok(Box::new(Gpu::new(driver, DeviceInfo { plugin, ordinal: ordinal as usize, memory, ..identity })))
 }

@@ -7,13 +7,11 @@ mod discovery;
 #[cfg(feature = "hip")]
 mod driver;
 
-use super::Backend;
-
 #[cfg(feature = "hip")]
-pub const BACKEND: Backend = Backend { name: "hip", discover: discovery::discover };
+pub use discovery::BACKEND;
 
 #[cfg(not(feature = "hip"))]
-pub const BACKEND: Backend = Backend {
+pub const BACKEND: super::Backend = super::Backend {
     name: "hip",
     discover: |_| {
         super::Found::nothing("not in this build, which needs --features hip; the hsa plugin serves the same GPUs")

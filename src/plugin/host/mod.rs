@@ -1,8 +1,8 @@
 //! The host itself, and offload devices whose memory is separate allocations on the host.
 
 use super::{
-    ALIGNMENT, Backend, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Found, Guest, Located, MemoryKind,
-    Plugin, Queue, Request, Result, Transfer, cpu,
+    ALIGNMENT, Backend, CommandQueue, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Fill, Found, Guest,
+    Located, MemoryKind, Plugin, Request, Result, Transfer, cpu, ladder,
 };
 use crate::config;
 use std::ffi::c_void;
@@ -108,8 +108,13 @@ impl Plugin for Host {
         None
     }
 
-    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>) -> Result<()> {
+    fn with_queue(&self, work: &mut dyn FnMut(&mut dyn CommandQueue) -> Result<()>) -> Result<()> {
         work(&mut Immediate)
+    }
+
+    unsafe fn data_fill(&self, fill: &Fill) -> Result<DeviceTime> {
+        // SAFETY: the same contract.
+        unsafe { ladder::fill(self, fill) }
     }
 
     unsafe fn data_copy(&self, transfer: &Transfer, _: bool) -> Result<DeviceTime> {
@@ -133,7 +138,7 @@ impl Guest for Host {
 /// Does each command as it is given.
 struct Immediate;
 
-impl Queue for Immediate {
+impl CommandQueue for Immediate {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, _: Direction) -> Result<()> {
         // SAFETY: both ranges are valid host memory and share no byte.
         unsafe { std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, bytes) };

@@ -49,7 +49,7 @@ impl Packet {
 
 pub struct PacketQueue {
     api: &'static Api,
-    queue: &'static api::Queue,
+    queue: &'static api::HsaQueue,
     /// The status with which the runtime has stopped it, or 0.
     stopped: &'static AtomicU32,
     /// Under it the doorbell's values rise, and each names a packet that is complete.

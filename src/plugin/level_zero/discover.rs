@@ -1,10 +1,11 @@
 //! Finding Level Zero's GPUs.
 
 use super::api::{Api, call};
+use super::context::Hardware;
+use super::device::{Driver, ZeDevice};
 use super::sys::*;
-use super::{BACKEND, Device, Driver, Hardware};
 use crate::plugin::idle::Idle;
-use crate::plugin::{DeviceInfo, DeviceKind, DriverError, Found, Request, Result};
+use crate::plugin::{Backend, DeviceInfo, DeviceKind, DriverError, Found, Request, Result};
 use once_cell::sync::OnceCell;
 use std::ffi::CStr;
 use std::path::Path;
@@ -13,7 +14,9 @@ use std::sync::Arc;
 
 const INTEL: u32 = 0x8086;
 
-pub fn discover(request: &Request) -> Found {
+pub const BACKEND: Backend = Backend { name: "level_zero", discover };
+
+fn discover(request: &Request) -> Found {
     // The second is WSL's.
     if !request.named && !["/dev/dri", "/dev/dxg"].iter().any(|node| Path::new(node).exists()) {
         return Found::nothing("not started, as the machine has no /dev/dri and so no Intel GPU");
@@ -48,7 +51,7 @@ pub fn discover(request: &Request) -> Found {
         let devices = described.iter().map(|(info, hardware)| (info.ordinal, hardware.handle)).collect();
         let driver = Arc::new(Driver { api, handle, devices, context: OnceCell::new() });
         for (info, hardware) in described {
-            found.devices.push(Box::new(Device { info, hardware, driver: driver.clone(), queues: Idle::new() }));
+            found.devices.push(Box::new(ZeDevice { info, hardware, driver: driver.clone(), queues: Idle::new() }));
         }
     }
     if found.devices.is_empty() && found.notes.is_empty() {

@@ -1,9 +1,11 @@
 //! An immediate command list, put in order by barriers and waited for through an event.
 
-use super::Context;
 use super::api::call;
+use super::context::Context;
 use super::sys::*;
-use crate::plugin::{ALIGNMENT, DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer};
+use crate::plugin::{
+    ALIGNMENT, CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer,
+};
 use crate::region::{Corner, Extent, Layout, Region};
 use std::ops::Range;
 use std::ptr::null;
@@ -109,7 +111,7 @@ impl Commands {
     }
 
     /// # Safety
-    /// See [`Queue`]. The box is one of those that [`region_step`] gives.
+    /// See [`CommandQueue`]. The box is one of those that [`region_step`] gives.
     unsafe fn copy_region(&self, Transfer { to, from, extent, .. }: Transfer) -> Result<()> {
         let api = self.context.api;
         let [width, height, depth] = [extent.width, extent.rows, extent.slices].map(|size| size as u32);
@@ -155,7 +157,7 @@ fn region_step(&Transfer { to, from, extent, .. }: &Transfer) -> Option<Extent> 
     (extent.width <= REGION_SPAN).then_some(Extent { rows, slices, ..extent })
 }
 
-impl Queue for Commands {
+impl CommandQueue for Commands {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, _: Direction) -> Result<()> {
         let api = self.context.api;
         self.keep_order()?;

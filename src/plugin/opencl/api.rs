@@ -164,7 +164,8 @@ macro_rules! create {
     }};
 }
 
-pub(super) use {call, create};
+pub(super) use call;
+pub(super) use create;
 
 #[inline]
 pub fn check(call: &'static str, status: cl_int) -> Result<()> {

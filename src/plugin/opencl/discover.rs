@@ -1,9 +1,10 @@
 //! Finding OpenCL's devices, without loading its drivers where they have nothing to add.
 
 use super::api::{self, Api, Handle, Usm, check};
-use super::memory::Pointers;
-use super::{BACKEND, Device, Hardware, native};
-use crate::plugin::{DeviceInfo, DeviceKind, Found, Request, Result};
+use super::context::{Hardware, Pointers, close_at_exit};
+use super::device::ClDevice;
+use super::native;
+use crate::plugin::{Backend, DeviceInfo, DeviceKind, Found, Request, Result};
 use opencl_sys::*;
 use std::fmt::Write;
 use std::path::Path;
@@ -16,7 +17,9 @@ const VENDORS: [(u32, &str); 5] =
 /// The nodes of GPUs and accelerators that may have no render node.
 const OTHER_NODES: [&str; 8] = ["dri", "nvidiactl", "kfd", "dxg", "accel", "mali0", "kgsl-3d0", "galcore"];
 
-pub fn discover(request: &Request) -> Found {
+pub const BACKEND: Backend = Backend { name: "opencl", discover };
+
+fn discover(request: &Request) -> Found {
     if !request.named && !may_add_a_device(Path::new("/"), request.vendors_so_far) {
         return Found::nothing(
             "not started, as the machine shows no GPU that needs it; name it in OMPMEM_PLUGINS to use it, also on CPUs",
@@ -106,13 +109,13 @@ fn survey(api: &'static Api, platforms: &[Handle], request: &Request) -> Found {
                     if found.devices.iter().any(|other| other.info().uid == info.uid) {
                         let _ = write!(info.uid, "-{}", info.ordinal);
                     }
-                    found.devices.push(Box::new(Device::new(info, hardware)));
+                    found.devices.push(Box::new(ClDevice::new(info, hardware)));
                 }
                 Err(why) => found.notes.push(format!("{} ({platform_name}) is left out: {why}", info.name)),
             }
         }
     }
-    super::close_at_exit();
+    close_at_exit();
     if found.devices.is_empty() && found.notes.is_empty() {
         found.notes.push("no OpenCL platform has a device".into());
     }

@@ -1,7 +1,7 @@
 //! Building and launching the kernels of `kernels.cl`.
 
 use super::api::{self, Owned, call, create};
-use super::{Context, Hardware};
+use super::context::{Context, Hardware, Program};
 use crate::pattern::repeat_into;
 use crate::plugin::{Result, Transfer};
 use crate::region::{Extent, Layout, Region};
@@ -24,11 +24,6 @@ const CHUNK: usize = 16;
 const TILE_EXTRA: usize = CHUNK + 4;
 /// The tile that `fill_short` takes as five arguments.
 type ShortTile = [[u8; 64]; 5];
-
-pub struct Program {
-    handle: Owned,
-    group: usize,
-}
 
 impl Program {
     fn build(context: &Context) -> Option<Self> {

@@ -1,7 +1,7 @@
 //! The calls that differ between USM and SVM.
 
-use super::api::{Usm, call, create};
-use super::{Context, Hardware};
+use super::api::{call, create};
+use super::context::{Context, Hardware, Pointers};
 use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
 use crate::region::Region;
 use opencl_sys::*;
@@ -12,27 +12,6 @@ use std::sync::{Arc, Mutex};
 /// Held across each allocation and free of SVM. NVIDIA's `clSVMAlloc` returns NULL at random, with
 /// memory to spare, if other threads are doing either. The child of a `fork` never gets here.
 static SVM_TURN: Mutex<()> = Mutex::new(());
-
-/// How a device has pointers.
-#[derive(Clone, Copy)]
-pub enum Pointers {
-    /// With the kinds of memory that it has beside its own.
-    Usm { usm: Usm, pinned: bool, shared: bool },
-    /// The host may touch coarse-grained SVM only while it is mapped, so that serves as device
-    /// memory alone. Fine-grained SVM serves as both other kinds.
-    Svm { fine_grained: bool },
-}
-
-impl Pointers {
-    pub fn offer(&self, memory: MemoryKind) -> bool {
-        match (*self, memory) {
-            (_, MemoryKind::Device) => true,
-            (Self::Svm { fine_grained }, _) => fine_grained,
-            (Self::Usm { pinned, .. }, MemoryKind::Pinned) => pinned,
-            (Self::Usm { shared, .. }, MemoryKind::Shared) => shared,
-        }
-    }
-}
 
 impl Context {
     pub fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {

@@ -1,11 +1,12 @@
 //! An in-order command queue, with the memory and kernels that its commands use.
 
 use super::api::{self, Owned, call, create};
+use super::context::Context;
 use super::kernels::{self, Kernels, Upload};
 use super::memory::Block;
-use super::{Context, native};
+use super::native;
 use crate::pattern::repeat_into;
-use crate::plugin::{DeviceTime, Direction, Mark, MemoryKind, Queue, Result, STAGING_BYTES, Transfer};
+use crate::plugin::{CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer};
 use crate::region::{Layout, Region};
 use opencl_sys::*;
 use std::ptr::{null, null_mut};
@@ -102,7 +103,7 @@ impl Commands {
     }
 }
 
-impl Queue for Commands {
+impl CommandQueue for Commands {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, _: Direction) -> Result<()> {
         native::pieces(0..bytes).try_for_each(|piece| {
             // SAFETY: the same contract, for a part of each range.

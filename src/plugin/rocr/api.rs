@@ -85,7 +85,7 @@ pub struct PointerInfo {
 
 /// The start of `hsa_queue_t`.
 #[repr(C)]
-pub struct Queue {
+pub struct HsaQueue {
     pub kind: u32,
     pub features: u32,
     pub packets: usize,
@@ -134,12 +134,12 @@ driver_api! {
             *const Pitched, *const [u32; 3], *const Pitched, *const [u32; 3], *const [u32; 3], Handle, u32, u32,
             *const Handle, Handle,
         ) -> u32;
-        fn hsa_queue_create(Handle, u32, u32, OnError, *const c_void, u32, u32, *mut *const Queue) -> u32;
-        fn hsa_queue_destroy(*const Queue) -> u32;
-        fn hsa_queue_load_read_index_scacquire(*const Queue) -> u64;
-        fn hsa_queue_load_write_index_relaxed(*const Queue) -> u64;
-        fn hsa_queue_store_write_index_screlease(*const Queue, u64) -> ();
-        fn hsa_amd_profiling_set_profiler_enabled(*const Queue, i32) -> u32;
+        fn hsa_queue_create(Handle, u32, u32, OnError, *const c_void, u32, u32, *mut *const HsaQueue) -> u32;
+        fn hsa_queue_destroy(*const HsaQueue) -> u32;
+        fn hsa_queue_load_read_index_scacquire(*const HsaQueue) -> u64;
+        fn hsa_queue_load_write_index_relaxed(*const HsaQueue) -> u64;
+        fn hsa_queue_store_write_index_screlease(*const HsaQueue, u64) -> ();
+        fn hsa_amd_profiling_set_profiler_enabled(*const HsaQueue, i32) -> u32;
         fn hsa_amd_profiling_get_dispatch_time(Handle, Handle, *mut [u64; 2]) -> u32;
         fn hsa_code_object_reader_create_from_memory(*const u8, usize, *mut Handle) -> u32;
         fn hsa_code_object_reader_destroy(Handle) -> u32;

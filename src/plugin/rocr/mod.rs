@@ -6,12 +6,11 @@
 pub mod api;
 mod pointers;
 
-pub use pointers::Whose;
-
 use super::gpu::{Handle, call, text};
 use super::{DeviceInfo, Result, dynamic};
 use api::{Api, GetAccess, get, list};
 use once_cell::race::OnceBox;
+pub use pointers::Whose;
 
 pub const FILE: &str = "libhsa-runtime64.so.1";
 pub const ADVICE: &str = "check that rocminfo lists a GPU, that you may open /dev/kfd, and ROCR_VISIBLE_DEVICES";

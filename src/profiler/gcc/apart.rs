@@ -3,10 +3,11 @@
 //! libgomp puts all that is new to the device into one block, in which an overrun only reaches the next variable. So
 //! each such variable is entered first, and the construct finds it present. Only reference counts differ meanwhile.
 
-use super::items::{ALWAYS, Blocks, Entry, FROM, IMPLICIT, Items, RELEASE, TO};
+use super::items::{ALWAYS, Allocates, Entry, FROM, IMPLICIT, Items, RELEASE, TO};
 use crate::host_runtime;
-use crate::profiler::directive::{self, List};
-use crate::profiler::{checking, contained};
+use crate::profiler::items::List;
+use crate::profiler::settings::{checking, contained};
+use crate::profiler::{directive, hooks};
 use once_cell::race::OnceBox;
 use process::thread::uncancelled;
 use profile::record::HOST;
@@ -45,7 +46,7 @@ pub fn around(device: c_int, items: Items, call: impl FnOnce() + Copy) {
 
 #[inline(never)]
 fn enter(device: c_int, items: Items) -> Option<(c_int, Vec<Entry>)> {
-    let device = Some(directive::device(device.into())).filter(|&device| device != HOST)?;
+    let device = Some(hooks::device(device.into())).filter(|&device| device != HOST)?;
     let runtime = host_runtime::other_offload().filter(|_| enter_exit_data().is_some())?;
     let entries = items.separable(|entry| !runtime.is_present(device, entry.start));
     for &entry in &entries {
@@ -71,7 +72,7 @@ fn map(device: c_int, entry: Entry, kind: u16, flags: c_uint) -> Option<()> {
     let (function, mut start) = (enter_exit_data()?, entry.start);
     let (starts, sizes, kinds) = ([start], [entry.bytes], [kind | entry.alignment_log << 8]);
     let (starts, sizes, kinds) = (List::of(&starts), List::of(&sizes), List::of(&kinds));
-    let alone = directive::Items::Gcc(Items { count: 1, starts, sizes, kinds, blocks: Blocks::OneForEach });
+    let alone = directive::Items::Gcc(Items { count: 1, starts, sizes, kinds, blocks: Allocates::OneForEach });
     let all = directive::change(|directive| std::mem::replace(&mut directive.items, alone))?;
     // SAFETY: the lists have one element, which the program has asked to map.
     uncancelled(|| unsafe { function(device, 1, &mut start, sizes, kinds, flags, 0) });

@@ -1,7 +1,7 @@
 //! What the clauses of one of GCC's directives list.
 
 use crate::plugin::ALIGNMENT;
-use crate::profiler::directive::{Item, List};
+use crate::profiler::items::{Item, List};
 
 // `enum gomp_map_kind`.
 pub const TO: u16 = 1;
@@ -26,12 +26,12 @@ pub struct Items {
     pub(super) sizes: List<usize>,
     /// With the logarithm of the alignment in the high byte.
     pub(super) kinds: List<u16>,
-    pub(super) blocks: Blocks,
+    pub(super) blocks: Allocates,
 }
 
 /// What libgomp allocates for the items that are new to the device.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Blocks {
+pub(super) enum Allocates {
     /// One block, which also holds a region's arguments.
     OneWithArguments,
     /// A block for each item, struct or descriptor.
@@ -73,7 +73,7 @@ impl Entry {
 
 impl Items {
     pub(super) const NONE: Self =
-        Self { count: 0, starts: List::NONE, sizes: List::NONE, kinds: List::NONE, blocks: Blocks::Any };
+        Self { count: 0, starts: List::NONE, sizes: List::NONE, kinds: List::NONE, blocks: Allocates::Any };
 
     fn all(&self) -> impl Iterator<Item = Entry> {
         // SAFETY: see the type.
@@ -91,7 +91,7 @@ impl Items {
     pub fn identity(&self, bytes: usize) -> Option<u64> {
         let copies = self.all().filter(|it| it.kind == FIRSTPRIVATE).map(|it| it.bytes);
         let arguments = copies.fold(self.count * size_of::<usize>() + REGION_SLACK, usize::saturating_add);
-        let room = bytes.saturating_sub(if self.blocks == Blocks::OneWithArguments { arguments } else { 0 });
+        let room = bytes.saturating_sub(if self.blocks == Allocates::OneWithArguments { arguments } else { 0 });
         let places = self.iter().filter(|item| item.bytes <= room).map(|item| item.start as u64);
         places.reduce(|mixed, start| mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ start)
     }
@@ -100,7 +100,7 @@ impl Items {
     pub fn slack(&self, bytes: usize) -> usize {
         let spare = |entry: Entry| (1usize << entry.alignment_log.clamp(3, 31)) - 1;
         let fits = |entry: Entry| entry.is_data() && bytes.checked_sub(spare(entry)) == Some(entry.bytes);
-        let is_sure = self.blocks == Blocks::OneForEach
+        let is_sure = self.blocks == Allocates::OneForEach
             && self.all().any(fits)
             && self.all().all(|entry| spare(entry) < ALIGNMENT);
         // A struct or a descriptor may have the same size by chance, and a lesser alignment.
@@ -127,7 +127,7 @@ mod tests {
     use super::*;
 
     /// Each item is its kind with the alignment, its start and its size.
-    fn with<R>(list: &[(u16, usize, usize)], blocks: Blocks, ask: impl FnOnce(Items) -> R) -> R {
+    fn with<R>(list: &[(u16, usize, usize)], blocks: Allocates, ask: impl FnOnce(Items) -> R) -> R {
         let kinds = Vec::from_iter(list.iter().map(|it| it.0));
         let (starts, sizes): (Vec<_>, Vec<_>) = list.iter().map(|it| (it.1, it.2)).unzip();
         let (starts, sizes, kinds) = (List::of(&starts), List::of(&sizes), List::of(&kinds));
@@ -137,10 +137,10 @@ mod tests {
     #[test]
     fn only_what_is_certainly_spare_is_slack() {
         let (array, structure, member) = ((0x401, 0x1000, 96), (0x21c, 0x2000, 1), (0x201, 0x2000, 60));
-        let slack = |list: &[_], bytes| with(list, Blocks::OneForEach, |items| items.slack(bytes));
+        let slack = |list: &[_], bytes| with(list, Allocates::OneForEach, |items| items.slack(bytes));
         assert_eq!([slack(&[array], 111), slack(&[array], 96), slack(&[array, (0x350, 0x3000, 0)], 111)], [15, 0, 15]);
         assert_eq!([slack(&[array, (0x001, 0x2000, 104)], 111), slack(&[array, structure, member], 111)], [7, 7]);
-        assert_eq!([slack(&[(0x901, 0x1000, 512)], 1023), with(&[array], Blocks::Any, |it| it.slack(111))], [0, 0]);
+        assert_eq!([slack(&[(0x901, 0x1000, 512)], 1023), with(&[array], Allocates::Any, |it| it.slack(111))], [0, 0]);
     }
 
     #[test]
@@ -161,7 +161,7 @@ mod tests {
             (0x300, 0x9000_0000, usize::MAX >> 1 << 1),
         ];
         let starts =
-            |list| with(list, Blocks::Any, |it| Vec::from_iter(it.separable(|_| true).iter().map(|it| it.start)));
+            |list| with(list, Allocates::Any, |it| Vec::from_iter(it.separable(|_| true).iter().map(|it| it.start)));
         assert_eq!((starts(&list[..12]), starts(&list[12..])), (vec![0x1000, 0x3000], vec![]));
     }
 }

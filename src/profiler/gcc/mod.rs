@@ -3,16 +3,18 @@
 mod apart;
 mod items;
 
-pub use items::Items;
-
-use super::directive::{self, Directive, List, entry_points};
+use super::directive::{self, Directive};
+use super::hooks::{self, entry_points};
+use super::items::List;
 use super::recording::{Work, note_watched};
 use crate::maps::lookup::hooks;
 use apart::FLAG_EXIT_DATA;
-use items::Blocks;
+use items::Allocates;
+pub use items::Items;
 use profile::record::{HOST, Kind, OPEN_REGION, Runtime, flag};
 use std::ffi::{CStr, c_int, c_uint};
-use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicUsize};
 
 const FLAG_NOWAIT: c_uint = 1;
 
@@ -30,16 +32,16 @@ entry_points! {
         call, caller, device: c_int, function: usize, count: usize, starts: List<usize>, sizes: List<usize>,
         kinds: List<u16>, flags: c_uint, depend: usize, arguments: usize,
     ) -> () {
-        let items = Items { count, starts, sizes, kinds, blocks: Blocks::OneWithArguments };
+        let items = Items { count, starts, sizes, kinds, blocks: Allocates::OneWithArguments };
         let call = || if is_immediate(flags, depend) { apart::around(device, items, call) } else { call() };
-        let region = directive(Kind::Target, directive::stack(caller, 0), items);
-        region.around(call, |()| if flags & FLAG_NOWAIT == 0 { HOST } else { directive::device(device.into()) })
+        let region = directive(Kind::Target, hooks::stack(caller, 0), items);
+        region.around(call, |()| if flags & FLAG_NOWAIT == 0 { HOST } else { hooks::device(device.into()) })
     }
 
     fn GOMP_target_data_ext(call, caller, device: c_int, count: usize, starts: List<usize>, sizes: List<usize>, kinds: List<u16>) -> () {
-        let items = Items { count, starts, sizes, kinds, blocks: Blocks::Any };
-        let begin = Directive { flags: flag::OPENS, ..directive(Kind::EnterData, directive::stack(caller, 0), items) };
-        begin.around(|| apart::around(device, items, call), |()| directive::device(device.into()))
+        let items = Items { count, starts, sizes, kinds, blocks: Allocates::Any };
+        let begin = Directive { flags: flag::OPENS, ..directive(Kind::EnterData, hooks::stack(caller, 0), items) };
+        begin.around(|| apart::around(device, items, call), |()| hooks::device(device.into()))
     }
 
     // GCC gives it no line of its own.
@@ -52,17 +54,17 @@ entry_points! {
         flags: c_uint, depend: usize,
     ) -> () {
         let kind = if flags & FLAG_EXIT_DATA == 0 { Kind::EnterData } else { Kind::ExitData };
-        let blocks = if is_immediate(flags, depend) { Blocks::OneForEach } else { Blocks::Any };
+        let blocks = if is_immediate(flags, depend) { Allocates::OneForEach } else { Allocates::Any };
         let items = Items { count, starts, sizes, kinds, blocks };
-        directive(kind, directive::stack(caller, 0), items).around(call, |()| directive::device(device.into()))
+        directive(kind, hooks::stack(caller, 0), items).around(call, |()| hooks::device(device.into()))
     }
 
     fn GOMP_target_update_ext(
         call, caller, device: c_int, count: usize, starts: List<usize>, sizes: List<usize>, kinds: List<u16>,
         flags: c_uint, depend: usize,
     ) -> () {
-        let items = Items { count, starts, sizes, kinds, blocks: Blocks::Any };
-        directive(Kind::Update, directive::stack(caller, 0), items).around(call, |()| directive::device(device.into()))
+        let items = Items { count, starts, sizes, kinds, blocks: Allocates::Any };
+        directive(Kind::Update, hooks::stack(caller, 0), items).around(call, |()| hooks::device(device.into()))
     }
 }
 

@@ -4,19 +4,20 @@
 //! place for a tool stays free, and libomp does none of the work that it does for a tool. If there is one, it gets its
 //! events as before.
 
-use super::CALLER;
 use crate::host_runtime;
 use crate::host_runtime::tool::{self, Connector};
 use crate::maps::lookup::guarded;
+use crate::profiler::directive;
 use crate::profiler::recording::{Recording, Work, note_watched};
-use crate::profiler::{SETTINGS, contained, directive};
+use crate::profiler::settings::{SETTINGS, contained};
 use ompt::runtime::GetCallback;
 use process::loader::{self, Library};
 use process::stack;
 use profile::record::{Kind, Runtime, flag};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 // `ompt_callbacks_t`.
 const TARGET: c_int = 8;
@@ -258,4 +259,9 @@ fn allocation(device: c_int, bytes: usize) -> Work {
         frames.next().is_some()
     });
     work
+}
+
+thread_local! {
+    /// The return address of the directive that this thread is in, or 0.
+    pub(super) static CALLER: Cell<usize> = const { Cell::new(0) };
 }

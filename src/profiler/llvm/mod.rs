@@ -1,65 +1,27 @@
 //! The directives of clang and flang.
 
 mod events;
+mod items;
 
-pub use events::{allocating_on, answer, prepare};
-
-use super::directive::{self, Directive, Item, List, entry_points};
+use super::directive::{self, Directive};
+use super::hooks::{self, entry_points};
+use super::items::List;
 use super::session;
-use crate::host_runtime::{self, registration};
+use crate::host_runtime::{self, life};
+use events::CALLER;
+pub use events::{allocating_on, answer, prepare};
+pub use items::Items;
 use process::thread::undisturbed;
 use profile::record::{Fact, HOST, Kind};
-use std::cell::Cell;
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-const MAP_LITERAL: i64 = 0x100;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// `ident_t`.
 #[repr(C)]
 struct Ident {
     flags: [i32; 4],
     place: usize,
-}
-
-/// The start of `KernelArgsTy`. It is made only of the arguments of a call that is under way, whose lists have `count`
-/// elements.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Items {
-    version: u32,
-    count: u32,
-    bases: usize,
-    starts: List<usize>,
-    sizes: List<usize>,
-    types: List<i64>,
-    names: List<usize>,
-    mappers: List<usize>,
-}
-
-impl Items {
-    pub fn iter(&self) -> impl Iterator<Item = Item> {
-        // SAFETY: see the type.
-        (0..self.count as usize).filter_map(|index| unsafe {
-            let item =
-                Item { start: self.starts.get(index), bytes: self.sizes.get(index), name: self.names.get(index) };
-            (self.types.get(index) & MAP_LITERAL == 0).then_some(item)
-        })
-    }
-
-    pub fn mapper(&self) -> usize {
-        // SAFETY: see the type.
-        unsafe {
-            (0..self.count as usize)
-                .find(|&index| self.mappers.get(index) != 0)
-                .map_or(0, |index| self.names.get(index))
-        }
-    }
-}
-
-thread_local! {
-    /// The return address of the directive that this thread is in, or 0.
-    static CALLER: Cell<usize> = const { Cell::new(0) };
 }
 
 /// `call` returns 0 unless the caller is to run the region on the host.
@@ -71,17 +33,17 @@ fn run(
     call: impl FnOnce() -> c_int + Copy,
 ) -> c_int {
     static IS_TOLD: AtomicBool = AtomicBool::new(false);
-    if registration::requires_shared_memory() && !IS_TOLD.swap(true, Relaxed) {
+    if life::requires_shared_memory() && !IS_TOLD.swap(true, Relaxed) {
         let note = "What moves by itself under `requires unified_shared_memory`. Its time is in that of the regions.";
         undisturbed(|| session::share(Fact::Unseen(note.into())));
     }
-    let stack = directive::stack(caller, ident.map_or(0, |ident| ident.place));
+    let stack = hooks::stack(caller, ident.map_or(0, |ident| ident.place));
     // Its older entry points call the newer ones, and have noted their own callers.
     let outer = CALLER.replace(if host_runtime::is_own_call(caller) { 0 } else { caller });
     let directive = Directive::new(kind, stack, directive::Items::Llvm(items), is_waited_for);
     let status = directive.around(call, |status| match status {
-        0 if kind == Kind::Target => directive::given_device(device),
-        0 => directive::device(device),
+        0 if kind == Kind::Target => hooks::given_device(device),
+        0 => hooks::device(device),
         _ => HOST,
     });
     CALLER.set(outer);

@@ -1,12 +1,11 @@
 //! Tests that run in a child process, because a driver reads its settings once.
 
 use crate::common::{self, Ran};
+pub use crate::drivers::Variables;
 use libtest_mimic::{Arguments, Trial};
 use ompmem::{Device, Event, Result, Window};
 use std::sync::Mutex;
 use std::time::Duration;
-
-pub use crate::drivers::Variables;
 
 const CHILD: &str = "TEST_SCENARIO";
 

@@ -1,7 +1,8 @@
 //! The clock of trace records.
 
 use process::loader;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// The bits of what `omp_get_wtime` is ahead of our clock, in seconds. For GCC's it is 0.
 static HOST_AHEAD: AtomicU64 = AtomicU64::new(0);

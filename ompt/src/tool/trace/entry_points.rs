@@ -2,7 +2,7 @@
 
 use super::buffer::Cursor;
 use super::{BATCH, EMI_RECORDS, OLDER_RECORDS, PAUSED, STARTED, Trace, all, clock};
-use crate::abi::{BufferComplete, BufferRequest, Record, callback, record, set};
+use crate::abi::{BufferComplete, BufferRequest, TraceRecord, callback, record, set};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
@@ -74,7 +74,7 @@ extern "C" fn get_buffer_limits(_device: Handle, at_once: Option<&mut c_int>, by
         *at_once = 1;
     }
     if let Some(bytes) = bytes {
-        *bytes = BATCH * size_of::<Record>();
+        *bytes = BATCH * size_of::<TraceRecord>();
     }
 }
 
@@ -114,6 +114,6 @@ extern "C" fn get_record_type(buffer: *mut c_void, current: u64) -> c_int {
     Cursor::from(current).record(buffer).map_or(record::INVALID, |_| record::OMPT)
 }
 
-extern "C" fn get_record_ompt(buffer: *mut c_void, current: u64) -> *mut Record {
+extern "C" fn get_record_ompt(buffer: *mut c_void, current: u64) -> *mut TraceRecord {
     Cursor::from(current).record(buffer).unwrap_or(ptr::null_mut())
 }

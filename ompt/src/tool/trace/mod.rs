@@ -9,17 +9,16 @@ mod clock;
 mod entry_points;
 mod turn;
 
+use crate::abi::{BufferComplete, BufferRequest, TraceRecord, callback};
+use crate::published::Published;
 pub(super) use clock::{follow_host_clock, now};
 pub(super) use entry_points::{DOCUMENTATION, lookup};
-
-use super::PATIENCE;
-use crate::abi::{BufferComplete, BufferRequest, Record, callback};
-use crate::published::Published;
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use turn::Turn;
@@ -29,6 +28,8 @@ const BATCH: usize = 1024;
 /// From this many waiting records on, each operation waits up to `THROTTLE` for the tool.
 const BACKLOG: usize = 8 * BATCH;
 const THROTTLE: Duration = Duration::from_millis(10);
+/// How long to wait for a callback that runs on another thread. It may be waiting for this one.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 // The bits of `Trace::state`.
 const STARTED: u32 = 1;
@@ -37,8 +38,8 @@ const EMI_RECORDS: u32 = 4;
 const OLDER_RECORDS: u32 = 8;
 
 #[derive(Default)]
-struct Queue {
-    records: VecDeque<Record>,
+struct Backlog {
+    records: VecDeque<TraceRecord>,
     /// How many records have left the queue.
     gone: u64,
 }
@@ -49,7 +50,7 @@ pub(super) struct Trace {
     state: AtomicU32,
     callbacks: Published<(BufferRequest, BufferComplete)>,
     /// Never locked during a callback.
-    queue: UnsafeCell<Mutex<Queue>>,
+    queue: UnsafeCell<Mutex<Backlog>>,
     next: AtomicPtr<Trace>,
 }
 
@@ -115,7 +116,7 @@ impl Trace {
         }
     }
 
-    pub(super) fn push(&self, record: Record) {
+    pub(super) fn push(&self, record: TraceRecord) {
         let waiting = {
             let mut queue = self.queue();
             // Under the lock, so that the flush of a stop sees every record that is accepted.
@@ -136,7 +137,7 @@ impl Trace {
     }
 
     #[inline]
-    fn queue(&self) -> MutexGuard<'_, Queue> {
+    fn queue(&self) -> MutexGuard<'_, Backlog> {
         // SAFETY: see `Sync`.
         unsafe { &*self.queue.get() }.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -193,7 +194,7 @@ impl Trace {
         let Some((request, complete)) = self.callbacks.read().map(|pair| *pair).filter(|_| wanted > 0) else {
             return true;
         };
-        let (mut start, mut bytes) = (ptr::null_mut(), wanted * size_of::<Record>());
+        let (mut start, mut bytes) = (ptr::null_mut(), wanted * size_of::<TraceRecord>());
         // SAFETY: the tool gave the function for this purpose, and the pointers are writable.
         unsafe { request(self.device, &mut start, &mut bytes) };
         let bytes = if start.is_null() { 0 } else { bytes };

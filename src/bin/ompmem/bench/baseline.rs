@@ -1,11 +1,14 @@
 //! What each device is measured against: a one-byte fill by libc or by the driver.
 
-use super::{Fill, Result};
+use crate::outcome::Result;
 use libloading::os::unix::Library;
-use ompmem::Device;
+use ompmem::{Device, Slice};
 use std::ffi::{c_int, c_uint, c_void};
 use std::hint::black_box;
 use std::ptr::null_mut;
+
+/// One way to fill bytes with a pattern. It has finished when it returns.
+pub(super) type Fill<'a> = Box<dyn FnMut(&mut Slice<u8>, &[u8]) -> Result<()> + 'a>;
 
 /// A driver's context, stream or device.
 pub type Handle = *mut c_void;

@@ -1,8 +1,9 @@
 //! Timing fills, and reading them back.
 
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Fill};
+use super::offload;
 use super::report::{Measurement, Timing, size_text};
-use super::{Fill, Result, offload};
+use crate::outcome::Result;
 use ompmem::Slice;
 use std::fmt;
 use std::time::{Duration, Instant};

@@ -7,22 +7,17 @@ mod offload;
 pub mod plot;
 mod report;
 
-use crate::Outcome;
+use crate::outcome::{Outcome, Result};
 use baseline::Baseline;
 use indicatif::{ProgressBar, ProgressStyle};
 use measure::{Case, GUARD_BYTES};
-use offload::Offload;
-use ompmem::{Buffer, Device, Slice};
+use offload::Liboffload;
+use ompmem::{Buffer, Device};
 use report::{DeviceReport, Report, size_text};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-/// One way to fill bytes with a pattern. It has finished when it returns.
-type Fill<'a> = Box<dyn FnMut(&mut Slice<u8>, &[u8]) -> Result<()> + 'a>;
 
 const SIZES: [usize; 6] = [64, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 256 << 20];
 const PATTERNS: [usize; 11] = [2, 3, 4, 8, 12, 16, 24, 100, 1001, 4099, 65536];
@@ -131,7 +126,7 @@ pub fn run(options: &Options) -> Outcome {
         // liboffload makes a context that it starts sleep in every wait, which would slow the driver's side.
         devices.iter().try_for_each(|device| device.alloc::<u8>(1).map(drop))?;
     }
-    let offload = options.liboffload.as_deref().map(Offload::open).transpose()?;
+    let offload = options.liboffload.as_deref().map(Liboffload::open).transpose()?;
     let count = devices.len() * options.cases(&sizes).len();
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
     let progress = ProgressBar::new(count as u64).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
@@ -160,7 +155,7 @@ pub fn run(options: &Options) -> Outcome {
 
 struct Session<'a> {
     options: &'a Options,
-    offload: Option<Offload>,
+    offload: Option<Liboffload>,
     progress: ProgressBar,
     /// The time for the samples of one case.
     budget: Duration,

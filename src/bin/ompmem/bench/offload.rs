@@ -1,7 +1,7 @@
 //! The peer: `olMemFill` of the liboffload of LLVM 22 or 23, on the same memory that ompmem fills.
 
-use super::baseline::{Handle, function, open};
-use super::{Fill, Result};
+use super::baseline::{Fill, Handle, function, open};
+use crate::outcome::Result;
 use libloading::os::unix::Library;
 use ompmem::Device;
 use std::ffi::{CStr, c_char, c_void};
@@ -38,13 +38,13 @@ unsafe fn check(name: &str, status: Status) -> Result<()> {
     }
 }
 
-pub struct Offload {
+pub struct Liboffload {
     library: &'static Library,
     /// Each with its platform's back end.
     devices: Vec<(u32, Handle)>,
 }
 
-impl Offload {
+impl Liboffload {
     pub fn open(file: &Path) -> Result<Self> {
         Self::start(file).map_err(|error| format!("--liboffload: {error}").into())
     }

@@ -2,7 +2,7 @@
 
 use super::Result;
 use super::report::{DeviceReport, FORMAT, Measurement, Report, Timing, VERSION, size_text};
-use crate::Outcome;
+use crate::outcome::Outcome;
 use crate::stored::{self, Problem};
 use plotters::coord::Shift;
 use plotters::prelude::*;

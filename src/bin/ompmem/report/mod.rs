@@ -3,7 +3,7 @@
 mod compare;
 mod job;
 
-use crate::Outcome;
+use crate::outcome::Outcome;
 use crate::stored::{self, Problem};
 use profile::summary::{FORMAT, Summary, VERSION};
 use profile::text::{Page, size};

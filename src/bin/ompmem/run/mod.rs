@@ -4,7 +4,7 @@ mod child;
 mod collector;
 mod library;
 
-use crate::Outcome;
+use crate::outcome::Outcome;
 use collector::Collector;
 use library::Library;
 use profile::collector::MAX_DEPTH;

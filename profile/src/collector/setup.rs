@@ -1,0 +1,47 @@
+//! What a process asks of its collector, and how far that process has come.
+
+use crate::summary::Process;
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+
+/// What a process asks of its collector.
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub process: Process,
+    pub prints_summary: bool,
+    /// Whether the checker is on.
+    pub checks: bool,
+    /// Whether to keep silent about files that cannot be written.
+    pub is_quiet: bool,
+    pub naming: Naming,
+    /// The trace and the summary file.
+    pub targets: [Option<Target>; 2],
+}
+
+/// How stacks become sites.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Naming {
+    /// The frames of a site.
+    pub depth: usize,
+    /// Beside the usual ones: beginnings of functions' names, and parts of files' paths.
+    pub wrappers: Vec<String>,
+    /// Where separate debug files are, beside the system's folder.
+    pub debug_folder: Option<OsString>,
+}
+
+/// A file as messages name it.
+#[derive(Serialize, Deserialize)]
+pub struct Target {
+    pub(super) path: String,
+    /// Which file it is, or why it could not be opened.
+    pub(super) opened: Result<Identity, String>,
+}
+
+pub(super) type Identity = (u64, u64);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Running,
+    Exited,
+    Killed,
+}

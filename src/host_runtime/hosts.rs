@@ -1,0 +1,121 @@
+//! The runtimes for the host, libomp and libgomp, and those of their functions that we call.
+
+use super::depend::Dependence;
+use once_cell::race::{OnceBool, OnceBox};
+use process::loader::{self, Library};
+use std::ffi::{c_int, c_long, c_uint, c_void};
+use std::sync::Arc;
+
+// No thread ever waits for these: its maker may need the loader's lock, which a constructor holds.
+pub(super) static LIBOMP: OnceBox<Host<Libomp>> = OnceBox::new();
+pub(super) static LIBGOMP: OnceBox<Host<Libgomp>> = OnceBox::new();
+
+/// A runtime for the host.
+pub(super) struct Host<Tasks> {
+    pub(super) library: Arc<Library>,
+    pub(super) tasks: Tasks,
+    pub(super) default_device: DefaultDevice,
+}
+
+/// A runtime's `default-device-var`.
+#[derive(Clone, Copy)]
+pub struct DefaultDevice {
+    pub get: extern "C" fn() -> c_int,
+    pub set: extern "C" fn(c_int),
+}
+
+impl DefaultDevice {
+    pub(super) fn of(library: &Library) -> Option<Self> {
+        // SAFETY: OpenMP fixes the types, and both routines take any argument.
+        unsafe {
+            Some(Self {
+                get: library.function(c"omp_get_default_device")?,
+                set: library.function(c"omp_set_default_device")?,
+            })
+        }
+    }
+}
+
+impl<Tasks> Host<Tasks> {
+    pub(super) fn new(library: &Arc<Library>, tasks: Tasks) -> Option<Self> {
+        Some(Self { library: library.clone(), tasks, default_device: DefaultDevice::of(library)? })
+    }
+}
+
+/// libgomp, unless libomp stands before it and so gets the calls of code built by GCC.
+pub(super) fn libgomp_in_use() -> Option<&'static Host<Libgomp>> {
+    static HIDDEN: OnceBool = OnceBool::new();
+    let hidden = |libomp: &Host<Libomp>| {
+        HIDDEN.get_or_init(|| loader::first_definition(c"GOMP_task").is_some_and(|first| libomp.library.holds(first)))
+    };
+    LIBGOMP.get().filter(|_| !LIBOMP.get().is_some_and(hidden))
+}
+
+/// What a task does. It must not unwind.
+pub type Work = Box<dyn FnOnce() + Send>;
+
+pub(super) struct Libgomp {
+    pub(super) task: GompTask,
+    pub(super) taskwait: extern "C" fn(),
+}
+
+type GompTask = unsafe extern "C" fn(
+    unsafe extern "C" fn(&*mut Work),
+    &*mut Work,
+    *const c_void,
+    c_long,
+    c_long,
+    bool,
+    c_uint,
+    *const usize,
+    c_int,
+    *const c_void,
+);
+
+impl Libgomp {
+    pub(super) fn load(library: &Library) -> Option<Self> {
+        // SAFETY: these are the types in libgomp's ABI.
+        unsafe { Some(Self { task: library.function(c"GOMP_task")?, taskwait: library.function(c"GOMP_taskwait")? }) }
+    }
+}
+
+/// libomp's `kmp_task_t`.
+#[repr(C)]
+pub(super) struct Task {
+    pub(super) shareds: *mut *mut Work,
+    pub(super) rest: [usize; 4],
+}
+
+type Routine = unsafe extern "C" fn(i32, *mut Task) -> i32;
+
+type Location = *const c_void;
+
+pub(super) struct Libomp {
+    pub(super) thread: extern "C" fn(Location) -> i32,
+    pub(super) alloc: unsafe extern "C" fn(Location, i32, i32, usize, usize, Routine) -> *mut Task,
+    pub(super) allow_completion_event: unsafe extern "C" fn(Location, i32, *mut Task) -> usize,
+    pub(super) fulfill_event: unsafe extern "C" fn(usize),
+    pub(super) team_size: extern "C" fn() -> c_int,
+    pub(super) can_cancel: extern "C" fn() -> c_int,
+    pub(super) submit:
+        unsafe extern "C" fn(Location, i32, *mut Task, i32, *mut Dependence, i32, *const Dependence) -> i32,
+    pub(super) taskwait: extern "C" fn(Location, i32) -> i32,
+}
+
+impl Libomp {
+    pub(super) fn load(library: &Library) -> Option<Self> {
+        // SAFETY: these are the types in libomp's ABI.
+        unsafe {
+            Some(Self {
+                thread: library.function(c"__kmpc_global_thread_num")?,
+                alloc: library.function(c"__kmpc_omp_task_alloc")?,
+                allow_completion_event: library.function(c"__kmpc_task_allow_completion_event")?,
+                fulfill_event: library.function(c"omp_fulfill_event")?,
+                team_size: library.function(c"omp_get_num_threads")?,
+                can_cancel: library.function(c"omp_get_cancellation")?,
+                submit: library.function(c"__kmpc_omp_task_with_deps")?,
+                taskwait: library.function(c"__kmpc_omp_taskwait")?,
+            })
+        }
+    }
+}
