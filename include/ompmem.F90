@@ -22,6 +22,9 @@
 #define HAS_MEMSET 0
 #endif
 
+! Through a macro, because CMake's search for dependencies would follow the name for ever.
+#define THIS_FILE "ompmem.F90"
+
 #define INTEGERS 1
 #define LOGICALS 2
 #define REALS 3
@@ -212,13 +215,13 @@ module ompmem
   end interface
 
 #define OMPMEM_PART 1
-#include "ompmem.F90"
+#include THIS_FILE
 #undef OMPMEM_PART
 
 contains
 
 #define OMPMEM_PART 2
-#include "ompmem.F90"
+#include THIS_FILE
 #undef OMPMEM_PART
 
   ! Why this thread's last refused or failed call was; empty if there has been none.
@@ -286,25 +289,25 @@ end module
 ! Every kind. The library reads the array descriptors of these two compilers.
 #if defined(__GFORTRAN__) || defined(__flang__)
 #define WIDTH 1
-#include "ompmem.F90"
+#include THIS_FILE
 #undef WIDTH
 #define WIDTH 2
-#include "ompmem.F90"
+#include THIS_FILE
 #undef WIDTH
 #define WIDTH 3
-#include "ompmem.F90"
+#include THIS_FILE
 #undef WIDTH
 #define WIDTH 4
-#include "ompmem.F90"
+#include THIS_FILE
 #undef WIDTH
 #define WIDTH 8
-#include "ompmem.F90"
+#include THIS_FILE
 #undef WIDTH
 #define WIDTH 10
-#include "ompmem.F90"
+#include THIS_FILE
 #undef WIDTH
 #define WIDTH 16
-#include "ompmem.F90"
+#include THIS_FILE
 #undef WIDTH
 #endif
 
@@ -313,25 +316,25 @@ end module
 ! Every type that has this kind.
 #if WIDTH != 3 && WIDTH != 10 && (WIDTH != 16 || defined(__GFC_INT_16__) || defined(__flang__))
 #define BASE INTEGERS
-#include "ompmem.F90"
+#include THIS_FILE
 #undef BASE
 #if WIDTH != 16 || defined(__GFORTRAN__)
 #define BASE LOGICALS
-#include "ompmem.F90"
+#include THIS_FILE
 #undef BASE
 #endif
 #endif
 #if WIDTH == 4 || WIDTH == 8 || HAS_OTHER_REAL
 #define BASE REALS
-#include "ompmem.F90"
+#include THIS_FILE
 #undef BASE
 #define BASE COMPLEXES
-#include "ompmem.F90"
+#include THIS_FILE
 #undef BASE
 #endif
 #if WIDTH == 1 || WIDTH == 4 || (WIDTH == 2 && defined(__flang__))
 #define BASE CHARACTERS
-#include "ompmem.F90"
+#include THIS_FILE
 #undef BASE
 #endif
 
@@ -420,17 +423,17 @@ end module
 #if defined(CONVERT) && (BASE != INTEGERS || WIDTH != 4)
 #define LITERAL integer(c_int)
 #define CONVERTING SPECIFIC(ompx_fill_integer_to_)
-#include "ompmem.F90"
+#include THIS_FILE
 #endif
 #if BASE == REALS && WIDTH > 4
 #define LITERAL real(c_float)
 #define CONVERTING SPECIFIC(ompx_fill_single_to_)
-#include "ompmem.F90"
+#include THIS_FILE
 #endif
 #if BASE == REALS && WIDTH >= 4 && WIDTH != 8
 #define LITERAL real(c_double)
 #define CONVERTING SPECIFIC(ompx_fill_double_to_)
-#include "ompmem.F90"
+#include THIS_FILE
 #endif
 #undef ELEMENT
 #undef CONVERT

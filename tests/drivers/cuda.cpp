@@ -55,10 +55,6 @@ CUdevice first_device() {
     return has_runtime() ? 0 : 40;
 }
 
-size_t free_bytes() {
-    return device_bytes() - devices[current()].used;
-}
-
 void finish_context() {
     finish_default_stream();
     for (auto [handle, object] : objects)

@@ -127,6 +127,10 @@ size_t device_bytes() {
     return strtoull(setting("TEST_GPU_MEMORY", "0x400000000"), nullptr, 0);
 }
 
+size_t free_bytes() {
+    return device_bytes() - devices[current()].used;
+}
+
 bool can_reach(int device, int peer) {
     return valid(device) != valid(peer) && !getenv("TEST_GPU_NO_PEERS");
 }
