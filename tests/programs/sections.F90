@@ -48,11 +48,12 @@ contains
     if (count == 0) t = [2, 1, 1]
   end function
 
-  ! Gives the bytes at `host` a copy on the device, and returns that.
-  type(c_ptr) function mapped(host, bits)
+  ! Gives the bytes at `host` a copy on the device.
+  subroutine map(host, bits)
     type(c_ptr), intent(in) :: host
     integer, intent(in) :: bits
     integer(c_int8_t), pointer :: bytes(:)
+    type(c_ptr) :: mapped
     call c_f_pointer(host, bytes, [bits/8])
     if (how == "map") then
       call enter(bytes, bits/8)
@@ -63,7 +64,7 @@ contains
     mapped = omp_get_mapped_ptr(host, 0)
     call check(c_associated(mapped) .and. .not. c_associated(mapped, host), "a copy of its own")
     call check(omp_target_memcpy(mapped, host, size(bytes, kind=c_size_t), zero, zero, 0, -1) == 0, "upload")
-  end function
+  end subroutine
 
   subroutine enter(bytes, count)
     integer, intent(in) :: count
@@ -78,7 +79,7 @@ contains
     call check(omp_target_memcpy(found, omp_get_mapped_ptr(host, 0), int(bits/8, c_size_t), zero, zero, -1, 0) == 0, "")
   end subroutine
 
-#define CUT(t) t(1, 1):t(2, 1):t(3, 1), t(1, 2):t(2, 2):t(3, 2), t(1, 3):t(2, 3):t(3, 3)
+#define CUT(t) t(1,1):t(2,1):t(3,1),t(1,2):t(2,2):t(3,2),t(1,3):t(2,3):t(3,3)
 #define MORE(t) t(1, 4):t(2, 4):t(3, 4), t(1, 5):t(2, 5):t(3, 5)
 #define BITS(array) storage_size(array)*size(array)
 
@@ -98,8 +99,9 @@ contains
         model = a
         b = reshape([(real(i, c_double), i=1, size(b))], m)
         plain = b + 0.5d0
-        call c_f_pointer(mapped(c_loc(a), BITS(a)), on_device, n)
-        call check(c_associated(mapped(c_loc(b), BITS(b))), "map")
+        call map(c_loc(a), BITS(a))
+        call c_f_pointer(omp_get_mapped_ptr(c_loc(a), 0), on_device, n)
+        call map(c_loc(b), BITS(b))
         ! From here on, the host's values must be neither read nor changed.
         b = 0
       end if
@@ -112,10 +114,12 @@ contains
       select case (below(7))
       case (0)
         model(CUT(s)) = round
-        call check(ompx_fill(a(CUT(s)), real(round, c_double)) == 0, "fill")
+        call check(ompx_fill(a(CUT(s)), &
+                             real(round, c_double)) == 0, "fill")
       case (1)
         model(CUT(s)) = round
-        call check(ompx_fill(on_device(CUT(s)), round, device=0) == 0, "fill through a pointer")
+        call check(ompx_fill(on_device(CUT(s)), &
+                             round, device=0) == 0, "fill through a pointer")
       case (2)
         model(CUT(s)) = &
           plain(CUT(t)) - 0.5d0
@@ -157,7 +161,8 @@ contains
     b = reshape([(int(mod(i, 127), c_int8_t), i=1, size(b))], n)
     model = 0
     a = 0
-    call check(c_associated(mapped(c_loc(a), BITS(a)), mapped(c_loc(b), BITS(b))) .eqv. .false., "map")
+    call map(c_loc(a), BITS(a))
+    call map(c_loc(b), BITS(b))
     do round = 1, rounds/3
       do i = 1, 5
         count = 1 + below(n(i))
@@ -182,7 +187,7 @@ contains
       call check(all(found == model), "five dimensions")
     end do
     highest = 0
-    call check(c_associated(mapped(c_loc(highest), 64)), "map")
+    call map(c_loc(highest), 64)
     call check(ompx_fill(highest(:, :, :, 2:2, :, :, :, :, :, :, :, :, :, :, :), 1) == 0, "fill in 15 dimensions")
     call check(ompx_fill(highest(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2), 2) == 0, "fill of an element")
     call fetch(c_loc(row), c_loc(highest), 64)
@@ -197,7 +202,7 @@ contains
       character(5) :: name = "....."
     end type
     type(particle), dimension(5, 3), target, save :: a, model, found
-    call check(c_associated(mapped(c_loc(a), BITS(a))), "map")
+    call map(c_loc(a), BITS(a))
     model(::2, :)%phase = (1d0, 2d0)
     call check(ompx_fill(a(::2, :)%phase, (1d0, 2d0)) == 0, "fill of a component")
     model(2:3, 3:1:-2)%mass = 7
@@ -317,8 +322,9 @@ contains
     real(c_double), target, save :: wide(3), found_wide(3)
     real(c_float), target, save :: narrow(2), found_narrow(2)
     character(3, 4), target, save :: text(1), found_text(1)
-    call check(c_associated(mapped(c_loc(wide), 192)) .and. c_associated(mapped(c_loc(narrow), 64)), "map")
-    call check(c_associated(mapped(c_loc(text), 96)), "map")
+    call map(c_loc(wide), 192)
+    call map(c_loc(narrow), 64)
+    call map(c_loc(text), 96)
     call check(all([ompx_fill(wide, -3), ompx_fill(narrow, 0.1d0), ompx_fill(text, 4_"a")] == 0), "literals")
     call check(all([ompx_fill(wide(2:2), 0.1), ompx_fill(narrow(2:), 2)] == 0), "more literals")
     call fetch(c_loc(found_wide), c_loc(wide), 192)
@@ -339,7 +345,8 @@ contains
     integer, pointer :: too_long(:)
     a = 1
     plain = 2
-    call c_f_pointer(mapped(c_loc(a), BITS(found)), too_long, [2**28])
+    call map(c_loc(a), BITS(found))
+    call c_f_pointer(omp_get_mapped_ptr(c_loc(a), 0), too_long, [2**28])
     call refused(ompx_fill(a(1, :), 0), "ompx_fill: only a part of the array")
     call refused(ompx_copy(a(:, 1), a(:2, 2)), "ompx_copy: the destination has the shape [4], but the source has [2]")
     call refused(ompx_copy(a(2:, 1), a(:3, 1)), "overlap")
@@ -368,7 +375,7 @@ end program
       character(1200) :: texts(2)
       a = FIRST
       model = a
-      call check(c_associated(mapped(c_loc(a), BITS(a))), "map")
+      call map(c_loc(a), BITS(a))
       model(3:1:-2, 1) = SECOND
       model(3:2:-1, 2) = model(1:2, 1)
       call check(ompx_fill(a(3:1:-2, 1), SECOND) == 0, "fill of a kind")
