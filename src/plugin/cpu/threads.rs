@@ -197,6 +197,28 @@ fn process_cpus() -> (libc::cpu_set_t, bool) {
 mod tests {
     use super::*;
     use std::thread;
+    use std::time::{Duration, Instant};
+
+    /// Whether a second thread ever joins in. Other tests hold the budget or the crew at times.
+    fn gets_a_helper(share: impl Fn(Work)) -> bool {
+        let (caller, was_helped, start) = (thread::current().id(), AtomicBool::new(false), Instant::now());
+        while !was_helped.load(Relaxed) && start.elapsed() < Duration::from_secs(60) {
+            share(&|indices| {
+                for _ in indices {
+                    was_helped.fetch_or(thread::current().id() != caller, Relaxed);
+                    thread::sleep(Duration::from_micros(200));
+                }
+            });
+        }
+        was_helped.into_inner()
+    }
+
+    #[test]
+    fn a_caller_gets_help_if_the_budget_has_room() {
+        let has_room = limit_on(&process_cpus().0, config::get().threads) > 1;
+        assert_eq!(gets_a_helper(|work| share(40, 2, work)), has_room);
+        assert_eq!(gets_a_helper(|work| share_with_crew(40, [2, 1], &mut || (), work)), budget() > 1);
+    }
 
     #[test]
     fn callers_that_compete_for_the_crew_get_each_piece_done_once_before_they_return() {
@@ -230,6 +252,6 @@ mod tests {
                 });
             }
         });
-        assert!(most_helping.into_inner() < count(&process_cpus().0).min(config::get().threads));
+        assert!(most_helping.into_inner() < limit_on(&process_cpus().0, config::get().threads));
     }
 }
