@@ -2,6 +2,7 @@
 //!
 //! The thread-locals have no destructors, so they work at any point of a thread's life.
 
+use process::sync;
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,8 +14,8 @@ static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
 /// A number for the calling thread, counted from 1 and never given out again.
 #[inline]
 pub(crate) fn thread() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    thread_local!(static ID: Cell<u64> = const { Cell::new(0) });
+    static NEXT: sync::AtomicU64 = sync::AtomicU64::new(1);
+    sync::thread_local!(static ID: Cell<u64> = const { Cell::new(0) });
     ID.with(|id| {
         if id.get() == 0 {
             id.set(NEXT.fetch_add(1, Relaxed));

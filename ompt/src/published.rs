@@ -2,19 +2,18 @@
 //!
 //! Readers neither allocate nor share a cache line, and nobody ever waits for another thread. So a
 //! reader may replace the value, and a child of `fork` can use it whatever the other threads were
-//! doing. An old value is dropped by whoever lets go of it last.
+//! doing. An old value is dropped by whoever lets go of it last. (`arc-swap` may allocate in a reader, and keeps
+//! its readers in thread-locals with destructors.)
 //!
 //! Values live in slots that are reused but never freed, which makes it safe to count oneself into
 //! a slot first and ask afterwards whether it is still the current one.
 
 use crate::ids;
+use process::sync::{AtomicPtr, AtomicU64, AtomicUsize, SHARDS};
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-
-const SHARDS: usize = 64;
 
 // A slot's state only ever grows, and its phase is the remainder by PHASES. A thread that saw one
 // retirement therefore cannot mistake a later one for it.
@@ -167,7 +166,7 @@ impl<T> Drop for Reading<T> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use std::sync::Arc;
@@ -202,5 +201,55 @@ mod tests {
         });
         assert_eq!(published.read().unwrap().0[0], 40_000);
         assert_eq!(Arc::strong_count(&alive), 2);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use super::*;
+    use process::sync::in_every_order;
+    use process::sync::loom::cell::Cell;
+    use process::sync::loom::sync::Arc;
+    use process::sync::loom::thread::spawn;
+
+    /// loom fails if it can be read while it is made or dropped, or if its `Arc` is lost.
+    struct Value(Cell<u32>, #[expect(dead_code)] Arc<()>);
+
+    // SAFETY: loom checks every access to the cell.
+    unsafe impl Sync for Value {}
+
+    impl Drop for Value {
+        fn drop(&mut self) {
+            self.0.set(0);
+        }
+    }
+
+    /// Starts from 1, and runs `theirs` and `ours` side by side. Returns the last value.
+    fn race(theirs: fn(&Published<Option<Value>>), ours: fn(&Published<Option<Value>>)) -> u32 {
+        let published = &*Box::leak(Box::new(Published::new()));
+        add_one(published);
+        let other = spawn(move || theirs(published));
+        ours(published);
+        other.join().unwrap();
+        number(published.update(|_| None).as_deref())
+    }
+
+    fn number(value: Option<&Option<Value>>) -> u32 {
+        value.map_or(0, |value| value.as_ref().unwrap().0.get())
+    }
+
+    fn add_one(published: &Published<Option<Value>>) {
+        published.update(|old| Some(Value(Cell::new(number(old) + 1), Arc::new(()))));
+    }
+
+    #[test]
+    fn a_reader_holds_a_whole_value_while_slots_are_retired_and_used_again() {
+        let read = |published: &Published<_>| assert_ne!(number(published.read().as_deref()), 0);
+        in_every_order(move || assert_eq!(race(read, |published| (0..2).for_each(|_| add_one(published))), 3));
+    }
+
+    #[test]
+    fn racing_updates_both_count() {
+        in_every_order(|| assert_eq!(race(add_one, add_one), 3));
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! A thread enters first and then checks that the thing is still there; its end does the reverse.
 
+use crate::sync::{self, AtomicBool, AtomicUsize, SHARDS};
 use crate::thread;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 /// Something that must not end while threads are inside it.
@@ -26,7 +26,6 @@ pub enum Gate {
 }
 
 const GATES: usize = Gate::LoaderList as usize + 1;
-const SHARDS: usize = 64;
 
 /// Threads seldom share one, so entering costs the same however many do.
 #[repr(align(128))]
@@ -40,7 +39,7 @@ struct Local {
     depths: [Cell<usize>; GATES],
 }
 
-thread_local! {
+sync::thread_local! {
     // Without a destructor, so that it works while the thread ends.
     static LOCAL: Local = const { Local { shard: Cell::new(None), depths: [const { Cell::new(0) }; GATES] } };
 }
@@ -157,7 +156,7 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use std::sync::Barrier;
@@ -176,6 +175,32 @@ mod tests {
             assert!(crate::holds_in_child(|| gate.count() == 0));
             gate.close();
             assert!(done.load(SeqCst) && gate.try_enter().is_none());
+        });
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use super::*;
+    use crate::sync::in_every_order;
+    use crate::sync::loom::cell::Cell;
+    use crate::sync::loom::thread::spawn;
+    use std::sync::Arc;
+
+    #[test]
+    fn no_one_is_inside_once_it_is_closed() {
+        in_every_order(|| {
+            let is_there = Arc::new(Cell::new(true));
+            let theirs = is_there.clone();
+            let user = spawn(move || {
+                if let Some(_inside) = Gate::Drivers.try_enter() {
+                    let nested = Gate::Drivers.try_enter();
+                    assert!(nested.is_some() && theirs.get());
+                }
+            });
+            Gate::Drivers.close();
+            is_there.set(false);
+            user.join().unwrap();
         });
     }
 }

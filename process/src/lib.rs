@@ -15,6 +15,9 @@
 //! `fork` holds none of them, because the program's own handlers run while it would. The child
 //! mends what a missing thread has left behind.
 //!
+//! They are our own because the child of a `fork` must be able to use them: those of `std`, `parking_lot` and
+//! `once_cell::sync` stay taken for ever if another thread held them.
+//!
 //! # Cancellation
 //!
 //! A cancelled thread unwinds, which our frames do not bear. Whatever may reach a cancellation
@@ -26,6 +29,7 @@ pub mod loader;
 mod lock;
 mod once;
 pub mod stack;
+pub mod sync;
 pub mod thread;
 
 pub use fork::{generation, in_every_child};
@@ -70,7 +74,7 @@ pub fn has_memory_checker() -> bool {
 }
 
 /// Whether `check` holds in the child of a fork.
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 fn holds_in_child(check: impl FnOnce() -> bool) -> bool {
     // SAFETY: the child runs only `check`, on what this crate promises to keep usable, and then ends.
     unsafe {

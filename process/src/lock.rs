@@ -1,13 +1,13 @@
 //! Mutexes that the child of a `fork` can use, whatever other threads were doing.
 
+use crate::sync::{AtomicU32, AtomicUsize, RawMutex, yield_now};
 use crate::{Finally, fork};
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicUsize, fence};
+use std::sync::atomic::fence;
 
-/// It is libc's, which ThreadSanitizer understands, and which keeps no queue of waiters in user space.
 struct Mutex<T> {
-    raw: UnsafeCell<libc::pthread_mutex_t>,
+    raw: RawMutex,
     /// Twice the generation in which it was last found sound, plus one while a thread is looking.
     sound_in: AtomicU32,
     value: UnsafeCell<T>,
@@ -17,26 +17,20 @@ struct Mutex<T> {
 unsafe impl<T: Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
-    const FREE: libc::pthread_mutex_t = libc::PTHREAD_MUTEX_INITIALIZER;
-    /// A holder is gone sooner than a thread is put to sleep.
-    const SPINS: usize = 50;
-
     const fn new(value: T) -> Self {
-        Self { raw: UnsafeCell::new(Self::FREE), sound_in: AtomicU32::new(0), value: UnsafeCell::new(value) }
+        Self { raw: RawMutex::new(), sound_in: AtomicU32::new(0), value: UnsafeCell::new(value) }
     }
 
     /// `mend` gets a value that a thread of a parent process was changing. It must overwrite the
     /// parts that may be broken, without reading or dropping them.
     #[inline]
     fn with<R>(&self, mend: impl FnOnce(*mut T), work: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: the mutex is initialised, and is unlocked by the thread that locked it, which
-        // has the value to itself meanwhile.
+        if self.sound_in.load(Acquire) != 2 * fork::generation() || !self.raw.try_lock() {
+            self.wait(mend);
+        }
+        // SAFETY: this thread holds the mutex, and so has the value to itself until it unlocks it.
         unsafe {
-            if self.sound_in.load(Acquire) != 2 * fork::generation() || libc::pthread_mutex_trylock(self.raw.get()) != 0
-            {
-                self.wait(mend);
-            }
-            let _unlock = Finally(|| _ = libc::pthread_mutex_unlock(self.raw.get()));
+            let _unlock = Finally(|| self.raw.unlock());
             work(&mut *self.value.get())
         }
     }
@@ -44,13 +38,10 @@ impl<T> Mutex<T> {
     /// Takes the mutex.
     #[cold]
     fn wait(&self, mend: impl FnOnce(*mut T)) {
-        // SAFETY: the mutex is initialised, and sound in this process.
-        unsafe {
-            let try_again = |_| (std::hint::spin_loop(), libc::pthread_mutex_trylock(self.raw.get()) == 0).1;
-            if self.sound_in.load(Acquire) != 2 * fork::generation() || !(0..Self::SPINS).any(try_again) {
-                self.make_sound(mend);
-                libc::pthread_mutex_lock(self.raw.get());
-            }
+        let try_again = |_| (std::hint::spin_loop(), self.raw.try_lock()).1;
+        if self.sound_in.load(Acquire) != 2 * fork::generation() || !(0..RawMutex::SPINS).any(try_again) {
+            self.make_sound(mend);
+            self.raw.lock();
         }
     }
 
@@ -61,17 +52,17 @@ impl<T> Mutex<T> {
         if self.sound_in.fetch_update(SeqCst, SeqCst, look).is_ok() {
             // SAFETY: no thread of this process has touched the mutex, and the others wait below.
             unsafe {
-                if libc::pthread_mutex_trylock(self.raw.get()) == 0 {
-                    libc::pthread_mutex_unlock(self.raw.get());
+                if self.raw.try_lock() {
+                    self.raw.unlock();
                 } else {
                     mend(self.value.get());
-                    self.raw.get().write(Self::FREE);
+                    self.raw.reset();
                 }
             }
             self.sound_in.store(sound, Release);
         }
         while self.sound_in.load(Acquire) != sound {
-            std::thread::yield_now();
+            yield_now();
         }
     }
 }
@@ -141,7 +132,7 @@ impl<T: Clone> Durable<T> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use crate::holds_in_child;
@@ -182,5 +173,42 @@ mod tests {
             });
             assert_eq!(whole, [true; 2]);
         });
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use super::*;
+    use crate::sync::in_every_order;
+    use crate::sync::loom::cell::Cell;
+    use crate::sync::loom::thread::spawn;
+    use std::sync::Arc;
+
+    /// Two threads add one each. loom fails if they can do so at once.
+    fn counted_twice(lock: Lock<Cell<u32>>) -> u32 {
+        let add = |lock: &Lock<Cell<u32>>| lock.with(|count| count.set(count.get() + 1));
+        let lock = Arc::new(lock);
+        let theirs = lock.clone();
+        let other = spawn(move || add(&theirs));
+        add(&lock);
+        other.join().unwrap();
+        lock.with(|count| count.get())
+    }
+
+    #[test]
+    fn a_lock_has_one_holder() {
+        in_every_order(|| assert_eq!(counted_twice(Lock::new(Cell::new(7))), 9));
+    }
+
+    #[test]
+    fn threads_of_a_child_mend_a_held_lock_once_and_keep_a_free_one() {
+        for (was_held, expected) in [(true, 2), (false, 9)] {
+            in_every_order(move || {
+                let mut lock = Lock::new(Cell::new(7));
+                lock.0.sound_in = AtomicU32::new(2 * (fork::generation() + 1));
+                lock.0.raw = RawMutex::left(was_held);
+                assert_eq!(counted_twice(lock), expected);
+            });
+        }
     }
 }

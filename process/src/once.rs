@@ -1,9 +1,9 @@
 //! What is done at first use, by code that may call drivers, tools and the loader.
 
+use crate::sync::{AtomicBool, AtomicU64};
 use crate::{Finally, fork, loader, thread};
 use once_cell::race::OnceBox;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 /// How long other threads wait for the maker, which may be waiting for one of them.
@@ -123,7 +123,7 @@ fn me() -> u64 {
     u64::from(fork::generation()) << 32 | u64::from(thread::id())
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use std::sync::atomic::AtomicU32;
@@ -158,5 +158,31 @@ mod tests {
         let once = Once::new();
         once.run(|| std::thread::scope(|scope| scope.spawn(|| once.run(|| panic!("twice"))).join().unwrap()));
         assert!(once.get().is_some());
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use super::*;
+    use crate::sync::loom::thread::spawn;
+    use crate::sync::{AtomicU32, in_every_order};
+    use std::sync::Arc;
+
+    #[test]
+    fn an_effect_is_had_once_and_before_anyone_goes_on() {
+        // Also where a `fork` has left a maker behind.
+        for maker in [0, 1 << 32 | 1] {
+            in_every_order(move || {
+                let shared = Arc::new((Once { maker: AtomicU64::new(maker), ..Once::new() }, AtomicU32::new(0)));
+                let pass = move || {
+                    let (once, runs) = &*shared;
+                    once.run(|| _ = runs.fetch_add(1, SeqCst));
+                    assert_eq!(runs.load(SeqCst), 1);
+                };
+                let other = spawn(pass.clone());
+                pass();
+                other.join().unwrap();
+            });
+        }
     }
 }

@@ -5,13 +5,14 @@
 //! the last, so none keeps a process alive.
 
 use crate::Finally;
+pub use crate::sync::{id, wait_until};
 use std::ffi::{c_int, c_void};
 use std::mem::{MaybeUninit, zeroed};
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, null_mut};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Whatever limit the program has on its own stacks.
 const STACK_BYTES: usize = 2 << 20;
@@ -112,24 +113,6 @@ pub fn uncancelled<R>(work: impl FnOnce() -> R) -> R {
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before);
     let _restore = Finally(|| _ = pthread_setcancelstate(before, &mut 0));
     work()
-}
-
-/// Whether `done` came true in time. Polling leaves no queue of waiters for `fork` to break.
-pub fn wait_until(patience: Duration, mut done: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !done() {
-        if start.elapsed() >= patience {
-            return false;
-        }
-        uncancelled(|| std::thread::sleep(Duration::from_micros(50)));
-    }
-    true
-}
-
-/// The kernel's number of this thread.
-pub fn id() -> u32 {
-    // SAFETY: gettid takes no arguments and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
 /// How long a question waits for the loader's lock.

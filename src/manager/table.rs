@@ -7,11 +7,11 @@
 use crate::config;
 use crate::plugin::{ALIGNMENT, MemoryKind};
 use process::Lock;
+use process::sync::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 
 const LEVEL_BITS: u32 = 8;
 const LEAF_SHIFT: u32 = ALIGNMENT.ilog2();
@@ -228,7 +228,7 @@ impl Record {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use proptest::prelude::*;
@@ -255,5 +255,56 @@ mod tests {
                 prop_assert!(inside.iter().all(|&address| find(address).is_none()));
             }
         }
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use super::*;
+    use process::sync::in_every_order;
+    use process::sync::loom::thread::spawn;
+
+    const FIRST: usize = 1 << 40;
+    const SECOND: usize = FIRST + ALIGNMENT;
+
+    fn enter(base: usize, owner: i32) -> &'static Record {
+        insert(base, ALIGNMENT, owner, MemoryKind::Device).unwrap()
+    }
+
+    fn owner_of(address: usize) -> Option<i32> {
+        find(address).map(Record::owner)
+    }
+
+    /// One test, because the models share the list of spare records.
+    #[test]
+    fn threads_enter_find_and_remove_neighbours() {
+        in_every_order(|| _ = config::get());
+        let on_an_empty_table = |test: fn()| {
+            in_every_order(move || {
+                SPARE.with(|first| *first = None);
+                test();
+            })
+        };
+        // Both need the same nodes.
+        on_an_empty_table(|| {
+            let other = spawn(|| _ = enter(SECOND, 2));
+            enter(FIRST, 1);
+            other.join().unwrap();
+            assert_eq!([FIRST, SECOND].map(owner_of), [Some(1), Some(2)]);
+        });
+        // A record is whole as soon as it can be found.
+        on_an_empty_table(|| {
+            let other = spawn(|| _ = enter(FIRST, 1));
+            assert!(matches!(owner_of(FIRST), None | Some(1)));
+            other.join().unwrap();
+        });
+        // A block is found while its neighbour's record is given up and used again.
+        on_an_empty_table(|| {
+            let (_, second) = (enter(FIRST, 1), enter(SECOND, 2));
+            let other = spawn(|| (remove(second), enter(SECOND + ALIGNMENT, 3)));
+            assert_eq!(owner_of(FIRST), Some(1));
+            other.join().unwrap();
+            assert_eq!([SECOND, SECOND + ALIGNMENT].map(owner_of), [None, Some(3)]);
+        });
     }
 }
