@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Builds for AArch64 on an x86-64 Debian, with the oldest Rust that will do, and runs the host's tests under qemu-user.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+apt_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+conda_packages aarch64 "rust=$rust" "rust-std-aarch64-unknown-linux-gnu=$rust"
+
+export RUSTC=$OMPMEM_TEST_DEPS/aarch64/bin/rustc QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+export CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu CARGO_TARGET_DIR=target/aarch64
+export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
+# The tests read these two as well, for the programs that they build and start.
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64
+unset OMPMEM_TEST_COMPLETE
+
+cargo test --no-fail-fast --lib --test api -p ompmem -p ompmem-ompt -p ompmem-process -p ompmem-profile
+OMPMEM_PLUGINS=host OMPMEM_HOST_DEVICES=2 OMPMEM_TEST_MAX_BYTES=64M cargo test --test conformance
+cargo test --no-fail-fast --test library --test programs
