@@ -5,6 +5,7 @@ set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
 rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+test_dependencies
 apt_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 conda_packages aarch64 "rust=$rust" "rust-std-aarch64-unknown-linux-gnu=$rust"
 

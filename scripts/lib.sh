@@ -67,3 +67,11 @@ conda_packages() {
     "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
     echo "$*" >"$prefix/.installed"
 }
+
+test_dependencies() {
+    local script
+    for script in scripts/deps/*.sh; do
+        # shellcheck source=/dev/null
+        . "$script"
+    done
+}

@@ -5,9 +5,5 @@ set -euo pipefail
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-for script in scripts/deps/*.sh; do
-    # shellcheck source=/dev/null
-    . "$script"
-done
-
+test_dependencies
 cargo test --workspace --all-features --no-fail-fast "$@"

@@ -18,7 +18,7 @@ pub fn check(plugin: &str, devices: &[Device], rung: &str) -> Outcome {
     if rung == "kernel" && std::env::var_os("OMPMEM_TEST_NO_KERNEL").is_some() {
         return Err("OMPMEM_TEST_NO_KERNEL says that this driver cannot run kernels".into());
     }
-    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let mut child = support::common::command(std::env::current_exe().unwrap());
     child.arg(format!("{plugin}::fill_")).env("OMPMEM_FILL", rung).env("OMPMEM_LOG", "ompmem::plugin=trace");
     let ran = crate::run_child(&mut child);
     let (fills, rest): (Vec<_>, Vec<_>) = ran.stderr.lines().partition(|line| line.contains(": fill rung="));

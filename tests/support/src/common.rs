@@ -1,6 +1,7 @@
 //! Building C, C++ and Fortran programs against the library, and running them under limits.
 
 use libtest_mimic::Trial;
+use std::env::consts::ARCH;
 use std::ffi::OsStr;
 use std::fmt::Debug;
 use std::io::{Read, Seek};
@@ -75,12 +76,30 @@ pub fn link_arguments() -> [String; 3] {
     [format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lompmem".into()]
 }
 
+/// The `LINKER` or `RUNNER` that Cargo was given, if these tests are run by an emulator.
+fn cross(tool: &str) -> Option<String> {
+    let given = |tool| std::env::var(format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_{tool}", ARCH.to_uppercase())).ok();
+    given("RUNNER").and(given(tool))
+}
+
+/// Under an emulator, programs that were built here need it too.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    match cross("RUNNER").filter(|_| Path::new(&program).starts_with(library_dir().parent().unwrap())) {
+        Some(runner) => {
+            let mut command = Command::new(runner);
+            command.arg(program);
+            command
+        }
+        None => Command::new(program),
+    }
+}
+
 /// Runs a compiler in the repository's root, with warnings as errors and our headers at hand.
 /// The output is `name` in [`scratch`], and is replaced whole, so tests may race.
 pub fn compile(compiler: &str, name: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PathBuf {
     let folder = scratch();
     let draft = tempfile::tempdir_in(&folder).unwrap();
-    let mut command = Command::new(compiler);
+    let mut command = Command::new(cross("LINKER").filter(|_| ["cc", "gcc"].contains(&compiler)).unwrap_or(compiler.into()));
     command.current_dir(source("")).args(["-g", "-Werror", "-Iinclude"]);
     if !compiler.contains("flang") {
         command.args(["-Wall", "-Wextra"]);
@@ -105,7 +124,7 @@ pub fn on_host_devices(program: impl AsRef<OsStr>) -> Command {
 
 /// A command that inherits no `OMP*` variable but the place of the tests' dependencies.
 pub fn without_settings(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
+    let mut command = command(program);
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"OMP") && name != "OMPMEM_TEST_DEPS" {
             command.env_remove(name);

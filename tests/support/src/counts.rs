@@ -63,7 +63,7 @@ pub fn failing_call() -> Option<i64> {
 
 /// Runs this scenario again in a new process, so that the calls of a first use can fail too.
 pub fn again_failing(call: i64) -> String {
-    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    let mut command = common::command(std::env::current_exe().unwrap());
     common::run(command.env("FAILING_CALL", call.to_string())).succeeded().stdout
 }
 
