@@ -82,6 +82,8 @@ contains
 #define CUT(t) t(1,1):t(2,1):t(3,1),t(1,2):t(2,2):t(3,2),t(1,3):t(2,3):t(3,3)
 #define MORE(t) t(1, 4):t(2, 4):t(3, 4), t(1, 5):t(2, 5):t(3, 5)
 #define BITS(array) storage_size(array)*size(array)
+  ! c_loc is only for the kinds that C has.
+#define ADDRESS(array) transfer(loc(array), c_null_ptr)
 
   ! Random shapes and sections, through every kind of argument.
   subroutine cubes()
@@ -140,7 +142,8 @@ contains
         expected(CUT(t)) = &
           model(CUT(s))
         call check(ompx_copy(b(CUT(t)), &
-                             a(CUT(s)), ompx_initial_device) == 0, "download")
+                             a(CUT(s)), &
+                             ompx_initial_device) == 0, "download")
         call check(.not. any(abs(b - expected) > 0), "what was downloaded")
         b = 0
       case default
@@ -324,12 +327,12 @@ contains
     character(3, 4), target, save :: text(1), found_text(1)
     call map(c_loc(wide), 192)
     call map(c_loc(narrow), 64)
-    call map(c_loc(text), 96)
+    call map(ADDRESS(text), 96)
     call check(all([ompx_fill(wide, -3), ompx_fill(narrow, 0.1d0), ompx_fill(text, 4_"a")] == 0), "literals")
     call check(all([ompx_fill(wide(2:2), 0.1), ompx_fill(narrow(2:), 2)] == 0), "more literals")
     call fetch(c_loc(found_wide), c_loc(wide), 192)
     call fetch(c_loc(found_narrow), c_loc(narrow), 64)
-    call fetch(c_loc(found_text), c_loc(text), 96)
+    call fetch(ADDRESS(found_text), ADDRESS(text), 96)
     call check(.not. any(abs(found_wide - [-3d0, real(0.1, c_double), -3d0]) > 0), "widened")
     call check(.not. any(abs(found_narrow - [0.1, 2.0]) > 0) .and. found_text(1) == 4_"a  ", "narrowed and padded")
   end subroutine
@@ -363,7 +366,8 @@ contains
 #endif
     call fetch(c_loc(found), c_loc(a), BITS(found))
     call check(all(found == 1) .and. all(a == 1) .and. all(plain == 2), "what a refusal leaves")
-    call check(ompx_fill(plain(::2, :), 3, ompx_initial_device) == 0 .and. sum(plain) == 40, "fill on the host")
+    call check(ompx_fill(plain(::2, :), 3, ompx_initial_device) == 0, "fill on the host")
+    call check(sum(plain) == 40, "the host's array")
   end subroutine
 end program
 
@@ -375,12 +379,12 @@ end program
       character(1200) :: texts(2)
       a = FIRST
       model = a
-      call map(c_loc(a), BITS(a))
+      call map(ADDRESS(a), BITS(a))
       model(3:1:-2, 1) = SECOND
       model(3:2:-1, 2) = model(1:2, 1)
       call check(ompx_fill(a(3:1:-2, 1), SECOND) == 0, "fill of a kind")
       call check(ompx_copy(a(3:2:-1, 2), a(1:2, 1)) == 0, "copy of a kind")
-      call fetch(c_loc(found), c_loc(a), BITS(a))
+      call fetch(ADDRESS(found), ADDRESS(a), BITS(a))
       ! As text, because every type can be compared so, whatever its padding holds.
       write (texts(1), *) found
       write (texts(2), *) model
