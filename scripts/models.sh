@@ -4,5 +4,5 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # In a folder of its own, because the flag changes every crate.
-RUSTFLAGS='--cfg loom' cargo test --target-dir target/loom --no-default-features --lib \
+RUSTFLAGS='--cfg loom' cargo test --no-fail-fast --target-dir target/loom --no-default-features --lib \
     -p ompmem -p ompmem-ompt -p ompmem-process -- models:: "$@"

@@ -233,7 +233,7 @@ unsafe fn visit_without_lock(each: Visitor) {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use std::sync::Barrier;

@@ -114,8 +114,9 @@ impl<T: Bits> Atomic<T> {
         self.decode(if order == SeqCst { self.word().fetch_add(0, AcqRel) } else { self.word().load(order) })
     }
 
+    /// A swap, because loom lets another thread's read-modify-write undo a plain store.
     pub fn store(&self, value: T, order: Ordering) {
-        if order == SeqCst { _ = self.swap(value, AcqRel) } else { self.word().store(self.encode(value), order) }
+        self.swap(value, order);
     }
 
     pub fn swap(&self, value: T, order: Ordering) -> T {
@@ -169,11 +170,11 @@ impl RawMutex {
     }
 
     pub unsafe fn unlock(&self) {
-        self.0.swap(false, Release);
+        self.0.store(false, Release);
     }
 
     pub unsafe fn reset(&self) {
-        self.0.swap(false, Relaxed);
+        self.0.store(false, Relaxed);
     }
 }
 

@@ -13,7 +13,9 @@ use super::{
     run, transfer,
 };
 pub(crate) use driver::call;
-pub use driver::{Driver, Handle, Location, slices, text};
+#[cfg(feature = "hip")]
+pub use driver::slices;
+pub use driver::{Driver, Handle, Location, text};
 pub use launch::THREADS;
 use process::thread::uncancelled;
 use process::{Lock, Once};
