@@ -292,17 +292,18 @@ mod models {
             other.join().unwrap();
             assert_eq!([FIRST, SECOND].map(owner_of), [Some(1), Some(2)]);
         });
-        // A record is whole as soon as it can be found.
+        // A record is whole as soon as it can be found. loom would never let a reader that starts first see it.
         on_an_empty_table(|| {
-            let other = spawn(|| _ = enter(FIRST, 1));
-            assert!(matches!(owner_of(FIRST), None | Some(1)));
+            let other = spawn(|| assert!(matches!(owner_of(FIRST), None | Some(1))));
+            enter(FIRST, 1);
             other.join().unwrap();
         });
         // A block is found while its neighbour's record is given up and used again.
         on_an_empty_table(|| {
             let (_, second) = (enter(FIRST, 1), enter(SECOND, 2));
-            let other = spawn(|| (remove(second), enter(SECOND + ALIGNMENT, 3)));
-            assert_eq!(owner_of(FIRST), Some(1));
+            let other = spawn(|| assert_eq!(owner_of(FIRST), Some(1)));
+            remove(second);
+            enter(SECOND + ALIGNMENT, 3);
             other.join().unwrap();
             assert_eq!([SECOND, SECOND + ALIGNMENT].map(owner_of), [None, Some(3)]);
         });
