@@ -6,7 +6,7 @@ use crate::maps::{gcc, llvm};
 
 /// A program built by GCC calls nothing of ours between its start and its first directive.
 #[used]
-#[cfg_attr(not(loom), unsafe(link_section = ".init_array.00101"))]
+#[unsafe(link_section = ".init_array.00101")]
 pub static CONSTRUCTOR: extern "C" fn() = gcc::redirect_libgomp;
 
 /// Up to LLVM 18, a program states its requirements with this call.

@@ -294,6 +294,7 @@ mod models {
         });
         // A record is whole as soon as it can be found. loom would never let a reader that starts first see it.
         on_an_empty_table(|| {
+            enter(SECOND, 2);
             let other = spawn(|| assert!(matches!(owner_of(FIRST), None | Some(1))));
             enter(FIRST, 1);
             other.join().unwrap();
