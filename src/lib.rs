@@ -19,7 +19,7 @@
 //!
 //! With `default-features = false`, a program gets this interface alone: no command, no exported C symbols (feature
 //! `c-api`), and no reader of debug information for the profiler (`source-lines`).
-#![cfg_attr(not(feature = "c-api"), allow(dead_code, unused_imports, reason = "only the C routines reach some parts"))]
+#![cfg_attr(not(feature = "c-api"), allow(unused, reason = "only the C routines reach some parts"))]
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("ompmem runs on Linux, on x86-64 and AArch64");

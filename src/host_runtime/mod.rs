@@ -12,6 +12,7 @@ mod dialect;
 mod forwarded;
 mod hosts;
 pub mod life;
+pub mod lookup;
 mod offload;
 mod places;
 pub mod registration;

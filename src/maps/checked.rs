@@ -1,8 +1,8 @@
 //! What the checker needs of a runtime: that every block comes to us, and that a guard before its base goes unnoticed.
 
-use super::lookup::{guarded, hooks};
 use super::served;
 use crate::host_runtime::OffloadRuntime;
+use crate::host_runtime::lookup::{guarded, hooks};
 use crate::plugin::host::{self, Host};
 use crate::plugin::rocr;
 use crate::{manager, profiler};

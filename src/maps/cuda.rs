@@ -1,10 +1,10 @@
 //! The calls of CUDA's driver that we take from a runtime.
 
 use super::checked;
-use super::lookup::hooks;
 use super::served::{self, Started, outcome};
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::OffloadRuntime;
+use crate::host_runtime::lookup::hooks;
 use crate::manager::{self, Served};
 use crate::plugin::cuda::{self, ERROR_OUT_OF_MEMORY};
 use crate::plugin::{Direction, TheirStream, Transfer};

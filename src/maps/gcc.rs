@@ -2,8 +2,8 @@
 //!
 //! Its look-ups in a plugin tell us that the plugin is there, before the plugin looks for its driver.
 
-use super::lookup::{dlsym_with, guarded, hooks};
 use super::{cuda, hsa, served};
+use crate::host_runtime::lookup::{dlsym_with, guarded, hooks};
 use crate::host_runtime::{self, OffloadRuntime};
 use crate::profiler;
 use process::{Gate, loader};

@@ -1,10 +1,10 @@
 //! The calls of HSA that we take from a runtime: its allocations of a GPU's memory, and no transfer.
 
 use super::checked;
-use super::lookup::hooks;
 use super::served::{self, Started};
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::OffloadRuntime;
+use crate::host_runtime::lookup::hooks;
 use crate::manager::{self, Served};
 use crate::plugin::hsa;
 use crate::plugin::rocr::api::{ERROR, ERROR_INVALID_ALLOCATION, ERROR_OUT_OF_RESOURCES};

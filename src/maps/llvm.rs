@@ -2,9 +2,9 @@
 //!
 //! It starts the GPUs that an image can run on while that image is registered, and numbers them in that order.
 
-use super::lookup::{self, Lookup, dlsym_with, guarded};
 use super::served::{self, Started};
 use super::{checked, cuda, hsa};
+use crate::host_runtime::lookup::{self, Lookup, dlsym_with, guarded};
 use crate::host_runtime::{self, OffloadRuntime, life};
 use crate::profiler;
 use process::loader::{self, Library};

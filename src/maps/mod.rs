@@ -16,5 +16,4 @@ mod cuda;
 pub mod gcc;
 mod hsa;
 pub mod llvm;
-pub mod lookup;
 mod served;

@@ -7,7 +7,7 @@ use super::directive::{self, Directive};
 use super::hooks::{self, entry_points};
 use super::items::List;
 use super::recording::{Work, note_watched};
-use crate::maps::lookup::hooks;
+use crate::host_runtime::lookup::hooks;
 use apart::FLAG_EXIT_DATA;
 use items::Allocates;
 pub use items::Items;

@@ -5,8 +5,8 @@
 //! events as before.
 
 use crate::host_runtime;
+use crate::host_runtime::lookup::guarded;
 use crate::host_runtime::tool::{self, Connector};
-use crate::maps::lookup::guarded;
 use crate::profiler::directive;
 use crate::profiler::recording::{Recording, Work, note_watched};
 use crate::profiler::settings::{SETTINGS, contained};

@@ -99,7 +99,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 pub fn compile(compiler: &str, name: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PathBuf {
     let folder = scratch();
     let draft = tempfile::tempdir_in(&folder).unwrap();
-    let mut command = Command::new(cross("LINKER").filter(|_| ["cc", "gcc"].contains(&compiler)).unwrap_or(compiler.into()));
+    let mut command =
+        Command::new(cross("LINKER").filter(|_| ["cc", "gcc"].contains(&compiler)).unwrap_or(compiler.into()));
     command.current_dir(source("")).args(["-g", "-Werror", "-Iinclude"]);
     if !compiler.contains("flang") {
         command.args(["-Wall", "-Wextra"]);

@@ -31,7 +31,7 @@ macro_rules! dlsym_with {
     ($replace:path) => {{
         unsafe extern "C" fn in_library(handle: usize, name: *const std::ffi::c_char) -> usize {
             // SAFETY: these are the arguments of a call of `dlsym`.
-            unsafe { $crate::maps::lookup::answer(name, libc::dlsym(handle as *mut _, name) as usize, $replace) }
+            unsafe { $crate::host_runtime::lookup::answer(name, libc::dlsym(handle as *mut _, name) as usize, $replace) }
         }
         // SAFETY: it changes only a scratch register, and both targets take the same arguments.
         #[unsafe(naked)]
@@ -47,10 +47,10 @@ macro_rules! dlsym_with {
                 sym in_library, sym libc::dlsym,
             );
         }
-        lookup as $crate::maps::lookup::Lookup as usize
+        lookup as $crate::host_runtime::lookup::Lookup as usize
     }};
 }
-pub(super) use dlsym_with;
+pub(crate) use dlsym_with;
 
 /// Declares functions that stand in for those of the same names, and `replacement`, which gives one for a name.
 ///
@@ -66,7 +66,7 @@ macro_rules! hooks {
                 unsafe extern "C" fn hook($($argument: $type),*) -> $result {
                     // SAFETY: it is the function that the runtime meant to call, with the runtime's arguments.
                     let $original = || unsafe { process::loader::function_at::<Function>(ORIGINAL.load(SeqCst))($($argument),*) };
-                    $crate::maps::lookup::guarded(|| $body).unwrap_or($failure)
+                    $crate::host_runtime::lookup::guarded(|| $body).unwrap_or($failure)
                 }
                 // A hook stands for one library's function, and not for that of a second copy.
                 let first = ORIGINAL.compare_exchange(0, found, SeqCst, SeqCst).err().unwrap_or(found);
