@@ -17,6 +17,15 @@ export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64
 unset OMPMEM_TEST_COMPLETE
 
-cargo test --no-fail-fast --lib --test api -p ompmem -p ompmem-ompt -p ompmem-process -p ompmem-profile
+left_out=(
+    # These need another compiler than GCC's for C, or valgrind.
+    clang libomp example_tool fortran cpp ++ fill_in_rust valgrind::
+    # qemu ignores a limit on memory,
+    _full same_memory nearly_used_up
+    # fails at a new thread in the child of a threaded process,
+    a_child_works_though a_child_lists_the_objects
+    # and makes up /proc/self/stat.
+    a_process_has_ended
+)
+cargo test --no-fail-fast --lib --test api --test library --test programs -- "${left_out[@]/#/--skip=}"
 OMPMEM_PLUGINS=host OMPMEM_HOST_DEVICES=2 OMPMEM_TEST_MAX_BYTES=64M cargo test --test conformance
-cargo test --no-fail-fast --test library --test programs

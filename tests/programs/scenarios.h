@@ -71,11 +71,13 @@ static inline void works(int device, size_t size) {
 /* Lets the process map only `spare` more bytes than it has now. */
 static inline void leave_room_for(size_t spare) {
     size_t pages = 0;
-    struct rlimit limit;
+    struct rlimit limit, granted;
     FILE *statm = fopen("/proc/self/statm", "r");
     CHECK(statm && fscanf(statm, "%zu", &pages) == 1 && fclose(statm) == 0 && getrlimit(RLIMIT_AS, &limit) == 0);
     limit.rlim_cur = pages * sysconf(_SC_PAGESIZE) + spare;
-    CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+    /* An emulator may ignore the limit, and a scenario would then take the machine's memory. */
+    CHECK(setrlimit(RLIMIT_AS, &limit) == 0 && getrlimit(RLIMIT_AS, &granted) == 0);
+    CHECK(granted.rlim_cur == limit.rlim_cur);
 }
 
 static inline pthread_t start(void *(*body)(void *), intptr_t argument) {
