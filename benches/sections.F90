@@ -80,7 +80,7 @@ contains
     end select
   end function
 
-  ! The explicit shape spares each region a descriptor, and GCC uses a warp's lanes only under simd.
+  ! The explicit shape spares each region a descriptor. Under GCC 12, simd would make these slower.
   subroutine loop(job, a, v)
     integer, intent(in) :: job
     real(real64), intent(inout) :: a(n, n, n)
@@ -88,27 +88,27 @@ contains
     integer :: i, j, k
     select case (job)
     case (whole)
-      !$omp target teams distribute parallel do simd collapse(3)
+      !$omp target teams distribute parallel do collapse(3)
       do k = 1, n; do j = 1, n; do i = 1, n
         a(i, j, k) = v
       end do; end do; end do
     case (first_face)
-      !$omp target teams distribute parallel do simd collapse(2)
+      !$omp target teams distribute parallel do collapse(2)
       do k = 1, n; do j = 1, n
         a(1, j, k) = v
       end do; end do
     case (second_face)
-      !$omp target teams distribute parallel do simd collapse(2)
+      !$omp target teams distribute parallel do collapse(2)
       do k = 1, n; do i = 1, n
         a(i, 1, k) = v
       end do; end do
     case (third_face)
-      !$omp target teams distribute parallel do simd collapse(2)
+      !$omp target teams distribute parallel do collapse(2)
       do j = 1, n; do i = 1, n
         a(i, j, 1) = v
       end do; end do
     case default
-      !$omp target teams distribute parallel do simd collapse(2)
+      !$omp target teams distribute parallel do collapse(2)
       do k = 1, n; do j = 1, n
         a(1, j, k) = a(n, n + 1 - j, k)
       end do; end do
