@@ -2,6 +2,7 @@
 //!
 //! The `profile` crate does the rest. An operation at a known site takes no lock and no heap, and neither does the end
 //! of the process; our locks are taken with signals blocked. So a signal's handler may call `exit` at any moment.
+//! If the interrupted code holds a lock that a collector's thread needs, such as the heap's, the wait for it runs out.
 //!
 //! | File | Knows |
 //! |---|---|

@@ -126,22 +126,31 @@ static void exit_now(int signal) {
     exit(signal != SIGALRM || write(STDOUT_FILENO, text, length) != length);
 }
 
-/* The first arena is the main thread's, which the destructors of other libraries need. */
-static ssize_t interrupt(void *cookie, const char *bytes, size_t size) {
+/* Arenas are listed by age, and the collector's may be older or younger. So this thread's is known by what it holds. */
+#define BALLAST_MIB 48
+
+static ssize_t interrupt(void *cookie, const char *line, size_t size) {
     (void)cookie;
-    if (memmem(bytes, size, "Arena ", 6) && !memmem(bytes, size, "Arena 0", 7))
+    CHECK(!memmem(line, size, "Total", 5));
+    if (memmem(line, size, "in use", 6) && atol((char *)memchr(line, '=', size) + 1) / MIB == BALLAST_MIB)
         raise(SIGALRM);
     return size;
 }
 
-/* glibc holds an arena's lock while it writes its statistics, so the handler's exit must not need this thread's. */
+/* glibc holds an arena's lock while it writes its statistics, so the handler's exit must not need this thread's.
+ * This is not the main thread, whose arena the destructors of other libraries need. */
 static void *exit_in_malloc(void *unused) {
     fill(3);
+    /* In pieces, because a large block would be in no arena. */
+    for (int i = 0; i < 16 * BALLAST_MIB; i++) {
+        void *volatile piece = malloc(MIB / 16);
+        CHECK(piece);
+    }
     signal(SIGALRM, exit_now);
     stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = interrupt});
     setbuf(stderr, NULL);
     malloc_stats();
-    CHECK(!"a second arena");
+    CHECK(!"this thread's arena");
     return unused;
 }
 
