@@ -61,17 +61,23 @@ static void scratch(size_t size) {
     free(array);
 }
 
-static byte value(size_t at, int turn) {
-    return (byte)((at * 2654435761u >> 13) + turn);
+/* At least `size` bytes of noise, each of which differs from turn to turn. */
+static byte *noise(size_t size, int turn) {
+    uint64_t *words = malloc(size + 8), state = 1;
+    for (size_t i = 0; i <= size / 8; i++) {
+        state = state * 6364136223846793005u + 1;
+        words[i] = state ^ state >> 32 ^ turn * 0x0101010101010101u;
+    }
+    return (byte *)words;
 }
 
 /* Three rounds in quick succession, at an odd address, between bytes that must not change. */
 static void round_trips(size_t size, int device) {
-    byte *array = memset(malloc(size + 2), 7, size + 2), *part = array + 1, *expected = malloc(size);
+    byte *array = memset(malloc(size + 2), 7, size + 2), *part = array + 1;
     enter(array, size + 2, device), upload(array, size + 2, device);
     for (int turn = 0; turn < 3; turn++) {
-        for (size_t at = 0; at < size; at++)
-            part[at] = expected[at] = value(at, turn);
+        byte *expected = noise(size, turn);
+        memcpy(part, expected, size);
         array[0] = array[size + 1] = 9;
         upload(part, size, device), upload(part, size, device);
         memset(part, 0, size);
@@ -81,10 +87,11 @@ static void round_trips(size_t size, int device) {
         }
         download(part, size, device), download(part, size, device);
         CHECK(memcmp(part, expected, size) == 0 && array[0] == 9 && array[size + 1] == 9);
+        free(expected);
     }
     download(array, size + 2, device), leave(array, size + 2, device);
     CHECK(array[0] == 7 && array[size + 1] == 7);
-    free(array), free(expected);
+    free(array);
 }
 
 static void *every_size(void *device) {

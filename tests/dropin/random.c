@@ -77,14 +77,16 @@ static void copy(Area to, Area from) {
     CHECK(omp_target_memcpy(to.base, from.base, to.size, to.offset, from.offset, to.device, from.device) == 0);
 }
 
+/* By words, because the program is not optimised and would spend half of its time here. */
 static unsigned sum_on_the_host(Area area) {
-    Area local = {malloc(area.size), 0, area.size, HOST};
-    copy(local, area);
-    unsigned sum = 0;
-    for (size_t i = 0; i < area.size; i++)
-        sum += local.base[i] * (unsigned)(i % 8191 + 1);
-    free(local.base);
-    return sum;
+    size_t count = area.size / 8 + 1;
+    uint64_t *words = malloc(8 * count), sum = 0;
+    words[count - 1] = 0;
+    copy((Area){(byte *)words, 0, area.size, HOST}, area);
+    for (size_t i = 0; i < count; i++)
+        sum = (sum ^ sum >> 32 ^ words[i]) * 0x9e3779b97f4a7c15u;
+    free(words);
+    return (unsigned)(sum ^ sum >> 32);
 }
 
 static unsigned sum_in_a_region(Area area) {

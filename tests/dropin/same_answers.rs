@@ -87,7 +87,12 @@ fn in_front(mut command: Command) -> Ran {
 /// It works alone and in front, and prints the same. Returns the lines that ompmem wrote.
 #[track_caller]
 fn same(command: impl Fn() -> Command) -> Vec<String> {
-    let (alone, ours) = (run(&mut command()).succeeded(), in_front(command()).succeeded());
+    same_as(&run(&mut command()).succeeded(), command())
+}
+
+#[track_caller]
+fn same_as(alone: &Ran, command: Command) -> Vec<String> {
+    let ours = in_front(command).succeeded();
     let difference = alone.stdout.lines().zip(ours.stdout.lines()).enumerate().find(|(_, (alone, ours))| alone != ours);
     assert!(alone.stdout == ours.stdout, "{}: the first difference is {difference:?}\n{}", ours.command, ours.stderr);
     ours.stderr.lines().filter(|line| line.starts_with("omp_") || line.starts_with("ompmem")).map(Into::into).collect()
@@ -134,10 +139,10 @@ fn random_programs(toolchain: Toolchain) {
         |seed: u32| with(command(toolchain, "tests/dropin/random.c", Link::Without, &seed.to_string()), one_device);
     for seed in 0..seeds {
         let settings = [&[][..], &[("OMPMEM_CACHE_LIMIT", "64k")], &[FORWARDED]][seed as usize % 3];
-        assert_eq!(same(|| with(program(seed), settings)), [""; 0]);
-        let said = same(|| {
-            with(program(seed), &[settings, &[("OMPMEM_CHECK", ["on", "regions"][seed as usize % 2])]].concat())
-        });
+        let alone = run(&mut program(seed)).succeeded();
+        assert_eq!(same_as(&alone, with(program(seed), settings)), [""; 0]);
+        let checked = [settings, &[("OMPMEM_CHECK", ["on", "regions"][seed as usize % 2])]].concat();
+        let said = same_as(&alone, with(program(seed), &checked));
         assert!(matches!(&said[..], [last] if last.contains(": 0 errors, ")), "{said:?}");
     }
     assert_ne!(run(&mut program(0)).stdout, run(&mut program(1)).stdout);
