@@ -17,6 +17,9 @@ fn program() -> &'static Path {
     BUILT.get_or_init(|| common::c_program(SCENARIOS))
 }
 
+/// For scenarios that limit their address space. The collector's thread would reserve 64 MiB of it whenever it starts.
+const ONE_ARENA: (&str, &str) = ("MALLOC_ARENA_MAX", "1");
+
 fn checked(name: &str, settings: &[(&str, &str)]) -> Ran {
     common::scenario(program(), name, &[&[("OMPMEM_CHECK", "on")], settings].concat())
 }
@@ -129,14 +132,14 @@ pub fn trials() -> Vec<Trial> {
         assert_said(&checked("evicted_by_count", &[]), ERROR_STATUS, &[found[0], found[1], "1 error, 0 warnings"]);
         let later = ["1 byte was written at offset 100 ", "of a freed block of 200 bytes", "3 errors, 0 warnings"];
         assert_said(&checked("evicted_by_its_like", &[]), ERROR_STATUS, &[&found[..], &later].concat());
-        let ran = checked("evicted_by_size", &[("OMPMEM_QUARANTINE", "4 m"), ("OMPMEM_CACHE_LIMIT", "0")]);
+        let ran = checked("evicted_by_size", &[("OMPMEM_QUARANTINE", "4 m"), ("OMPMEM_CACHE_LIMIT", "0"), ONE_ARENA]);
         let note = "Not checked: - Writes to freed blocks that do not fit OMPMEM_QUARANTINE, which is 4.00 MiB";
         assert_said(&ran, ERROR_STATUS, &[found[0], found[1], "1 error, 0 warnings, 202 blocks checked", note]);
     });
     add("the_quarantine_makes_room_and_a_full_device_is_no_error", || {
         let parts =
             ["found: when the quarantine was emptied", "warning: failed call: omp_target_alloc", "1 error, 1 warning"];
-        assert_said(&checked("memory_is_short", &[]), ERROR_STATUS, &parts);
+        assert_said(&checked("memory_is_short", &[ONE_ARENA]), ERROR_STATUS, &parts);
     });
     add("padding_and_partly_used_arrays_take_one_row", || {
         let ran = checked("padding_and_parts", &[]);
