@@ -17,6 +17,8 @@ pub enum Gate {
     Context,
     /// Drivers that tear themselves down in exit handlers.
     Drivers,
+    /// A driver that the thread which expires cached blocks is calling, and which ends in an exit handler.
+    Expiry,
     /// libomptarget, which shuts down with its last user.
     Runtime,
     /// The OMPT tool, whose finalizer frees what its callbacks use.
@@ -59,7 +61,7 @@ impl Gate {
     fn patience(self) -> Duration {
         Duration::from_secs(match self {
             Self::Tasks => 10,
-            Self::Context | Self::Drivers | Self::Tool => 5,
+            Self::Context | Self::Drivers | Self::Expiry | Self::Tool => 5,
             Self::Runtime | Self::LoaderList => 2,
         })
     }

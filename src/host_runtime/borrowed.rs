@@ -5,6 +5,7 @@ use crate::plugin::{
     CommandQueue, DeviceInfo, DeviceTime, DriverError, Fill, Located, MemoryKind, Piece, Plugin, Result, Transfer,
 };
 use process::Gate;
+use std::ops::Range;
 
 /// Our exit handler runs before the runtime's. From then on the work goes to the runtime, which
 /// knows whether the context is still there.
@@ -33,6 +34,10 @@ impl Borrowed {
     }
 }
 
+fn context_has_ended() -> DriverError {
+    DriverError::Unsupported("the OpenMP runtime that owns it has shut down".into())
+}
+
 impl Plugin for Borrowed {
     fn info(&self) -> &DeviceInfo {
         self.plugin.info()
@@ -49,6 +54,33 @@ impl Plugin for Borrowed {
             // SAFETY: the same contract; the runtime frees whatever device memory is in its context.
             _ => unsafe { plugin.data_free(address, memory) },
         })
+    }
+
+    unsafe fn free_idle(&self, address: usize) -> Result<()> {
+        // SAFETY: the same contract, as in `data_free`.
+        self.with(|plugin, _| unsafe { plugin.free_idle(address) })
+    }
+
+    /// Without the context only the runtime's own free can wait, so the caller must go on to that.
+    fn wait_as_for_free(&self) -> Result<()> {
+        self.with(|plugin, is_ours| if is_ours { plugin.wait_as_for_free() } else { Err(context_has_ended()) })
+    }
+
+    fn trim(&self) -> Result<()> {
+        self.with(|plugin, _| plugin.trim())
+    }
+
+    unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<()> {
+        // SAFETY: the same contract.
+        self.with(|plugin, _| unsafe { plugin.zero(ranges) })
+    }
+
+    fn make_current(&self) {
+        self.with(|plugin, _| plugin.make_current());
+    }
+
+    fn runtime_context(&self) -> Option<usize> {
+        self.plugin.runtime_context()
     }
 
     fn free_bytes(&self) -> Result<Option<usize>> {
@@ -72,7 +104,7 @@ impl Plugin for Borrowed {
             MemoryKind::Pinned | MemoryKind::Shared
                 if !is_ours && self.locate(fill.regions[0].at.address).is_none() =>
             {
-                Err(DriverError::Unsupported("the OpenMP runtime that owns it has shut down".into()))
+                Err(context_has_ended())
             }
             // SAFETY: the same contract.
             _ => unsafe { plugin.data_fill(fill) },

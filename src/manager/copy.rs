@@ -40,6 +40,7 @@ pub unsafe fn memcpy(
     let (destination, source) = (ManagedDevice::open(to.device)?, ManagedDevice::open(from.device)?);
     let written = destination.check("dst", Access::Write, to.address, to_offset, bytes)?;
     let read = source.check("src", Access::Read, from.address, from_offset, bytes)?;
+    [source, destination].iter().for_each(|device| device.make_current(call));
     let mut route = Route::new(written, read);
     if route.is_one_address_space() && written.address.abs_diff(read.address) < bytes {
         route = route.overlapping(call, written.address, read.address, true)?;

@@ -3,6 +3,7 @@
 //! These calls come from inside the runtime, which holds its locks, so none calls the runtime back.
 //! They check nothing that the driver would not.
 
+use super::cache::Taken;
 use super::events::observed_as;
 use super::ownership::{Backing, Ownership};
 use super::{Call, ManagedDevice, matching, startup, table};
@@ -12,18 +13,43 @@ use crate::host_runtime::{self, OffloadRuntime};
 use crate::plugin::{Direction, Guest, MemoryKind, TheirStream, Transfer};
 use crate::profiler::{self, Origin};
 use ompt::{DataOp, Op};
+use once_cell::race::OnceBox;
 use process::{Gate, Inside};
 use profile::record::Runtime;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Which directive asked is not known here.
 const CALL: Call = Call::blocking(0);
 
+/// libomptarget keeps freed blocks up to this size for itself, unless a variable gives another.
 const LLVM_CACHES_UP_TO: usize = 8 << 10;
 const ROOM_FOR_CODE: usize = 1 << 30;
 
 /// The driver's own call.
 pub type ByDriver<'a> = &'a dyn Fn() -> Result<(), DriverError>;
+
+/// What a runtime allocates a block for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contents {
+    ProgramData,
+    /// A kernel's stacks or arguments, which the runtime writes before it reads them.
+    RuntimeData,
+}
+
+/// Whether `address` is in a block that has been freed, although the driver has not got it back.
+#[inline]
+pub fn is_freed(address: usize) -> bool {
+    table::find(address).is_some_and(|block| block.size() == 0)
+}
+
+impl ManagedDevice {
+    /// Whether the runtime alone would keep a freed block of `bytes` in a cache of its own, and so wait for nothing.
+    pub(super) fn runtime_would_keep(&self, bytes: usize) -> bool {
+        static UP_TO: OnceBox<usize> = OnceBox::new();
+        let given = || std::env::var("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD").ok()?.trim().parse().ok();
+        self.ownership.mapper().is_some_and(OffloadRuntime::is_llvm)
+            && bytes <= *UP_TO.get_or_init(|| Box::new(given().unwrap_or(LLVM_CACHES_UP_TO)))
+    }
+}
 
 /// Makes `guest` the plugin of the runtime's device `number`, or says why not. No directive has used the device yet.
 pub fn adopt(runtime: &'static OffloadRuntime, number: i32, guest: &'static dyn Guest) -> Result<Served, &'static str> {
@@ -33,7 +59,7 @@ pub fn adopt(runtime: &'static OffloadRuntime, number: i32, guest: &'static dyn 
     }
     host_runtime::keep_numbers(runtime);
     let make = || {
-        let is_borrowed = guest.is_in_their_context();
+        let is_borrowed = guest.runtime_context().is_some();
         let plugin = if is_borrowed { matching::for_as_long_as_it_lasts(runtime, number, guest) } else { guest };
         let mut device = ManagedDevice::new(number, plugin, Ownership::Shared(runtime, Backing::of(plugin)));
         device.guest = Some(guest);
@@ -91,32 +117,43 @@ impl Served {
     }
 
     /// Allocates `bytes`, which is not 0. `None` leaves that to the driver.
-    pub fn alloc(self, bytes: usize) -> Option<Result<usize>> {
-        let (_inside, capacity) = (self.enter()?, self.guest.footprint(bytes)?);
+    pub fn alloc(self, bytes: usize, contents: Contents) -> Option<Result<usize>> {
+        let (_inside, capacity) = (self.enter()?, self.capacity(bytes)?);
         let (device, mut address) = (self.device, 0);
         let take = || {
             address = match profiler::checking().and_then(|_| self.alloc_guarded(bytes)) {
                 Some(guarded) => guarded,
-                None => device.take_record(bytes, [capacity; 2], MemoryKind::Device, true)?.base(),
+                None => {
+                    let Taken { block, is_dirty } =
+                        device.take_record(bytes, [capacity; 2], MemoryKind::Device, true)?;
+                    if is_dirty && contents == Contents::ProgramData {
+                        device.zero_mapped_block(block)?;
+                    }
+                    block.base()
+                }
             };
             Ok(Some(address))
         };
         Some(self.perform(|| CALL.op_on(Op::Alloc, device, 0, bytes), take).map(|()| address))
     }
 
+    fn capacity(self, bytes: usize) -> Option<usize> {
+        bytes.checked_next_multiple_of(self.guest.granule())
+    }
+
     /// `None` if the block is for the runtime itself, or there is no room for guards.
     #[cold]
     fn alloc_guarded(self, bytes: usize) -> Option<usize> {
-        let capacities = |all| Some([self.guest.footprint(all)?; 2]);
+        let capacities = |all| Some([self.capacity(all)?; 2]);
         self.device.take_guarded(profiler::programs_bytes(bytes)?, &capacities, MemoryKind::Device, true)
     }
 
     /// Whether the free of `bytes` waits for the device. The checker turns libomptarget's cache off, which would not.
     fn waits_to_free(self, bytes: usize) -> bool {
-        profiler::checking().is_none() || bytes > LLVM_CACHES_UP_TO || !self.is_llvms()
+        profiler::checking().is_none() || !self.device.runtime_would_keep(bytes)
     }
 
-    fn is_llvms(self) -> bool {
+    pub fn is_llvms(self) -> bool {
         self.device.ownership.mapper().is_some_and(OffloadRuntime::is_llvm)
     }
 
@@ -131,13 +168,14 @@ impl Served {
         if size == 0 {
             return Some(Err(Error::Freed { address, device: device.number }));
         }
+        device.skip_zeroing(address..address + size);
         let put = || {
             if block.lead() != 0 {
                 return device.retire(block, self.waits_to_free(size)).map(|()| None);
             }
-            let is_idle = || !self.waits_to_free(size) || self.guest.wait_as_for_free().is_ok();
-            if inside.is_some() && device.would_keep(block) && is_idle() {
-                return device.put_block(block).map(|()| None);
+            if let Some(cached) = inside.as_ref().and_then(|_| device.put_block_in_use(block, self.waits_to_free(size)))
+            {
+                return cached.map(|()| None);
             }
             table::remove(block);
             by_driver().map(|()| None).map_err(|cause| device.failure(cause))
@@ -150,10 +188,20 @@ impl Served {
     /// # Safety
     /// As for [`Guest::copy_after`].
     pub unsafe fn copy(self, stream: TheirStream, transfer: &Transfer, by_driver: ByDriver) -> Option<Result<()>> {
-        let (_inside, device, Transfer { to, from, extent, direction }) = (self.enter()?, self.device, *transfer);
+        let (device, Transfer { to, from, extent, direction }) = (self.device, *transfer);
+        let is_upload = direction == Direction::Upload;
+        let address = if is_upload { to } else { from }.address;
+        if is_freed(address) {
+            return Some(Err(Error::Freed { address, device: device.number }));
+        }
+        if is_upload {
+            device.skip_zeroing(address..address.saturating_add(extent.bytes()));
+        } else if let Err(error) = device.finish_zeroing() {
+            return Some(Err(error));
+        }
+        let _inside = self.enter()?;
         let describe = || {
-            let is_upload = direction == Direction::Upload;
-            let mut op = CALL.op_on(Op::Transfer, device, if is_upload { to } else { from }.address, extent.bytes());
+            let mut op = CALL.op_on(Op::Transfer, device, address, extent.bytes());
             op.source.address = if is_upload { from } else { to }.address;
             if !is_upload {
                 std::mem::swap(&mut op.source, &mut op.destination);
@@ -161,7 +209,7 @@ impl Served {
             op
         };
         Some(self.perform(describe, || {
-            if ompt::runtime::active() && direction == Direction::Download {
+            if ompt::runtime::active() && !is_upload {
                 // SAFETY: the same contract.
                 profiler::after_kernel(extent.bytes(), || unsafe { self.guest.wait(stream) })
                     .map_err(|cause| device.failure(cause))?;
@@ -185,36 +233,17 @@ impl Served {
         unsafe { self.guest.poll(stream) }.map_err(|cause| self.device.failure(cause))
     }
 
-    /// Whether its context is one that the runtime has made, and will end.
-    pub fn is_in_own_context(self) -> bool {
-        self.guest.is_in_their_context()
-    }
-
-    pub fn stop_caching(self) {
-        self.device.pool.limit.store(0, Relaxed);
-        self.give_back();
-    }
-
-    /// Empties the cache, and returns whether that gave the driver anything.
-    pub fn give_back(self) -> bool {
-        let inside = Gate::Context.try_enter().filter(|_| !self.device.is_lost());
-        inside.is_some() && self.device.give_back().is_ok_and(|bytes| bytes > 0)
+    /// Empties the cache.
+    pub fn give_back(self) {
+        self.device.if_usable(|device| device.give_back().map(drop));
     }
 
     /// The same before an image is loaded, at the first region. The checker's quarantine stays if there is room.
     pub fn make_room_for_code(self) {
-        let Some(_inside) = Gate::Context.try_enter().filter(|_| !self.device.is_lost()) else { return };
-        let has_room = || self.guest.free_bytes().is_ok_and(|free| free > Some(ROOM_FOR_CODE));
-        if profiler::checking().is_some() && !self.device.ownership.is_on_heap() && has_room() {
-            let _ = self.device.shrink_pool(0);
-        } else {
-            self.give_back();
-        }
-    }
-
-    /// Forgets every block, because the context has ended. Its addresses may come again in another.
-    pub fn forget_blocks(self) {
-        self.device.forget_guarded();
-        table::remove_all(self.device.key);
+        self.device.if_usable(|device| {
+            let has_room = || device.free_bytes().is_ok_and(|free| free > Some(ROOM_FOR_CODE));
+            let keeps_quarantine = profiler::checking().is_some() && !device.ownership.is_on_heap() && has_room();
+            if keeps_quarantine { device.shrink_pool(0) } else { device.give_back() }.map(drop)
+        });
     }
 }

@@ -1,7 +1,10 @@
 //! Allocating and freeing.
 
 use super::access::{Checked, locate_anywhere};
+use super::cache::Taken;
 use super::leniency::Bend;
+use super::pool::Cached;
+use super::table::Record;
 use super::{Call, ManagedDevice, Place, events, foreign, pointer_info, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
@@ -19,14 +22,15 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
         return Ok(runtime.and_then(|runtime| runtime.alloc(runtime.host_number(), 0).ok()).unwrap_or(0));
     }
     let device = ManagedDevice::open(device)?;
+    device.make_current(call);
     if !ompt::runtime::active() {
-        return device.take_block(bytes, memory);
+        return device.take_block(call, bytes, memory);
     }
     let mut address = 0;
     let origin = if memory == MemoryKind::Pinned { Origin::Pinned } else { Origin::Routine };
     events::observed(origin, &mut call.op_on(Op::Alloc, device, 0, bytes), &mut |op, _| {
         let guarded = profiler::checking().and_then(|_| device.take_guarded_block(bytes, memory));
-        address = guarded.map_or_else(|| device.take_block(bytes, memory), Ok)?;
+        address = guarded.map_or_else(|| device.take_block(call, bytes, memory), Ok)?;
         op.destination.address = address;
         Ok(None)
     })?;
@@ -69,10 +73,10 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
     }
     owner.end_associations(address..address + block.capacity());
     if !ompt::runtime::active() {
-        return owner.put_block(block);
+        return owner.free_block(call, block, size);
     }
     events::observed(Origin::Routine, &mut call.op_on(Op::Delete, owner, address, size), &mut |_, _| {
-        if block.lead() == 0 { owner.put_block(block) } else { owner.retire(block, true) }.map(|()| None)
+        owner.free_block(call, block, size).map(|()| None)
     })
 }
 
@@ -156,7 +160,24 @@ impl ManagedDevice {
         )
     }
 
-    fn take_block(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
+    /// Takes a block of `size` bytes that a routine has freed.
+    #[inline(always)]
+    fn free_block(&self, call: Call, block: &'static Record, size: usize) -> Result<()> {
+        let stands_for_runtime = call.is_standard && self.is_runtimes_gpu();
+        let waits = stands_for_runtime && !self.runtime_would_keep(size);
+        if waits {
+            self.make_current(call);
+        }
+        if block.lead() != 0 {
+            self.retire(block, waits)
+        } else if stands_for_runtime {
+            self.put_block_in_use(block, waits).unwrap_or_else(|| self.release(Cached { block, is_idle: false }))
+        } else {
+            self.put_block(block)
+        }
+    }
+
+    fn take_block(&self, call: Call, bytes: usize, memory: MemoryKind) -> Result<usize> {
         if bytes > isize::MAX as usize - ALIGNMENT {
             return Err(self.allocation_failure(bytes, memory, DriverError::OutOfMemory));
         }
@@ -166,7 +187,12 @@ impl ManagedDevice {
                 .data_alloc(bytes, memory)
                 .map_err(|cause| self.allocation_failure(bytes, memory, cause));
         }
-        Ok(self.take_record(bytes, self.capacities(bytes), memory, false)?.base())
+        let Taken { block, is_dirty } = self.take_record(bytes, self.capacities(bytes), memory, false)?;
+        // A memory checker is to find reads of bytes that were never written.
+        if is_dirty && call.is_standard && self.ownership.runtime().is_some() && !config::get().checked {
+            self.zero_new_block(block)?;
+        }
+        Ok(block.base())
     }
 
     fn take_guarded_block(&'static self, bytes: usize, memory: MemoryKind) -> Option<usize> {
@@ -177,6 +203,9 @@ impl ManagedDevice {
     /// Those that [`Self::take_record`] is to try for a routine's `bytes`.
     #[inline(always)]
     fn capacities(&self, bytes: usize) -> [usize; 2] {
+        if self.is_runtimes_gpu() {
+            return [bytes.next_multiple_of(self.plugin.granule()); 2];
+        }
         let exact = if config::get().checked { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
         [self.cached_size(bytes).unwrap_or(exact), exact]
     }

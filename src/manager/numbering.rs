@@ -62,6 +62,10 @@ impl ManagedDevice {
         if device.is_lost() {
             return Err(Error::Forked { device: device.number });
         }
+        if !device.ownership.is_on_heap() && !device.ownership.is_forwarded() {
+            device.list_as_gpu();
+            device.intercept_other_libraries();
+        }
         device.announced.run(|| device.announce());
         Ok(device)
     }

@@ -95,14 +95,6 @@ pub fn remove(record: &'static Record) {
     SPARE.with(|first| push(first, record));
 }
 
-/// Forgets the blocks of `owner`, none of which is in a pool.
-pub fn remove_all(owner: i32) {
-    for_each(owner, &mut |record| {
-        record.set_size(0);
-        remove(record);
-    });
-}
-
 /// Visits each block of `owner` once. One that comes or goes meanwhile may be missed.
 pub fn for_each(owner: i32, visit: &mut dyn FnMut(&'static Record)) {
     /// The slots cover the addresses from `start` on.

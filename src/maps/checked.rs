@@ -81,7 +81,9 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
 
 extern "C" fn malloc(bytes: usize) -> *mut c_void {
     let number = profiler::llvm::allocating_on(bytes).filter(|&number| number >= 0 && bytes != 0);
-    let block = number.and_then(|number| guarded(|| served::find(|| context_of(number))?.alloc(bytes)?.ok())?);
+    let block = number.and_then(|number| {
+        guarded(|| served::find(|| context_of(number))?.alloc(bytes, manager::Contents::ProgramData)?.ok())?
+    });
     // SAFETY: it takes any size.
     block.map_or_else(|| unsafe { libc::malloc(bytes) }, |address| address as *mut c_void)
 }

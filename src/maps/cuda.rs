@@ -1,19 +1,18 @@
 //! The calls of CUDA's driver that we take from a runtime.
 
-use super::checked;
+use super::libraries::wrappers::{self, Purpose};
 use super::served::{self, Started, outcome};
+use super::{checked, libraries};
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::OffloadRuntime;
 use crate::host_runtime::lookup::hooks;
 use crate::manager::{self, Served};
-use crate::plugin::cuda::{self, ERROR_OUT_OF_MEMORY};
+use crate::plugin::cuda::{self, ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_UNKNOWN};
 use crate::plugin::{Direction, TheirStream, Transfer};
-use std::ffi::{CStr, c_int, c_uint};
+use std::ffi::{CStr, c_int};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-const ERROR_INVALID_VALUE: u32 = 1;
-const ERROR_UNKNOWN: u32 = 999;
 const DEFAULT_STREAM: usize = 0;
 
 /// Where the runtime found `cuInit`.
@@ -25,10 +24,14 @@ pub fn answer(name: &CStr, found: usize) -> Option<usize> {
         THEIR_INIT.store(found, SeqCst);
     }
     if manager::objection(cuda::BACKEND.name).is_some() {
-        None
-    } else {
-        replacement(name, found).or_else(|| checked::answer(name, found))
+        return None;
     }
+    let function = libraries::wrapped(name, found);
+    let function = checked::answer(name, function).unwrap_or(function);
+    // The copies that have a hook see to the zeroing themselves.
+    let uses_memory = ["cuLaunch", "cuMemcpy", "cuMemset"].iter().any(|it| name.to_bytes().starts_with(it.as_bytes()));
+    let without_hook = || if uses_memory { wrappers::wrap(function, Purpose::UsesMemory) } else { function };
+    Some(replacement(name, function).unwrap_or_else(without_hook))
 }
 
 pub fn is_in_use() -> bool {
@@ -64,22 +67,13 @@ fn current() -> Option<Served> {
     served::find(|| cuda::Library::opened().map_or(0, cuda::Library::current_context))
 }
 
-fn status(result: Result<()>) -> u32 {
+pub fn status(result: Result<()>) -> u32 {
     match result {
         Ok(()) => 0,
         Err(Error::Driver { cause: DriverError::Call { code, .. }, .. }) => code as u32,
         Err(Error::OutOfMemory { .. } | Error::Driver { cause: DriverError::OutOfMemory, .. }) => ERROR_OUT_OF_MEMORY,
         Err(Error::Freed { .. }) => ERROR_INVALID_VALUE,
         Err(_) => ERROR_UNKNOWN,
-    }
-}
-
-/// For a call that may need device memory: if there is none, it is made again without our caches.
-#[inline]
-fn with_room(call: impl Fn() -> u32) -> u32 {
-    match call() {
-        ERROR_OUT_OF_MEMORY if served::give_back() => call(),
-        status => status,
     }
 }
 
@@ -119,10 +113,10 @@ hooks! {
     }
 
     fn cuMemAlloc_v2(by_driver, address: *mut usize, bytes: usize) {
-        match current().filter(|_| bytes != 0 && !address.is_null()).and_then(|device| device.alloc(bytes)) {
+        match current().filter(|_| bytes != 0 && !address.is_null()).and_then(|device| device.alloc(bytes, served::contents(device))) {
             // SAFETY: see above.
             Some(block) => status(block.map(|base| unsafe { *address = base })),
-            None => with_room(by_driver),
+            None => by_driver(),
         }
     }
 
@@ -162,21 +156,8 @@ hooks! {
         }
     }
 
-    fn cuLaunchKernel(
-        by_driver, function: usize, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
-        block_z: c_uint, shared_bytes: c_uint, stream: usize, arguments: usize, extra: usize,
-    ) { with_room(by_driver) }
-    fn cuLaunchKernelEx(by_driver, config: usize, function: usize, arguments: usize, extra: usize) { with_room(by_driver) }
-    fn cuModuleLoadData(by_driver, module: usize, image: usize) { with_room(by_driver) }
-    fn cuModuleLoadDataEx(by_driver, module: usize, image: usize, count: c_uint, options: usize, values: usize) {
-        with_room(by_driver)
-    }
-    fn cuModuleGetFunction(by_driver, function: usize, module: usize, name: usize) { with_room(by_driver) }
-    fn cuCtxSetLimit(by_driver, limit: c_int, value: usize) { with_room(by_driver) }
-
-    // OpenACC programs ask libgomp how much they can allocate.
-    fn cuMemGetInfo_v2(by_driver, free: usize, total: usize) {
-        served::give_back();
-        by_driver()
+    // libgomp checks each copy and each free with this. The driver would not know a block that it had got back.
+    fn cuMemGetAddressRange_v2(by_driver, base: usize, size: usize, address: usize) {
+        if manager::is_freed(address) { ERROR_NOT_FOUND } else { by_driver() }
     }
 }

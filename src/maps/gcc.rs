@@ -6,34 +6,52 @@ use super::{cuda, hsa, served};
 use crate::host_runtime::lookup::{dlsym_with, guarded, hooks};
 use crate::host_runtime::{self, OffloadRuntime};
 use crate::profiler;
-use process::{Gate, loader};
-use std::ffi::{CStr, c_int};
+use process::loader;
+use std::ffi::{CStr, c_int, c_uint};
+use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// The versions of the plugin interface whose functions have the arguments that our hooks pass on: up to GCC 16's.
+const KNOWN_VERSIONS: RangeInclusive<c_uint> = 1..=3;
 
 /// It must run before libgomp loads its plugins.
-pub extern "C" fn redirect_libgomp() {
-    guarded(|| {
-        let found = loader::libraries(|library| library.file_starts_with("libgomp.so"));
-        for libgomp in found.iter().filter(|library| library.defines(c"GOMP_PLUGIN_fatal")) {
-            let lookup = match (served::is_wanted(), profiler::watch_directives()) {
-                (true, true) => dlsym_with!(serve_and_profile),
-                (true, false) => dlsym_with!(serve),
-                (false, true) => dlsym_with!(profiler::gcc::answer),
-                (false, false) => continue,
-            };
-            // SAFETY: the function stands for `dlsym`, and constructors run one at a time.
-            unsafe { libgomp.redirect(c"dlsym", lookup) };
-        }
-    });
+pub fn redirect_libgomp() {
+    let found = loader::libraries(|library| library.file_starts_with("libgomp.so"));
+    for libgomp in found.iter().filter(|library| library.defines(c"GOMP_PLUGIN_fatal")) {
+        let lookup = match (served::is_wanted(), profiler::watch_directives()) {
+            (true, true) => dlsym_with!(answer::<true, true>),
+            (true, false) => dlsym_with!(answer::<true, false>),
+            (false, true) => dlsym_with!(answer::<false, true>),
+            (false, false) => continue,
+        };
+        // SAFETY: the function stands for `dlsym`, and constructors run one at a time.
+        unsafe { libgomp.redirect(c"dlsym", lookup) };
+    }
 }
 
-/// No function has a hook of both.
-fn serve_and_profile(name: &CStr, found: usize) -> Option<usize> {
-    serve(name, found).or_else(|| profiler::gcc::answer(name, found))
+/// What libgomp gets when it looks `name` up in a plugin and finds it at `found`.
+fn answer<const SERVES: bool, const PROFILES: bool>(name: &CStr, found: usize) -> Option<usize> {
+    // libgomp takes all functions of one plugin, this one first, before it goes on to the next.
+    static IS_KNOWN: AtomicBool = AtomicBool::new(false);
+    if name == c"GOMP_OFFLOAD_version" {
+        // SAFETY: it has this type in every version, and libgomp is about to call it too.
+        let version = unsafe { loader::function_at::<extern "C" fn() -> c_uint>(found) }();
+        IS_KNOWN.store(KNOWN_VERSIONS.contains(&version), SeqCst);
+        if !KNOWN_VERSIONS.contains(&version) {
+            served::stand_aside(&format!("libgomp's plugin has interface version {version}, which we do not know"));
+        }
+    }
+    if !IS_KNOWN.load(SeqCst) {
+        return None;
+    }
+    let function = SERVES.then(|| serve(name, found)).flatten().unwrap_or(found);
+    Some(PROFILES.then(|| profiler::gcc::answer(name, function)).flatten().unwrap_or(function))
 }
 
 fn serve(name: &CStr, found: usize) -> Option<usize> {
     let is_start = name == c"GOMP_OFFLOAD_init_device";
-    if !is_start && name != c"GOMP_OFFLOAD_fini_device" {
+    if !is_start && name != c"GOMP_OFFLOAD_alloc" {
         return None;
     }
     let plugin = loader::libraries(|it| it.holds(found) && it.file_starts_with("libgomp-plugin-")).pop()?;
@@ -48,6 +66,33 @@ fn serve(name: &CStr, found: usize) -> Option<usize> {
         return None;
     }
     replacement(name, found)
+}
+
+/// The hooks for one plugin, whose devices `$adopt` serves.
+macro_rules! plugin_hooks {
+    ($adopt:path) => {
+        pub fn replacement(name: &CStr, found: usize) -> Option<usize> {
+            start::replacement(name, found).or_else(|| blocks::replacement(name, found))
+        }
+
+        mod start {
+            use super::*;
+            hooks! {
+                -> bool, or false;
+
+                fn GOMP_OFFLOAD_init_device(by_plugin, ordinal: c_int) { open(by_plugin, || $adopt(ordinal)) }
+            }
+        }
+
+        mod blocks {
+            use super::*;
+            hooks! {
+                -> usize, or 0;
+
+                fn GOMP_OFFLOAD_alloc(by_plugin, ordinal: c_int, bytes: usize) { served::for_the_program(by_plugin) }
+            }
+        }
+    };
 }
 
 /// libgomp, if all its devices are the `count` of one vendor. Their numbers are then those in the plugin.
@@ -78,26 +123,7 @@ mod nvptx {
         Ok(())
     }
 
-    hooks! {
-        -> bool, or false;
-
-        fn GOMP_OFFLOAD_init_device(by_plugin, ordinal: c_int) { open(by_plugin, || adopt(ordinal)) }
-
-        // At exit the gate is closed already. Before that it is `acc_shutdown`, which ends all of the plugin's devices.
-        fn GOMP_OFFLOAD_fini_device(by_plugin, ordinal: c_int) {
-            let ending = || served::all().filter(|device| device.is_in_own_context());
-            let is_early = !Gate::Context.is_closed() && ending().count() > 0;
-            if is_early {
-                ending().for_each(|device| device.stop_caching());
-                Gate::Context.close();
-            }
-            let is_closed = by_plugin();
-            if is_early {
-                ending().for_each(|device| device.forget_blocks());
-            }
-            is_closed
-        }
-    }
+    plugin_hooks!(adopt);
 }
 
 mod gcn {
@@ -109,9 +135,5 @@ mod gcn {
         Ok(())
     }
 
-    hooks! {
-        -> bool, or false;
-
-        fn GOMP_OFFLOAD_init_device(by_plugin, ordinal: c_int) { open(by_plugin, || adopt(ordinal)) }
-    }
+    plugin_hooks!(adopt);
 }

@@ -1,13 +1,13 @@
 //! The calls of HSA that we take from a runtime: its allocations of a GPU's memory, and no transfer.
 
-use super::checked;
 use super::served::{self, Started};
+use super::{checked, libraries};
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::OffloadRuntime;
 use crate::host_runtime::lookup::hooks;
 use crate::manager::{self, Served};
 use crate::plugin::hsa;
-use crate::plugin::rocr::api::{ERROR, ERROR_INVALID_ALLOCATION, ERROR_OUT_OF_RESOURCES};
+use crate::plugin::rocr::api::{ERROR, ERROR_INVALID_ALLOCATION};
 use crate::plugin::rocr::{Library, Machine};
 use process::Once;
 use std::ffi::CStr;
@@ -23,10 +23,10 @@ pub fn answer(name: &CStr, found: usize) -> Option<usize> {
         THEIR_INIT.store(found, SeqCst);
     }
     if manager::objection(hsa::BACKEND.name).is_some() {
-        None
-    } else {
-        replacement(name, found).or_else(|| checked::answer(name, found))
+        return None;
     }
+    let function = libraries::wrapped(name, found);
+    Some(replacement(name, function).or_else(|| checked::answer(name, function)).unwrap_or(function))
 }
 
 pub fn is_in_use() -> bool {
@@ -71,20 +71,13 @@ fn status(result: Result<()>) -> u32 {
     }
 }
 
-/// For a call that may need a GPU's memory: if there is none, it is made again without our caches.
-fn with_room(call: impl Fn() -> u32) -> u32 {
-    match call() {
-        ERROR_OUT_OF_RESOURCES if served::give_back() => call(),
-        status => status,
-    }
-}
-
 /// # Safety
 /// `address` is NULL or room for the result.
 unsafe fn alloc(pool: usize, bytes: usize, address: *mut usize, by_driver: impl Fn() -> u32) -> u32 {
-    match served::find(|| pool).filter(|_| bytes != 0 && !address.is_null()).and_then(|device| device.alloc(bytes)) {
+    let device = served::find(|| pool).filter(|_| bytes != 0 && !address.is_null());
+    match device.and_then(|device| device.alloc(bytes, served::contents(device))) {
         // HSA has two ways to say that there is no room, and the runtime is to get the one that it would alone.
-        None | Some(Err(Error::OutOfMemory { .. })) => with_room(by_driver),
+        None | Some(Err(Error::OutOfMemory { .. })) => by_driver(),
         // SAFETY: the caller's contract.
         Some(block) => status(block.map(|base| unsafe { *address = base })),
     }
@@ -111,7 +104,7 @@ hooks! {
 
     fn hsa_amd_memory_pool_allocate(by_driver, pool: usize, bytes: usize, flags: u32, address: *mut usize) {
         // SAFETY: see above.
-        if flags == 0 { unsafe { alloc(pool, bytes, address, by_driver) } } else { with_room(by_driver) }
+        if flags == 0 { unsafe { alloc(pool, bytes, address, by_driver) } } else { by_driver() }
     }
 
     fn hsa_amd_memory_pool_free(by_driver, address: usize) {
@@ -129,11 +122,6 @@ hooks! {
         // SAFETY: see above.
         unsafe { free(address, by_driver) }
     }
-
-    fn hsa_queue_create(
-        by_driver, agent: usize, size: u32, kind: u32, on_error: usize, data: usize, private_bytes: u32,
-        group_bytes: u32, queue: usize,
-    ) { with_room(by_driver) }
 
     // A load that has failed cannot be repeated, so the room is made first.
     fn hsa_executable_load_code_object(by_driver, executable: usize, agent: usize, code: usize, options: usize) {

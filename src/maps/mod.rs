@@ -1,7 +1,7 @@
 //! Serving the memory work that the program's OpenMP runtime asks of a driver.
 //!
-//! A runtime finds its driver's functions by name. We redirect that look-up, in the runtime's own
-//! libraries only, and answer a few names with hooks, which go to the device manager. The runtime
+//! A runtime finds its driver's functions by name. We redirect that look-up in the runtime's own
+//! libraries, and answer a few names with hooks, which go to the device manager. The runtime
 //! keeps its mapping table, its reference counts and its launches.
 //!
 //! | File | Knows |
@@ -10,10 +10,14 @@
 //! | [`cuda`], [`hsa`] | A driver's functions and statuses |
 //! | [`checked`] | What else a runtime must be told, and must not do, while the checker is on |
 //! | [`served`] | Which devices we serve |
+//! | [`directives`] | Where a directive that maps data begins and ends |
+//! | [`libraries`] | The calls of all other code that must find the cache's memory |
 
 mod checked;
 mod cuda;
+mod directives;
 pub mod gcc;
 mod hsa;
+pub mod libraries;
 pub mod llvm;
 mod served;

@@ -1,10 +1,11 @@
 //! The devices on which we serve a runtime, each by its context under CUDA and its pool of memory under HSA.
 
 use crate::error::{DriverError, Result};
-use crate::manager::Served;
+use crate::manager::{Contents, Served};
 use crate::{config, log};
 use once_cell::race::OnceBox;
 use process::Lock;
+use std::cell::Cell;
 
 /// A GPU that libomptarget has started.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,9 +84,26 @@ pub unsafe fn free(address: usize, by_driver: impl Fn() -> u32) -> Option<Result
     all().find_map(|device| unsafe { device.free(address, &|| outcome(by_driver())) })
 }
 
-/// Empties every cache, and returns whether that gave a driver anything.
-pub fn give_back() -> bool {
-    all().filter(|device| device.give_back()).count() > 0
+/// Empties every cache.
+pub fn give_back() {
+    all().for_each(Served::give_back);
+}
+
+thread_local! {
+    static IS_FOR_PROGRAM: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `allocate`, in which libgomp's plugin allocates for the program. Its other blocks are stacks and arguments.
+pub fn for_the_program<R>(allocate: impl FnOnce() -> R) -> R {
+    let outer = IS_FOR_PROGRAM.replace(true);
+    let _restore = process::Finally(|| IS_FOR_PROGRAM.set(outer));
+    allocate()
+}
+
+/// What the block is for that the runtime asks of the driver now. libomptarget does not tell its own apart.
+#[inline]
+pub fn contents(device: Served) -> Contents {
+    if IS_FOR_PROGRAM.get() || device.is_llvms() { Contents::ProgramData } else { Contents::RuntimeData }
 }
 
 /// Whether `OMPMEM_MAPS` allows it. If not, that is logged.

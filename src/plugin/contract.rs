@@ -1,11 +1,13 @@
 //! What a device must do for the manager.
 
 use super::{CommandQueue, DeviceInfo, DeviceTime, Fill, Located, Mark, MemoryKind, Piece, Result, Transfer};
+use crate::region::Region;
 use process::thread::uncancelled;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-/// One device. Any number of threads call it at once, and each call leaves the thread's current
-/// context or device as it found it. It lives until the process ends.
+/// One device. Any number of threads call it at once, and each call but [`Self::make_current`] leaves the thread's
+/// current context or device as it found it. It lives until the process ends.
 pub trait Plugin: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
@@ -16,6 +18,47 @@ pub trait Plugin: Send + Sync {
     /// # Safety
     /// `address` came from [`Self::data_alloc`] with this `memory`, and is not used again.
     unsafe fn data_free(&self, address: usize, memory: MemoryKind) -> Result<()>;
+
+    /// Frees device memory that no work is using, without waiting for the work that uses other memory.
+    ///
+    /// # Safety
+    /// As for [`Self::data_free`].
+    unsafe fn free_idle(&self, address: usize) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.data_free(address, MemoryKind::Device) }
+    }
+
+    /// Waits as an OpenMP runtime's free would on this device, for whatever may still use a block.
+    fn wait_as_for_free(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Frees the device memory that [`Self::wait_as_for_free`] keeps.
+    fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The driver rounds every allocation up to a multiple of this, in a way that no caller can tell.
+    fn granule(&self) -> usize {
+        1
+    }
+
+    /// Sets each range to zero, and waits until that is done.
+    ///
+    /// # Safety
+    /// Each is part of an allocation of device memory, and not empty.
+    unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { zero_by_fills(self, ranges) }
+    }
+
+    /// Leaves the device's context current on this thread, as an OpenMP runtime's routines do.
+    fn make_current(&self) {}
+
+    /// The context that it works in, if an OpenMP runtime has made that and will destroy it.
+    fn runtime_context(&self) -> Option<usize> {
+        None
+    }
 
     /// The device's memory that no process has allocated, if its driver tells.
     fn free_bytes(&self) -> Result<Option<usize>> {
@@ -87,6 +130,17 @@ pub trait Plugin: Send + Sync {
     unsafe fn data_reorder(&self, _transfer: &Transfer, _timed: bool) -> Result<Option<DeviceTime>> {
         Ok(None)
     }
+}
+
+/// # Safety
+/// As for [`Plugin::zero`].
+pub(super) unsafe fn zero_by_fills<P: Plugin + ?Sized>(plugin: &P, ranges: &[Range<usize>]) -> Result<()> {
+    ranges.iter().try_for_each(|range| {
+        let regions = &[Region::linear(range.start, range.len())];
+        // SAFETY: the caller's contract.
+        unsafe { plugin.data_fill(&Fill { regions, pattern: &[0], memory: MemoryKind::Device, timed: false }) }
+            .map(drop)
+    })
 }
 
 /// Gives `work` a queue and waits for it, also when `work` fails or panics: no command outlives the call.

@@ -7,17 +7,6 @@ use super::{Plugin, Result, Transfer};
 pub struct TheirStream(pub usize);
 
 pub trait Guest: Plugin {
-    /// Whether it works in a context that the runtime has made, and will end.
-    fn is_in_their_context(&self) -> bool {
-        false
-    }
-
-    /// What an allocation of `bytes` takes of the device, so that rounding up to it wastes nothing.
-    fn footprint(&self, bytes: usize) -> Option<usize>;
-
-    /// Waits as the driver's own free would, for whatever may still use a block.
-    fn wait_as_for_free(&self) -> Result<()>;
-
     /// Does a contiguous upload or download after the work on `stream`, and waits for it. Returns
     /// `false`, with the copy still to do, where the driver's own command is better.
     ///

@@ -249,6 +249,14 @@ CUresult cuMemFree(CUdeviceptr pointer) {
     return CUresult(call.fault);
 }
 
+// It waits for nothing, so no command on any stream may be using the block.
+CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
+    Call call(__func__);
+    require(!use_stream(stream).blocking, "a stream-ordered free does not wait for the default stream");
+    release(pointer, false);
+    return CUresult(call.fault);
+}
+
 CUresult cuMemFreeHost(void *pointer) {
     Call call(__func__);
     release(Address(pointer), true);
@@ -345,6 +353,10 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     DO(create_stream(stream, flags == CU_STREAM_NON_BLOCKING));
+}
+
+CUresult cuStreamGetFlags(CUstream stream, unsigned *flags) {
+    DO(*flags = object<Stream>(stream).blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING);
 }
 
 CUresult cuStreamQuery(CUstream stream) {

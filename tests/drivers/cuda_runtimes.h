@@ -111,6 +111,16 @@ CUresult cuEventDestroy(CUevent event) {
     return cuEventDestroy_v2(event);
 }
 
+// As the CUDA runtime finds every function. Those that the tests ask for are all in their second version.
+CUresult cuGetProcAddress(const char *name, void **function, int, cuuint64_t, CUdriverProcAddressQueryResult *) {
+    const std::map<std::string, void *> functions = {{"cuGetProcAddress", (void *)cuGetProcAddress},
+                                                     {"cuMemAlloc", (void *)cuMemAlloc},
+                                                     {"cuMemFree", (void *)cuMemFree},
+                                                     {"cuMemGetInfo", (void *)cuMemGetInfo}};
+    *function = functions.at(name);
+    return CUDA_SUCCESS;
+}
+
 // A runtime does not start unless it finds every function that it could call.
 void test_gpu_unexpected() {
     running_call = "a runtime";
@@ -120,7 +130,7 @@ void test_gpu_unexpected() {
 
 asm(".irp name, cuEventQuery, cuFuncGetAttribute, cuFuncGetParamInfo, cuFuncSetAttribute, cuLaunchHostFunc, "
     "cuLaunchKernelEx, cuLinkAddData, cuLinkComplete, cuLinkCreate, cuLinkDestroy, cuMemAddressFree, "
-    "cuMemAddressReserve, cuMemAllocAsync, cuMemcpy, cuMemCreate, cuMemFreeAsync, cuMemHostGetDevicePointer_v2, "
+    "cuMemAddressReserve, cuMemAllocAsync, cuMemcpy, cuMemCreate, cuMemHostGetDevicePointer_v2, "
     "cuMemMap, cuMemPrefetchAsync, cuMemSetAccess, cuMemUnmap, cuModuleLoad, cuPointerGetAttribute, "
     "cuOccupancyMaxActiveBlocksPerMultiprocessor, cuOccupancyMaxPotentialBlockSize, cuStreamAddCallback\n"
     ".globl \\name\n"

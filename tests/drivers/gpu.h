@@ -41,6 +41,7 @@ inline void run_next(Stream &stream) {
 auto &default_streams = *new std::array<std::vector<std::function<void()>>, DEVICES>;
 
 void finish_default_stream() {
+    require(!test_gpu_counts.endless_kernel, "nothing waits for a kernel that waits for the host");
     for (auto &command : std::exchange(default_streams[current()], {}))
         command();
 }

@@ -7,6 +7,7 @@
 // | TEST_GPU_NO_KERNELS | no module loads                         |
 // | TEST_GPU_SINGLE     | CUDA counts only the first device       |
 // | TEST_GPU_RUNTIME    | a real OpenMP runtime calls it too      |
+// | TEST_GPU_SHARED     | a file by which processes share devices |
 #include "counts.h"
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fcntl.h>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -36,6 +38,8 @@ struct GpuCounts {
     // The allocations of more than a byte of device memory, the bytes of pageable memory in copies, and the waits that
     // sleep.
     Counter device_allocations, pageable_bytes, sleeps;
+    // Programs set this under CUDA, while a kernel on the default stream runs until the host lets it end.
+    Counter endless_kernel;
 } test_gpu_counts;
 
 namespace {
@@ -105,9 +109,22 @@ void swap_capture_mode(int *mode) {
 }
 
 struct Device {
-    size_t used;
+    // Its live allocations that share a page with others.
+    long small_blocks;
     bool reaches_peer;
 } devices[DEVICES];
+
+// The bytes in use on a device, by all processes that share it.
+Counter &used(int device) {
+    static Counter own[DEVICES], *all = [] {
+        if (!getenv("TEST_GPU_SHARED"))
+            return own;
+        int file = open(getenv("TEST_GPU_SHARED"), O_RDWR | O_CLOEXEC);
+        require(ftruncate(file, sizeof own) == 0, "the shared file exists");
+        return (Counter *)mmap(nullptr, sizeof own, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    }();
+    return all[device];
+}
 
 // Each front defines them.
 int &current_device();
@@ -128,7 +145,7 @@ size_t device_bytes() {
 }
 
 size_t free_bytes() {
-    return device_bytes() - devices[current()].used;
+    return device_bytes() - used(current());
 }
 
 bool can_reach(int device, int peer) {
@@ -211,9 +228,10 @@ Shared find_mapped(Address address) {
     return block && block->access(address) ? block : nullptr;
 }
 
-// CUDA gives an allocation of more than 1 MiB whole pages of 2 MiB.
+constexpr size_t PAGE = 2 << 20;
+
+// CUDA gives an allocation of more than 1 MiB whole pages.
 size_t footprint(size_t size) {
-    constexpr size_t PAGE = 2 << 20;
     return has_runtime() && !is_amd() && size > PAGE / 2 ? (size + PAGE - 1) & -PAGE : size;
 }
 
@@ -222,17 +240,20 @@ void account(const Allocation &block, long sign) {
     if (block.kind == Kind::Arguments)
         return void(test_driver_counts.objects += sign);
     test_driver_counts.allocations += sign;
-    if (block.on_device())
-        devices[block.device].used += sign * footprint(block.size);
+    if (block.on_device()) {
+        used(block.device) += sign * footprint(block.size);
+        devices[block.device].small_blocks += sign * (block.size <= PAGE / 2);
+    }
     if (block.on_host())
         test_gpu_counts.pinned_bytes += sign * block.size;
 }
 
-// Returns 0 if there is no room. The bytes end at a page that faults, and do not start as zeros.
+// Returns 0 if there is no room. The bytes end at a page that faults. They do not start as zeros, except in a new page
+// of a runtime's device, as on hardware.
 Address allocate(size_t size, Kind kind, int device) {
     require(size > 0, "an allocation has bytes");
     Allocation block{0, size, kind, device, nullptr, nullptr, 0};
-    if (footprint(size) > device_bytes() - (block.on_device() ? devices[device].used : 0))
+    if (footprint(size) > device_bytes() - (block.on_device() ? used(device).load() : 0))
         return 0;
     size_t page = getpagesize(), padded = (size + 63) & ~size_t(63), pages = (padded + page - 1) & -page;
     block.mapped = pages + page + (block.on_device() ? pages + page : 0);
@@ -242,7 +263,9 @@ Address allocate(size_t size, Kind kind, int device) {
     require(mprotect(block.mapping, pages, PROT_READ | PROT_WRITE) == 0, "the host has memory");
     block.bytes = (char *)block.mapping + pages - padded;
     block.base = Address(block.bytes) + (block.on_device() ? pages + page : 0);
-    memset(block.bytes, 0xcd, std::min(size, page));
+    bool has_new_pages = has_runtime() && block.on_device() && (size > PAGE / 2 || !devices[device].small_blocks);
+    if (!has_new_pages)
+        memset(block.bytes, 0xcd, std::min(size, page));
     allocations[block.base] = std::make_shared<Allocation>(block);
     account(block, 1);
     return block.base;
@@ -291,6 +314,9 @@ Counter *test_gpu_counter(const char *name) {
         {"device_allocations", &gpu.device_allocations},
         {"pageable_bytes", &gpu.pageable_bytes},
         {"sleeps", &gpu.sleeps},
+        {"endless_kernel", &gpu.endless_kernel},
+        {"fills", &all.fills},
+        {"used", &used(0)},
     };
     return counters.at(name);
 }

@@ -224,7 +224,7 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     case HSA_AMD_AGENT_INFO_NEAREST_CPU:
         return answer(value, agent_of(valid(device) ? EMPTY_CPU : CPU));
     case HSA_AMD_AGENT_INFO_MEMORY_AVAIL:
-        return answer<uint64_t>(value, device_bytes() - devices[valid(device)].used);
+        return answer<uint64_t>(value, device_bytes() - used(valid(device)));
     case HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES:
         return answer<uint64_t>(value, !strcmp(setting("TEST_ROCM_XNACK", ""), "apu")
                                            << HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU);

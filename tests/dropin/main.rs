@@ -1,5 +1,6 @@
 //! Programs that have an OpenMP runtime, with ompmem in front of it.
 
+mod cache;
 mod late_runtime;
 mod maps;
 mod routines;
@@ -14,6 +15,7 @@ fn main() {
         ("routines", routines::trials()),
         ("same_answers", same_answers::trials()),
         ("maps", maps::trials()),
+        ("cache", cache::trials()),
         ("tasks", tasks::trials()),
         ("late_runtime", late_runtime::trials()),
     ])

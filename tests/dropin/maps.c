@@ -1,66 +1,9 @@
 /* Data directives, and what the driver under them is asked. The first three scenarios run on any driver, and
  * the others need a test driver's counters. Those that use DRIVER are for CUDA. */
-#include "unaware.h"
-#include <cuda.h>
+#include "driver.h"
 #include <pthread.h>
 
-#define MIB ((size_t)1 << 20)
-
-#ifdef ON_HSA
-#define DRIVER_FILE "libhsa-runtime64.so.1"
-#else
-#define DRIVER_FILE "libcuda.so.1"
-#endif
-
 #ifndef MODULE
-#define NAME_OF(function) #function
-/* The program's own way to the driver. */
-#define DRIVER(function) ((__typeof__(&function))driver(NAME_OF(function)))
-
-static void *driver(const char *name) {
-    void *found = dlsym(dlopen(DRIVER_FILE, RTLD_LAZY), name);
-    CHECK(found);
-    return found;
-}
-
-static _Atomic long *counter(const char *name) {
-    return ((_Atomic long *(*)(const char *))driver("test_gpu_counter"))(name);
-}
-
-/* How much a counter grows during some statements. */
-#define GROWTH(name, ...)                                                                                              \
-    ({                                                                                                                 \
-        long before = *counter(name);                                                                                  \
-        __VA_ARGS__;                                                                                                   \
-        *counter(name) - before;                                                                                       \
-    })
-
-/* GCC does not count a clause as a use. */
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
-static void enter(byte *array, size_t size, int device) {
-#pragma omp target enter data map(alloc : array[ : size]) device(device)
-}
-
-static void leave(byte *array, size_t size, int device) {
-#pragma omp target exit data map(delete : array[ : size]) device(device)
-}
-
-static void upload(byte *array, size_t size, int device) {
-#pragma omp target update to(array[ : size]) device(device)
-}
-
-static void download(byte *array, size_t size, int device) {
-#pragma omp target update from(array[ : size]) device(device)
-}
-
-/* Also makes the device's context current. */
-static void scratch(size_t size) {
-    byte *array = malloc(size);
-    enter(array, size, 0), leave(array, size, 0);
-    free(array);
-}
-
 /* At least `size` bytes of noise, each of which differs from turn to turn. */
 static byte *noise(size_t size, int turn) {
     uint64_t *words = malloc(size + 8), state = 1;
@@ -166,7 +109,7 @@ static void own_calls(void) {
     scratch(MIB);
     CHECK(GROWTH("device_allocations", for (int i = 0; i < 3; i++)
                                            CHECK(!DRIVER(cuMemAlloc)(&block, MIB) && !DRIVER(cuMemFree)(block))) == 3);
-    CHECK(dladdr(DRIVER(cuMemAlloc), &place) && strstr(place.dli_fname, "libcuda.so"));
+    CHECK(dladdr(DRIVER(cuMemcpyHtoD), &place) && strstr(place.dli_fname, "libcuda.so"));
     CHECK(dlsym(RTLD_NEXT, "puts") == dlsym(dlopen("libc.so.6", RTLD_LAZY), "puts"));
 }
 
@@ -233,7 +176,23 @@ static void events(void) {
         enter(array, 9 * MIB, 1), upload(array, 9 * MIB, 1), download(array, 8, 1), leave(array, 9 * MIB, 1);
 }
 
-/* OpenACC ends libgomp's context, and the next directive makes another. */
+/* In a reverse offload, libgomp copies on a non-blocking stream while the kernel on the default stream waits for it.
+ * OpenACC makes the same calls in GCC 12. */
+static void beside_a_kernel(void) {
+    typedef void Copy(void *, void *, size_t, int);
+    enum { QUEUE = 1, SIZE = 9 * MIB };
+    byte *block = ((void *(*)(size_t))of_the_runtime("acc_malloc"))(SIZE), *sent = noise(SIZE, 1), *back = malloc(SIZE);
+    CUstream stream;
+    CHECK(!DRIVER(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING));
+    CHECK(((int (*)(int, void *))of_the_runtime("acc_set_cuda_stream"))(QUEUE, stream));
+    *counter("endless_kernel") = 1;
+    ((Copy *)of_the_runtime("acc_memcpy_to_device_async"))(block, sent, SIZE, QUEUE);
+    ((Copy *)of_the_runtime("acc_memcpy_from_device_async"))(back, block, SIZE, QUEUE);
+    CHECK(!DRIVER(cuStreamSynchronize)(stream) && memcmp(sent, back, SIZE) == 0);
+    *counter("endless_kernel") = 0;
+}
+
+/* OpenACC ends libgomp's context with the blocks in it, and the next directive makes another. */
 static void restarted(void) {
     enum { NVIDIA = 5 };
     for (int turn = 0; turn < 3; turn++) {
@@ -243,7 +202,9 @@ static void restarted(void) {
         set(block, turn, MIB, 0);
         CHECK(HOLDS(block, turn, MIB, 0));
         omp_target_free(block, 0);
+        CHECK(omp_target_alloc(1000, 0));
         ((void (*)(int))of_the_runtime("acc_shutdown"))(NVIDIA);
+        CHECK(live_bytes(0) == 0);
     }
 }
 
@@ -261,6 +222,7 @@ int main(int argc, char **argv) {
     SCENARIO(too_large);
     SCENARIO(fault);
     SCENARIO(events);
+    SCENARIO(beside_a_kernel);
     SCENARIO(restarted);
     return 2;
 }

@@ -3,7 +3,7 @@
 
 use libtest_mimic::Trial;
 use std::process::Command;
-use support::common::{Ran, run};
+use support::common::{Ran, run, scratch, without_settings};
 use support::toolchains::*;
 
 const MAPS: &str = "tests/dropin/maps.c";
@@ -43,6 +43,8 @@ pub fn trials() -> Vec<Trial> {
         let ran = run(command(it, "events", &[INFO]).env("LD_PRELOAD", library())).succeeded();
         assert!(ran.stderr.contains("does not look its driver's functions up in a way that we know"), "{ran:?}");
     });
+    add("an_unknown_plugin_interface_is_left_alone", &[GCC_NVPTX], unknown_interface);
+    add("a_copy_in_a_reverse_offload_completes", &[GCC_NVPTX], |it| same(it, "beside_a_kernel", &[]));
     add("pinned_memory_is_left_to_the_driver", ON_CUDA, |it| same(it, "pinned", &[]));
     add("the_programs_own_calls_reach_the_driver", ON_CUDA, |it| same(it, "own_calls", &[]));
     add("a_block_in_use_is_not_given_out", ON_CUDA, |it| same(it, "still_in_use", &[]));
@@ -61,7 +63,10 @@ pub fn trials() -> Vec<Trial> {
     });
     add("each_call_of_the_driver_may_fail", ON_TEST_DRIVERS, faults);
     add("a_tool_hears_of_each_operation_once", ON_CUDA, tool_hears);
-    add("the_context_may_end_early", &[GCC_NVPTX], |it| same(it, "restarted", &[]));
+    add("the_context_may_end_early", &[GCC_NVPTX, GCC_GPU], |it| {
+        same(it, "restarted", &[]);
+        run(command(it, "restarted", &[("OMPMEM_MAPS", "off")]).env("LD_PRELOAD", library())).succeeded();
+    });
     add("only_allocations_are_served", ON_HSA, |it| {
         let (alone, ours) = (run(&mut command(it, "counts", &[])).succeeded(), served(command(it, "counts", &[])));
         assert_eq!([count(&alone, "allocations"), count(&ours, "allocations")], [20, 0]);
@@ -103,8 +108,7 @@ fn on_amd(toolchain: Toolchain, scenario: &str) {
     check(command().envs([("OMPMEM_MAPS", "off"), ("HIP_VISIBLE_DEVICES", "1")]), "hsa");
     if cfg!(feature = "hip") {
         let mut command = command();
-        let path = command.get_envs().find(|it| it.0 == "LD_LIBRARY_PATH").and_then(|it| it.1).unwrap();
-        command.env("LD_LIBRARY_PATH", format!("{}:{}", hip_driver().display(), path.display()));
+        command.env("LD_LIBRARY_PATH", toolchain.path_with_hip_driver());
         check(command.envs([("OMPMEM_PLUGINS", "hip"), ("TEST_HIP_REVERSED", "1")]), "hip");
     }
 }
@@ -145,6 +149,24 @@ fn stands_aside(toolchain: Toolchain) {
         let mut command = command(toolchain, "counts", &[setting, INFO]);
         let ours = run(command.env("LD_PRELOAD", library())).succeeded();
         assert!(ours.stdout == alone.stdout && ours.stderr.contains(why) && !ours.stderr.contains(SERVED), "{ours:?}");
+    }
+}
+
+/// libgomp takes only plugins of its own version, so a stand-in for it looks the functions up.
+fn unknown_interface(_: Toolchain) {
+    const FILE: &str = "tests/dropin/gomp_versions.c";
+    std::fs::create_dir_all(scratch().join("gomp-versions")).unwrap();
+    let build =
+        |name: &str, more: &[&str]| plain("gcc-12", &format!("gomp-versions/{name}"), &[&[FILE], more].concat());
+    let libgomp = build("libgomp.so.1", &["-shared", "-fPIC", "-DLIBGOMP"]);
+    let plugin = build("libgomp-plugin-nvptx.so.1", &["-shared", "-fPIC", "-DPLUGIN"]);
+    let program = build("program", &[libgomp.to_str().unwrap()]);
+    for (version, hooked) in [("3", "hooked 3\n"), ("4", "hooked 0\n")] {
+        let mut command = without_settings(&program);
+        command.arg(&plugin).env("LD_PRELOAD", library()).envs([INFO, ("OMPMEM_SUMMARY", "on"), ("VERSION", version)]);
+        let ran = run(&mut command).succeeded();
+        let is_told = ran.stderr.contains("interface version 4, which we do not know");
+        assert_eq!((&*ran.stdout, is_told), (hooked, version == "4"), "{ran:?}");
     }
 }
 

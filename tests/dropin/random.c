@@ -1,11 +1,11 @@
 /* random SEED: makes up a valid program of directives, routines, tasks and threads, and runs it as it goes.
  *
  * What it prints depends on the seed, on the number of devices and on every byte that it has moved,
- * and on nothing else. Each thread or task has a world of its own, so none races with another. */
-#include "unaware.h"
+ * and on nothing else. On NVIDIA's GPUs and their test driver it also calls the driver, as a library would. Each thread or task has a world of its own, so none races with another. */
+#include "driver.h"
 #include <pthread.h>
 
-enum { SLOTS = 6, WORLDS = 3, STEPS = 120, RANKS = 4 };
+enum { SLOTS = 6, WORLDS = 3, STEPS = 120, LARGE_STEPS = 2, RANKS = 4 };
 
 /* The loops of regions, and the devices that run them. LLVM 19 fails on teams that the host runs in a parallel region.
  */
@@ -39,6 +39,8 @@ typedef struct {
     uint64_t random;
     /* libomp's helper threads do not bear tasks from threads that it did not start. */
     int may_defer;
+    /* Whether no other world is running, so that it knows how much memory is free. */
+    int is_alone;
     Slot slots[SLOTS];
     FILE *log;
     char *text;
@@ -216,6 +218,86 @@ static void chain(World *world, Area to, Area from) {
 #pragma omp depobj(after) destroy
 }
 
+/* The free of a smaller block may wait for nothing, and its pages need not be new. */
+static size_t large_size(World *world) {
+    return MIB + 1 + below(world, 3) * 300000;
+}
+
+/* A block for `array`, which is mapped or else from the routine. Its context is left current. */
+static Area new_block(byte *array, size_t size, int device) {
+    if (!array)
+        return (Area){omp_target_alloc(size, device), 0, size, device};
+    enter(array, size, device);
+    return (Area){on_device(array, device), 0, size, device};
+}
+
+static void free_block(byte *array, Area block) {
+    array ? leave(array, block.size, block.device) : omp_target_free(block.base, block.device);
+}
+
+/* Blocks of one size follow one another. Each is zero at first, and is freed while a library still writes to it. */
+static void reuse(World *world) {
+    size_t size = large_size(world);
+    int device = (int)below(world, (size_t)HOST);
+    byte *array = below(world, 2) ? malloc(size) : NULL;
+    CUstream stream = NULL;
+    for (int turn = 0; turn < 2; turn++) {
+        Area block = new_block(array, size, device);
+        /* The checker marks new memory, to find just such reads. */
+        CHECK(getenv("OMPMEM_CHECK") || HOLDS(block.base, 0, size, device));
+        set(block.base, 1 + (int)below(world, 255), size, device);
+        CHECK(!stream || (!DRIVER(cuStreamSynchronize)(stream) && !DRIVER(cuStreamDestroy)(stream)));
+        fprintf(world->log, " own %x\n", sum_on_the_host(block));
+        if (turn == 0 && has_cuda())
+            stream = keep_writing(block.base, size);
+        free_block(array, block);
+    }
+    free(array);
+}
+
+/* A library takes, or counts on, all the memory that was free before the program's own blocks came and went. */
+static void give_way(World *world) {
+    size_t size = (64 + below(world, 64)) * MIB, before, now, total;
+    byte *array = below(world, 2) ? malloc(size) : NULL;
+    free_block(NULL, new_block(NULL, large_size(world), 0));
+    CHECK(!DRIVER(cuMemGetInfo)(&before, &total));
+    free_block(array, new_block(array, size, 0));
+    if (below(world, 2)) {
+        CHECK(!DRIVER(cuMemGetInfo)(&now, &total));
+        fprintf(world->log, " as free as before %d\n", now + 32 * MIB > before);
+    } else {
+        CUdeviceptr all;
+        CHECK(!DRIVER(cuMemAlloc)(&all, before - 32 * MIB) && !DRIVER(cuMemFree)(all));
+    }
+    free(array);
+}
+
+/* An array there and back, of a size that is staged through one pinned buffer or through several. */
+static void round_trip(World *world, size_t size) {
+    int device = (int)below(world, (size_t)HOST);
+    uint64_t *words = malloc(size + 8);
+    for (size_t i = 0; i <= size / 8; i++)
+        words[i] = (i + world->random) * 0x9e3779b97f4a7c15u;
+    Area array = {(byte *)words, 0, size, HOST};
+    enter(array.base, size, device), upload(array.base, size, device);
+    memset(words, 0, size);
+    download(array.base, size, device), leave(array.base, size, device);
+    fprintf(world->log, " back %x\n", sum_on_the_host(array));
+    free(words);
+}
+
+/* What the cache and the staging buffers could get wrong. It is rare, because it moves much data. */
+static void large_step(World *world, int number) {
+    if (!has_driver())
+        return;
+    reuse(world);
+    if (world->is_alone) {
+        round_trip(world, number % 2 ? 8 * MIB + below(world, MIB) : MIB + below(world, 2 * MIB));
+        if (has_cuda())
+            give_way(world);
+    }
+}
+
 static void step(World *world) {
     size_t index = below(world, SLOTS), kind = below(world, 12);
     Slot *slot = &world->slots[index], *other = &world->slots[(index + 1 + below(world, SLOTS - 1)) % SLOTS];
@@ -263,8 +345,11 @@ static void *live(void *argument) {
         for (size_t i = 0; i < slot->size; i++)
             slot->array[i] = (byte)(i * i >> 3);
     }
-    for (int steps = 0; steps < STEPS; steps++)
+    for (int steps = 0; steps < STEPS; steps++) {
+        if (steps % (STEPS / LARGE_STEPS) == LARGE_STEPS)
+            large_step(world, steps / (STEPS / LARGE_STEPS));
         step(world);
+    }
     for (Slot *slot = world->slots; slot < world->slots + SLOTS; slot++) {
         if (slot->state != EMPTY)
             fprintf(world->log, " left %x", sum_on_the_host(slot->area));
@@ -282,7 +367,7 @@ int main(int argc, char **argv) {
     static World worlds[4][WORLDS];
     for (int phase = 0; phase < 4; phase++)
         for (int i = 0; i < WORLDS; i++)
-            worlds[phase][i] = (World){.random = strtoull(argv[1], NULL, 10) << 8 | (phase * WORLDS + i), phase < 3};
+            worlds[phase][i] = (World){.random = strtoull(argv[1], NULL, 10) << 8 | (phase * WORLDS + i), phase < 3, phase == 0};
     for (int i = 0; i < WORLDS; i++)
         live(&worlds[0][i]);
 #pragma omp parallel for num_threads(WORLDS)

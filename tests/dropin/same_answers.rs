@@ -135,8 +135,16 @@ fn random_programs(toolchain: Toolchain) {
     // libgomp's plugin queues a copy on a device in whichever context was used last, and so out of order.
     let one_device = [("TEST_GPU_SINGLE", "1")];
     let one_device = &one_device[..usize::from(toolchain.name == GCC_NVPTX.name)];
-    let program =
-        |seed: u32| with(command(toolchain, "tests/dropin/random.c", Link::Without, &seed.to_string()), one_device);
+    let program = |seed: u32| {
+        let mut command =
+            with(command(toolchain, "tests/dropin/random.c", Link::Without, &seed.to_string()), one_device);
+        // With the defaults, blocks expire and ompmem polls, which smaller copies need to be staged.
+        if seed.is_multiple_of(3) {
+            command.env_remove("OMPMEM_CACHE_EXPIRY").env_remove("OMP_WAIT_POLICY");
+            command.envs([("GOMP_SPINCOUNT", "0"), ("KMP_BLOCKTIME", "0")]);
+        }
+        command
+    };
     for seed in 0..seeds {
         let settings = [&[][..], &[("OMPMEM_CACHE_LIMIT", "64k")], &[FORWARDED]][seed as usize % 3];
         let alone = run(&mut program(seed)).succeeded();

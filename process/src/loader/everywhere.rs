@@ -71,6 +71,8 @@ unsafe fn redirect(object: &Object, table: &[Redirection], find: impl Fn(&'stati
     // SAFETY: the caller's contract.
     for (slot, held, Redirection { name, hook, original }) in unsafe { pending(object, table) } {
         let Some(function) = find(name) else { continue };
+        // Our own `dlsym` answers with the hook, for a function that it knows.
+        let function = if function == *hook { original.load(SeqCst) } else { function };
         let first = original.compare_exchange(0, function, SeqCst, SeqCst).err().unwrap_or(function);
         // Until its first use a slot may lead back into its object. Anything else is someone else's hook.
         if first == function && (held == function || object.holds(held)) {

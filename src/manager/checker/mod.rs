@@ -19,7 +19,6 @@ use crate::plugin::{self, MemoryKind};
 use crate::profiler::{self, findings};
 use batch::Batch;
 use block::Guarded;
-use process::thread::uncancelled;
 use process::{Gate, Inside};
 use profile::record::Moment;
 use profile::text::size;
@@ -38,6 +37,12 @@ const RECENT: usize = 32;
 pub fn guarded_block(address: usize) -> Option<(usize, Range<usize>)> {
     let record = table::find(address).filter(|record| record.lead() != 0)?;
     Some((record.base() - record.lead(), record.base()..record.base() + record.capacity()))
+}
+
+/// The size of the live guarded block that starts at `address`.
+pub fn guarded_size(address: usize) -> Option<usize> {
+    let record = table::find(address).filter(|record| record.lead() != 0 && record.base() == address)?;
+    Some(record.size()).filter(|&size| size != 0)
 }
 
 fn after_directive(thread: u32, is_region: bool) {
@@ -84,7 +89,8 @@ impl ManagedDevice {
         let ready = self.watch().kept.with(|kept| kept.quarantine.take_ready(shape));
         let block = ready.filter(|block| !block.is_inherited()).or_else(|| {
             let room = Guarded::room(bytes)?;
-            let block = Guarded::new(self, self.take_record(room, capacities(room)?, memory, is_runtimes).ok()?, bytes);
+            let taken = self.take_record(room, capacities(room)?, memory, is_runtimes).ok()?;
+            let block = Guarded::new(self, taken.block, bytes);
             let mut batch = Batch::default();
             batch.write_guards(&block);
             batch.freshen(&block);
@@ -124,9 +130,9 @@ impl ManagedDevice {
 
     /// Verifies the guards of blocks that have just been freed, and puts those into the quarantine that fit.
     fn admit_freed(&'static self, freed: Vec<Freed>) {
-        let guest = self.guest.filter(|_| freed.iter().any(|it| it.waits));
+        let waits = freed.iter().any(|it| it.waits);
         let blocks = Blocks::from_iter(freed.into_iter().map(|it| it.block));
-        if guest.is_some_and(|guest| self.attempt(uncancelled(|| guest.wait_as_for_free())).is_none()) {
+        if waits && self.attempt(self.wait_as_for_free()).is_none() {
             return;
         }
         let (limit, mut batch) = (limit(), Batch::default());

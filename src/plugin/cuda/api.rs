@@ -5,11 +5,15 @@ use crate::plugin::gpu::{Handle, Location};
 use crate::plugin::{DriverError, Result};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
+pub const ERROR_INVALID_VALUE: u32 = 1;
 pub const ERROR_OUT_OF_MEMORY: u32 = 2;
 const ERROR_DEINITIALIZED: u32 = 4;
 pub const ERROR_NO_DEVICE: u32 = 100;
+pub const ERROR_NOT_FOUND: u32 = 500;
 pub const ERROR_NOT_READY: u32 = 600;
 pub const ERROR_PEER_ACCESS_ALREADY_ENABLED: u32 = 704;
+pub const ERROR_NOT_SUPPORTED: u32 = 801;
+pub const ERROR_UNKNOWN: u32 = 999;
 
 pub const ATTRIBUTE_PCI: [c_int; 3] = [50, 33, 34];
 pub const ATTRIBUTE_COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
@@ -61,6 +65,7 @@ driver_api! {
         fn cuDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> u32;
         fn cuDevicePrimaryCtxRetain(*mut Handle, c_int) -> u32;
         fn cuCtxGetCurrent(*mut Handle) -> u32;
+        fn cuCtxSetCurrent(Handle) -> u32;
         fn cuCtxGetDevice(*mut c_int) -> u32;
         fn cuCtxGetFlags(*mut c_uint) -> u32;
         fn cuCtxPushCurrent_v2(Handle) -> u32;
@@ -71,6 +76,7 @@ driver_api! {
         fn cuMemHostAlloc(*mut usize, usize, c_uint) -> u32;
         fn cuMemGetInfo_v2(*mut usize, *mut usize) -> u32;
         fn cuMemFree_v2(usize) -> u32;
+        fn cuMemFreeAsync(usize, Handle) -> u32;
         fn cuMemFreeHost(usize) -> u32;
         fn cuPointerGetAttributes(c_uint, *const c_int, *const *mut usize, usize) -> u32;
         fn cuMemGetAddressRange_v2(*mut usize, *mut usize, usize) -> u32;
@@ -79,6 +85,7 @@ driver_api! {
         fn cuMemGetAccess(*mut u64, *const Location, usize) -> u32;
         fn cuThreadExchangeStreamCaptureMode(*mut u32) -> u32;
         fn cuStreamCreate(*mut Handle, c_uint) -> u32;
+        fn cuStreamGetFlags(Handle, *mut c_uint) -> u32;
         fn cuStreamQuery(Handle) -> u32;
         fn cuStreamSynchronize(Handle) -> u32;
         fn cuMemcpyAsync(usize, usize, usize, Handle) -> u32;

@@ -2,6 +2,7 @@
 
 use super::api::{self, Api, Memcpy3d, Side};
 use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call};
+use crate::plugin::idle::Idle;
 use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer, poll};
 use crate::region::{Layout, Region};
 use std::ffi::{CStr, c_void};
@@ -22,11 +23,13 @@ pub struct Cuda {
     shares_host_addresses: bool,
     /// The primary context, once it has been used, which is never released; or a runtime's own.
     context: AtomicUsize,
-    pub is_runtimes_context: bool,
+    is_runtimes_context: bool,
     /// Whether the context puts a waiting thread to sleep.
     sleeps: AtomicBool,
     /// A byte of device memory that is there to be freed, or 0.
-    pub token: AtomicUsize,
+    token: AtomicUsize,
+    /// Streams that never wait for the default stream, for work on memory that nothing else is using.
+    side_streams: Idle<Handle>,
 }
 
 impl Cuda {
@@ -40,6 +43,7 @@ impl Cuda {
             is_runtimes_context: false,
             sleeps: AtomicBool::new(false),
             token: AtomicUsize::new(0),
+            side_streams: Idle::new(),
         }
     }
 
@@ -82,6 +86,45 @@ impl Cuda {
         if self.sleeps() { unsafe { self.poll(stream, POLL_FOR) } } else { Ok(false) }
     }
 
+    /// Whether our streams wait for work that `stream` does not wait for. In a reverse offload, that is a kernel which
+    /// in turn waits for the copies on `stream`.
+    ///
+    /// # Safety
+    /// The stream is of the current context.
+    pub unsafe fn is_independent_of_ours(&self, stream: Handle) -> Result<bool> {
+        let (api, mut flags) = (self.api, 0);
+        if self.is_runtimes_context && stream != 0 {
+            // SAFETY: the caller's contract.
+            unsafe { call!(api.cuStreamGetFlags(stream, &mut flags)) }?;
+        }
+        Ok(flags & api::STREAM_NON_BLOCKING != 0)
+    }
+
+    /// Gives `submit` a side stream, and waits for what it has put there.
+    fn on_side_stream<R>(&self, submit: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
+        let api = self.api;
+        // SAFETY: the stream is of the current context, and the first call takes only room for it.
+        unsafe {
+            self.side_streams.lend(
+                || call!(api.cuStreamCreate(_, api::STREAM_NON_BLOCKING)),
+                |&mut stream| {
+                    let submitted = submit(stream);
+                    self.synchronize(stream).and(submitted)
+                },
+            )
+        }
+    }
+
+    fn context(&self) -> Result<Handle> {
+        let (api, mut context) = (self.api, self.context.load(Ordering::Acquire));
+        if context == 0 {
+            // SAFETY: the device is the driver's. Racing threads retain the same context.
+            context = unsafe { call!(api.cuDevicePrimaryCtxRetain(_, self.device)) }?;
+            self.context.store(context, Ordering::Release);
+        }
+        Ok(context)
+    }
+
     /// Whether the address is anything but pageable memory.
     pub fn knows(&self, address: usize) -> bool {
         self.attributes([api::POINTER_ORIGIN[0]], address) != Some([0])
@@ -102,14 +145,9 @@ impl Cuda {
 impl Driver for Cuda {
     #[inline]
     fn enter(&self) -> Result<Option<Handle>> {
-        let api = self.api;
-        let mut context = self.context.load(Ordering::Acquire);
-        // SAFETY: see above. Racing threads retain the same context.
+        let (api, context) = (self.api, self.context()?);
+        // SAFETY: see above.
         unsafe {
-            if context == 0 {
-                context = call!(api.cuDevicePrimaryCtxRetain(_, self.device))?;
-                self.context.store(context, Ordering::Release);
-            }
             let before: Handle = call!(api.cuCtxGetCurrent(_))?;
             if before == context { Ok(None) } else { call!(api.cuCtxPushCurrent_v2(context)).map(|()| Some(before)) }
         }
@@ -132,6 +170,25 @@ impl Driver for Cuda {
         let [_, context, _] = self.attributes(api::POINTER_ORIGIN, address)?;
         (context != 0)
             .then(|| Self::new(self.api, self.ordinal, self.device, self.shares_host_addresses).within(context))
+    }
+
+    fn make_current(&self) -> Result<()> {
+        let (api, context) = (self.api, self.context()?);
+        // SAFETY: see above.
+        unsafe {
+            // libgomp is content with any context of the device.
+            let is_content = || self.is_runtimes_context && call!(api.cuCtxGetDevice(_)) == Ok(self.device);
+            let current: Handle = call!(api.cuCtxGetCurrent(_))?;
+            if current == context || current != 0 && is_content() {
+                Ok(())
+            } else {
+                call!(api.cuCtxSetCurrent(context))
+            }
+        }
+    }
+
+    fn runtime_context(&self) -> Option<Handle> {
+        self.is_runtimes_context.then(|| self.context.load(Ordering::Acquire))
     }
 
     fn mapping_flags(&self, address: usize) -> Option<u64> {
@@ -184,6 +241,48 @@ impl Driver for Cuda {
                 call!(api.cuMemFree_v2(address))
             }
         }
+    }
+
+    /// `cuMemFree` waits for every kernel, and holds up the other threads' calls meanwhile. A stream-ordered free takes
+    /// a block of `cuMemAlloc` too, and gives it back to the system at the wait for its stream.
+    unsafe fn free_idle(&self, address: usize) -> Result<()> {
+        let (api, mut is_taken) = (self.api, false);
+        let freed = self.on_side_stream(|stream| {
+            // SAFETY: see above.
+            let status = unsafe { (api.cuMemFreeAsync)(address, stream) };
+            is_taken = status != api::ERROR_NOT_SUPPORTED;
+            api.check("cuMemFreeAsync", status)
+        });
+        // SAFETY: see above.
+        if is_taken { freed } else { unsafe { self.free(address, MemoryKind::Device) } }
+    }
+
+    /// The driver frees a byte in the block's stead. A wait for the context would ruin another thread's capture.
+    fn wait_as_for_free(&self) -> Result<()> {
+        // The next one is allocated first, so that the page stays, and this takes 3 µs and not 200.
+        let token = || self.alloc(1, MemoryKind::Device);
+        let held = self.token.swap(token()?, Ordering::SeqCst);
+        let spent = if held == 0 { token()? } else { held };
+        // SAFETY: it was allocated above, now or in an earlier call, and no one else has it.
+        unsafe { self.free(spent, MemoryKind::Device) }
+    }
+
+    fn trim(&self) -> Result<()> {
+        match self.token.swap(0, Ordering::SeqCst) {
+            0 => Ok(()),
+            // SAFETY: no one else has it, and no work has ever used it.
+            token => unsafe { self.free_idle(token) },
+        }
+    }
+
+    unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<bool> {
+        let api = self.api;
+        self.on_side_stream(|stream| {
+            // SAFETY: see above.
+            let fill =
+                |range: &Range<usize>| unsafe { call!(api.cuMemsetD8Async(range.start, 0, range.len(), stream)) };
+            ranges.iter().try_for_each(fill).map(|()| true)
+        })
     }
 
     fn locate(&self, address: usize) -> Option<Located> {

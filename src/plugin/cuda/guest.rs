@@ -5,16 +5,9 @@ use crate::config;
 use crate::plugin::gpu::{Driver, Gpu, Handle};
 use crate::plugin::pageable::{self, Way};
 use crate::plugin::{
-    CommandQueue, Direction, Guest, MemoryKind, Plugin, Result, STAGING_BYTES, TheirStream, Transfer, bounce, poll,
-    staged,
+    CommandQueue, Direction, Guest, Plugin, Result, STAGING_BYTES, TheirStream, Transfer, bounce, poll, staged,
 };
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-
-/// Larger allocations take whole pages. Smaller ones share a page, in multiples of [`GRAIN`].
-const SHARES_A_PAGE_UP_TO: usize = 1 << 20;
-const PAGE: usize = 2 << 20;
-const GRAIN: usize = 512;
 
 /// Up to this size one thread downloads faster than the driver. If that would sleep, so it does at any size that
 /// fits, unless other ranks keep the bus busy.
@@ -24,30 +17,10 @@ const SMALL_DOWNLOAD: usize = 64 << 10;
 const STREAM_PATIENCE: Duration = Duration::from_micros(30);
 
 impl Guest for Gpu<Cuda> {
-    fn is_in_their_context(&self) -> bool {
-        self.driver().is_runtimes_context
-    }
-
-    fn footprint(&self, bytes: usize) -> Option<usize> {
-        bytes.checked_next_multiple_of(if bytes > SHARES_A_PAGE_UP_TO { PAGE } else { GRAIN })
-    }
-
-    /// The driver frees a byte in the block's stead. A wait for the context would ruin another thread's capture.
-    fn wait_as_for_free(&self) -> Result<()> {
-        // The next one is allocated first, so that the page stays, and this takes 3 µs and not 200.
-        let token = |driver: &Cuda| driver.alloc(1, MemoryKind::Device);
-        self.current(|driver| {
-            let held = driver.token.swap(token(driver)?, SeqCst);
-            let spent = if held == 0 { token(driver)? } else { held };
-            // SAFETY: it was allocated above, now or in an earlier call, and no one else has it.
-            unsafe { driver.free(spent, MemoryKind::Device) }
-        })
-    }
-
     unsafe fn copy_after(&self, TheirStream(stream): TheirStream, transfer: &Transfer) -> Result<bool> {
         let (bytes, is_upload) = (transfer.extent.bytes(), transfer.direction == Direction::Upload);
-        let (driver, host) = (self.driver(), if is_upload { transfer.from } else { transfer.to });
-        let way = pageable::way(transfer);
+        let (host, device) = if is_upload { (transfer.from, transfer.to) } else { (transfer.to, transfer.from) };
+        let (driver, way) = (self.driver(), pageable::way(transfer));
         let solo_up_to =
             if driver.sleeps() && !config::get().is_packed_with_ranks { STAGING_BYTES } else { SMALL_DOWNLOAD };
         let is_ours = way != Way::Driver || !is_upload && bytes <= solo_up_to && poll::is_allowed();
@@ -56,6 +29,12 @@ impl Guest for Gpu<Cuda> {
             // The driver may stage such an upload without waiting for the kernels before it.
             let must_not_block = is_upload && bytes < pageable::LARGE_UPLOAD;
             if !is_ours || driver.knows(host.address) || must_not_block && !driver.poll(stream, STREAM_PATIENCE)? {
+                return Ok(false);
+            }
+            // The driver refuses a copy that leaves its allocation, but might take each of our pieces.
+            let stays_inside =
+                || driver.address_range(device.address).is_ok_and(|all| bytes <= all.end - device.address);
+            if way != Way::Driver && !stays_inside() || way == Way::Lanes && driver.is_independent_of_ours(stream)? {
                 return Ok(false);
             }
             if way == Way::Lanes {

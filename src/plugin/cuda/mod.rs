@@ -10,7 +10,7 @@ mod guest;
 use super::gpu::{Gpu, Handle, call, text};
 use super::{Backend, DeviceInfo, DriverError, Found, Guest, Request, Result, dynamic};
 use api::Api;
-pub use api::ERROR_OUT_OF_MEMORY;
+pub use api::{ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_UNKNOWN};
 use driver::Cuda;
 use once_cell::race::OnceBox;
 

@@ -31,6 +31,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     const STAGES_UP_TO: usize = usize::MAX;
     /// Whether shared memory moves to the device. If not, it is pinned memory by another name.
     const HAS_MANAGED_MEMORY: bool = true;
+    /// As [`crate::plugin::Plugin::granule`].
+    const GRANULE: usize = 1;
 
     /// Makes the device current on this thread, and returns what [`Self::leave`] must put back.
     fn enter(&self) -> Result<Option<Handle>> {
@@ -45,6 +47,14 @@ pub trait Driver: Send + Sync + Sized + 'static {
     }
     /// As [`crate::plugin::Plugin::in_context_of`].
     fn in_context_of(&self, _address: usize) -> Option<Self> {
+        None
+    }
+    /// As [`crate::plugin::Plugin::make_current`].
+    fn make_current(&self) -> Result<()> {
+        Ok(())
+    }
+    /// As [`crate::plugin::Plugin::runtime_context`].
+    fn runtime_context(&self) -> Option<Handle> {
         None
     }
     /// This device's access flags for `address`, if that is in a mapping of a reserved range.
@@ -69,6 +79,27 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// # Safety
     /// As for [`crate::plugin::Plugin::data_free`].
     unsafe fn free(&self, address: usize, memory: MemoryKind) -> Result<()>;
+    /// # Safety
+    /// As for [`crate::plugin::Plugin::free_idle`].
+    unsafe fn free_idle(&self, address: usize) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.free(address, MemoryKind::Device) }
+    }
+    /// As [`crate::plugin::Plugin::wait_as_for_free`]. On AMD's GPUs runtimes free with HSA, which waits for nothing.
+    fn wait_as_for_free(&self) -> Result<()> {
+        Ok(())
+    }
+    /// As [`crate::plugin::Plugin::trim`].
+    fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Returns `false`, having done nothing, if it has no better way than a fill.
+    ///
+    /// # Safety
+    /// As for [`crate::plugin::Plugin::zero`].
+    unsafe fn zero(&self, _ranges: &[Range<usize>]) -> Result<bool> {
+        Ok(false)
+    }
     /// The device's memory that no process has allocated.
     fn free_bytes(&self) -> Result<usize>;
     /// Lets this device read the one with that ordinal, if the hardware can.

@@ -7,6 +7,7 @@ mod driver;
 mod launch;
 mod stream;
 
+use super::contract::zero_by_fills;
 use super::idle::Idle;
 use super::{
     Access, CommandQueue, DeviceInfo, DeviceTime, Fill, Located, MemoryKind, Piece, Plugin, Result, Transfer, ladder,
@@ -19,6 +20,7 @@ pub use driver::{Driver, Handle, Location, text};
 pub use launch::THREADS;
 use process::thread::uncancelled;
 use process::{Lock, Once};
+use std::ops::Range;
 use stream::{Stream, Worker};
 
 /// In this mode, CUDA and HIP let a thread wait and allocate while another one captures a stream.
@@ -58,6 +60,17 @@ impl<D: Driver> Gpu<D> {
         }
         result
     }
+
+    fn free_with(&self, free: impl Fn(&D) -> Result<()>) -> Result<()> {
+        // The outer result is an error only if the driver was not asked to free.
+        let attempt = || self.current(|driver| Ok(free(driver)));
+        // No one remembers the block after this call, so making the device current gets a second try.
+        match attempt().or_else(|_| attempt()).flatten() {
+            // CUDA's and HIP's code for having shut down at exit, which frees everything.
+            Err(super::DriverError::Call { code: 4, .. }) => Ok(()),
+            other => other,
+        }
+    }
 }
 
 impl<D: Driver> Plugin for Gpu<D> {
@@ -70,14 +83,40 @@ impl<D: Driver> Plugin for Gpu<D> {
     }
 
     unsafe fn data_free(&self, address: usize, memory: MemoryKind) -> Result<()> {
-        // SAFETY: the same contract; the outer result is an error only if the driver was not asked to free.
-        let free = || self.current(|driver| Ok(unsafe { driver.free(address, memory) }));
-        // No one remembers the block after this call, so making the device current gets a second try.
-        match free().or_else(|_| free()).flatten() {
-            // CUDA's and HIP's code for having shut down at exit, which frees everything.
-            Err(super::DriverError::Call { code: 4, .. }) => Ok(()),
-            other => other,
+        // SAFETY: the same contract.
+        self.free_with(|driver| unsafe { driver.free(address, memory) })
+    }
+
+    unsafe fn free_idle(&self, address: usize) -> Result<()> {
+        // SAFETY: the same contract.
+        self.free_with(|driver| unsafe { driver.free_idle(address) })
+    }
+
+    fn wait_as_for_free(&self) -> Result<()> {
+        self.current(D::wait_as_for_free)
+    }
+
+    fn trim(&self) -> Result<()> {
+        self.free_with(D::trim)
+    }
+
+    fn granule(&self) -> usize {
+        D::GRANULE
+    }
+
+    unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { if self.current(|driver| driver.zero(ranges))? { Ok(()) } else { zero_by_fills(self, ranges) } }
+    }
+
+    fn make_current(&self) {
+        if let Err(error) = self.driver.make_current() {
+            tracing::debug!(%error, "the device's context was not made current");
         }
+    }
+
+    fn runtime_context(&self) -> Option<usize> {
+        self.driver.runtime_context()
     }
 
     fn free_bytes(&self) -> Result<Option<usize>> {

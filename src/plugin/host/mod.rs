@@ -8,12 +8,16 @@ use crate::config;
 use std::ffi::c_void;
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 
 pub const BACKEND: Backend = Backend { name: "host", discover };
 
 const HUGE_PAGE: usize = 2 << 20;
 /// The least for which [`use_huge_pages`] is worth its system call.
 pub const HUGE_FROM: usize = 2 * HUGE_PAGE;
+
+/// From this size on, `malloc` may give pages that take no memory until they are written.
+const UNTOUCHED_FROM: usize = 128 << 10;
 
 /// Says that every byte of a range in one of this plugin's blocks is about to be written. Huge pages
 /// make that several times faster; in a block that is used sparsely they would waste memory.
@@ -93,6 +97,26 @@ impl Plugin for Host {
         Ok(())
     }
 
+    /// Whole pages go back to the kernel, so that a large block that is used sparsely stays small.
+    unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<()> {
+        // SAFETY: the caller's contract. The heap's pages are private and anonymous, so discarded ones read as zero.
+        unsafe {
+            let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let clear = |range: Range<usize>| (range.start as *mut u8).write_bytes(0, range.len());
+            for range in ranges {
+                let pages = range.start.next_multiple_of(page)..range.end / page * page;
+                let discard = || libc::madvise(pages.start as *mut c_void, pages.len(), libc::MADV_DONTNEED) == 0;
+                if pages.len() >= UNTOUCHED_FROM && discard() {
+                    clear(range.start..pages.start);
+                    clear(pages.end..range.end);
+                } else {
+                    clear(range.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// What Linux could give without swapping. It takes nothing from the heap, which may be full.
     fn free_bytes(&self) -> Result<Option<usize>> {
         let available = || {
@@ -125,15 +149,7 @@ impl Plugin for Host {
 }
 
 /// For LLVM's host devices, whose driver is the C heap.
-impl Guest for Host {
-    fn footprint(&self, bytes: usize) -> Option<usize> {
-        bytes.checked_next_multiple_of(ALIGNMENT)
-    }
-
-    fn wait_as_for_free(&self) -> Result<()> {
-        Ok(())
-    }
-}
+impl Guest for Host {}
 
 /// Does each command as it is given.
 struct Immediate;

@@ -2,10 +2,10 @@
 //! an event is a signal. None is ever freed.
 
 use super::code::{self, Kernel};
-use super::memory::Pools;
+use super::memory::{GRANULE, Pools};
 use super::packets::PacketQueue;
 use super::stream::{self, Stream};
-use crate::plugin::gpu::{Driver, Handle};
+use crate::plugin::gpu::{Driver, Handle, call};
 use crate::plugin::rocr::api::get;
 use crate::plugin::rocr::{Agent, Whose};
 use crate::plugin::{Direction, DriverError, Located, MemoryKind, Result, Transfer};
@@ -58,6 +58,7 @@ impl Driver for Hsa {
     const PREFERS_KERNELS: bool = true;
     const STAGES_UP_TO: usize = stream::BUFFER_BYTES;
     const HAS_MANAGED_MEMORY: bool = false;
+    const GRANULE: usize = GRANULE;
 
     fn mapping_flags(&self, address: usize) -> Option<u64> {
         self.agent.mapping_flags(address)
@@ -86,6 +87,17 @@ impl Driver for Hsa {
     unsafe fn free(&self, address: usize, _: MemoryKind) -> Result<()> {
         // SAFETY: see above.
         unsafe { self.pools.free(address) }
+    }
+
+    /// HSA's own fill needs no hardware queue of ours, of which a GPU has few. It takes only whole words.
+    unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<bool> {
+        let (api, word) = (self.agent.api(), size_of::<u32>());
+        if ranges.iter().any(|range| !(range.start | range.end).is_multiple_of(word)) {
+            return Ok(false);
+        }
+        // SAFETY: see above.
+        let fill = |range: &Range<usize>| unsafe { call!(api.hsa_amd_memory_fill(range.start, 0, range.len() / word)) };
+        ranges.iter().try_for_each(fill).map(|()| true)
     }
 
     fn locate(&self, address: usize) -> Option<Located> {

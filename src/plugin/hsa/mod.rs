@@ -58,13 +58,4 @@ pub fn guest(machine: &Machine, ordinal: usize) -> Result<(&'static dyn Guest, H
     Ok((gpu, gpu.driver().pools.device.handle))
 }
 
-impl Guest for Gpu<Hsa> {
-    fn footprint(&self, bytes: usize) -> Option<usize> {
-        bytes.checked_next_multiple_of(memory::GRANULE)
-    }
-
-    /// HSA's free waits for nothing.
-    fn wait_as_for_free(&self) -> Result<()> {
-        Ok(())
-    }
-}
+impl Guest for Gpu<Hsa> {}

@@ -121,6 +121,7 @@ driver_api! {
         fn hsa_amd_agent_memory_pool_get_info(Handle, Handle, u32, *mut u32) -> u32;
         fn hsa_amd_memory_pool_allocate(Handle, usize, u32, *mut usize) -> u32;
         fn hsa_amd_memory_pool_free(usize) -> u32;
+        fn hsa_amd_memory_fill(usize, u32, usize) -> u32;
         fn hsa_amd_agents_allow_access(u32, *const Handle, *const u32, usize) -> u32;
         fn hsa_amd_pointer_info(usize, *mut PointerInfo, Allocate, *mut u32, *mut *mut Handle) -> u32;
         fn hsa_amd_svm_attributes_get(usize, usize, *mut [u64; 2], usize) -> u32;

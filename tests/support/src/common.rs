@@ -133,6 +133,8 @@ pub fn without_settings(program: impl AsRef<OsStr>) -> Command {
     }
     // Cargo's own value could lead to a library from another build.
     command.env("LD_LIBRARY_PATH", library_dir());
+    // What a cache holds, and a driver's count of calls, are not to depend on the time or on other tests' requests.
+    command.env("OMPMEM_CACHE_EXPIRY", "off");
     command
 }
 

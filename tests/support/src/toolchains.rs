@@ -179,11 +179,6 @@ pub fn tool() -> String {
     plain("gcc-12", "dropin-tool.so", &["-shared", "-fPIC", "tests/dropin/tool.c"]).display().to_string()
 }
 
-/// The folder of the HIP test driver, which is an HSA one too.
-pub fn hip_driver() -> PathBuf {
-    gpu::driver("hip").unwrap().parent().unwrap().into()
-}
-
 pub fn library() -> PathBuf {
     common::library_dir().join("libompmem.so")
 }
@@ -343,6 +338,13 @@ impl Toolchain {
         // The expected numbers are those of a machine with one GPU or none.
         command.env("CUDA_VISIBLE_DEVICES", if self.devices == Devices::Gpu { "0" } else { "" });
         command
+    }
+
+    /// The `LD_LIBRARY_PATH` of [`Self::command`], after the HIP test driver, which is an HSA one too.
+    pub fn path_with_hip_driver(self) -> String {
+        let command = self.command("".as_ref());
+        let path = command.get_envs().find(|it| it.0 == "LD_LIBRARY_PATH").and_then(|it| it.1).unwrap();
+        format!("{}:{}", gpu::driver("hip").unwrap().parent().unwrap().display(), path.display())
     }
 
     /// Runs one scenario of a program that is linked with ompmem.

@@ -1,0 +1,58 @@
+//! What stands for `free` and `realloc`, once `omp_target_alloc` has given out a block of the heap.
+//!
+//! A runtime takes such a block from `malloc`, so a program that gives it to `free` works alone. Our record of the
+//! block must end there, or it would bound whatever `malloc` puts at that address next.
+
+use crate::manager::other_libraries::{Free, before_free};
+use process::loader::{self, Redirection};
+use std::panic::catch_unwind;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Acquire;
+
+static REAL_FREE: AtomicUsize = AtomicUsize::new(0);
+static REAL_REALLOC: AtomicUsize = AtomicUsize::new(0);
+
+type FreeFunction = unsafe extern "C" fn(usize);
+type ReallocFunction = unsafe extern "C" fn(usize, usize) -> usize;
+
+pub fn redirections() -> Vec<Redirection> {
+    vec![
+        Redirection { name: c"free", hook: free as FreeFunction as usize, original: &REAL_FREE },
+        Redirection { name: c"realloc", hook: realloc as ReallocFunction as usize, original: &REAL_REALLOC },
+    ]
+}
+
+/// As the heap does for a second free that it notices.
+fn end_the_program(function: &str, block: usize) -> ! {
+    crate::log::write_line(format!("{function}: {block:#x} has been freed already, by omp_target_free"));
+    std::process::abort()
+}
+
+unsafe extern "C" fn free(block: usize) {
+    match catch_unwind(|| before_free(block)).unwrap_or(Free::PassOn) {
+        // SAFETY: it is the call that the caller meant to make.
+        Free::PassOn => unsafe { loader::function_at::<FreeFunction>(REAL_FREE.load(Acquire))(block) },
+        Free::Done => {}
+        Free::Refuse => end_the_program("free", block),
+    }
+}
+
+unsafe extern "C" fn realloc(block: usize, bytes: usize) -> usize {
+    // SAFETY: it is the call that the caller meant to make, or one for a new block. The copy is within both blocks.
+    unsafe {
+        let realloc = loader::function_at::<ReallocFunction>(REAL_REALLOC.load(Acquire));
+        // The heap does not know a block by the address behind its guard.
+        if let Some(old_bytes) = catch_unwind(|| crate::manager::guarded_size(block)).unwrap_or(None) {
+            let moved = realloc(0, bytes);
+            if moved != 0 {
+                std::ptr::copy_nonoverlapping(block as *const u8, moved as *mut u8, old_bytes.min(bytes));
+                free(block);
+            }
+            return moved;
+        }
+        if catch_unwind(|| before_free(block)).unwrap_or(Free::PassOn) == Free::Refuse {
+            end_the_program("realloc", block);
+        }
+        realloc(block, bytes)
+    }
+}

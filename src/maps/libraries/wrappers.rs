@@ -1,0 +1,173 @@
+//! Functions that stand for any of a driver's, whatever its arguments are.
+//!
+//! A driver has several versions of a function, and `cuGetProcAddress` gives them all under one name. So a wrapper is
+//! not declared for a name. It is one of a fixed number, and is bound to a function when that is first looked up.
+
+use super::functions;
+use crate::host_runtime::lookup::guarded;
+use crate::manager::other_libraries::{self, Free, Layer};
+use crate::manager::zeroing;
+use crate::plugin::{cuda, rocr};
+use process::loader;
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
+
+/// The most arguments that a wrapped function takes.
+pub const ARGUMENTS: usize = 12;
+const COUNT: usize = 192;
+
+/// What a wrapper does around its function.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Purpose {
+    /// Calls it again with more room, if CUDA or HIP has no memory.
+    Allocates,
+    AllocatesInHsa,
+    /// The same for `cuMemAlloc`, whose block it also zeroes if that may be in a page that the cache has kept.
+    AllocatesBlock,
+    /// Empties the caches first.
+    CountsMemory,
+    /// The same, if the attribute is the free memory.
+    DescribesHsaAgent,
+    /// Forgets the block, if the first argument is one of ours.
+    Frees,
+    FreesInHsa,
+    DestroysContext,
+    ResetsDevice,
+    /// Wraps the function that `cuGetProcAddress` gives.
+    LooksUp,
+    /// For a runtime's call that may touch a block which is still to be zeroed: zeroes that first.
+    UsesMemory,
+}
+
+/// For each wrapper, the address of its function with the purpose in the highest byte; or 0.
+static BOUND: [AtomicUsize; COUNT] = [const { AtomicUsize::new(0) }; COUNT];
+const PURPOSE_SHIFT: u32 = usize::BITS - u8::BITS;
+
+type Function =
+    unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize) -> u32;
+
+/// On x86-64 and AArch64, each integer or pointer takes one register or one word of the caller's stack. So it passes a
+/// shorter list on unchanged. The further words are the caller's too, and the function ignores them.
+#[rustfmt::skip]
+unsafe extern "C" fn wrapper<const INDEX: usize>(
+    a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, i: usize, j: usize, k: usize, l: usize,
+) -> u32 {
+    // SAFETY: it is given out only once it is bound, and then gets the arguments of that function.
+    unsafe { dispatch(BOUND[INDEX].load(Acquire), &[a, b, c, d, e, f, g, h, i, j, k, l]) }
+}
+
+macro_rules! sixteen_each {
+    ($($row:literal)*) => { [$(sixteen_each!(@ $row: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*] };
+    (@ $row:literal: $($column:literal)*) => { [$(wrapper::<{ 16 * $row + $column }> as Function),*] };
+}
+
+static WRAPPERS: [[Function; 16]; COUNT / 16] = sixteen_each!(0 1 2 3 4 5 6 7 8 9 10 11);
+
+/// The wrapper for `function`. If that is such a wrapper already, or none is left, it is the function itself.
+pub fn wrap(function: usize, purpose: Purpose) -> usize {
+    let binding = function | (purpose as usize) << PURPOSE_SHIFT;
+    for (bound, &wrapper) in BOUND.iter().zip(WRAPPERS.as_flattened()) {
+        let held = bound.compare_exchange(0, binding, SeqCst, SeqCst).err().unwrap_or(binding);
+        if held == binding || wrapper as usize == function && held >> PURPOSE_SHIFT == purpose as usize {
+            return wrapper as usize;
+        }
+    }
+    function
+}
+
+/// Whether a function may have been given out without its wrapper.
+#[inline]
+pub fn have_run_out() -> bool {
+    BOUND[COUNT - 1].load(Acquire) != 0
+}
+
+/// # Safety
+/// `binding` is from [`BOUND`], and the arguments start with those of its function.
+#[inline(never)]
+unsafe fn dispatch(binding: usize, arguments: &[usize; ARGUMENTS]) -> u32 {
+    // SAFETY: the caller's contract, and `wrap` has put a purpose there.
+    let (function, purpose) = unsafe {
+        let purpose = std::mem::transmute::<u8, Purpose>((binding >> PURPOSE_SHIFT) as u8);
+        (loader::function_at::<Function>(binding & (usize::MAX >> u8::BITS)), purpose)
+    };
+    let &[a, b, c, d, e, f, g, h, i, j, k, l] = arguments;
+    // SAFETY: it is the call that the caller meant to make.
+    let call = || unsafe { function(a, b, c, d, e, f, g, h, i, j, k, l) };
+    if other_libraries::is_own_call() && purpose != Purpose::UsesMemory {
+        return call();
+    }
+    let allocate = |layer, out_of_memory| match call() {
+        status if status != out_of_memory => status,
+        status => guarded(|| other_libraries::retry_with_room(layer, status, call)).unwrap_or(status),
+    };
+    let count = |layer| {
+        guarded(|| other_libraries::before_query(layer));
+        call()
+    };
+    let free = |refusal| match guarded(|| other_libraries::before_free(a)) {
+        Some(Free::Done) => 0,
+        Some(Free::Refuse) => refusal,
+        Some(Free::PassOn) | None => call(),
+    };
+    let end =
+        |context| guarded(|| other_libraries::around_end_of_context(context, call)).unwrap_or(cuda::ERROR_UNKNOWN);
+    match purpose {
+        Purpose::Allocates => allocate(Layer::Top, cuda::ERROR_OUT_OF_MEMORY),
+        Purpose::AllocatesInHsa => allocate(Layer::BelowHip, rocr::api::ERROR_OUT_OF_RESOURCES),
+        Purpose::AllocatesBlock => {
+            let status = allocate(Layer::Top, cuda::ERROR_OUT_OF_MEMORY);
+            if status == 0 {
+                // SAFETY: the first argument is where the driver has put the address, and the second is the size.
+                guarded(|| unsafe { zeroing::zero_foreign_block((a as *const usize).read(), b) });
+            }
+            status
+        }
+        Purpose::CountsMemory => count(Layer::Top),
+        Purpose::DescribesHsaAgent if b as u32 == rocr::api::AGENT_MEMORY_AVAIL => count(Layer::BelowHip),
+        Purpose::DescribesHsaAgent => call(),
+        Purpose::Frees => free(cuda::ERROR_INVALID_VALUE),
+        Purpose::FreesInHsa => free(rocr::api::ERROR_INVALID_ALLOCATION),
+        Purpose::DestroysContext => end(Some(a)),
+        Purpose::ResetsDevice => end(None),
+        Purpose::LooksUp => {
+            let status = call();
+            if status == 0 {
+                // SAFETY: in every version, these two are a C string and the place where the driver has put the function.
+                guarded(|| unsafe { wrap_in_place(CStr::from_ptr(a as *const c_char), &mut *(b as *mut usize)) });
+            }
+            status
+        }
+        Purpose::UsesMemory => match guarded(zeroing::finish) {
+            Some(Ok(())) => call(),
+            Some(Err(error)) => crate::maps::cuda::status(Err(error)),
+            None => cuda::ERROR_UNKNOWN,
+        },
+    }
+}
+
+fn wrap_in_place(name: &CStr, function: &mut usize) {
+    if *function != 0 {
+        *function = functions::wrapped(name, *function);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrapper_passes_every_argument_on_and_is_made_once() {
+        type Launch = extern "C" fn(u8, u32, usize, u32, u32, u32, u32, u32, u32, usize, u32) -> u32;
+        #[rustfmt::skip]
+        extern "C" fn launch(a: u8, b: u32, c: usize, d: u32, e: u32, f: u32, g: u32, h: u32, i: u32, j: usize, k: u32) -> u32 {
+            [a.into(), b, c as u32, d, e, f, g, h, i, j as u32, k].iter().zip(1..).filter(|&(&got, sent)| got == sent).count() as u32
+        }
+        let original = launch as Launch as usize;
+        let wrapped = wrap(original, Purpose::Allocates);
+        assert!(wrapped != original && [original, wrapped].map(|it| wrap(it, Purpose::Allocates)) == [wrapped; 2]);
+        // SAFETY: it stands for a function of that type.
+        assert_eq!(unsafe { loader::function_at::<Launch>(wrapped) }(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11), 11);
+    }
+}
