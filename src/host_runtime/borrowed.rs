@@ -6,6 +6,10 @@ use crate::plugin::{
 };
 use process::Gate;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Our exit handler runs before the runtime's. From then on the work goes to the runtime, which
 /// knows whether the context is still there.
@@ -17,11 +21,17 @@ pub struct Borrowed {
 impl Borrowed {
     pub fn new(plugin: &'static dyn Plugin, runtime: Forwarded) -> Self {
         extern "C" fn give_back() {
+            IS_EXITING.store(true, SeqCst);
             Gate::Context.close();
         }
         static ARRANGED: process::Once<()> = process::Once::new();
         ARRANGED.run(|| process::at_exit(give_back));
         Self { plugin, runtime }
+    }
+
+    /// Whether the process has begun to exit, after which the runtime takes a free of any block without a word.
+    pub fn is_exiting() -> bool {
+        IS_EXITING.load(SeqCst)
     }
 
     /// `work` is also told whether the context is still ours to use.

@@ -6,6 +6,7 @@
 use super::device::gpus;
 use super::table::{self, Record};
 use super::{Call, ManagedDevice, events, other_processes};
+use crate::host_runtime::Borrowed;
 use crate::plugin::hip;
 use crate::profiler::Origin;
 use ompt::Op;
@@ -144,7 +145,7 @@ pub fn around_end_of_context(context: Option<usize>, end: impl FnOnce() -> u32) 
     let is_in_it = |device: &ManagedDevice| device.plugin.runtime_context() == context;
     // The runtime's later contexts are not known to us.
     let has_ended_before = Gate::Context.is_closed();
-    if !has_ended_before && !gpus().any(is_in_it) {
+    if Borrowed::is_exiting() || !has_ended_before && !gpus().any(is_in_it) {
         return end();
     }
     gpus().for_each(|device| device.if_usable(|device| device.give_back().map(drop)));

@@ -12,7 +12,8 @@ pub enum Library {
     Found(loader::Library),
 }
 
-fn without_version(file: &str) -> &str {
+/// `libcuda.so` for `libcuda.so.1`.
+pub fn without_version(file: &str) -> &str {
     file.split_inclusive(".so").next().unwrap_or(file)
 }
 

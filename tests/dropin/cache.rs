@@ -48,7 +48,8 @@ pub fn trials() -> Vec<Trial> {
         let mut settings = vec![("MODULE", module.to_str().unwrap())];
         // A build with HIP loads its test driver, which has HSA's symbols too. The runtime must not get a second one.
         let path = (is_amd && cfg!(feature = "hip")).then(|| it.path_with_hip_driver());
-        settings.extend(path.as_deref().map(|path| ("LD_LIBRARY_PATH", path)));
+        // Its plugin cannot be called from inside HSA, so only the expiry thread can empty its cache.
+        settings.extend(path.iter().flat_map(|path| [("LD_LIBRARY_PATH", &**path), EXPIRING]));
         passes(it, "linked", &settings, &[UNSERVED]);
     });
     add("freed_to_the_heap", ON_THE_HEAP, |it| {

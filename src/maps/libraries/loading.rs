@@ -6,6 +6,7 @@
 use super::functions::{self, DRIVERS};
 use crate::host_runtime::lookup::{Lookup, guarded};
 use crate::manager::other_libraries;
+use crate::plugin::dynamic;
 use process::loader::{self, Object, Redirection};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicUsize;
@@ -131,9 +132,8 @@ unsafe extern "C" fn open(file: *const c_char, flags: usize, caller: usize) -> O
 /// A driver that loads a part of itself holds its locks, and cannot be called back.
 fn brings_new_code(file: &CStr, caller: usize) -> bool {
     let is_driver = |object: &Object| DRIVERS.iter().chain(&["libnvidia-"]).any(|name| object.file_starts_with(name));
-    let is_the_file = |object: &Object| {
-        let folder = object.path().to_bytes().strip_suffix(file.to_bytes());
-        folder.is_some_and(|folder| folder.is_empty() || folder.ends_with(b"/") && !file.to_bytes().contains(&b'/'))
-    };
+    // A library may have been loaded by a name with another version.
+    let name = file.to_str().ok().filter(|name| !name.contains('/')).map(dynamic::without_version);
+    let is_the_file = |object: &Object| object.path() == file || name.is_some_and(|name| object.file_starts_with(name));
     !loader::objects().iter().any(|object| is_the_file(object) || object.holds(caller) && is_driver(object))
 }

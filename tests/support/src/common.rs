@@ -135,6 +135,8 @@ pub fn without_settings(program: impl AsRef<OsStr>) -> Command {
     command.env("LD_LIBRARY_PATH", library_dir());
     // What a cache holds, and a driver's count of calls, are not to depend on the time or on other tests' requests.
     command.env("OMPMEM_CACHE_EXPIRY", "off");
+    // A program that is killed leaves libomp's mark in /dev/shm, which would stop a later one with its process number.
+    command.env("KMP_DUPLICATE_LIB_OK", "true");
     command
 }
 
