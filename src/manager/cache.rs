@@ -26,8 +26,8 @@ const PART_OF_ALL: usize = 16;
 const PART_OF_UNUSED: usize = 4;
 /// The driver is asked what is unused whenever this part of the device has been allocated anew.
 const PART_BETWEEN_LOOKS: usize = 128;
-/// A new block up to this size may share a page with one of ours. The driver zeroes only pages that were wholly free.
-const SHARES_A_PAGE_UP_TO: usize = 2 << 20;
+/// A new block below this size may share a page with one of ours. The driver zeroes only pages that were wholly free.
+const SHARES_A_PAGE_BELOW: usize = 4 << 20;
 
 /// A block that has just been allocated.
 pub(super) struct Taken {
@@ -90,7 +90,7 @@ impl ManagedDevice {
 
     /// Whether a new block of the driver's may lie in a page that would be new too if the cache had not kept it.
     pub(super) fn may_share_our_page(&self, bytes: usize) -> bool {
-        bytes <= SHARES_A_PAGE_UP_TO && self.has_cached.load(Relaxed)
+        bytes < SHARES_A_PAGE_BELOW && self.has_cached.load(Relaxed)
     }
 
     #[cold]

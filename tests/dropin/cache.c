@@ -232,8 +232,8 @@ static int is_zero(const byte *bytes, size_t size) {
 /* A driver's new pages are zero. CUDA gives a small block one if no other is allocated, as under libgomp here. */
 static void new_blocks_are_zero(void) {
     run_a_region();
-#if defined __clang__ || defined ON_HSA
-    const size_t sizes[] = {MIB + 1, 5 * MIB};
+#if defined __clang__ || defined ON_HSA || defined ON_GPU
+    const size_t sizes[] = {OWN_PAGES, 5 * MIB};
 #else
     const size_t sizes[] = {1, 4099, 70001, MIB + 1, 5 * MIB};
 #endif
@@ -258,7 +258,7 @@ static void new_blocks_are_zero(void) {
 static void beside_an_upload(void) {
     run_a_region();
     for (int step = 0; step < 6; step++) {
-        size_t size = MIB + 3;
+        size_t size = OWN_PAGES + 3;
         byte *given = memset(malloc(size), 9, size), *sums = memset(malloc(size), 9, size);
 #pragma omp target data map(from : sums[ : size]) map(tofrom : given[ : size])
         {

@@ -10,6 +10,13 @@
 #define DRIVER_FILE "libcuda.so.1"
 #endif
 
+/* From this size on, a new block has pages of its own, which are zero. */
+#ifdef ON_GPU
+#define OWN_PAGES (4 * MIB)
+#else
+#define OWN_PAGES (MIB + 1)
+#endif
+
 #define NAME_OF(function) #function
 /* The program's own way to the driver. */
 #define DRIVER(function) ((__typeof__(&function))driver(NAME_OF(function)))

@@ -220,7 +220,7 @@ static void chain(World *world, Area to, Area from) {
 
 /* The free of a smaller block may wait for nothing, and its pages need not be new. */
 static size_t large_size(World *world) {
-    return MIB + 1 + below(world, 3) * 300000;
+    return OWN_PAGES + below(world, 3) * 300000;
 }
 
 /* A block for `array`, which is mapped or else from the routine. Its context is left current. */
