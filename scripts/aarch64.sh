@@ -23,9 +23,9 @@ left_out=(
     # qemu ignores a limit on memory,
     _full same_memory nearly_used_up
     # fails at a new thread in the child of a threaded process,
-    a_child_works_though a_child_lists_the_objects
-    # and makes up /proc/self/stat.
-    a_process_has_ended
+    a_child_works_though a_child_lists_the_objects a_child_with_threads
+    # and makes up /proc/self/stat, and shows its own system calls.
+    a_process_has_ended beside_a_destructor
 )
 cargo test --no-fail-fast --lib --test api --test library --test programs -- "${left_out[@]/#/--skip=}"
 OMPMEM_PLUGINS=host OMPMEM_HOST_DEVICES=2 OMPMEM_TEST_MAX_BYTES=64M cargo test --test conformance

@@ -38,6 +38,7 @@ mod pattern;
 mod plugin;
 mod profiler;
 mod region;
+mod rows;
 mod section;
 mod usage;
 mod volume;

@@ -10,6 +10,8 @@ pub(crate) struct Announced {
     pub(crate) ours_alone: bool,
     /// Whether we have announced it to the C tool.
     pub(crate) known_to_tool: AtomicBool,
+    /// Whether that callback has returned, or is not ours to call.
+    pub(crate) is_introduced: AtomicBool,
 }
 
 impl Announced {
@@ -20,6 +22,7 @@ impl Announced {
             description: CString::new(description.replace('\0', " ")).unwrap_or_default(),
             ours_alone,
             known_to_tool: AtomicBool::new(false),
+            is_introduced: AtomicBool::new(false),
         }))
     }
 

@@ -12,8 +12,8 @@ use crate::{subscribers, tool};
 static DESTRUCTOR: extern "C" fn() = finish;
 
 extern "C" fn finish() {
-    tool::finalize();
-    subscribers::dismiss_all();
+    process::contain_panic(tool::finalize);
+    process::contain_panic(subscribers::dismiss_all);
 }
 
 /// Refers to the destructor, so that a linker takes it out of a static library.

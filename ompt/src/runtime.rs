@@ -83,8 +83,10 @@ pub fn own_device_initialize(device: i32, description: &str) {
 }
 
 fn add_device(device: &'static Announced) {
-    subscribers::add_device(device);
-    tool::announce(device);
+    tool::introduction::during(|| {
+        subscribers::add_device(device);
+        tool::announce(device);
+    });
 }
 
 /// Reports that `op` is about to start.

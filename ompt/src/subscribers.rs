@@ -3,7 +3,7 @@
 use crate::device::Announced;
 use crate::published::{Published, Reading};
 use crate::{Event, listeners};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use process::contain_panic;
 use std::sync::Arc;
 
 type Closure = Box<dyn Fn(&Event) + Send + Sync>;
@@ -25,15 +25,6 @@ impl Drop for Subscriber {
     fn drop(&mut self) {
         let closure = std::mem::replace(&mut self.closure, Box::new(|_| {}));
         contain_panic(|| drop(closure));
-    }
-}
-
-/// The panic hook has already reported the panic, so there is nothing to add.
-#[inline]
-fn contain_panic(run: impl FnOnce()) {
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(run)) {
-        // Dropping a payload can panic in turn.
-        catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(std::mem::forget);
     }
 }
 

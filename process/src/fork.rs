@@ -1,14 +1,27 @@
 //! Knowing that this process is the child of a `fork`.
 
-use crate::{Gate, gate, thread};
+use crate::{Gate, contain_panic, gate, thread};
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::time::Duration;
 
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// The process in which the generation was counted; 0 until forks are watched.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
 /// The threads that are inside `fork`.
 static FORKING: AtomicUsize = AtomicUsize::new(0);
+/// Whether a thread has given up waiting for the fork that is under way.
+static IS_OVERDUE: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Whether this thread is among them. The program's fork handlers may call us there.
+    static IS_FORKING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// How long `fork` and the readers of the loader's list wait for each other. The program's fork handlers may hold a lock
+/// that a reader needs, or wait for a reader.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Before the program's threads exist: up to glibc 2.35, registering waits for a fork under way.
 #[used]
@@ -30,10 +43,14 @@ pub fn in_every_child(handler: extern "C" fn()) {
 /// A constructor that runs before ours can get here first.
 pub(crate) extern "C" fn watch() {
     extern "C" fn before() {
+        IS_OVERDUE.store(false, SeqCst);
+        IS_FORKING.set(true);
         FORKING.fetch_add(1, SeqCst);
-        Gate::LoaderList.wait_for_others();
+        // If a reader stays, the child finds the list's lock taken, as it does after any other thread's visit.
+        contain_panic(|| Gate::LoaderList.others_leave_within(PATIENCE));
     }
     extern "C" fn in_parent() {
+        IS_FORKING.set(false);
         let _ = FORKING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
     }
     // This makes a linker take the constructor out of a static library.
@@ -48,7 +65,8 @@ extern "C" fn in_child() {
     PROCESS.store(std::process::id(), SeqCst);
     GENERATION.fetch_add(1, SeqCst);
     FORKING.store(0, SeqCst);
-    gate::forget_other_threads();
+    IS_FORKING.set(false);
+    contain_panic(gate::forget_other_threads);
 }
 
 /// Brings the generation up to date before a wait: the program's handlers may run before ours.
@@ -59,10 +77,23 @@ pub(crate) fn notice() {
     }
 }
 
-/// Lets a fork that is under way go first, but not for long: its handlers may be waiting for us.
-pub(crate) fn give_way() {
-    if FORKING.load(SeqCst) > 0 {
-        notice();
-        thread::wait_until(std::time::Duration::from_millis(20), || FORKING.load(SeqCst) == 0);
+/// Enters [`Gate::LoaderList`] while no other thread forks, whose child would inherit the list's lock taken. `None` if
+/// a fork does not end in time.
+pub(crate) fn between_forks() -> Option<crate::Inside> {
+    let is_forking = || FORKING.load(SeqCst) > usize::from(IS_FORKING.get());
+    loop {
+        if is_forking() {
+            notice();
+            if !thread::wait_until(PATIENCE, || !is_forking() || IS_OVERDUE.load(SeqCst)) {
+                IS_OVERDUE.store(true, SeqCst);
+            }
+            if is_forking() && IS_OVERDUE.load(SeqCst) {
+                return None;
+            }
+        }
+        let inside = Gate::LoaderList.enter();
+        if !is_forking() {
+            return Some(inside);
+        }
     }
 }

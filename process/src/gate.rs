@@ -3,7 +3,7 @@
 //! A thread enters first and then checks that the thing is still there; its end does the reverse.
 
 use crate::sync::{self, AtomicBool, AtomicUsize, SHARDS};
-use crate::thread;
+use crate::{Finally, loader, stack, thread};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -24,6 +24,9 @@ pub enum Gate {
     /// The loader's list of objects, whose lock the child of a `fork` would find taken.
     LoaderList,
 }
+
+/// How long [`Gate::close`] waits where the other threads may be waiting for it.
+const PATIENCE_UNDER_LOCKS: Duration = Duration::from_secs(5);
 
 const GATES: usize = Gate::LoaderList as usize + 1;
 
@@ -55,38 +58,34 @@ impl Local {
 }
 
 impl Gate {
-    /// How long its end waits. A thread that is inside may in turn be waiting for that end.
-    fn patience(self) -> Duration {
-        Duration::from_secs(match self {
-            Self::Tasks => 10,
-            Self::Context | Self::Drivers | Self::Tool => 5,
-            Self::Runtime | Self::LoaderList => 2,
-        })
-    }
-
     /// Enters, open or not.
     #[inline]
     pub fn enter(self) -> Inside {
         LOCAL.with(|local| {
-            let (count, depth) = (&local.shard().0[self as usize], &local.depths[self as usize]);
-            count.fetch_add(1, SeqCst);
+            let (shard, depth) = (local.shard(), &local.depths[self as usize]);
+            shard.0[self as usize].fetch_add(1, SeqCst);
             depth.set(depth.get() + 1);
-            Inside { _place: Sent(count), depth }
+            Inside { _place: Sent { gate: self, shard }, depth }
         })
     }
 
     /// Enters unless it is closed. A thread that is inside already passes, so that it can finish.
     #[inline]
     pub fn try_enter(self) -> Option<Inside> {
+        // Threads that keep trying must not keep the count above 0.
+        if self.is_closed() && self.depth() == 0 {
+            return None;
+        }
         let inside = self.enter();
         (!self.is_closed() || self.depth() > 1).then_some(inside)
     }
 
     /// Enters, open or not, for work that another thread will finish.
     pub fn enter_for_other(self) -> Sent {
-        let count = &LOCAL.with(Local::shard).0[self as usize];
+        let shard = LOCAL.with(Local::shard);
+        let count = &shard.0[self as usize];
         count.fetch_add(1, SeqCst);
-        Sent(count)
+        Sent { gate: self, shard }
     }
 
     /// How often it has been entered and not left.
@@ -106,24 +105,63 @@ impl Gate {
     }
 
     /// Closes it for good, and waits for the other threads to leave.
+    ///
+    /// `exit` in a signal's handler or in a library's constructor may hold a lock that they need, and that it never
+    /// releases. Only there does the wait end after a few seconds.
     pub fn close(self) {
         CLOSED[self as usize].store(true, SeqCst);
-        self.wait_for_others();
+        let may_hold_locks = || stack::is_in_signal_handler() || loader::is_calling();
+        if !self.others_leave_within(PATIENCE_UNDER_LOCKS) && !may_hold_locks() {
+            self.wait_for_others();
+        }
     }
 
-    /// Waits a few seconds at most until only this thread is inside.
+    /// Waits, without a limit, until every other thread that is inside now has left.
+    ///
+    /// The caller holds no lock that they need. It has also told threads that come later to leave at once, or else
+    /// they can keep it waiting.
     pub fn wait_for_others(self) {
-        thread::wait_until(self.patience(), || self.count() <= self.depth());
+        let _always = self.others_leave_within(Duration::MAX);
+    }
+
+    /// The same with a limit. After `false`, the caller must leave alone what they may be using.
+    #[must_use]
+    pub fn others_leave_within(self, patience: Duration) -> bool {
+        // A thread that waits here does not count, so that two of them do not wait for each other.
+        let (own, depth) = (&LOCAL.with(Local::shard).0[self as usize], self.depth());
+        own.fetch_sub(depth, SeqCst);
+        let _come_back = Finally(|| _ = own.fetch_add(depth, SeqCst));
+        // A thread keeps its shard, so each need be empty only once.
+        let mut counts = INSIDE.iter().map(|shard| &shard.0[self as usize]).peekable();
+        thread::wait_until(patience, || {
+            while counts.next_if(|count| count.load(SeqCst) == 0).is_some() {}
+            counts.peek().is_none()
+        })
     }
 }
 
 /// Leaves its gate when dropped, on any thread.
-pub struct Sent(&'static AtomicUsize);
+pub struct Sent {
+    gate: Gate,
+    shard: &'static Shard,
+}
+
+impl Sent {
+    /// Makes the place this thread's own. That is the thread that entered, or one that has never entered a gate.
+    pub fn take_over(self) -> Inside {
+        LOCAL.with(|local| {
+            local.shard.set(Some(self.shard));
+            let depth = &local.depths[self.gate as usize];
+            depth.set(depth.get() + 1);
+            Inside { _place: self, depth }
+        })
+    }
+}
 
 impl Drop for Sent {
     #[inline]
     fn drop(&mut self) {
-        self.0.fetch_sub(1, SeqCst);
+        self.shard.0[self.gate as usize].fetch_sub(1, SeqCst);
     }
 }
 
@@ -176,6 +214,26 @@ mod tests {
             gate.close();
             assert!(done.load(SeqCst) && gate.try_enter().is_none());
         });
+    }
+
+    #[test]
+    fn a_wait_that_runs_out_says_so() {
+        let (gate, _own) = (Gate::Runtime, Gate::Runtime.enter());
+        let other = gate.enter_for_other();
+        assert!(!gate.others_leave_within(Duration::ZERO));
+        drop(other);
+        assert!(gate.others_leave_within(Duration::ZERO) && gate.count() == 1);
+    }
+
+    #[test]
+    fn two_threads_that_are_inside_do_not_wait_for_each_other() {
+        let entered = Barrier::new(2);
+        let wait_inside = || {
+            let _inside = Gate::Context.enter();
+            entered.wait();
+            assert!(Gate::Context.others_leave_within(Duration::from_secs(60)));
+        };
+        std::thread::scope(|scope| (scope.spawn(wait_inside), wait_inside()).1);
     }
 }
 

@@ -8,7 +8,7 @@
 //! | Order | What | Rule |
 //! |---|---|---|
 //! | 1 | The program's, the loader's, the runtimes' and the drivers' locks | Callers may hold them |
-//! | 2 | [`Once`], [`Gate`] | Held across foreign code, which may take those of 1. So no one waits for them for ever |
+//! | 2 | [`Once`], [`Gate`] | Held across foreign code, which may take those of 1. See below |
 //! | 3 | The loader's list, in [`loader::objects`] | Only the heap is used under it |
 //! | 4 | [`Lock`], [`Durable`] | Only the heap is used under one, and never a second |
 //!
@@ -17,6 +17,12 @@
 //!
 //! They are our own because the child of a `fork` must be able to use them: those of `std`, `parking_lot` and
 //! `once_cell::sync` stay taken for ever if another thread held them.
+//!
+//! # Waits
+//!
+//! A wait for a thread that may be waiting for this one has a time limit. A wait that runs out proves nothing, so the
+//! caller then takes the choice that is safe whatever the other thread does: it leaves a library unused, or a tool
+//! unfinalised. Where there is no such choice, as before a driver's context is destroyed, the wait has no limit.
 //!
 //! # Cancellation
 //!
@@ -37,6 +43,7 @@ pub use gate::{Gate, Inside, Sent, at_exit};
 pub use lock::{Durable, Lock};
 pub use once::Once;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs `undo` when dropped, so also if a panic passes.
 pub struct Finally<F: FnMut()>(pub F);
@@ -45,6 +52,38 @@ impl<F: FnMut()> Drop for Finally<F> {
     #[inline]
     fn drop(&mut self) {
         (self.0)();
+    }
+}
+
+/// Runs `work` in a function that C calls, where a panic would abort the process. `None` means that it panicked, which
+/// the panic hook has reported.
+#[inline]
+pub fn contain_panic<R>(work: impl FnOnce() -> R) -> Option<R> {
+    // Dropping the payload can panic in turn.
+    let discard = |payload| catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(std::mem::forget);
+    catch_unwind(AssertUnwindSafe(work)).map_err(discard).ok()
+}
+
+/// A visitor that a C function calls for each item. A panic ends the visit, and goes on once that function has returned.
+struct Visit<'a, T> {
+    wants_more: &'a mut dyn FnMut(&T) -> bool,
+    panic: Option<Box<dyn std::any::Any + Send>>,
+}
+
+impl<'a, T> Visit<'a, T> {
+    /// `iterate` gets the address of a `Visit`, for its callback to call [`Self::step`] on.
+    fn run(wants_more: &'a mut dyn FnMut(&T) -> bool, iterate: impl FnOnce(*mut std::ffi::c_void)) {
+        let mut visit = Self { wants_more, panic: None };
+        iterate((&raw mut visit).cast());
+        if let Some(payload) = visit.panic {
+            std::panic::resume_unwind(payload);
+        }
+    }
+
+    /// Whether to go on to the next item.
+    fn step(&mut self, item: &T) -> bool {
+        let outcome = catch_unwind(AssertUnwindSafe(|| (self.wants_more)(item)));
+        outcome.map_err(|payload| self.panic = Some(payload)).unwrap_or(false)
     }
 }
 
@@ -85,5 +124,29 @@ fn holds_in_child(check: impl FnOnce() -> bool) -> bool {
         }
         let mut status = -1;
         libc::waitpid(child, &mut status, 0) == child && status == 0
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_whose_payload_panics_is_contained() {
+        struct Payload;
+        impl Drop for Payload {
+            fn drop(&mut self) {
+                panic!("in the payload's drop");
+            }
+        }
+        assert_eq!(contain_panic(|| std::panic::panic_any(Payload)), None::<()>);
+    }
+
+    #[test]
+    fn a_visitors_panic_passes_round_the_c_function() {
+        assert!(contain_panic(|| loader::libraries(|_| panic!("in the loader's callback"))).is_none());
+        assert!(contain_panic(|| stack::walk(|_| panic!("in the unwinder's callback"))).is_none());
+        // The list's lock has been released.
+        assert!(std::thread::spawn(loader::objects).join().unwrap().len() > 2);
     }
 }

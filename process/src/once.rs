@@ -101,6 +101,8 @@ impl<T> Once<T> {
 
 impl Once<()> {
     /// Has `effect` if no one has. Other threads wait for that, and go on without it if it takes too long.
+    ///
+    /// So this is for an effect that must not be repeated. One that must not be missed is for [`Self::get_or_make`].
     #[inline]
     pub fn run(&self, effect: impl FnOnce()) {
         if self.get().is_none() {

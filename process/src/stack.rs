@@ -1,13 +1,12 @@
 //! The calling thread's stack.
 
-use crate::loader;
+use crate::{Visit, loader};
 use std::ffi::{c_int, c_void};
-
-type Visitor<'a> = &'a mut dyn FnMut(&Frame) -> bool;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(step: unsafe extern "C" fn(&Frame, *mut c_void) -> c_int, state: *mut c_void) -> c_int;
     safe fn _Unwind_GetIP(frame: &Frame) -> usize;
+    safe fn _Unwind_GetIPInfo(frame: &Frame, is_interrupted: &mut c_int) -> usize;
     safe fn _Unwind_GetCFA(frame: &Frame) -> usize;
     safe fn _Unwind_GetRegionStart(frame: &Frame) -> usize;
     safe fn _Unwind_FindEnclosingFunction(address: usize) -> usize;
@@ -45,14 +44,32 @@ pub fn function_of(address: usize) -> usize {
 pub fn walk(mut visit: impl FnMut(&Frame) -> bool) {
     unsafe extern "C" fn step(frame: &Frame, visit: *mut c_void) -> c_int {
         // SAFETY: it is the argument given below. Any value but 0 ends the walk.
-        (frame.address() == 0 || !unsafe { (*visit.cast::<Visitor>())(frame) }).into()
+        (frame.address() == 0 || !unsafe { (*visit.cast::<Visit<Frame>>()).step(frame) }).into()
     }
     // An old unwinder reads the loader's list.
     if !loader::is_stuck() {
-        let mut visit: Visitor = &mut visit;
         // SAFETY: `step` takes its argument for what it is, and only during the call.
-        unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+        Visit::run(&mut visit, |visit| _ = unsafe { _Unwind_Backtrace(step, visit) });
     }
+}
+
+/// Whether `wanted` accepts one of the frames.
+pub(crate) fn has_frame(mut wanted: impl FnMut(&Frame) -> bool) -> bool {
+    let mut found = false;
+    walk(|frame| {
+        found = wanted(frame);
+        !found
+    });
+    found
+}
+
+/// Whether this thread is in a signal's handler, and so may hold any lock.
+pub(crate) fn is_in_signal_handler() -> bool {
+    has_frame(|frame| {
+        let mut is_interrupted = 0;
+        _Unwind_GetIPInfo(frame, &mut is_interrupted);
+        is_interrupted != 0
+    })
 }
 
 /// The body of a naked function that goes on to `$body`, with the return address as one more argument, an `f64`. A

@@ -4,12 +4,11 @@
 //! that a `fork` can inherit. None outlives its work, and the profiler's ends a process in which it is
 //! the last, so none keeps a process alive.
 
-use crate::Finally;
 pub use crate::sync::{id, wait_until};
+use crate::{Finally, contain_panic};
 use std::ffi::{c_int, c_void};
 use std::mem::{MaybeUninit, zeroed};
 use std::num::NonZero;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, null_mut};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -29,7 +28,7 @@ impl Thread {
     pub unsafe fn start<F: Fn() + Sync>(work: &F) -> Option<Self> {
         extern "C" fn run<F: Fn()>(work: *mut c_void) -> *mut c_void {
             // SAFETY: it is the reference given below.
-            let _ = catch_unwind(AssertUnwindSafe(unsafe { &*work.cast::<F>() }));
+            contain_panic(unsafe { &*work.cast::<F>() });
             null_mut()
         }
         launch(run::<F>, ptr::from_ref(work).cast_mut().cast())
@@ -55,7 +54,7 @@ pub type Job = Box<dyn FnOnce() + Send>;
 pub fn detach(job: Job) -> Result<(), Job> {
     extern "C" fn run(job: *mut c_void) -> *mut c_void {
         // SAFETY: it is the box given below, which is now this thread's.
-        let _ = catch_unwind(AssertUnwindSafe(unsafe { Box::from_raw(job.cast::<Job>()) }));
+        contain_panic(unsafe { Box::from_raw(job.cast::<Job>()) });
         null_mut()
     }
     let job = Box::into_raw(Box::new(job));
@@ -116,7 +115,7 @@ pub fn uncancelled<R>(work: impl FnOnce() -> R) -> R {
 }
 
 /// How long a question waits for the loader's lock.
-const LOADER_PATIENCE: Duration = Duration::from_millis(200);
+pub(crate) const LOADER_PATIENCE: Duration = Duration::from_millis(200);
 
 /// The result of `work`, which takes one of the loader's locks, unless it is not done in time. It then goes on by itself.
 pub(crate) fn patiently<R: Copy + Send + Sync + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Option<R> {

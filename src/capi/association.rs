@@ -1,6 +1,7 @@
 //! Making and ending associations.
 
-use super::guard::guard;
+use super::bypass::other_routine;
+use super::guard::{Returned, guard};
 use super::{call_of, failure, place};
 use crate::manager::{self, Rest};
 use std::ffi::{c_int, c_void};
@@ -13,6 +14,10 @@ struct Outcome {
     rest: usize,
 }
 
+impl Returned for Outcome {
+    const LAST_RESORT: Self = Self { status: c_int::LAST_RESORT, rest: 0 };
+}
+
 /// As `routine!`, for one with at most five arguments, whose body may leave the [`Rest`] to the runtime.
 macro_rules! shared_routine {
     (fn $name:ident($call:ident; $($argument:ident: $type:ty),* $(,)?) $body:block) => {
@@ -23,6 +28,9 @@ macro_rules! shared_routine {
         unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
             extern "C" fn body($($argument: $type,)* caller: f64) -> Outcome {
                 let $call = call_of(stringify!($name), caller);
+                if let Some(rest) = other_routine(concat!(stringify!($name), "\0"), $call) {
+                    return Outcome { status: 0, rest };
+                }
                 guard(stringify!($name), $call.caller, || Outcome { status: failure($call), rest: 0 }, || {
                     Ok(Outcome { status: 0, rest: $body?.map_or(0, |Rest(address)| address) })
                 })

@@ -39,14 +39,18 @@ unsafe fn rect(
     [volume, dst_offsets, src_offsets, dst_dimensions, src_dimensions]: [*const usize; 5],
     copy: impl FnOnce(Array, Array, &[usize]) -> Result<()>,
 ) -> Result<c_int> {
+    let runtimes_limit = || call.runtime()?.max_dimensions();
     if to.address == 0 && from.address == 0 {
         // No runtime looks at the devices for this.
         if call.dialect().is_none() {
             manager::device(to.device).and(manager::device(from.device))?;
         }
-        return Ok(MAX_DIMENSIONS as c_int);
+        return Ok(runtimes_limit().unwrap_or(MAX_DIMENSIONS as c_int));
     }
-    let rank = check_rank(num_dims.into())?;
+    let rank = match check_rank(num_dims.into()) {
+        Err(_) if runtimes_limit().is_some_and(|limit| (1..=limit).contains(&num_dims)) => num_dims as usize,
+        checked => checked?,
+    };
     // SAFETY: the caller's contract.
     unsafe {
         let to = array(to, rank, [("dst_offsets", dst_offsets), ("dst_dimensions", dst_dimensions)])?;

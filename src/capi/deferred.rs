@@ -25,11 +25,12 @@ pub unsafe fn defer(
     bytes: usize,
     work: impl Fn(Call) -> Result<()> + Send + 'static,
 ) -> Result<()> {
-    let count =
-        usize::try_from(count).map_err(|_| Error::Negative { argument: "depobj_count", value: count.into() })?;
-    // SAFETY: the caller's contract; a depend object has at least one byte.
-    unsafe { items("depobj_list", list.cast::<u8>(), count) }?;
     host_runtime::notice(call.caller);
+    let count = usize::try_from(count)
+        .map_err(|_| Error::Negative { argument: "depobj_count", value: count.into() })
+        // SAFETY: the caller's contract; a depend object has at least one byte.
+        .and_then(|count| unsafe { items("depobj_list", list.cast::<u8>(), count) }.map(<[u8]>::len))
+        .or_else(|refused| call.ignore_depend_objects(refused).map(|()| 0))?;
     work(call.with(Mode::CheckOnly))?;
     let deferred = move || work(call.with(Mode::Deferred));
     if tasks::are_available() {

@@ -2,6 +2,9 @@
 //!
 //! libgomp's own would bypass the C routines, and so number the devices differently.
 
+use super::routine;
+use crate::error::Result;
+use crate::manager;
 use std::ffi::{CStr, CString, c_char, c_int};
 
 unsafe extern "C" {
@@ -17,10 +20,7 @@ unsafe extern "C" {
 
 macro_rules! same {
     ($($fortran:ident = $c:ident),*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $fortran() -> c_int {
-            $c()
-        }
+        routine!(fn $fortran(_;) -> c_int, or 0, { Ok($c()) });
     )*};
 }
 
@@ -37,35 +37,35 @@ fn narrow(device: i64) -> c_int {
     device.clamp(c_int::MIN.into(), c_int::MAX.into()) as c_int
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn omp_set_default_device_(device: &c_int) {
+routine!(fn omp_set_default_device_(_; device: &c_int) -> (), or (), {
     omp_set_default_device(*device);
-}
+    Ok(())
+});
 
-#[unsafe(no_mangle)]
-extern "C" fn omp_set_default_device_8_(device: &i64) {
+routine!(fn omp_set_default_device_8_(_; device: &i64) -> (), or (), {
     omp_set_default_device(narrow(*device));
-}
+    Ok(())
+});
 
-#[unsafe(no_mangle)]
-extern "C" fn omp_get_uid_from_device_(uid: &mut *const c_char, length: &mut usize, device: c_int) {
+fn get_uid(uid: &mut *const c_char, length: &mut usize, device: c_int) -> Result<()> {
     *uid = omp_get_uid_from_device(device);
     // SAFETY: it is NULL or a C string that lasts.
     *length = if uid.is_null() { 0 } else { unsafe { CStr::from_ptr(*uid) }.count_bytes() };
+    Ok(())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn omp_get_uid_from_device_8_(uid: &mut *const c_char, length: &mut usize, device: i64) {
-    omp_get_uid_from_device_(uid, length, narrow(device));
-}
+routine!(fn omp_get_uid_from_device_(_; uid: &mut *const c_char, length: &mut usize, device: c_int) -> (), or (), {
+    get_uid(uid, length, device)
+});
 
-/// # Safety
-/// `uid` points to `length` characters.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_get_device_from_uid_(uid: *const u8, length: usize) -> c_int {
-    // SAFETY: the caller's contract, and what is passed on is a C string.
+routine!(fn omp_get_uid_from_device_8_(_; uid: &mut *const c_char, length: &mut usize, device: i64) -> (), or (), {
+    get_uid(uid, length, narrow(device))
+});
+
+routine!(fn omp_get_device_from_uid_(call; uid: *const u8, length: usize) -> c_int, or manager::invalid_device(call), {
+    // SAFETY: the caller passes that many characters, and what is passed on is a C string.
     unsafe {
-        let text = if length == 0 { &[] } else { std::slice::from_raw_parts(uid, length) };
-        omp_get_device_from_uid(CString::new(text.trim_ascii_end()).unwrap_or_default().as_ptr())
+        let text = super::arrays::items("uid", uid, length)?;
+        Ok(omp_get_device_from_uid(CString::new(text.trim_ascii_end()).unwrap_or_default().as_ptr()))
     }
-}
+});

@@ -3,11 +3,12 @@
 use crate::config::{self, OffloadPolicy};
 use crate::error::{Error, Result};
 use crate::{log, profiler};
+use process::contain_panic;
 use process::thread::undisturbed;
 use profile::text::Plain;
 use std::any::Any;
 use std::cell::Cell;
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
 use std::fmt::Arguments;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,22 +25,51 @@ extern "C" fn ompx_target_last_error() -> *const c_char {
     LAST_ERROR.with(|message| message.as_ptr().cast())
 }
 
+/// The result of a routine.
+pub trait Returned {
+    /// What it is if the fallback panics too.
+    const LAST_RESORT: Self;
+}
+
+impl Returned for c_int {
+    /// As a status it is a failure, and as a device's number it is not the host's.
+    const LAST_RESORT: Self = -2;
+}
+
+impl Returned for usize {
+    const LAST_RESORT: Self = 0;
+}
+
+impl Returned for () {
+    const LAST_RESORT: Self = ();
+}
+
+impl<T> Returned for *mut T {
+    const LAST_RESORT: Self = std::ptr::null_mut();
+}
+
+impl<T> Returned for *const T {
+    const LAST_RESORT: Self = std::ptr::null();
+}
+
 /// Runs the body of `routine`. If it fails or panics, says why and returns what `fallback` gives.
 #[inline(always)]
-pub fn guard<T>(
+pub fn guard<T: Returned>(
     routine: &'static str,
     caller: usize,
     fallback: impl FnOnce() -> T,
     body: impl FnOnce() -> Result<T>,
 ) -> T {
     let outcome = catch_unwind(AssertUnwindSafe(|| body().map_err(|error| refuse(routine, caller, &error)).ok()));
-    outcome.map_err(|panic| refuse(routine, caller, &internal(panic))).ok().flatten().unwrap_or_else(fallback)
+    let result = outcome.map_err(|panic| report_panic(routine, caller, panic)).ok().flatten();
+    result.unwrap_or_else(|| contain_panic(fallback).unwrap_or(T::LAST_RESORT))
 }
 
 #[cold]
-fn internal(panic: Box<dyn Any + Send>) -> Error {
+fn report_panic(routine: &str, caller: usize, panic: Box<dyn Any + Send>) {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    Error::Internal(text.unwrap_or("panic").into())
+    contain_panic(|| refuse(routine, caller, &Error::Internal(text.unwrap_or("panic").into())));
+    contain_panic(|| drop(panic));
 }
 
 #[cold]
@@ -90,5 +120,17 @@ mod tests {
         // SAFETY: the message is this thread's, and ends with a zero.
         let message = unsafe { CStr::from_ptr(ompx_target_last_error()) }.to_str().unwrap();
         assert!(message.starts_with("routine: internal error: xxx") && message.len() == MESSAGE_BYTES - 1);
+    }
+
+    #[test]
+    fn no_panic_leaves_the_fallback_or_the_report_of_a_panic() {
+        struct Payload;
+        impl Drop for Payload {
+            fn drop(&mut self) {
+                panic!("in the payload's drop");
+            }
+        }
+        assert_eq!(guard("routine", 0, || -> c_int { panic!("in the fallback") }, || Err(Error::EmptyPattern)), -2);
+        assert_eq!(guard("routine", 0, || 7, || std::panic::panic_any(Payload)), 7);
     }
 }

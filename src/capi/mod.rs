@@ -5,6 +5,7 @@
 
 mod arrays;
 mod association;
+mod bypass;
 mod copy;
 mod deferred;
 mod devices;
@@ -24,7 +25,7 @@ const FAILURE: c_int = -1;
 /// The same for a standard routine, which returns what the program's runtime would.
 #[cold]
 fn failure(call: Call) -> c_int {
-    std::panic::catch_unwind(|| call.dialect()).ok().flatten().map_or(FAILURE, |dialect| dialect.failure)
+    call.dialect().map_or(FAILURE, |dialect| dialect.failure)
 }
 
 /// A call of the routine with this name.
@@ -51,7 +52,13 @@ macro_rules! routine {
         #[unsafe(naked)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             unsafe extern "C" fn body($($argument: $type,)* caller: f64) -> $result {
-                let $call = $crate::capi::call_of(stringify!($name), caller);
+                let call = $crate::capi::call_of(stringify!($name), caller);
+                if let Some(other) = $crate::capi::bypass::other_routine(concat!(stringify!($name), "\0"), call) {
+                    type Routine = unsafe extern "C" fn($($type),*) -> $result;
+                    // SAFETY: OpenMP fixes the type of the routine with this name, and the arguments are the caller's.
+                    return unsafe { process::loader::function_at::<Routine>(other)($($argument),*) };
+                }
+                let $call = call;
                 $crate::capi::guard::guard($shown, caller.to_bits() as usize, || $fallback, || $body)
             }
             process::jump_with_caller!(body)

@@ -16,19 +16,20 @@ pub fn is_worthwhile(bytes: usize) -> bool {
 pub fn run(work: Work, finish: Work) {
     /// Registered after the handlers of the drivers and of libomptarget, it runs before them.
     extern "C" fn wait_at_exit() {
-        Gate::Tasks.close();
+        process::contain_panic(|| Gate::Tasks.close());
     }
     static ARRANGED: Once<()> = Once::new();
-    ARRANGED.run(|| process::at_exit(wait_at_exit));
+    ARRANGED.get_or_make(|| process::at_exit(wait_at_exit));
     let place = Gate::Tasks.enter_for_other();
     // libomp runs the tasks that no one waited for as it shuts down, when their memory may be gone.
     if Gate::Tasks.is_closed() {
         return finish();
     }
     let job: Work = Box::new(move || {
+        // As its own, so that the thread does not wait for itself if the work ends the program.
+        let _inside = place.take_over();
         work();
         finish();
-        drop(place);
     });
     if Gate::Tasks.count() <= MAX_THREADS { thread::detach(job).unwrap_or_else(|job| job()) } else { job() }
 }

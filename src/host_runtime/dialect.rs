@@ -24,6 +24,14 @@ pub struct Dialect {
     pub copies_between_devices: bool,
     /// Whether it may make a driver's context for itself, and return while work on the default stream is unfinished.
     pub has_own_context: bool,
+    /// Whether an asynchronous or rectangular copy of no bytes succeeds if one of its pointers is NULL.
+    pub takes_null_for_empty_copy: bool,
+    /// Whether a NULL list of depend objects is an empty one, whatever the count.
+    pub takes_null_depend_list: bool,
+    /// Whether a memset on a device that does not exist fills the host's memory.
+    pub sets_host_for_missing_device: bool,
+    /// Whether a bad device number ends the program even in a call that touches nothing.
+    pub checks_device_of_idle_call: bool,
 }
 
 impl Dialect {
@@ -37,12 +45,21 @@ impl Dialect {
         answers_for_any_device: false,
         copies_between_devices: true,
         has_own_context: false,
+        takes_null_for_empty_copy: false,
+        takes_null_depend_list: false,
+        sets_host_for_missing_device: false,
+        checks_device_of_idle_call: false,
     };
 
     /// That of a library that is not libomptarget.
     pub(super) fn of(library: &Library) -> Self {
-        let cautious =
-            Self { copies_nothing_anywhere: false, copies_between_devices: false, has_own_context: true, ..Self::LLVM };
+        let cautious = Self {
+            copies_nothing_anywhere: false,
+            copies_between_devices: false,
+            has_own_context: true,
+            takes_null_for_empty_copy: true,
+            ..Self::LLVM
+        };
         if !library.defines(c"GOMP_target_data_ext") || library.defines(c"__kmpc_global_thread_num") {
             return cautious;
         }
@@ -56,6 +73,9 @@ impl Dialect {
             failure: libc::EINVAL,
             takes_empty_elements: true,
             answers_for_any_device: true,
+            takes_null_depend_list: true,
+            sets_host_for_missing_device: from_16,
+            checks_device_of_idle_call: from_13,
             ..cautious
         }
     }

@@ -1,20 +1,26 @@
 //! The runtimes for the host, libomp and libgomp, and those of their functions that we call.
 
 use super::depend::Dependence;
-use once_cell::race::{OnceBool, OnceBox};
-use process::loader::{self, Library};
+use super::role::{OfLibrary, Role};
+use once_cell::race::OnceBool;
+use process::loader::{self, Library, Object};
 use std::ffi::{c_int, c_long, c_uint, c_void};
 use std::sync::Arc;
 
-// No thread ever waits for these: its maker may need the loader's lock, which a constructor holds.
-pub(super) static LIBOMP: OnceBox<Host<Libomp>> = OnceBox::new();
-pub(super) static LIBGOMP: OnceBox<Host<Libgomp>> = OnceBox::new();
+pub(super) static LIBOMP: Role<Host<Libomp>> = Role::new();
+pub(super) static LIBGOMP: Role<Host<Libgomp>> = Role::new();
 
 /// A runtime for the host.
 pub(super) struct Host<Tasks> {
     pub(super) library: Arc<Library>,
     pub(super) tasks: Tasks,
     pub(super) default_device: DefaultDevice,
+}
+
+impl<Tasks: Sync + 'static> OfLibrary for Host<Tasks> {
+    fn library(&self) -> &Library {
+        &self.library
+    }
 }
 
 /// A runtime's `default-device-var`.
@@ -45,10 +51,15 @@ impl<Tasks> Host<Tasks> {
 /// libgomp, unless libomp stands before it and so gets the calls of code built by GCC.
 pub(super) fn libgomp_in_use() -> Option<&'static Host<Libgomp>> {
     static HIDDEN: OnceBool = OnceBool::new();
-    let hidden = |libomp: &Host<Libomp>| {
-        HIDDEN.get_or_init(|| loader::first_definition(c"GOMP_task").is_some_and(|first| libomp.library.holds(first)))
+    let libgomp = LIBGOMP.get()?;
+    let stands_before = |libomp: &Library| {
+        // libomptarget makes libomp's symbols global, but code that was loaded before has been bound already.
+        let is_either = |object: &Object| object.path() == libomp.path() || object.path() == libgomp.library.path();
+        loader::objects().into_iter().find(is_either).is_some_and(|first| first.path() == libomp.path())
+            && loader::likely_first_definition(c"GOMP_task").is_some_and(|first| libomp.holds(first))
     };
-    LIBGOMP.get().filter(|_| !LIBOMP.get().is_some_and(hidden))
+    let is_hidden = LIBOMP.get().is_some_and(|libomp| HIDDEN.get_or_init(|| stands_before(&libomp.library)));
+    (!is_hidden).then_some(libgomp)
 }
 
 /// What a task does. It must not unwind.

@@ -3,17 +3,28 @@
 //! Its users are the images that programs register and the callers of `__tgt_rtl_init`.
 
 use super::binary::Binary;
-use once_cell::race::OnceBox;
+use super::role::{OfLibrary, Role};
 use process::loader::{self, Library, Object};
 use process::{Gate, Once};
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize};
+use std::time::Duration;
 
 pub const REGISTER: &CStr = c"__tgt_register_lib";
 
-static LIBRARY: OnceBox<Arc<Library>> = OnceBox::new();
+const INIT: &CStr = c"__tgt_rtl_init";
+/// How long its last user waits for our calls of it. They may need the loader's lock, which that user's destructor holds.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+impl OfLibrary for Arc<Library> {
+    fn library(&self) -> &Library {
+        self
+    }
+}
+
+static LIBRARY: Role<Arc<Library>> = Role::new();
 pub(super) static USERS: AtomicIsize = AtomicIsize::new(0);
 /// Whether the program's registrations come through us.
 pub(super) static WATCHED: AtomicBool = AtomicBool::new(false);
@@ -27,10 +38,10 @@ pub fn found(library: &Arc<Library>) {
     if LIBRARY.get().is_some() {
         return;
     }
-    let is_first = |object: &Object| loader::first_definition(REGISTER).is_none_or(|first| object.holds(first));
+    let is_first = |object: &Object| loader::likely_first_definition(REGISTER).is_none_or(|first| object.holds(first));
     let is_us = |object: &&Object| object.holds(&raw const USERS as usize);
     BEHIND.store(!loader::objects().iter().find(is_us).is_some_and(is_first), SeqCst);
-    let _ = LIBRARY.set(Box::new(library.clone()));
+    LIBRARY.give(Box::leak(Box::new(library.clone())));
 }
 
 /// Whether the program has `requires unified_shared_memory`.
@@ -57,7 +68,7 @@ pub fn while_alive<T>(call: impl FnOnce() -> T) -> Option<T> {
     if !has_users() {
         become_user_if_unwatched();
     }
-    let _inside = Gate::Runtime.enter();
+    let _inside = has_users().then(|| Gate::Runtime.enter())?;
     has_users().then(call)
 }
 
@@ -66,10 +77,11 @@ pub fn while_alive<T>(call: impl FnOnce() -> T) -> Option<T> {
 fn become_user_if_unwatched() {
     static JOINED: Once<()> = Once::new();
     if is_unwatched() {
-        JOINED.run(|| {
+        // Threads that race each add a user, and each remove one.
+        JOINED.get_or_make(|| {
             tracing::warn!("libomptarget comes before ompmem, so the program's standard routines are its own");
             // One that lacks the function is older, and works from the moment it is loaded.
-            pass_on(c"__tgt_rtl_init", 0usize);
+            pass_on(INIT, 0usize);
             USERS.fetch_add(1, SeqCst);
             process::at_exit(deinit);
         });
@@ -80,16 +92,21 @@ fn become_user_if_unwatched() {
 pub(super) fn pass_on<A>(name: &CStr, argument: A) {
     // SAFETY: the argument is the program's own, and a C function ignores one that it does not take.
     unsafe {
-        if let Some(function) = LIBRARY.get().and_then(|library| library.function::<unsafe extern "C" fn(_)>(name)) {
+        let find = || LIBRARY.get()?.function::<unsafe extern "C" fn(_)>(name);
+        if let Some(function) = process::contain_panic(find).flatten() {
             function(argument);
         }
     }
 }
 
 pub(super) fn remove_user(name: &CStr, binary: *const Binary) {
-    if USERS.fetch_sub(1, SeqCst) == 1 {
-        Gate::Runtime.wait_for_others();
-    }
+    process::contain_panic(|| {
+        if USERS.fetch_sub(1, SeqCst) == 1 && !Gate::Runtime.others_leave_within(PATIENCE) {
+            // A thread is still in it, so we stay as a user, and it does not shut down.
+            pass_on(INIT, 0usize);
+            USERS.fetch_add(1, SeqCst);
+        }
+    });
     pass_on(name, binary);
 }
 

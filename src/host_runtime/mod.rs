@@ -7,6 +7,7 @@
 mod background;
 mod binary;
 mod borrowed;
+pub mod callers;
 mod depend;
 mod dialect;
 mod forwarded;
@@ -16,6 +17,7 @@ pub mod lookup;
 mod offload;
 mod places;
 pub mod registration;
+mod role;
 pub mod tasks;
 pub mod tool;
 mod uids;
@@ -28,20 +30,20 @@ pub use forwarded::Forwarded;
 pub use hosts::DefaultDevice;
 use hosts::{Host, LIBGOMP, LIBOMP, Libgomp, Libomp, libgomp_in_use};
 pub use offload::OffloadRuntime;
-use once_cell::race::{OnceBox, OnceRef};
 pub use places::cpus_of_places;
 use process::loader::{self, Library};
+use role::{OfLibrary, Role};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
+use std::time::Duration;
 pub use uids::Uids;
 
-// As for the host's runtimes, no thread ever waits for these.
-static LIBOMPTARGET: OnceBox<OffloadRuntime> = OnceBox::new();
+static LIBOMPTARGET: Role<OffloadRuntime> = Role::new();
 /// libgomp, or another vendor's library with the standard routines.
-static OTHER_OFFLOAD: OnceBox<OffloadRuntime> = OnceBox::new();
+static OTHER_OFFLOAD: Role<OffloadRuntime> = Role::new();
 /// The one of those two whose devices have come into use, and so keep their numbers.
-static IN_USE: OnceRef<OffloadRuntime> = OnceRef::new();
+static IN_USE: Role<OffloadRuntime> = Role::new();
 
 static EPOCH: AtomicU32 = AtomicU32::new(0);
 
@@ -57,22 +59,33 @@ pub fn notice(caller: usize) {
     static PAGES: [AtomicUsize; 64] = [const { AtomicUsize::new(usize::MAX) }; 64];
     let page = caller >> 12;
     let seen = &PAGES[page % PAGES.len()];
-    if seen.load(Acquire) != page {
-        search();
+    if seen.load(Acquire) != page && search_with(Library::is_usable) {
         seen.store(page, Release);
     }
 }
 
 /// Looks for runtimes among the libraries in the process, if there are new ones.
-#[cold]
 pub fn search() {
+    search_with(Library::is_usable);
+}
+
+/// The same, but if there seems to be none it waits for the loader, which may be busy with one.
+pub fn search_before_loading_drivers() {
+    if !search_with(Library::is_usable) && !is_present() {
+        search_with(Library::pin);
+    }
+}
+
+/// Returns false if it has had to pass over a library, which a later search must look at again.
+#[cold]
+fn search_with(may_use: fn(&Library) -> bool) -> bool {
     static SEARCHED: AtomicU64 = AtomicU64::new(0);
     let loads = loader::loads();
     if SEARCHED.load(Acquire) == loads {
-        return;
+        return true;
     }
     let mut is_after_us = false;
-    let runtimes = loader::libraries(|library| {
+    let runtimes = loader::candidates(|library| {
         let is_us = library.holds(search as fn() as usize);
         is_after_us |= is_us;
         // Names find those that come before us, and symbols those of other vendors.
@@ -80,8 +93,18 @@ pub fn search() {
         let has_routines = || [c"omp_target_alloc", life::REGISTER].iter().any(|name| library.defines(name));
         (is_named || is_after_us && has_routines()) && !is_us && !library.defines(c"ompx_target_last_error")
     });
-    runtimes.into_iter().for_each(|library| give_roles(&Arc::new(library)));
-    SEARCHED.store(loads, Release);
+    let mut is_complete = loads != loader::UNKNOWN_LOADS;
+    for library in runtimes {
+        if may_use(&library) {
+            give_roles(&Arc::new(library));
+        } else {
+            is_complete &= library.is_unloaded();
+        }
+    }
+    if is_complete {
+        SEARCHED.store(loads, Release);
+    }
+    is_complete
 }
 
 fn give_roles(library: &Arc<Library>) {
@@ -98,18 +121,18 @@ fn give_roles(library: &Arc<Library>) {
     }
 }
 
-fn adopt<T>(slot: &OnceBox<T>, library: &Library, role: &str, load: impl FnOnce() -> Option<T>) {
+fn adopt<T: OfLibrary>(slot: &Role<T>, library: &Library, role: &str, load: impl FnOnce() -> Option<T>) {
     if slot.get().is_some() {
         return;
     }
     log::start();
     let library = library.path().to_string_lossy();
-    match load().map(|loaded| slot.set(Box::new(loaded))) {
-        Some(Ok(())) => {
+    match load().map(|loaded| slot.give(Box::leak(Box::new(loaded)))) {
+        Some(true) => {
             EPOCH.fetch_add(1, AcqRel);
             tracing::info!(library = &*library, role, "found an OpenMP runtime");
         }
-        Some(Err(_)) => {}
+        Some(false) => {}
         None => tracing::warn!(library = &*library, role, "this OpenMP runtime lacks routines that we need"),
     }
 }
@@ -135,7 +158,7 @@ pub fn other_offload() -> Option<&'static OffloadRuntime> {
 
 /// Says that a device of `runtime` is being used, so that a runtime that is loaded later does not take its number.
 pub fn keep_numbers(runtime: &'static OffloadRuntime) {
-    let _ = IN_USE.set(runtime);
+    IN_USE.give(runtime);
 }
 
 /// How the program's runtime behaves, if it has one.
@@ -202,7 +225,11 @@ pub fn loaded_drivers() -> Vec<&'static str> {
         ("level_zero", "libze_loader.so"),
         ("opencl", "libOpenCL.so"),
     ];
-    let objects = loader::objects();
-    let loaded = |file: &str| objects.iter().any(|object| object.file_starts_with(file));
+    /// A constructor may be waiting for this thread. A device whose driver is not pinned by then is forwarded.
+    const PATIENCE: Duration = Duration::from_secs(2);
+    let is_driver = |library: &Library| DRIVERS.iter().any(|(_, file)| library.file_starts_with(file));
+    let mut drivers = loader::candidates(is_driver);
+    drivers.retain(|driver| driver.pin_within(PATIENCE));
+    let loaded = |file: &str| drivers.iter().any(|driver| driver.file_starts_with(file));
     DRIVERS.iter().filter(|(_, file)| loaded(file)).map(|&(plugin, _)| plugin).collect()
 }

@@ -1,5 +1,6 @@
 //! The device routines of the runtime that runs the program's target regions.
 
+use super::role::OfLibrary;
 use super::{Dialect, Uids, life, tool};
 use crate::error::DriverError;
 use crate::plugin::{Result, Transfer};
@@ -9,7 +10,7 @@ use process::thread::uncancelled;
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
-type Sizes = *const [usize; 3];
+type Sizes = *const usize;
 
 /// Its functions may abort for a bad device number, so every method takes one that the dialect allows.
 pub struct OffloadRuntime {
@@ -30,6 +31,12 @@ pub struct OffloadRuntime {
     uids: Option<Uids>,
     /// What GCC makes of the start and the end of a `target data` region.
     data_region: Option<(extern "C" fn(c_int, usize, &mut usize, &usize, &u16), extern "C" fn())>,
+}
+
+impl OfLibrary for OffloadRuntime {
+    fn library(&self) -> &Library {
+        &self.library
+    }
 }
 
 const GOMP_MAP_USE_DEVICE_PTR: u16 = 14;
@@ -60,8 +67,11 @@ impl OffloadRuntime {
         }
     }
 
-    /// `None` if the runtime has not started or has shut down.
+    /// `None` if the runtime has not started, has shut down or has been unloaded.
     fn call<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
+        if !self.library.is_usable() {
+            return None;
+        }
         uncancelled(|| if self.is_llvm { life::while_alive(call) } else { Some(call()) })
     }
 
@@ -126,11 +136,15 @@ impl OffloadRuntime {
         self.call(|| unsafe { (self.free)(address, device) });
     }
 
+    pub fn has_memset(&self) -> bool {
+        self.memset.is_some()
+    }
+
     /// Returns false if the runtime has no memset.
     ///
     /// # Safety
     /// The range is writable memory of `device`.
-    pub(super) unsafe fn memset(&self, device: i32, address: usize, value: u8, bytes: usize) -> Result<bool> {
+    pub unsafe fn memset(&self, device: i32, address: usize, value: u8, bytes: usize) -> Result<bool> {
         let Some(memset) = self.memset else { return Ok(false) };
         // SAFETY: the caller's contract.
         let call = || -c_int::from(unsafe { memset(address, value.into(), bytes, device) } == 0);
@@ -171,15 +185,40 @@ impl OffloadRuntime {
             });
         };
         let (volume, origin) = ([extent.slices, extent.rows, extent.width], [0; 3]);
+        let lists: [&[usize]; 5] = [&volume, &origin, &origin, &outer, &inner];
         // SAFETY: the caller's contract, and each list has three entries.
+        unsafe { self.copy_rect([written.address, read.address], 1, lists, [to, from]) }
+    }
+
+    /// Its `omp_target_memcpy_rect`, with the arguments in that routine's order.
+    ///
+    /// # Safety
+    /// The lists have one length, which is an `int`, and the caller may touch the bytes that they lead to.
+    pub unsafe fn copy_rect(
+        &self,
+        [dst, src]: [usize; 2],
+        element_size: usize,
+        lists: [&[usize]; 5],
+        [to, from]: [i32; 2],
+    ) -> Result<()> {
+        let rank = lists[0].len() as c_int;
+        let [volume, dst_offsets, src_offsets, dst_shape, src_shape] = lists.map(<[usize]>::as_ptr);
+        // SAFETY: the caller's contract.
         self.status("the OpenMP runtime's omp_target_memcpy_rect", || unsafe {
-            (self.rect)(written.address, read.address, 1, 3, &volume, &origin, &origin, &outer, &inner, to, from)
+            (self.rect)(dst, src, element_size, rank, volume, dst_offsets, src_offsets, dst_shape, src_shape, to, from)
         })
     }
 
-    pub fn associate(&self, device: i32, host: usize, target: usize, bytes: usize) -> Result<()> {
+    /// The most dimensions that its rectangular copy takes.
+    pub fn max_dimensions(&self) -> Option<i32> {
+        let (none, host) = (std::ptr::null(), self.host_number());
+        // SAFETY: with two NULL pointers the routine only answers this question.
+        self.call(|| unsafe { (self.rect)(0, 0, 0, 0, none, none, none, none, none, host, host) })
+    }
+
+    pub fn associate(&self, device: i32, host: usize, target: usize, offset: usize, bytes: usize) -> Result<()> {
         self.status("the OpenMP runtime's omp_target_associate_ptr", || {
-            (self.associate)(host, target, bytes, 0, device)
+            (self.associate)(host, target, bytes, offset, device)
         })
     }
 

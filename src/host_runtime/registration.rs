@@ -3,12 +3,13 @@
 use super::binary::{Binary, UNIFIED_SHARED_MEMORY};
 use super::life::{OTHER_DEVICES, REGISTER, SHARED_MEMORY, USERS, WATCHED, pass_on, remove_user};
 use super::tool;
+use process::contain_panic;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 fn add_user(name: &CStr, binary: *const Binary) {
     let first = !WATCHED.swap(true, SeqCst) && USERS.load(SeqCst) == 0;
-    let _ = std::panic::catch_unwind(|| {
+    contain_panic(|| {
         super::search();
         if first {
             tool::connect_before_libomptarget();
@@ -17,19 +18,21 @@ fn add_user(name: &CStr, binary: *const Binary) {
     pass_on(name, binary);
     USERS.fetch_add(1, SeqCst);
     // The image may have brought devices, and asking announces the change.
-    super::device_count();
+    contain_panic(super::device_count);
 }
 
 fn note_requirements(has_shared_memory: bool) {
     if has_shared_memory && !SHARED_MEMORY.swap(true, Relaxed) {
-        crate::log::start();
-        tracing::info!("the program requires unified shared memory");
+        contain_panic(|| {
+            crate::log::start();
+            tracing::info!("the program requires unified shared memory");
+        });
     }
 }
 
 pub fn register_requirements(flags: u64) {
     note_requirements(flags & UNIFIED_SHARED_MEMORY != 0);
-    let _ = std::panic::catch_unwind(super::search);
+    contain_panic(super::search);
     pass_on(c"__tgt_register_requires", flags);
 }
 
@@ -37,10 +40,10 @@ pub fn register_requirements(flags: u64) {
 /// The description is a compiler's.
 pub unsafe fn register(binary: &Binary) {
     // SAFETY: the caller's contract.
-    unsafe {
+    contain_panic(|| unsafe {
         note_requirements(binary.requires_shared_memory());
         OTHER_DEVICES.fetch_or(!binary.is_only_for_the_host(), SeqCst);
-    }
+    });
     add_user(REGISTER, binary);
 }
 

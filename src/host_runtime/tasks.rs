@@ -6,6 +6,7 @@ use super::{background, tool};
 use crate::error::{Error, Result, reserved};
 use std::ffi::{c_long, c_uint, c_void};
 use std::ptr::{self, null};
+use std::time::Duration;
 
 /// Whether the program has a runtime whose tasks we can make.
 pub fn are_available() -> bool {
@@ -52,7 +53,7 @@ impl Libgomp {
         const HAS_DEPENDENCES: c_uint = 8;
         unsafe extern "C" fn run(work: &*mut Work) {
             // SAFETY: the task was given the box, and runs once.
-            (unsafe { Box::from_raw(*work) })();
+            process::contain_panic(unsafe { Box::from_raw(*work) });
         }
         // The long form: the total, no plain out, mutexinoutset or in items, and then the objects.
         let mut depend = reserved(objects.len() + 5)?;
@@ -78,11 +79,13 @@ impl Libomp {
         }
         let thread = (self.thread)(null());
         // A tool expects events only on threads that libomp has told it of. A detached task that
-        // is cancelled never runs, so nothing would fulfil its event.
+        // is cancelled never runs, so nothing would fulfil its event. Our thread would outlast the call, so libomp
+        // must be pinned.
         if !background::is_worthwhile(bytes)
             || (self.team_size)() > 1
             || tool::is_attached()
             || (self.can_cancel)() != 0
+            || !LIBOMP.get().is_some_and(|libomp| libomp.library.pin_within(Duration::ZERO))
         {
             self.submit(thread, self.task(thread, TIED), &mut records, work);
             return Ok(());
@@ -101,7 +104,7 @@ impl Libomp {
     fn task(&self, thread: i32, flags: i32) -> *mut Task {
         unsafe extern "C" fn run(_: i32, task: *mut Task) -> i32 {
             // SAFETY: the task was given the box, and runs once.
-            (unsafe { Box::from_raw(*(*task).shareds) })();
+            process::contain_panic(unsafe { Box::from_raw(*(*task).shareds) });
             0
         }
         // SAFETY: the thread is the caller's, and the routine is for such a task.

@@ -11,9 +11,13 @@ use process::loader;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 /// libomptarget finds the tool through a library of exactly this name, and is silent without it.
 pub const NAME: &CStr = c"libomp.so";
+
+/// How long to wait for the loader's lock, whose holder may be waiting for this thread.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 static CONNECTED: AtomicBool = AtomicBool::new(false);
 static ATTACHED: AtomicBool = AtomicBool::new(false);
@@ -38,12 +42,12 @@ unsafe extern "C" fn initialize(lookup: Lookup, host: c_int, _: *mut c_void) -> 
         ompt::runtime::number_host_minus_one();
     }
     // SAFETY: the name is a C string, and what libomp gives for it works on any thread, for ever.
-    unsafe {
+    process::contain_panic(|| unsafe {
         match lookup(c"ompt_get_callback".as_ptr()) {
             Some(get) => ompt::runtime::attach(Options { host_device: 0, strict: config::get().strict_ompt }, get),
             None => tracing::warn!("libomp does not share its tool's callbacks, so the tool misses our operations"),
         }
-    }
+    });
     1
 }
 
@@ -60,6 +64,10 @@ pub(super) fn is_attached() -> bool {
 
 pub(super) fn connect_before_libomptarget() {
     let Some(libomp) = LIBOMP.get().filter(|_| !CONNECTED.swap(true, SeqCst)) else { return };
+    // Its `ompt_get_callback` is kept for good.
+    if !libomp.library.pin_within(PATIENCE) {
+        return tracing::warn!("the loader is busy with libomp, so a tool misses our operations");
+    }
     // SAFETY: this is the function's type, and the connector is never freed.
     unsafe {
         match libomp.library.function::<unsafe extern "C" fn(&'static mut Connector)>(c"ompt_libomp_connect") {

@@ -8,6 +8,8 @@ use crate::plugin::{Access, Located, MemoryKind, Piece};
 
 /// Host ranges this long are worth a system call to see that their end is mapped.
 const PROBE_FROM: usize = 1 << 20;
+/// What glibc's heap keeps before each block.
+const HEADER: usize = size_of::<usize>();
 
 /// A range that passed [`ManagedDevice::check`].
 #[derive(Clone, Copy)]
@@ -78,7 +80,7 @@ impl ManagedDevice {
         let (first, wraps) = range.pointer.overflowing_add(range.offset);
         let at_first = table::find(first);
         let is_believable = || match at_base {
-            _ if at_first.is_none() && wraps => locate_anywhere(first).is_ok_and(|found| found.is_some()),
+            _ if at_first.is_none() && wraps => self.may_lie_below(at_base, range),
             _ if at_first.is_some() || !self.ownership.is_on_heap() => true,
             Some(block) => !(first == block.base() + block.capacity() && has_headers()) && is_mapped(first),
             None => range.offset < PROBE_FROM || is_mapped(first),
@@ -89,6 +91,16 @@ impl ManagedDevice {
             return Err(refusal(self.out_of_range(range)));
         }
         self.check_based(at_first, Range { pointer: first, offset: 0, ..range }).map_err(refusal)
+    }
+
+    /// Whether a negative offset that leads to no block of ours may lead to the caller's memory. It does not if the range
+    /// reaches the block that holds the base, or the heap's header before that.
+    fn may_lie_below(&self, at_base: Option<&Record>, Range { pointer, offset, bytes, .. }: Range) -> bool {
+        let first = pointer.wrapping_add(offset);
+        let block = at_base.map(Record::base).or_else(|| Some(self.claim(pointer)?.bounds?.start));
+        let clears_the_block = block.is_none_or(|block| first.saturating_add(bytes) <= block.saturating_sub(HEADER));
+        locate_anywhere(first).is_ok_and(|found| found.is_some())
+            || clears_the_block && (!self.ownership.is_on_heap() || is_mapped(first))
     }
 
     /// `record` is the block that holds the range's pointer.

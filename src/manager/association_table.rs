@@ -14,11 +14,8 @@ pub struct Mappings {
 #[derive(Clone, Default)]
 pub(super) struct Tables {
     pub(super) by_host: BTreeMap<usize, Mapping>,
-    /// The same, as device address and host address.
+    /// Those that end when their block is freed, as device address and host address.
     pub(super) by_device: BTreeSet<(usize, usize)>,
-    /// Host addresses whose association in a runtime ended with a free. The runtime alone would
-    /// have kept it, so a program may still disassociate it.
-    pub(super) ended: BTreeSet<usize>,
 }
 
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use super::access::Checked;
 use super::leniency::Bend;
 use super::route::{Route, each_box};
-use super::{Call, ManagedDevice, Place, overlap};
+use super::{Call, ManagedDevice, Mode, Place, delegated, overlap};
 use crate::error::{Error, Result};
 use crate::plugin::{Access, Direction, MemoryKind, Transfer};
 use crate::profiler::Origin;
@@ -35,11 +35,22 @@ pub unsafe fn memcpy(
     bytes: usize,
 ) -> Result<()> {
     if bytes == 0 {
+        if call.mode != Mode::Blocking {
+            call.check_pointers_of_empty_copy(to.address, from.address)?;
+        }
         return call.open_for_empty_copy(to.device, from.device).map(drop);
     }
     let (destination, source) = (ManagedDevice::open(to.device)?, ManagedDevice::open(from.device)?);
-    let written = destination.check("dst", Access::Write, to.address, to_offset, bytes)?;
-    let read = source.check("src", Access::Read, from.address, from_offset, bytes)?;
+    // SAFETY: the caller's contract.
+    let delegate = |refused| unsafe { delegated::memcpy(call, (to, to_offset), (from, from_offset), bytes, refused) };
+    let written = match destination.check("dst", Access::Write, to.address, to_offset, bytes) {
+        Ok(range) => range,
+        Err(refused) => return delegate(refused),
+    };
+    let read = match source.check("src", Access::Read, from.address, from_offset, bytes) {
+        Ok(range) => range,
+        Err(refused) => return delegate(refused),
+    };
     let mut route = Route::new(written, read);
     if route.is_one_address_space() && written.address.abs_diff(read.address) < bytes {
         route = route.overlapping(call, written.address, read.address, true)?;
@@ -89,17 +100,28 @@ fn lenient_volume(
 /// # Safety
 /// As for [`memcpy`].
 pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usize, volume: &[usize]) -> Result<()> {
-    if volume.contains(&0) && !call.open_for_empty_copy(to.place.device, from.place.device)? {
-        return Ok(());
+    if volume.contains(&0) {
+        call.check_pointers_of_empty_copy(to.place.address, from.place.address)?;
+        if !call.open_for_empty_copy(to.place.device, from.place.device)? {
+            return Ok(());
+        }
     }
     let (destination, source) = (ManagedDevice::open(to.place.device)?, ManagedDevice::open(from.place.device)?);
     let windows = [to.window("destination"), from.window("source")];
+    // SAFETY: the caller's contract.
+    let delegate = |refused| unsafe { delegated::memcpy_rect(call, [to, from], element_size, volume, refused) };
     let shape = Volume::new(element_size, volume, windows);
-    let Some(shape) = shape.or_else(|refused| lenient_volume(call, element_size, volume, windows, refused))? else {
-        return Ok(());
+    let shape = match shape.or_else(|refused| lenient_volume(call, element_size, volume, windows, refused)) {
+        Ok(Some(shape)) => shape,
+        Ok(None) => return Ok(()),
+        Err(refused) => return delegate(refused),
     };
-    let written = destination.check("dst", Access::Write, to.place.address, shape.starts[0], shape.span(0))?;
-    let read = source.check("src", Access::Read, from.place.address, shape.starts[1], shape.span(1))?;
+    let written = destination.check("dst", Access::Write, to.place.address, shape.starts[0], shape.span(0));
+    let read = source.check("src", Access::Read, from.place.address, shape.starts[1], shape.span(1));
+    let (written, read) = match (written, read) {
+        (Ok(written), Ok(read)) => (written, read),
+        (Err(refused), _) | (_, Err(refused)) => return delegate(refused),
+    };
     let firsts = [written.address, read.address];
     let mut route = Route::new(written, read);
     if route.is_one_address_space() && shape.overlaps(firsts) {

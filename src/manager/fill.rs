@@ -1,7 +1,7 @@
 //! Memset and the fills. Each is a check, and then the plugin's `data_fill` between two events.
 
 use super::access::Checked;
-use super::{Array, Call, ManagedDevice, Mode, Place, reserved, roster, table};
+use super::{Array, Call, ManagedDevice, Mode, Place, delegated, reserved, roster, table};
 use crate::error::{Error, Result};
 use crate::pattern::shortest_period;
 use crate::plugin::{Access, DeviceTime, Fill, MemoryKind};
@@ -95,9 +95,14 @@ unsafe fn check_and_set(call: Call, to: Place, value: u8, bytes: usize) -> Resul
     if bytes == 0 {
         return call.open_idly(to.device).map(drop);
     }
-    let device = ManagedDevice::open(to.device)?;
+    let device = ManagedDevice::open(to.device).or_else(|error| call.memset_fallback(error))?;
     // SAFETY: the caller's contract.
-    unsafe { set(call, device, device.check("ptr", Access::Write, to.address, 0, bytes)?, value, bytes) }
+    unsafe {
+        match device.check("ptr", Access::Write, to.address, 0, bytes) {
+            Ok(range) => set(call, device, range, value, bytes),
+            Err(refused) => delegated::memset(call, Place { device: device.key, ..to }, value, bytes, refused),
+        }
+    }
 }
 
 /// # Safety

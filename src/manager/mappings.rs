@@ -1,11 +1,13 @@
 //! Associations of host ranges with device memory.
 //!
 //! On a device of the program's OpenMP runtime, its table decides what is mapped. Ours then repeats
-//! the associations made through us, to refuse overlaps and to end them when their memory is freed.
+//! the associations made through us, to find overlaps and to give a tool their sizes.
 
 use super::association_table::{Mapping, Tables};
+use super::leniency::Bend;
 use super::{Call, ManagedDevice, Place, events, roster};
 use crate::error::{Error, Result};
+use crate::host_runtime::OffloadRuntime;
 use crate::plugin::Access;
 use crate::profiler::{self, Origin};
 use ompt::{Op, runtime};
@@ -13,7 +15,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl ManagedDevice {
-    /// Ends every association with device memory in `range`.
+    /// Ends the associations with device memory in `range`. Those that the standard routine has made in a runtime's
+    /// table stay until they are disassociated, as they do without ompmem.
     #[inline]
     pub(super) fn end_associations(&self, range: Range<usize>) {
         if self.mappings.used.load(Relaxed) {
@@ -24,7 +27,6 @@ impl ManagedDevice {
     fn end_each_association(&self, range: Range<usize>) {
         let end_one = |tables: &mut Tables| {
             let &(_, host) = tables.by_device.range((range.start, 0)..(range.end, 0)).next()?;
-            tables.ended.extend(self.ownership.mapper().map(|_| host));
             tables.remove(host).map(|_| host)
         };
         while let Some(host) = self.mappings.tables.change(end_one) {
@@ -46,6 +48,17 @@ impl ManagedDevice {
         found.map_or(0, |(base, mapping)| mapping.target + (host - base))
     }
 
+    /// Refuses host bytes that meet an association, unless it is of the same pair of pointers. Returns whether it is.
+    fn has_pair(&self, tables: &Tables, host: usize, Mapping { bytes, target }: Mapping) -> Result<bool> {
+        let last = host.checked_add(bytes.saturating_sub(1)).ok_or(Error::Overflow { what: "host range" })?;
+        match tables.meeting(host, host).or(tables.meeting(host, last)) {
+            Some((base, other)) if (base, other.target) != (host, target) => {
+                Err(Error::AlreadyAssociated { bytes, address: host, size: other.bytes, base, device: self.number })
+            }
+            found => Ok(found.is_some()),
+        }
+    }
+
     /// The runtime's routine with this index, if the caller is to go on to it.
     fn rest_of(&self, call: Call, routine: usize) -> Option<Rest> {
         let runtime = self.ownership.mapper().filter(|_| call.is_standard && self.ownership.runtime_reports())?;
@@ -63,51 +76,87 @@ pub fn associate(call: Call, host: usize, target: Place, offset: usize, bytes: u
     if device.is_host() {
         return Err(Error::HostAssociation { device: device.number });
     }
-    // The host range is only a key, and need not be memory.
-    if host == 0 {
-        return Err(Error::Null { argument: "host_ptr" });
-    }
-    let (tables, runtime) = (&device.mappings.tables, device.ownership.mapper());
-    let finish = |target| match (device.rest_of(call, 0), runtime) {
-        (None, Some(runtime)) => {
-            runtime.associate(device.number, host, target, bytes).map(|()| None).map_err(|cause| device.failure(cause))
-        }
-        (rest, _) => Ok(rest),
-    };
-    // A pair that the runtime has already is not ours to remember: its mapping may end without us.
-    let mapped = runtime.map_or(0, |runtime| runtime.mapped_address(device.number, host));
-    if mapped != 0
-        && mapped == target.address.wrapping_add(offset)
-        && tables.read(|tables| !tables.by_host.contains_key(&host))
-    {
-        return finish(mapped);
-    }
-    let mapping =
-        Mapping { bytes, target: device.check("device_ptr", Access::Read, target.address, offset, bytes)?.address };
-    let last = host.checked_add(bytes.saturating_sub(1)).ok_or(Error::Overflow { what: "host range" })?;
     // A B-tree aborts if it cannot grow, so see first that the heap has room for its nodes.
     drop(std::hint::black_box(super::reserved::<u8>(32 << 10)?));
+    let (tables, runtime) = (&device.mappings.tables, device.ownership.mapper());
+    if let Some(runtime) = runtime.filter(|_| call.is_standard) {
+        return associate_in_runtime(call, runtime, device, host, (target.address, offset), bytes);
+    }
+    let mapping = checked_mapping(device, host, (target.address, offset), bytes)?;
+    let mapped = runtime.map_or(0, |runtime| runtime.mapped_address(device.number, host));
     device.mappings.used.store(true, Relaxed);
-    let is_new = tables.change(|tables| match tables.meeting(host, host).or(tables.meeting(host, last)) {
+    let is_new = tables.change(|tables| {
         // OpenMP lets the same pair of pointers pass whatever the size, with no effect.
-        Some((base, other)) if (base, other.target) == (host, mapping.target) => Ok(false),
-        Some((base, other)) => {
-            Err(Error::AlreadyAssociated { bytes, address: host, size: other.bytes, base, device: device.number })
+        if device.has_pair(tables, host, mapping)? || mapped == mapping.target {
+            return Ok(false);
         }
         // Under unified shared memory, an address that has no mapping may be its own device address.
-        None if mapped != 0 && mapped != host => {
-            Err(Error::Misuse(format!("{host:#x} is already mapped to {mapped:#x} on device {}", device.number)))
+        if mapped != 0 && mapped != host {
+            return Err(Error::Misuse(format!(
+                "{host:#x} is already mapped to {mapped:#x} on device {}",
+                device.number
+            )));
         }
-        None => {
-            tables.ended.remove(&host);
-            tables.by_host.insert(host, mapping);
-            Ok(tables.by_device.insert((mapping.target, host)))
-        }
+        tables.by_host.insert(host, mapping);
+        Ok(tables.by_device.insert((mapping.target, host)))
     })?;
     if !is_new {
         return Ok(None);
     }
-    let rest = finish(mapping.target).inspect_err(|_| _ = tables.change(|tables| tables.remove(host)))?;
+    if let Some(Err(cause)) = runtime.map(|runtime| runtime.associate(device.number, host, mapping.target, 0, bytes)) {
+        tables.change(|tables| tables.remove(host));
+        return Err(device.failure(cause));
+    }
+    report(call, Op::Associate, host, device, mapping).map(|()| None)
+}
+
+fn checked_mapping(
+    device: &'static ManagedDevice,
+    host: usize,
+    (target, offset): (usize, usize),
+    bytes: usize,
+) -> Result<Mapping> {
+    // The host range is only a key, and need not be memory.
+    if host == 0 {
+        return Err(Error::Null { argument: "host_ptr" });
+    }
+    Ok(Mapping { bytes, target: device.check("device_ptr", Access::Read, target, offset, bytes)?.address })
+}
+
+/// An association touches no memory, so the runtime alone decides. If it takes one that we would refuse, we warn.
+fn associate_in_runtime(
+    call: Call,
+    runtime: &OffloadRuntime,
+    device: &'static ManagedDevice,
+    host: usize,
+    (target, offset): (usize, usize),
+    bytes: usize,
+) -> Result<Option<Rest>> {
+    let (tables, mapping) = (&device.mappings.tables, Mapping { bytes, target: target.wrapping_add(offset) });
+    let mapped = if host == 0 { 0 } else { runtime.mapped_address(device.number, host) };
+    // A pair that the runtime has already is not ours to remember: its mapping may end without us.
+    let has_no_effect = mapped != 0 && mapped == mapping.target;
+    let check = || {
+        checked_mapping(device, host, (target, offset), bytes)?;
+        tables.read(|tables| device.has_pair(tables, host, mapping))
+    };
+    let objection = if has_no_effect { None } else { check().err() };
+    // We do not see the result of a routine that we go on to.
+    let is_foreseeable = has_no_effect || objection.is_none() && mapped == 0 && bytes > 0;
+    let rest = device.rest_of(call, 0).filter(|_| is_foreseeable);
+    if rest.is_none()
+        && let Err(cause) = runtime.associate(device.number, host, target, offset, bytes)
+    {
+        return Err(objection.unwrap_or_else(|| device.failure(cause)));
+    }
+    if has_no_effect {
+        return Ok(rest);
+    }
+    objection.map_or(Ok(()), |objection| call.tolerate(Bend::IrregularAssociation, objection))?;
+    tables.change(|tables| {
+        tables.remove(host);
+        tables.by_host.insert(host, mapping);
+    });
     report(call, Op::Associate, host, device, mapping).map(|()| rest)
 }
 
@@ -119,9 +168,6 @@ pub fn disassociate(call: Call, host: Place) -> Result<Option<Rest>> {
         let mapping = tables.change(|tables| tables.remove(host)).ok_or(unknown)?;
         return report(call, Op::Disassociate, host, device, mapping).map(|()| None);
     };
-    if tables.change(|tables| tables.ended.remove(&host)) {
-        return Ok(None);
-    }
     let (target, is_ours) =
         (runtime.mapped_address(device.number, host), tables.read(|tables| tables.by_host.contains_key(&host)));
     if target == 0 && !is_ours {

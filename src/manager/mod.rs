@@ -11,6 +11,7 @@ mod call;
 mod checker;
 mod copy;
 mod default_device;
+mod delegated;
 mod device;
 mod discovery;
 mod events;
@@ -48,8 +49,9 @@ pub use memory::{alloc, check_range, free, memory_info, owner, trim};
 pub use numbering::{device, device_count, host_number};
 pub use ompt::Place;
 pub use queries::{
-    PointerInfo, device_from_uid, invalid_device, is_accessible, is_present, mapped_address, pointer_info, uid,
+    PointerInfo, block_owner, device_from_uid, invalid_device, is_accessible, is_present, mapped_address, pointer_info,
+    uid,
 };
-pub use roster::{HOST, keep_numbers};
+pub use roster::{HOST, follows, ignores_a_runtime, keep_numbers};
 pub use sections::{copy_section, fill_section};
 pub use startup::roster;

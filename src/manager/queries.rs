@@ -79,6 +79,11 @@ pub fn is_accessible(call: Call, place: Place, bytes: usize) -> Result<bool> {
     Ok(answer.unwrap_or_else(|| is_known() && device.check("ptr", Access::Read, address, 0, bytes).is_ok()))
 }
 
+/// The device of the block that holds `address`, if ompmem has allocated one there.
+pub fn block_owner(address: usize) -> Option<i32> {
+    table::find(address).map(|block| block.owner())
+}
+
 /// Describes the allocation that holds `address`, ours or a driver's.
 pub fn pointer_info(address: usize) -> Result<PointerInfo> {
     if let Some(record) = table::find(address) {
@@ -99,8 +104,9 @@ pub fn uid(call: Call, number: i32) -> Result<Option<&'static CStr>> {
     if let Some(answer) = call.answerer(number)?.and_then(|(runtime, device)| runtime.uid(device)) {
         return Ok(answer);
     }
-    if let Some(answer) = call.dialect().and_then(|_| host_runtime::libomp_uids()?.uid(number)) {
-        return Ok(answer);
+    if let Some(libomp) = call.dialect().and_then(|_| host_runtime::libomp_uids()) {
+        // If it has passed the question on to us, the answer is the one that it gives alone: any device is the host.
+        return libomp.uid(number).map_or_else(|| Ok(Some(&*roster()?.host().uid)), Ok);
     }
     match numbering::device(number) {
         Err(Error::InvalidDevice { .. }) => Ok(None),
@@ -113,8 +119,8 @@ pub fn device_from_uid(call: Call, uid: Option<&CStr>) -> Result<i32> {
     if let Some(answer) = call.answerer(roster::HOST)?.and_then(|(runtime, _)| runtime.device_from_uid(uid)) {
         return Ok(answer);
     }
-    if let Some(answer) = call.dialect().and_then(|_| host_runtime::libomp_uids()?.device(uid)) {
-        return Ok(answer);
+    if let Some(libomp) = call.dialect().and_then(|_| host_runtime::libomp_uids()) {
+        return libomp.device(uid).map_or_else(|| Ok(roster()?.count()), Ok);
     }
     let uid = uid.ok_or(Error::Null { argument: "uid" })?;
     Ok(roster()?

@@ -6,7 +6,7 @@ use super::{ManagedDevice, matching};
 use crate::config::traits::{DefaultDevice, Trait};
 use crate::config::{self, OffloadPolicy};
 use crate::error::{Error, Result};
-use crate::host_runtime::{self, Dialect};
+use crate::host_runtime::{self, Dialect, OffloadRuntime};
 use crate::log;
 use crate::plugin::Plugin;
 use crate::plugin::host::Host;
@@ -42,6 +42,17 @@ pub(super) fn reentered() -> Error {
 
 pub(super) fn runtime_decides() -> bool {
     host_runtime::is_present() && !config::get().standalone && !OWN_NUMBERS_STAY.load(Relaxed)
+}
+
+/// Whether a runtime with device routines has come too late to number the devices.
+#[inline]
+pub fn ignores_a_runtime() -> bool {
+    OWN_NUMBERS_STAY.load(Relaxed) && host_runtime::offload().is_some() && !config::get().standalone
+}
+
+/// Whether the standard routines are for the callers of `runtime`: it numbers the devices, or the user wants ours.
+pub fn follows(runtime: &OffloadRuntime) -> bool {
+    config::get().standalone || runtime_decides() && runtime.is_followed()
 }
 
 /// Says that a device is being used, so that its number may no longer be given to a runtime.

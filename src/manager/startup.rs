@@ -34,7 +34,7 @@ pub(super) fn without_listeners() -> Result<&'static Roster> {
 fn first() -> Roster {
     log::start();
     log::tell_problems();
-    host_runtime::search();
+    host_runtime::search_before_loading_drivers();
     threads::learn_places_from(host_runtime::cpus_of_places);
     Roster::new()
 }

@@ -111,15 +111,26 @@ static void misuse(void) {
     CHECK(omp_target_memset(block, 1, BYTES, 0));
     REFUSED(omp_target_memset(block + 1, 2, BYTES, 0), "overrun");
     REFUSED(omp_target_memset(block, 2, 1, 99), "OpenMP runtime numbers them");
-    REFUSED(omp_target_memset(block, 2, 1, -1), "belongs to device 0");
+    REFUSED(ompx_target_fill(block, "\2", 1, 1, -1), "belongs to device 0");
+    /* The wrong device, and too long. */
+    CHECK(omp_target_memcpy(block, array, 2, BYTES - 1, 0, -1, -1) != 0);
+#ifdef NO_REGIONS
+    /* The runtime would crash. */
+    REFUSED(omp_target_memcpy(block, array, 1, 0, 0, -1, -1), "belongs to device 0");
+#endif
+    REFUSED(omp_target_memcpy(block, array, 8, -4, 0, 0, -1), "overrun");
+    /* The last row ends one byte past the block. */
+    const size_t whole[] = {64, 64}, shifted[] = {0, 1}, origin[] = {0, 0};
+    REFUSED(omp_target_memcpy_rect(block, array, 1, 2, whole, shifted, origin, whole, whole, 0, -1), "overrun");
+    REFUSED(ompx_target_fill_rect(block, "\2", 1, 2, (size_t[]){2, 64}, shifted, whole, 0), "runs past the 64");
     REFUSED(omp_target_free(block + 64, 0), "not at its start");
     REFUSED(omp_target_memcpy(block, array, 100, BYTES - 99, 0, 0, -1), "overrun");
     REFUSED(omp_target_disassociate_ptr(array, 0), "not the start of an association");
     CHECK(omp_target_associate_ptr(array, block, 100, 0, 0) == 0);
-    REFUSED(omp_target_associate_ptr(array + 50, block, 100, 200, 0), "already associated");
+    REFUSED(omp_target_associate_ptr(array, block, 100, 200, 0), "already associated");
     CHECK(HOLDS(block, 1, BYTES, 0) && omp_get_mapped_ptr(array + 1, 0) == block + 1);
     omp_target_free(block, 0);
-    CHECK(!omp_target_is_present(array, 0));
+    CHECK(omp_target_disassociate_ptr(array, 0) == 0 && !omp_target_is_present(array, 0));
 }
 
 static void bad_free(void) {

@@ -36,6 +36,7 @@ pub fn trials() -> Vec<Trial> {
     add("the_stencil_gives_one_result", &[CLANG_OFFLOAD], stencil);
     add("the_stencil_gives_one_result", &[CLANG_GPU], |toolchain| drop(compare(toolchain, STENCIL, &[])));
     add("a_runtime_may_be_loaded_later", &[CLANG_OFFLOAD, GCC_DEVICE, CLANG_GPU, GCC_GPU], loaded_later);
+    add("two_runtimes_keep_their_own_devices", &[GCC, GCC_DEVICE], two_runtimes);
     add("the_log_names_the_runtime_and_the_plugins", &[CLANG_OFFLOAD], log);
     add("no_unused_driver_is_opened", &[CLANG_OFFLOAD, CLANG, GCC], no_driver);
     add("a_tool_sees_each_call_once", &[CLANG_OFFLOAD, GCC_DEVICE], tool_on_devices);
@@ -80,7 +81,7 @@ pub fn trials() -> Vec<Trial> {
     });
     add("libomp_may_pass_a_question_on_to_us", &[CLANG_NEW_LIBOMP], |toolchain| {
         let mut command = toolchain.command(&toolchain.build(SAME, Link::Without));
-        let alone = run(command.envs([INFO, ("BEHIND", "1")])).succeeded();
+        let alone = run(command.envs([INFO])).succeeded();
         assert!(alone.stdout.contains("the host's UID: HOST, of 0"), "{alone:?}");
         assert_same(run(command.env("LD_PRELOAD", format!("libomp.so {}", library().display()))), &alone);
     });
@@ -161,14 +162,42 @@ fn loaded_later(toolchain: Toolchain) {
     let loader = plain("gcc-12", "dropin-loader", &["tests/dropin/loader.c"]);
     let load = |before: &[&str], preload: bool| {
         let mut command = toolchain.command(&loader);
-        command.arg(toolchain.build(SAME, Link::Module)).args(before).envs([INFO, ("OMPMEM_PLUGINS", "host")]);
+        command.args(before).arg(toolchain.build(SAME, Link::Module)).envs([INFO, ("OMPMEM_PLUGINS", "host")]);
         run(command.envs(preload.then(|| ("LD_PRELOAD", library()))))
     };
     let alone = load(&[], false).succeeded();
     assert_same(load(&[], true), &alone);
     assert_same(load(&["ask"], true), &alone);
-    let in_use = load(&["use"], true);
-    assert!(in_use.stderr.contains("they keep their numbers"), "{in_use:?}");
+}
+
+/// The libraries of two compilers each keep their own runtime's devices, also if ours are in use.
+fn two_runtimes(gcc: Toolchain) {
+    const MODULE: &str = "tests/dropin/same_module.c";
+    let loader = plain("gcc-12", "dropin-loader", &["tests/dropin/loader.c"]);
+    let [of_gcc, of_clang] = [gcc, CLANG_OFFLOAD].map(|toolchain| toolchain.build(MODULE, Link::Module));
+    let [for_gcc, for_clang] = [gcc, CLANG_OFFLOAD].map(|toolchain| {
+        toolchain
+            .command(&loader)
+            .get_envs()
+            .find(|(name, _)| *name == "LD_LIBRARY_PATH")
+            .unwrap()
+            .1
+            .unwrap()
+            .to_owned()
+    });
+    // LLVM's folder has libomp under libgomp's name.
+    let folders = [for_gcc, "/usr/lib/x86_64-linux-gnu".into(), for_clang];
+    // The other order does not work alone: GCC's library would get its device numbers from libomp.
+    let order = [&of_gcc, &of_clang, &of_gcc, &of_clang];
+    let load = |before: &[&str], preload: bool| {
+        let mut command = gcc.command(&loader);
+        command.args(before).args(order).env("LD_LIBRARY_PATH", folders.join(":".as_ref()));
+        run(command.env("OMPMEM_PLUGINS", "host").envs(preload.then(|| ("LD_PRELOAD", library())))).succeeded()
+    };
+    let alone = load(&[], false).stdout;
+    assert!(alone.matches("read 7").count() == 4 && alone.matches("4 devices").count() == 2, "{alone}");
+    assert_eq!(load(&[], true).stdout, alone);
+    assert_eq!(load(&["use"], true).stdout, alone);
 }
 
 fn log(toolchain: Toolchain) {

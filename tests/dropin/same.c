@@ -35,8 +35,11 @@ static void numbers(void) {
         const char *uid = ((const char *(*)(int))dlsym(RTLD_DEFAULT, "omp_get_uid_from_device"))(host);
         int (*device_of)(const char *) = (int (*)(const char *))dlsym(RTLD_DEFAULT, "omp_get_device_from_uid");
         printf("the host's UID: %s, of %d\n", uid ? uid : "none", device_of(uid));
-        if (!getenv("BEHIND"))
-            printf("an unknown UID: %d\n", device_of("unknown"));
+        printf("an unknown UID: %d\n", device_of("unknown"));
+        if (!of_the_runtime("omp_target_alloc")) {
+            uid = ((const char *(*)(int))dlsym(RTLD_DEFAULT, "omp_get_uid_from_device"))(7);
+            printf("the UID of a missing device: %s\n", uid ? uid : "none");
+        }
     }
     omp_set_default_device(host / 2);
 #pragma omp parallel num_threads(2)
@@ -106,6 +109,7 @@ static void associated(int device) {
     /* The other order works on both runtimes too. */
     CHECK(omp_target_associate_ptr(array, block, BYTES, 0, device) == 0);
     omp_target_free(block, device);
+    CHECK(omp_target_is_present(array, device));
     CHECK(omp_target_disassociate_ptr(array, device) == 0);
 }
 

@@ -30,6 +30,10 @@ pub fn trials() -> Vec<Trial> {
         ("exit_handlers", &[GCC_DEVICE, GCC_NVPTX, GCC_GCN, GCC_CUDA, GCC_GPU], None),
         ("free_elsewhere", &[CLANG_OFFLOAD, GCC_DEVICE], Some("a free names another device")),
         ("short_dimension", ALL, Some("a rectangle does not fit its array")),
+        ("inner_dimension", ALL, Some("a rectangle does not fit its array")),
+        ("many_dimensions", ALL, None),
+        ("wrong_device", &[CLANG_OFFLOAD], Some("a fill or copy names the wrong device")),
+        ("odd_associations", WITH_DEVICES, Some("an association does not fit its block")),
         ("overlap", &[CLANG_OFFLOAD, GCC, GCC_DEVICE, GCC_CUDA], Some("a copy writes over its source")),
         ("empty_copy", &[CLANG_OFFLOAD, CLANG_GPU], Some("an empty copy names a missing device")),
         ("empty_copy", &[GCC, GCC_DEVICE], None),
@@ -55,6 +59,18 @@ pub fn trials() -> Vec<Trial> {
     add("overlap", &[CLANG_GPU, GCC_GPU], |it| {
         drop(in_front(command(it, VALID, Link::Without, "overlap")).succeeded())
     });
+    add("reserved_gap", &[CLANG_CUDA], |it| {
+        let alone = run(&mut command(it, VALID, Link::Without, "reserved_gap")).succeeded();
+        assert!(alone.stdout.starts_with("0: 64 65 "), "{alone:?}");
+        assert_eq!(same_as(&alone, command(it, VALID, Link::Without, "reserved_gap")), [""; 0]);
+    });
+    add("wrong_device", &[CLANG_CUDA, CLANG_HSA, GCC_NVPTX, GCC_GCN, GCC_DEVICE], |it| ends_the_same(it, "wrong_gpu"));
+    // Older runtimes lack these routines, and then there is nothing to warn of.
+    add("missing_device", &[GCC], |it| drop(same(|| command(it, VALID, Link::Without, "missing_device"))));
+    add("odd_depend_objects", &[CLANG_OFFLOAD, GCC], |it| {
+        drop(same(|| command(it, VALID, Link::Without, "odd_depend_objects")))
+    });
+    add("free_on_invalid_device", &[GCC], |it| ends_the_same(it, "free_on_invalid_device"));
     add("random_programs", &[ALL, &[CLANG_UNIFIED]].concat(), random_programs);
     add("address_sanitizer_finds_the_same", &[GCC], address_sanitizer);
     add("thread_sanitizer_finds_no_race", &[GCC], |toolchain| {
@@ -98,6 +114,13 @@ fn same_as(alone: &Ran, command: Command) -> Vec<String> {
     ours.stderr.lines().filter(|line| line.starts_with("omp_") || line.starts_with("ompmem")).map(Into::into).collect()
 }
 
+/// For a scenario that some runtimes or drivers end with an error, which ompmem must not hide.
+fn ends_the_same(toolchain: Toolchain, scenario: &str) {
+    let command = || command(toolchain, VALID, Link::Without, scenario);
+    let [alone, ours] = [run(&mut command()), in_front(command())];
+    assert_eq!((ours.status, &ours.stdout), (alone.status, &alone.stdout), "{ours:?}");
+}
+
 fn valid(toolchain: Toolchain, scenario: &str, warning: Option<&str>) {
     for settings in [&[][..], &[FORWARDED]] {
         let said = same(|| with(command(toolchain, VALID, Link::Without, scenario), settings));
@@ -109,6 +132,8 @@ fn valid(toolchain: Toolchain, scenario: &str, warning: Option<&str>) {
         );
         // What the runtime refuses too gets a message.
         let is_refused = ["failures", "reassociate", "empty_copy"].contains(&scenario) && warning.is_none();
+        let is_refused =
+            is_refused || scenario == "odd_associations" || scenario == "inner_dimension" && !toolchain.is_llvm();
         assert_eq!(!refusals.is_empty(), is_refused, "{said:?}");
     }
     let said = same(|| with(command(toolchain, VALID, Link::Without, scenario), &[("OMPMEM_CHECK", "on")]));

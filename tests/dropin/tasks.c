@@ -229,8 +229,8 @@ static void refusals(void) {
 #pragma omp depobj(list[0]) depend(in : block[0])
     CHECK(omp_target_memset(block, 1, BYTES, device));
     CHECK(!omp_target_memset_async(block, 2, BYTES + 1, device, 1, list));
-    CHECK(!omp_target_memset_async(block, 2, BYTES, device, -1, list));
-    CHECK(!omp_target_memset_async(block, 2, BYTES, device, 1, NULL));
+    CHECK(ompx_target_fill_async(block, "\2", 1, BYTES, device, -1, list) != 0);
+    CHECK(ompx_target_fill_async(block, "\2", 1, BYTES, device, 1, NULL) != 0);
     memset(&list[1], 0, sizeof list[1]);
     CHECK(!omp_target_memset_async(block, 2, BYTES, device, 2, list));
     CHECK(strstr(ompx_target_last_error(), "depend object 1"));
@@ -268,6 +268,30 @@ static void exit_pending(void) {
     exit(5);
 }
 
+static char *copied;
+
+static void check_the_copy(void) {
+    CHECK(copied[LARGE - 1] == 0);
+    puts("copied");
+}
+
+/* Holds the copy for longer than a wait with a limit would last. */
+static void on_slow_fault(int signal, siginfo_t *fault, void *context) {
+    (void)signal, (void)context;
+    static int is_late;
+    if (!__atomic_exchange_n(&is_late, 1, __ATOMIC_SEQ_CST))
+        sleep(11);
+    mprotect(fault->si_addr - (size_t)fault->si_addr % getpagesize(), getpagesize(), PROT_READ);
+}
+
+static void exit_waits(void) {
+    char *zeros = mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    copied = memset(malloc(LARGE), 1, LARGE);
+    atexit(check_the_copy);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_slow_fault, .sa_flags = SA_SIGINFO}, NULL);
+    CHECK(!omp_target_memcpy_async(copied, zeros, LARGE, 0, 0, -1, -1, 0, NULL));
+}
+
 static void once(void) {
     chain(&(int){1});
 }
@@ -300,6 +324,7 @@ int main(int argc, char **argv) {
     SCENARIO(refusals);
     SCENARIO(late_failure);
     SCENARIO(exit_pending);
+    SCENARIO(exit_waits);
     SCENARIO(in_exit_handler);
     SCENARIO(forked);
     return 2;

@@ -37,6 +37,9 @@ pub fn trials() -> Vec<Trial> {
             assert!(ran.status.code() == Some(5) && !ran.stderr.contains("omp_target"), "{ran:?}");
         }
     });
+    add("exit_waits_for_our_threads_however_long_they_take", &[GCC_ON_LIBOMP], |toolchain| {
+        assert_eq!(run(toolchain, "exit_waits", &[]).succeeded().stdout, "copied\n");
+    });
     for (scenario, toolchains) in [
         ("one_object", ALL),
         ("pthreads", ALL),

@@ -62,6 +62,9 @@ static void sections(void) {
     /* A base below a block, and a negative offset. */
     CHECK(omp_target_memcpy(live - 64, source, BYTES, 64, 0, 0, HOST) == 0 && holds(live, source, BYTES, 0));
     CHECK(omp_target_memcpy(live + 9, source, 5, (size_t)-9, 7, 0, HOST) == 0 && holds(live, source + 7, 5, 0));
+    CHECK(omp_target_memcpy(live, source + 20, 5, 0, (size_t)-9, 0, HOST) == 0 && holds(live, source + 11, 5, 0));
+    CHECK(omp_target_memcpy(mapped + 50, source, 5, (size_t)-9, 3, 0, HOST) == 0 &&
+          holds(mapped + 41, source + 3, 5, 0));
 }
 
 /* An association that has no effect leaves nothing behind. */
@@ -91,7 +94,7 @@ static void unified(void) {
         }
 }
 
-/* The next four bend the standard, each more than once. */
+/* The next scenarios bend the standard, each more than once. */
 static void free_elsewhere(void) {
     for (int round = 0; round < 3; round++) {
         /* Too large for libomptarget's own cache, which would free it a second time. */
@@ -111,6 +114,117 @@ static void short_dimension(void) {
         CHECK(holds(block + 64, source, 256, 0));
         CHECK(omp_target_memcpy_rect(block, source, 2, 2, none, at, origin, said, said, 0, HOST) == 0);
     }
+}
+
+/* Prints the result of a copy and the first bytes of a block. */
+static void show(int status, const byte *block, int device) {
+    byte bytes[64];
+    CHECK(omp_target_memcpy(bytes, block, sizeof bytes, 0, 0, HOST, device) == 0);
+    printf("%d:", status);
+    for (size_t i = 0; i < sizeof bytes; i++)
+        printf(" %d", bytes[i]);
+    puts("");
+}
+
+/* Rows that end in the next row, rows that overlap, rows that all fall in one place, and a negative offset. */
+static void inner_dimension(void) {
+    byte *source = ramp(BYTES), *block = omp_target_alloc(64, 0);
+    const size_t volume[] = {3, 8}, origin[] = {0, 0}, whole[] = {8, 8};
+    const size_t cases[][2][2] = {{{0, 1}, {3, 8}}, {{1, 0}, {9, 5}}, {{2, 3}, {9, 0}}, {{2, -3}, {8, 8}}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const size_t *at = cases[i][0], *shape = cases[i][1];
+        set(block, 0, 64, 0);
+        int status = omp_target_memcpy_rect(block, source, 1, 2, volume, at, origin, shape, whole, 0, HOST);
+        CHECK(status == 0);
+        show(status, block, 0);
+        show(omp_target_memcpy_rect(source + 99, block, 1, 2, volume, origin, at, whole, shape, HOST, 0), source + 99,
+             HOST);
+    }
+    /* libgomp takes a negative offset of wider elements for an overflow. */
+    show(omp_target_memcpy_rect(block, source, 2, 2, volume, (size_t[]){1, -1}, origin, whole, whole, 0, HOST), block,
+         0);
+}
+
+static void many_dimensions(void) {
+    enum { RANK = 40 };
+    byte *source = ramp(BYTES), *block = omp_target_alloc(BYTES, 0);
+    size_t volume[RANK], at[RANK] = {0}, origin[RANK] = {0}, whole[RANK];
+    for (int i = 0; i < RANK; i++)
+        volume[i] = i % 13 ? 1 : 2, whole[i] = i % 13 ? 1 : 3;
+    at[RANK - 1] = 1;
+    set(block, 0, BYTES, 0);
+    printf("at most %d\n", omp_target_memcpy_rect(NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, 0, HOST));
+    CHECK(omp_target_memcpy_rect(block, source, 1, RANK, volume, at, origin, whole, volume, 0, HOST) == 0);
+    show(0, block, 0);
+}
+
+/* Two rows in reserved ranges of the CUDA test driver, each of which ends with a piece that is not mapped. */
+static void reserved_gap(void) {
+    enum { RESERVED = 5 };
+    typedef byte *Allocate(size_t, int, int);
+    Allocate *allocate = (Allocate *)dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), "test_gpu_allocate");
+    byte *one = allocate(4 * BYTES, RESERVED, 0), *other = allocate(4 * BYTES, RESERVED, 0);
+    byte *lower = one < other ? one : other, *upper = one < other ? other : one;
+    const size_t volume[] = {2, 64}, origin[] = {0, 0}, whole[] = {2, upper - lower};
+    show(omp_target_memcpy_rect(lower, ramp(BYTES), 1, 2, volume, origin, origin, whole, volume, 0, HOST), upper, 0);
+}
+
+/* A block of device 0 is named with device 1. Whether that works is the matter of the runtime and its driver. */
+static void wrong_gpu(void) {
+    byte *source = ramp(BYTES), *block = omp_target_alloc(64, 0), back[64] = {0};
+    const size_t volume[] = {2, 4}, origin[] = {0, 0}, whole[] = {8, 8};
+    set(block, 0, 64, 0);
+    show(omp_target_memcpy(block, source, 20, 3, 1, 1, HOST), block, 0);
+    show(omp_target_memcpy(back, block, 64, 0, 0, HOST, 1), back, HOST);
+    show(omp_target_memcpy_rect(block, source + 90, 1, 2, volume, origin, origin, whole, whole, 1, HOST), block, 0);
+}
+
+/* On LLVM's host devices it works, and so does naming the host. */
+static void wrong_device(void) {
+    wrong_gpu();
+#ifdef __clang__
+    byte *source = ramp(BYTES), *block = omp_target_alloc(64, 0);
+    set(block, 0, 64, 0);
+    show(omp_target_memset(block + 30, 9, 5, 1) != block + 30, block, 0);
+    show(omp_target_memset(block + 40, 8, 5, HOST) != block + 40, block, 0);
+    show(omp_target_memcpy(block, source, 4, 50, 7, HOST, HOST), block, 0);
+    CHECK(omp_target_memcpy_async(block, source, 4, 60, 7, 1, HOST, 0, NULL) == 0);
+#pragma omp taskwait
+    show(0, block, 0);
+#endif
+}
+
+/* Associations that are longer than their block, or overlap. Which of them pass is the runtime's matter. */
+static void odd_associations(void) {
+    static byte array[BYTES];
+    byte *block = omp_target_alloc(100, 0);
+    CHECK(omp_target_associate_ptr(array, block, 200, 0, 0) == 0 && omp_target_is_present(array + 150, 0));
+    printf("overlapping: %d\n", omp_target_associate_ptr(array + 50, block, 10, 0, 0));
+    printf("the same pair, longer: %d\n", omp_target_associate_ptr(array, block, 300, 0, 0));
+    printf("the same pair, shorter: %d\n", omp_target_associate_ptr(array, block, 20, 0, 0));
+    printf("no bytes: %d\n", omp_target_associate_ptr(array + 1000, block, 0, 0, 0));
+    omp_target_free(block, 0);
+    printf("present after the free: %d\n", omp_target_is_present(array, 0));
+    printf("ended: %d\n", omp_target_disassociate_ptr(array, 0));
+    printf("present at last: %d\n", omp_target_is_present(array, 0));
+}
+
+/* libgomp fills the host's memory, from GCC 16 on. */
+static void missing_device(void) {
+    byte bytes[64] = {0};
+    show(of_the_runtime("omp_target_memset") && omp_target_memset(bytes, 3, 9, HOST + 5) != bytes, bytes, HOST);
+}
+
+static void odd_depend_objects(void) {
+    byte *source = ramp(BYTES), bytes[64] = {0};
+    if (of_the_runtime("omp_target_memcpy_async")) {
+        CHECK(omp_target_memcpy_async(bytes, source, 9, 0, 0, HOST, HOST, -1, NULL) == 0);
+#ifndef __clang__
+        CHECK(omp_target_memcpy_async(bytes, source, 9, 20, 0, HOST, HOST, 2, NULL) == 0);
+#endif
+#pragma omp taskwait
+    }
+    show(0, bytes, HOST);
 }
 
 static void overlap(void) {
@@ -191,12 +305,20 @@ static void queries(void) {
 static void failures(void) {
     byte array[4] = {0};
 #ifdef __clang__
+    const size_t none = 0;
     printf("%d ", omp_target_memcpy(NULL, array, 1, 0, 0, HOST, HOST));
+    printf("%d ", omp_target_memcpy_async(NULL, array, 0, 0, 0, HOST, HOST, 0, NULL));
+    printf("%d ", omp_target_memcpy_rect(array, NULL, 1, 1, &none, &none, &none, &none, &none, HOST, HOST));
 #else
     printf("%d ", omp_target_memcpy(array, array + 1, 1, 0, 0, HOST + 1, HOST));
 #endif
     printf("%d ", omp_target_associate_ptr(array, array + 1, 1, 0, HOST));
     printf("%d\n", omp_target_disassociate_ptr(array, 0));
+}
+
+/* From GCC 13 on this ends the program, though there is nothing to free. */
+static void free_on_invalid_device(void) {
+    omp_target_free(NULL, -4);
 }
 
 /* For a tool: the runtime's own operations, and the routines among them. */
@@ -243,6 +365,15 @@ int main(int argc, char **argv) {
     SCENARIO(unified);
     SCENARIO(free_elsewhere);
     SCENARIO(short_dimension);
+    SCENARIO(inner_dimension);
+    SCENARIO(many_dimensions);
+    SCENARIO(reserved_gap);
+    SCENARIO(wrong_gpu);
+    SCENARIO(wrong_device);
+    SCENARIO(odd_associations);
+    SCENARIO(missing_device);
+    SCENARIO(odd_depend_objects);
+    SCENARIO(free_on_invalid_device);
     SCENARIO(overlap);
     SCENARIO(empty_copy);
     SCENARIO(idle);

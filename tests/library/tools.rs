@@ -13,6 +13,7 @@ static WITH_TOOL: LazyLock<PathBuf> =
     LazyLock::new(|| linked("cc", "tools-with-life", &["tests/tools/program.c", "tests/tools/life.c"]));
 static TOOL: LazyLock<PathBuf> = LazyLock::new(|| tool_library("cc", "liblife.so", &["tests/tools/life.c"]));
 static EVENTS: LazyLock<PathBuf> = LazyLock::new(|| c_program("tests/tools/events.c"));
+static STALLS: LazyLock<PathBuf> = LazyLock::new(|| c_program("tests/tools/stalls.c"));
 static THREADS: LazyLock<PathBuf> = LazyLock::new(|| c_program("tests/tools/threads.c"));
 
 fn linked(compiler: &str, name: &str, arguments: &[&str]) -> PathBuf {
@@ -148,6 +149,17 @@ fn a_forked_child_traces_its_own_operations_only() {
 fn at_exit_the_finalizer_runs_after_the_callbacks_of_other_threads() {
     let ran = scenario(&THREADS, "exit");
     assert!(ran.status.code() == Some(3) && ran.stdout.ends_with(" records\n"), "{ran:?}");
+}
+
+#[test]
+fn a_tool_is_finalized_only_once_its_callbacks_have_returned() {
+    let ran = scenario(&STALLS, "finalizer").succeeded();
+    assert!(ran.stdout == "joined\nfinalize after 1\n" && ran.stderr.contains("still in a callback"), "{ran:?}");
+}
+
+#[test]
+fn no_operation_overtakes_the_introduction_of_its_device() {
+    assert_eq!(scenario(&STALLS, "introduction").succeeded().stdout, "joined\nfinalize after 2\n");
 }
 
 #[test]

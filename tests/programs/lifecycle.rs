@@ -15,6 +15,12 @@ static STATIC: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 static DLOPEN: LazyLock<PathBuf> =
     LazyLock::new(|| compile("cc", "dlopen", ["tests/programs/dlopen.c", "-ldl", "-pthread"]));
+static UNLOAD: LazyLock<[PathBuf; 2]> = LazyLock::new(|| {
+    const FILE: &str = "tests/programs/unload.c";
+    let program = [FILE, "-pthread", "-rdynamic", "-ldl"].map(String::from).into_iter().chain(common::link_arguments());
+    let module = [FILE, "-DMODULE", "-shared", "-fPIC", "-fopenmp"];
+    [compile("cc", "unload", program), compile("gcc", "unload.so", module)]
+});
 
 #[track_caller]
 fn assert_ended(ran: Ran, status: i32, stdout: &str) {
@@ -56,6 +62,12 @@ pub fn trials() -> Vec<Trial> {
             assert_ended(under_valgrind(&DLOPEN, library_dir().join("libompmem.so")), 7, "");
         }),
     ];
+    for moment in ["beside_a_destructor", "in_a_destructor", "awaited_by_a_destructor", "awaited_by_a_constructor"] {
+        trials.push(trial(format!("a_runtime_is_unloaded_after_a_first_call_{moment}"), &["cc", "gcc"], move || {
+            let [program, module] = &*UNLOAD;
+            assert_ended(run(on_host_devices(program).arg(module).arg(moment)), 0, "");
+        }));
+    }
     for name in common::scenarios_in(SOURCE).into_iter().map(|name| &*name.leak()) {
         let with = move |program: &Path| judge(name, scenario(program, name, &[]));
         trials.push(trial(name, &["cc"], move || with(&SHARED)));

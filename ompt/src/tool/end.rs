@@ -1,26 +1,38 @@
 //! The end of the C tool's life, which it may ask for itself.
 
 use super::state::{FOREIGN, OWN};
-use super::{callbacks, trace};
+use super::{callbacks, search, trace};
+use crate::abi::{DeviceFinalize, StartToolResult};
 use crate::{listeners, subscribers};
-use process::Gate;
+use process::{Gate, Lock};
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 
+/// A tool that gets no more reports, and is still to be finalised.
+struct Ending {
+    /// `None` for another runtime's tool.
+    own: Option<*mut StartToolResult>,
+    device_finalize: Option<DeviceFinalize>,
+}
+
+// SAFETY: any thread may finalise the tool.
+unsafe impl Send for Ending {}
+
+/// One whose callbacks did not return in time.
+static POSTPONED: Lock<Option<Ending>> = Lock::new(None);
+
 /// Ends the reports, finalises the devices that we announced and then the tool, if it is our own.
-/// Only the first call has an effect.
+///
+/// The finalizers free what the callbacks use. If another thread stays in a callback, they are left to the next call.
 pub(crate) fn finalize() {
-    let device_finalize = callbacks::device_finalize();
-    let tool = OWN.swap(ptr::null_mut(), SeqCst);
-    if tool.is_null() && FOREIGN.swap(ptr::null_mut(), SeqCst).is_null() {
-        return;
+    let Some(ending) = stop_reporting().or_else(|| POSTPONED.with(Option::take)) else { return };
+    if !(Gate::Tool.others_leave_within(trace::PATIENCE) && trace::end_all()) {
+        search::warn(format_args!("the OMPT tool is not finalised, because another thread is still in a callback"));
+        return POSTPONED.with(|postponed| *postponed = Some(ending));
     }
-    listeners::remove_tool();
-    Gate::Tool.wait_for_others();
-    trace::end_all();
     for device in subscribers::devices() {
         if device.known_to_tool.load(SeqCst)
-            && let Some(callback) = device_finalize
+            && let Some(callback) = ending.device_finalize
         {
             // SAFETY: the tool registered the function for this event.
             unsafe { callback(device.number) };
@@ -28,8 +40,21 @@ pub(crate) fn finalize() {
     }
     // SAFETY: `ompt_start_tool` returns a structure that lasts until the tool is finalised.
     unsafe {
-        if let Some(finalize) = tool.as_ref().and_then(|tool| tool.finalize) {
+        if let Some(tool) = ending.own
+            && let Some(finalize) = (*tool).finalize
+        {
             finalize(&raw mut (*tool).tool_data);
         }
     }
+}
+
+/// `None` if there is no tool, or its reports have been stopped already.
+fn stop_reporting() -> Option<Ending> {
+    let device_finalize = callbacks::device_finalize();
+    let own = Some(OWN.swap(ptr::null_mut(), SeqCst)).filter(|tool| !tool.is_null());
+    if own.is_none() && FOREIGN.swap(ptr::null_mut(), SeqCst).is_null() {
+        return None;
+    }
+    listeners::remove_tool();
+    Some(Ending { own, device_finalize })
 }

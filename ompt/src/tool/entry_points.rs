@@ -45,7 +45,7 @@ pub(super) unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
 }
 
 extern "C" fn finalize_tool() {
-    super::end::finalize();
+    process::contain_panic(super::end::finalize);
 }
 
 extern "C" fn get_unique_id() -> u64 {

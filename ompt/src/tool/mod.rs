@@ -4,6 +4,7 @@ mod callbacks;
 mod end;
 mod entry_points;
 mod form;
+pub(crate) mod introduction;
 mod report;
 mod search;
 mod state;
@@ -37,9 +38,11 @@ pub(crate) fn start(options: Options) {
     tracing::debug!(accepted, "ran the OMPT tool's initializer");
     if accepted {
         watch_process();
-        OWN.store(tool, SeqCst);
-        listeners::add_tool();
-        subscribers::devices().into_iter().for_each(announce);
+        introduction::during(|| {
+            OWN.store(tool, SeqCst);
+            listeners::add_tool();
+            subscribers::devices().into_iter().for_each(announce);
+        });
     }
 }
 
@@ -47,11 +50,11 @@ pub(crate) fn start(options: Options) {
 /// destructors of the tool's static objects, which its buffer callbacks use.
 fn watch_process() {
     extern "C" fn at_exit() {
-        trace::end_all();
+        process::contain_panic(trace::end_all);
     }
     extern "C" fn in_child() {
         // SAFETY: a child of `fork` has one thread.
-        unsafe { trace::forget_parent() };
+        process::contain_panic(|| unsafe { trace::forget_parent() });
     }
     process::at_exit(at_exit);
     process::in_every_child(in_child);
@@ -70,10 +73,14 @@ pub(crate) unsafe fn attach(options: Options, get_callback: GetCallback) {
 /// Tells the tool of a device, unless it knows or its runtime will tell it.
 pub(crate) fn announce(device: &'static Announced) {
     let _inside = Gate::Tool.enter();
-    if (own_is_active() || device.ours_alone && foreign().is_some())
-        && !device.known_to_tool.swap(true, SeqCst)
-        && let Some(callback) = callbacks::device_initialize()
-    {
+    if !(own_is_active() || device.ours_alone && foreign().is_some()) {
+        device.is_introduced.fetch_or(foreign().is_some(), SeqCst);
+        return;
+    }
+    if device.known_to_tool.swap(true, SeqCst) {
+        return;
+    }
+    if let Some(callback) = callbacks::device_initialize() {
         if foreign().is_some() {
             trace::follow_host_clock();
         }
@@ -81,4 +88,5 @@ pub(crate) fn announce(device: &'static Announced) {
         // SAFETY: the tool registered the function for this event; the pointers last for ever.
         unsafe { callback(device.number, kind, handle, trace::lookup, trace::DOCUMENTATION.as_ptr()) };
     }
+    device.is_introduced.store(true, SeqCst);
 }

@@ -1,9 +1,9 @@
 //! One operation on its way to the C tool.
 
-use super::callbacks;
 use super::form::Form;
 use super::state::{foreign, is_listening, options};
 use super::trace::{self, Trace};
+use super::{callbacks, introduction};
 use crate::abi::{self, scope};
 use crate::{DataOp, Op, ids};
 use process::Gate;
@@ -37,7 +37,7 @@ pub(crate) struct Report {
 impl Report {
     #[inline]
     fn new(id: u64, op: &DataOp) -> Option<Self> {
-        if !is_listening() {
+        if !is_listening() || introduction::comes_too_early(op) {
             return None;
         }
         let callback = (callbacks::data_op_emi().map(Callback::Emi))

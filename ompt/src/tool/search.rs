@@ -126,7 +126,7 @@ fn write_line(to: &mut dyn Write, text: fmt::Arguments) {
     let _ = to.write_all(format!("ompmem: {text}\n").as_bytes());
 }
 
-fn warn(text: fmt::Arguments) {
+pub(super) fn warn(text: fmt::Arguments) {
     write_line(&mut io::stderr(), text);
 }
 

@@ -1,11 +1,12 @@
 //! The loader's list of the objects in the process.
 
 use super::{imports, symbols};
-use crate::{Gate, Lock, fork};
+use crate::{Lock, Visit, fork, thread};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 /// The program or one of its libraries, as it was when the list was read.
 #[derive(Clone)]
@@ -69,8 +70,43 @@ impl Object {
         self.is_permanent
     }
 
+    /// Whether the two have the same file at the same address.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.span == other.span && self.path == other.path
+    }
+
+    /// Whether the loader keeps `other` for as long as it keeps this one: it is linked against it, or bound to it.
+    ///
+    /// # Safety
+    /// Both are still loaded.
+    unsafe fn needs(&self, other: &Self) -> bool {
+        // SAFETY: the caller's contract, and a slot is an aligned word.
+        unsafe {
+            let leads_there = |(slot, ())| other.holds((slot as *const usize).read_volatile());
+            self.is_linked_with(other) || self.slots(|_| Some(())).into_iter().any(leads_there)
+        }
+    }
+
+    /// Whether `other` is among the libraries that it names as needed.
+    ///
+    /// # Safety
+    /// Both are still loaded.
+    pub(super) unsafe fn is_linked_with(&self, other: &Self) -> bool {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let soname = other.dynamic().and_then(|dynamic| dynamic.names(symbols::DT_SONAME).next());
+            let is_its_name = |name: &CStr| soname.map_or_else(|| other.has_file(name), |soname| soname == name);
+            self.dynamic().is_some_and(|dynamic| dynamic.names(symbols::DT_NEEDED).any(is_its_name))
+        }
+    }
+
+    fn has_file(&self, name: &CStr) -> bool {
+        self.path.to_bytes().strip_suffix(name.to_bytes()).is_some_and(|folder| matches!(folder, [] | [.., b'/']))
+    }
+
     pub(super) fn is_the_loader(&self) -> bool {
-        self.holds(_r_debug.breakpoint)
+        // SAFETY: this field does not change.
+        self.holds(unsafe { _r_debug.breakpoint })
     }
 
     /// # Safety
@@ -121,6 +157,28 @@ pub fn objects() -> Vec<Object> {
     objects
 }
 
+/// Whether `library` is loaded, and needed by the code at one of these addresses, directly or through other libraries.
+pub(super) fn is_needed_by(addresses: &[usize], library: &Object) -> bool {
+    let mut is_needed = false;
+    // The outer visit keeps the list as it is.
+    find(|_| {
+        let mut others = objects();
+        // What came with the program needs nothing that `dlopen` brought.
+        others.retain(|object| !object.is_permanent);
+        let mut needed: Vec<_> = others.extract_if(.., |it| addresses.iter().any(|&at| it.holds(at))).collect();
+        while let Some(object) = needed.pop().filter(|_| !is_needed) {
+            is_needed = object.is_same_as(library);
+            // SAFETY: an object stays while the list is being read.
+            needed.extend(others.extract_if(.., |other| unsafe { object.needs(other) }));
+        }
+        true
+    });
+    is_needed
+}
+
+/// What [`loads`] gives while the list cannot be locked. Libraries that `dlopen` has brought may then be left out of it.
+pub const UNKNOWN_LOADS: u64 = u64::MAX;
+
 /// A number that changes when an object is loaded.
 pub fn loads() -> u64 {
     let mut loads = 0;
@@ -149,39 +207,54 @@ type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
 
 /// Visits the objects until `each` returns true.
 fn visit(each: Visitor) {
-    if is_stuck() {
-        // SAFETY: no one can change a list whose lock is taken for good.
-        return unsafe { visit_without_lock(each) };
+    // The lock is recursive.
+    if crate::Gate::LoaderList.depth() > 0 {
+        return visit_with_lock(each);
     }
-    fork::give_way();
-    let _inside = Gate::LoaderList.enter();
-    visit_with_lock(each);
+    match (!is_stuck()).then(fork::between_forks).flatten() {
+        Some(_inside) => visit_with_lock(each),
+        None => visit_without_lock(each),
+    }
 }
 
-fn visit_with_lock(mut each: Visitor) {
-    unsafe extern "C" fn step(info: *mut libc::dl_phdr_info, _: usize, each: *mut c_void) -> c_int {
+fn visit_with_lock(each: Visitor) {
+    unsafe extern "C" fn step(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and the argument given below.
-        unsafe { (*each.cast::<Visitor>())(&*info) }.into()
+        (!unsafe { (*visit.cast::<Visit<libc::dl_phdr_info>>()).step(&*info) }).into()
     }
     // SAFETY: `step` takes its argument for what it is, and only during the call.
-    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut each).cast()) };
+    Visit::run(&mut |info| !each(info), |visit| _ = unsafe { libc::dl_iterate_phdr(Some(step), visit) });
 }
 
-/// Whether a thread of a parent process had the list's lock at the `fork`. glibc leaves it taken.
+/// The last generation in which the list's lock was seen to be free.
+static SEEN_FREE: AtomicU64 = AtomicU64::new(0);
+/// How long a child waits for the list's lock if another of its own threads may have it.
+const PATIENCE_AMONG_THREADS: Duration = Duration::from_secs(2);
+
+/// Whether a thread of a parent process may have had the list's lock at the `fork`. glibc leaves it taken.
+///
+/// A thread of ours tries to take it, and this is true until that has succeeded.
 pub(crate) fn is_stuck() -> bool {
-    /// The last generation in which the lock was seen to be free, and the same for being taken.
-    static SEEN: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+    /// The last generation in which that thread was started.
+    static TRIED: AtomicU64 = AtomicU64::new(0);
     fork::notice();
     let generation = u64::from(fork::generation());
-    let [free, taken] = &SEEN;
-    if free.load(SeqCst) != generation && taken.load(SeqCst) != generation {
-        crate::thread::patiently(move || {
+    let is_free = move || SEEN_FREE.load(SeqCst) == generation;
+    if !is_free() && TRIED.load(SeqCst) != generation {
+        thread::patiently(move || {
             visit_with_lock(&mut |_| true);
-            free.store(generation, SeqCst);
+            SEEN_FREE.store(generation, SeqCst);
         });
-        taken.store(generation, SeqCst);
+        thread::wait_until(PATIENCE_AMONG_THREADS, || is_free() || is_only_caller());
+        TRIED.store(generation, SeqCst);
     }
-    free.load(SeqCst) != generation
+    !is_free()
+}
+
+/// Whether this is a child whose only other thread is that of [`is_stuck`], so that none can change the list.
+fn is_only_caller() -> bool {
+    let threads = thread::uncancelled(|| std::fs::read_dir("/proc/self/task").map(Iterator::count));
+    threads.is_ok_and(|count| count <= 2) && SEEN_FREE.load(SeqCst) != u64::from(fork::generation())
 }
 
 /// The start of `struct r_debug`, which the loader keeps for debuggers.
@@ -190,7 +263,11 @@ struct Debug {
     version: c_int,
     first: *const Link,
     breakpoint: usize,
+    state: c_int,
 }
+
+/// The state in which the list holds objects that may have been unmapped.
+const RT_DELETE: c_int = 2;
 
 /// The public part of `struct link_map`.
 #[repr(C)]
@@ -202,33 +279,34 @@ struct Link {
 }
 
 unsafe extern "C" {
-    /// The loader sets these fields before any other code runs.
-    safe static _r_debug: Debug;
+    /// The loader sets these fields before any other code runs, and changes only the state.
+    static mut _r_debug: Debug;
 }
 
-/// # Safety
-/// The list does not change meanwhile.
-unsafe fn visit_without_lock(each: Visitor) {
-    // SAFETY: the caller's contract. The kernel says where the program's headers are, and a
-    // library starts with its file's header.
+/// The objects up to the loader never change. Those after it are visited only if no other thread can unload one.
+fn visit_without_lock(each: Visitor) {
+    // SAFETY: as above. The kernel says where the program's headers are, and a library starts with its file's header.
     unsafe {
-        for (index, link) in std::iter::successors(_r_debug.first.as_ref(), |link| link.next.as_ref()).enumerate() {
+        let is_rest_stable = || is_only_caller() && _r_debug.state != RT_DELETE;
+        let mut next = _r_debug.first;
+        while let Some(link) = next.as_ref() {
             let (headers, count) = match (link.bias as *const libc::Elf64_Ehdr).as_ref() {
-                _ if index == 0 => (libc::getauxval(libc::AT_PHDR), libc::getauxval(libc::AT_PHNUM) as u16),
+                _ if next == _r_debug.first => (libc::getauxval(libc::AT_PHDR), libc::getauxval(libc::AT_PHNUM) as u16),
                 Some(header) => (link.bias + header.e_phoff, header.e_phnum),
-                None => continue,
+                None => return,
             };
             let info = libc::dl_phdr_info {
                 dlpi_addr: link.bias,
                 dlpi_name: link.name,
                 dlpi_phdr: headers as _,
                 dlpi_phnum: count,
-                dlpi_adds: u64::MAX,
+                dlpi_adds: UNKNOWN_LOADS,
                 ..std::mem::zeroed()
             };
-            if each(&info) {
+            if each(&info) || Object::new(&info, true).is_the_loader() && !is_rest_stable() {
                 return;
             }
+            next = link.next;
         }
     }
 }
@@ -236,10 +314,14 @@ unsafe fn visit_without_lock(each: Visitor) {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use std::sync::Barrier;
+    use std::sync::{Barrier, Mutex};
+
+    /// One test's child must not inherit the lock that the other test holds.
+    static HOLDING: Mutex<()> = Mutex::new(());
 
     #[test]
     fn a_child_lists_the_objects_though_a_thread_had_the_list() {
+        let _alone = HOLDING.lock();
         let listed = || objects().into_iter().map(|object| (object.path, object.span)).collect::<Vec<_>>();
         let (expected, turn) = (listed(), Barrier::new(2));
         assert!(expected.len() > 2 && crate::holds_in_child(|| !is_stuck() && listed() == expected));
@@ -250,5 +332,24 @@ mod tests {
             turn.wait();
             assert!(lists);
         });
+    }
+
+    #[test]
+    fn a_child_with_threads_reads_only_permanent_objects_without_the_lock() {
+        let lists = || {
+            // SAFETY: it is a part of the C library.
+            let is_loaded = !unsafe { libc::dlopen(c"libresolv.so.2".as_ptr(), libc::RTLD_LAZY) }.is_null();
+            let turn = Barrier::new(2);
+            let while_held = std::thread::scope(|scope| {
+                scope.spawn(|| visit_with_lock(&mut |_| (turn.wait(), turn.wait(), true).2));
+                turn.wait();
+                (objects(), turn.wait()).0
+            });
+            let is_free = thread::wait_until(Duration::from_secs(20), || !is_stuck());
+            let has_it = |objects: &[Object]| objects.iter().any(|object| object.file_starts_with("libresolv"));
+            is_loaded && is_free && while_held.len() > 2 && !has_it(&while_held) && has_it(&objects())
+        };
+        let _alone = HOLDING.lock();
+        assert!(crate::holds_in_child(lists));
     }
 }

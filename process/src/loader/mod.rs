@@ -3,26 +3,27 @@
 //! `dlopen` holds that lock while constructors run, and a constructor may wait for a thread that
 //! calls us. So symbols are read from the objects' own tables, and what only the loader can do is
 //! asked of it by a thread that we need not wait for.
+//!
+//! A library that `dlopen` has brought is used only once it is pinned, or while the calling code needs it.
 
 mod everywhere;
 mod imports;
 mod list;
+mod pin;
 mod symbols;
 
 use crate::{stack, thread};
 pub use everywhere::{Redirection, redirect_everywhere};
 pub(crate) use list::is_stuck;
-pub use list::{Object, loads, objects};
+pub use list::{Object, UNKNOWN_LOADS, loads, objects};
 use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
 
 /// Whether this thread is in a constructor or a destructor, and so has the loader's lock or needs none.
 pub fn is_calling() -> bool {
-    let (Some(loader), mut found) = (list::find(Object::is_the_loader), false) else { return false };
-    stack::walk(|frame| {
-        found = loader.holds(frame.address());
-        !found
-    });
-    found
+    list::find(Object::is_the_loader).is_some_and(|loader| stack::has_frame(|frame| loader.holds(frame.address())))
 }
 
 /// Calls `dlopen` or `dlsym`, unless another thread keeps the loader's lock for long.
@@ -46,59 +47,137 @@ pub fn keep(name: &CStr) -> Option<bool> {
     ask(move || unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }).map(|handle| handle != 0)
 }
 
-/// The address that a call of `name` from the program reaches.
+/// The address that a call of `name` from the program reaches. `None` also if only the loader can tell, and it is busy.
 pub fn first_definition(name: &'static CStr) -> Option<usize> {
+    look_up(name).ok()?
+}
+
+/// The same, but while the loader is busy it is the definition that was loaded first. That may be unloaded at any
+/// moment, so the address is only for comparisons.
+pub fn likely_first_definition(name: &'static CStr) -> Option<usize> {
+    look_up(name).unwrap_or_else(Some)
+}
+
+/// The error is the definition that was loaded first.
+fn look_up(name: &'static CStr) -> Result<Option<usize>, usize> {
     let mut address = None;
     let first = list::find(|object| {
         // SAFETY: an object stays while the list is being read.
         address = unsafe { object.symbol(name) };
         address.is_some()
-    })?;
-    if first.is_permanent() {
-        return address;
-    }
-    // Only the loader knows whether `dlopen` has made an object's symbols global.
+    });
+    let Some(unconfirmed) = address.filter(|_| first.is_some_and(|first| !first.is_permanent())) else {
+        return Ok(address);
+    };
+    // Only the loader knows whether `dlopen` has made an object's symbols global. It keeps the one that it names.
     // SAFETY: the name is a C string.
-    let answer = ask(|| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) });
-    answer.or(address).filter(|&address| address != 0)
+    let question = || unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+    let answer = (!pin::is_in_dlclose()).then(|| ask(question)).flatten().ok_or(unconfirmed)?;
+    Ok(Some(answer).filter(|&address| address != 0))
 }
 
-/// The objects that `wanted` picks, in the order of their loading. They stay loaded from then on.
-pub fn libraries(mut wanted: impl FnMut(&Library) -> bool) -> Vec<Library> {
+/// The objects that `wanted` picks, in the order of their loading. They stay loaded for as long as ompmem does.
+///
+/// For one that is not pinned yet, and that ompmem's own object does not need, this waits for the loader's lock.
+pub fn libraries(wanted: impl FnMut(&Library) -> bool) -> Vec<Library> {
+    let is_ours = |library: &Object| list::is_needed_by(&[is_calling as fn() -> bool as usize], library);
+    let stays = |library: &Object| match pin::pin_within(library, thread::LOADER_PATIENCE) || is_ours(library) {
+        true => true,
+        // Nothing better can be done for a destructor, as for one of the program's that opens a library.
+        false if pin::is_in_dlclose() => pin::open(library),
+        false => pin::pin(library),
+    };
+    let found = candidates(wanted).into_iter().map(|library| library.object);
+    found.filter(stays).map(Library::loaded).collect()
+}
+
+/// The objects that `wanted` picks, in the order of their loading. None is pinned yet, so ask [`Library::is_usable`]
+/// before each use of one of its functions.
+pub fn candidates(mut wanted: impl FnMut(&Library) -> bool) -> Vec<Library> {
     let mut found = Vec::new();
     list::find(|object| {
-        // It is lent only while the list is being read, and kept before it is given out.
-        let library = Library(object.clone());
-        if wanted(&library) {
-            found.push(library);
+        // It stays while the list is being read.
+        if wanted(&Library::loaded(object.clone())) {
+            found.push(Library { object: object.clone(), stays: AtomicBool::new(object.is_permanent()) });
         }
         false
     });
-    found.retain(|library| library.is_permanent() || keep(library.path()) != Some(false));
     found
 }
 
-/// An object that is not unloaded.
-pub struct Library(Object);
+/// An object whose symbols can be read safely: one that is not usable has none.
+pub struct Library {
+    object: Object,
+    /// Whether it is known to stay loaded.
+    stays: AtomicBool,
+}
 
 impl std::ops::Deref for Library {
     type Target = Object;
 
     fn deref(&self) -> &Object {
-        &self.0
+        &self.object
     }
 }
 
 impl Library {
+    fn loaded(object: Object) -> Self {
+        Self { object, stays: AtomicBool::new(true) }
+    }
+
+    /// Has it pinned as soon as the loader is free, and waits at most `patience` for that. Returns whether it is pinned.
+    #[inline]
+    pub fn pin_within(&self, patience: Duration) -> bool {
+        self.stays.load(Acquire) || self.note_pinned(pin::pin_within(self, patience))
+    }
+
+    /// The same without a limit, except in a destructor that `dlclose` runs.
+    pub fn pin(&self) -> bool {
+        self.pin_within(Duration::ZERO) || !pin::is_in_dlclose() && self.note_pinned(pin::pin(self))
+    }
+
+    fn note_pinned(&self, is_pinned: bool) -> bool {
+        self.stays.fetch_or(is_pinned, Release) || is_pinned
+    }
+
+    /// Whether it is ready, and stays loaded at least until the program's current call returns.
+    #[inline]
+    pub fn is_usable(&self) -> bool {
+        self.stays.load(Acquire) || self.becomes_usable()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn becomes_usable(&self) -> bool {
+        if self.is_unloaded() {
+            return false;
+        }
+        // A constructor that waits for this thread is not to be delayed at each of its calls.
+        let patience = if pin::is_requested(self) { Duration::ZERO } else { thread::LOADER_PATIENCE };
+        self.pin_within(patience) || pin::is_needed_by_caller(self)
+    }
+
+    /// Whether it was unloaded before it could be pinned.
+    pub fn is_unloaded(&self) -> bool {
+        !self.stays.load(Acquire) && list::find(|object| object.is_same_as(self)).is_none()
+    }
+
     /// Its own definition of `name`, and never that of a library that it needs.
     pub fn address(&self, name: &CStr) -> Option<usize> {
         // SAFETY: it is loaded.
-        unsafe { self.0.symbol(name) }
+        self.is_usable().then(|| unsafe { self.object.symbol(name) })?
     }
 
     /// Whether it has a definition of `name`.
     pub fn defines(&self, name: &CStr) -> bool {
         self.address(name).is_some()
+    }
+
+    /// Whether the code at `address` is in it, or in an object that was linked against it.
+    pub fn is_linked_by(&self, address: usize) -> bool {
+        // SAFETY: it is loaded, and the other object stays while the list is being read.
+        let links_it = |object: &Object| object.holds(address) && unsafe { object.is_linked_with(self) };
+        self.is_usable() && (self.holds(address) || list::find(links_it).is_some())
     }
 
     /// The definition of `name` in it or in a library that it needs.
@@ -118,7 +197,7 @@ impl Library {
     /// `function` can stand for that one for ever, and no other thread is redirecting calls of this library.
     pub unsafe fn redirect(&self, name: &CStr, function: usize) -> bool {
         // SAFETY: the caller's contract, and it is loaded.
-        unsafe { self.0.redirect(name, function) }
+        self.is_usable() && unsafe { self.object.redirect(name, function) }
     }
 
     /// Its function `name`.

@@ -3,9 +3,11 @@
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
 
+pub const DT_NEEDED: usize = 1;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+pub const DT_SONAME: usize = 14;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const STT_FUNC: u8 = 2;
@@ -24,9 +26,29 @@ impl Dynamic<'_> {
     /// # Safety
     /// See above.
     pub unsafe fn value(&self, tag: usize) -> Option<usize> {
+        // SAFETY: the same contract.
+        unsafe { self.values(tag) }.next()
+    }
+
+    /// # Safety
+    /// See above, for as long as the result is used.
+    unsafe fn values(&self, tag: usize) -> impl Iterator<Item = usize> + use<> {
+        let first = self.address as *const [usize; 2];
         // SAFETY: the caller's contract. Tag 0 ends the section.
-        let entries = (0..).map(|index| unsafe { *(self.address as *const [usize; 2]).add(index) });
-        entries.take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1])
+        let entries = (0..).map(move |index| unsafe { *first.add(index) });
+        entries.take_while(|entry| entry[0] != 0).filter(move |entry| entry[0] == tag).map(|entry| entry[1])
+    }
+
+    /// The strings of the entries with this tag.
+    ///
+    /// # Safety
+    /// As for [`Self::values`], and the tag is one whose values are strings.
+    pub unsafe fn names<'s>(&self, tag: usize) -> impl Iterator<Item = &'s CStr> + use<'s> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let names = self.table(DT_STRTAB);
+            self.values(tag).filter_map(move |offset| Some(CStr::from_ptr((names? + offset) as *const c_char)))
+        }
     }
 
     /// # Safety

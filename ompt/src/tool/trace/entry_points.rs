@@ -3,6 +3,7 @@
 use super::buffer::Cursor;
 use super::{BATCH, EMI_RECORDS, OLDER_RECORDS, PAUSED, STARTED, Trace, all, clock};
 use crate::abi::{BufferComplete, BufferRequest, TraceRecord, callback, record, set};
+use process::contain_panic;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
@@ -80,8 +81,7 @@ extern "C" fn get_buffer_limits(_device: Handle, at_once: Option<&mut c_int>, by
 
 extern "C" fn start_trace(device: Handle, request: Option<BufferRequest>, complete: Option<BufferComplete>) -> c_int {
     let (Some(trace), Some(request), Some(complete)) = (trace_of(device), request, complete) else { return 0 };
-    trace.start(request, complete);
-    1
+    contain_panic(|| trace.start(request, complete)).is_some().into()
 }
 
 extern "C" fn pause_trace(device: Handle, pause: c_int) -> c_int {
@@ -89,11 +89,12 @@ extern "C" fn pause_trace(device: Handle, pause: c_int) -> c_int {
 }
 
 extern "C" fn flush_trace(device: Handle) -> c_int {
-    trace_of(device).is_some_and(Trace::flush).into()
+    trace_of(device).is_some_and(|trace| contain_panic(|| trace.flush()) == Some(true)).into()
 }
 
 extern "C" fn stop_trace(device: Handle) -> c_int {
-    trace_of(device).inspect(|trace| trace.switch(STARTED, false)).is_some_and(Trace::flush).into()
+    trace_of(device).inspect(|trace| trace.switch(STARTED, false));
+    flush_trace(device)
 }
 
 /// Tools pass NULL for the device.

@@ -29,7 +29,7 @@ const BATCH: usize = 1024;
 const BACKLOG: usize = 8 * BATCH;
 const THROTTLE: Duration = Duration::from_millis(10);
 /// How long to wait for a callback that runs on another thread. It may be waiting for this one.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 
 // The bits of `Trace::state`.
 const STARTED: u32 = 1;
@@ -67,12 +67,17 @@ fn all() -> impl Iterator<Item = &'static Trace> {
 }
 
 /// Stops every trace and delivers what is left, even from within a buffer callback, which may have
-/// called `exit`.
-pub(super) fn end_all() {
+/// called `exit`. Returns false if another thread's buffer callback does not return in time.
+pub(super) fn end_all() -> bool {
     all().for_each(|trace| trace.switch(STARTED, false));
+    let turn = Turn::take(PATIENCE);
+    if turn.is_none() && !turn::is_mine() {
+        return false;
+    }
     for trace in all() {
         trace.drain();
     }
+    true
 }
 
 /// Drops the waiting records, which the parent delivers, and whatever its other threads held.
