@@ -214,6 +214,13 @@ module ompmem
     end function
   end interface
 
+#if defined(__GFORTRAN__)
+  ! One C function for all types, so that no logical section is copied on its way. The library compares the types.
+  interface ompx_copy
+    procedure ompx_copy_any
+  end interface
+#endif
+
 #define OMPMEM_PART 1
 #include THIS_FILE
 #undef OMPMEM_PART
@@ -398,25 +405,21 @@ end module
 
 #if OMPMEM_PART == 1
   end interface
-  interface ompx_copy
 #endif
-#if OMPMEM_PART == PLACE
-  integer(c_int) function SPECIFIC(ompx_copy_)(to, from, to_device, from_device) AS_C("ompmem_fortran_copy")
-#if PLACE == 1
-      import
-#endif
-      ELEMENT, intent(inout), target :: to(..)
-      ELEMENT, intent(in), target :: from(..)
-      integer(c_int), intent(in), optional :: to_device, from_device
-#if PLACE == 2
-      SPECIFIC(ompx_copy_) = ompx_copy_any(to, from, to_device, from_device)
-#endif
-    end function
-#elif OMPMEM_PART == 1
-    module procedure SPECIFIC(ompx_copy_)
-#endif
+
+#if !defined(__GFORTRAN__)
 #if OMPMEM_PART == 1
+  interface ompx_copy
+    module procedure SPECIFIC(ompx_copy_)
   end interface
+#else
+  integer(c_int) function SPECIFIC(ompx_copy_)(to, from, to_device, from_device)
+    ELEMENT, intent(inout), target :: to(..)
+    ELEMENT, intent(in), target :: from(..)
+    integer(c_int), intent(in), optional :: to_device, from_device
+    SPECIFIC(ompx_copy_) = ompx_copy_any(to, from, to_device, from_device)
+  end function
+#endif
 #endif
 
 ! The usual literals, which are converted as in an assignment.

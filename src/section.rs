@@ -23,6 +23,8 @@ pub struct Section {
     pub rank: usize,
     /// The first `rank` count.
     pub dimensions: [Dimension; MAX_RANK],
+    /// Whether the compiler may have passed a copy of it, in host memory.
+    pub may_be_temporary: bool,
 }
 
 /// The bytes of a section, in ascending order.

@@ -75,6 +75,21 @@ impl<'a> Side<'a> {
         Ok(owner.map(|owner| self.itself(owner)))
     }
 
+    /// Refuses what may be the compiler's copy of a mapped section. A device that takes host memory would fill it, and
+    /// the values would reach the host's array and not the device's.
+    fn refuse_temporary(&self, Meant { device, address }: Meant) -> Result<()> {
+        let is_plain_host_memory = || {
+            address == self.footprint.lowest
+                && table::find(address).is_none()
+                && device.mapped_address(address) == 0
+                && device.claim(address).is_none()
+        };
+        if self.section.may_be_temporary && !device.is_host() && is_plain_host_memory() {
+            return Err(Error::NotPresent { argument: self.section.name, address, device: device.number });
+        }
+        Ok(())
+    }
+
     fn check(&self, Meant { device, address }: Meant, access: Access) -> Result<Checked> {
         let argument = self.section.name;
         device.check(argument, access, address, 0, self.footprint.volume.span(0)).map_err(|error| match error {
@@ -102,6 +117,7 @@ pub unsafe fn fill_section(call: Call, section: &Section, device: Option<i32>, v
         }
     };
     let (first, pattern) = (side.check(meant, Access::Write)?, Pattern { address: value, size: section.element_size });
+    side.refuse_temporary(meant)?;
     // SAFETY: the caller's contract, and the span was checked.
     unsafe { fill_volume(call, meant.device, first, &side.footprint.volume, pattern) }
 }

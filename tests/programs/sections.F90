@@ -19,6 +19,8 @@ program sections
   call kinds()
   call literals()
   call refusals()
+  call assumed_sizes()
+  call logical_components()
   print '(a)', "done"
 
 contains
@@ -341,6 +343,66 @@ contains
     integer, intent(in) :: status
     character(*), intent(in) :: cause
     call check(status /= 0 .and. index(ompx_target_last_error(), cause) > 0, cause)
+  end subroutine
+
+  subroutine assumed_sizes()
+    integer, target, save :: a(4, 4), found(4, 4)
+    a = 1
+    call map(c_loc(a), BITS(a))
+    call check(ompx_fill(a(:, 1), 2) == 0, "a fill before those that do nothing")
+    call empty_sections(a, a, 3)
+    ! Later releases of gfortran warn of it.
+#if !defined(__GFORTRAN__) || __GNUC__ == 12
+    call without_a_size(a, a)
+#endif
+    call fetch(c_loc(found), c_loc(a), BITS(a))
+    call check(all(found(:, 1) == 2) .and. all(found(:, 2:) == 1), "what is left of an array of assumed size")
+  end subroutine
+
+#if !defined(__GFORTRAN__) || __GNUC__ == 12
+  subroutine without_a_size(row, table)
+    integer, target :: row(*), table(4, *)
+    call refused(ompx_fill(row, 0), "the array has an assumed size")
+    call refused(ompx_fill(table, 0, ompx_initial_device), "the array has an assumed size")
+    call refused(ompx_copy(row, row), "the destination has an assumed size")
+    call refused(ompx_copy(row(:4), row), "the source has an assumed size")
+    call check(ompx_fill(row(:4), 2) == 0, "a section of an array of assumed size")
+  end subroutine
+#endif
+
+  subroutine empty_sections(row, table, three)
+    integer, target :: row(16), table(4, 4)
+    integer, intent(in) :: three
+    call check(ompx_fill(row(3:1), 0) == 0 .and. ompx_fill(row(three:2), 0) == 0, "empty sections")
+    call check(ompx_fill(row(three + 1:1), 0) == 0 .and. ompx_fill(table(1, three:1), 0) == 0, "more empty sections")
+    call check(ompx_fill(table(three:1, :2), 0) == 0, "an empty first dimension")
+    call check(ompx_copy(row(three:1), row(three:2)) == 0, "a copy of an empty section")
+  end subroutine
+
+  ! gfortran copies such a section for any but a C function.
+  subroutine logical_components()
+    type :: cell
+      real(c_double) :: depth = 0
+      logical :: is_wet = .false.
+    end type
+    type(cell), target, save :: cells(4), found(4)
+    logical, target, save :: mask(4) = [.true., .false., .true., .true.]
+    logical :: back(4)
+    integer :: status
+    call map(c_loc(cells), BITS(cells))
+    call map(ADDRESS(mask), BITS(mask))
+    call check(ompx_copy(cells%is_wet, mask) == 0, "copy to a logical component")
+    call fetch(c_loc(found), c_loc(cells), BITS(cells))
+    call check(all(found%is_wet .eqv. mask) .and. .not. any(cells%is_wet), "the device's copy of a logical component")
+    call check(ompx_copy(back, cells%is_wet) == 0, "copy from a logical component")
+    call check(all(back .eqv. mask), "a logical component that was downloaded")
+    status = ompx_fill(cells%is_wet, .true.)
+    call fetch(c_loc(found), c_loc(cells), BITS(cells))
+    call check((status == 0 .eqv. all(found%is_wet)) .and. .not. any(cells%is_wet), "filled or refused")
+#if defined(__GFORTRAN__)
+    call refused(ompx_copy(mask, [1, 2, 3, 4]), "the destination is logical(4), but the source is integer(4)")
+    call refused(ompx_copy(cells, found), "must have an intrinsic type")
+#endif
   end subroutine
 
   subroutine refusals()
