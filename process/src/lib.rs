@@ -130,22 +130,28 @@ fn holds_in_child(check: impl FnOnce() -> bool) -> bool {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
+    use std::panic::resume_unwind;
+
+    /// A panic without the hook, whose backtrace would hold the loader's list while other tests fork.
+    fn unwind() -> ! {
+        resume_unwind(Box::new(()))
+    }
 
     #[test]
     fn a_panic_whose_payload_panics_is_contained() {
         struct Payload;
         impl Drop for Payload {
             fn drop(&mut self) {
-                panic!("in the payload's drop");
+                unwind();
             }
         }
-        assert_eq!(contain_panic(|| std::panic::panic_any(Payload)), None::<()>);
+        assert_eq!(contain_panic(|| resume_unwind(Box::new(Payload))), None::<()>);
     }
 
     #[test]
     fn a_visitors_panic_passes_round_the_c_function() {
-        assert!(contain_panic(|| loader::libraries(|_| panic!("in the loader's callback"))).is_none());
-        assert!(contain_panic(|| stack::walk(|_| panic!("in the unwinder's callback"))).is_none());
+        assert!(contain_panic(|| loader::libraries(|_| unwind())).is_none());
+        assert!(contain_panic(|| stack::walk(|_| unwind())).is_none());
         // The list's lock has been released.
         assert!(std::thread::spawn(loader::objects).join().unwrap().len() > 2);
     }

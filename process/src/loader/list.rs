@@ -324,7 +324,8 @@ mod tests {
         let _alone = HOLDING.lock();
         let listed = || objects().into_iter().map(|object| (object.path, object.span)).collect::<Vec<_>>();
         let (expected, turn) = (listed(), Barrier::new(2));
-        assert!(expected.len() > 2 && crate::holds_in_child(|| !is_stuck() && listed() == expected));
+        let becomes_free = || thread::wait_until(Duration::from_secs(20), || !is_stuck());
+        assert!(expected.len() > 2 && crate::holds_in_child(|| becomes_free() && listed() == expected));
         std::thread::scope(|scope| {
             scope.spawn(|| visit_with_lock(&mut |_| (turn.wait(), turn.wait(), true).2));
             turn.wait();
