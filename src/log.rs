@@ -1,6 +1,7 @@
 //! What ompmem writes to stderr: the log that `OMPMEM_LOG` selects, and refusals.
 
 use crate::config;
+use profile::stderr;
 use std::fmt::{Arguments, Debug, Write as _};
 use std::io::{Cursor, Write as _};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -38,7 +39,7 @@ pub fn say(message: Arguments) {
         let mut cursor = Cursor::new(&mut line[..LINE_BYTES - 1]);
         let _ = cursor.write_fmt(message);
         let end = cursor.position() as usize;
-        write_bytes(&line[..=end]);
+        stderr::write(&line[..=end]);
     }
 }
 
@@ -67,13 +68,7 @@ pub fn refusal(message: Arguments) {
 }
 
 pub fn write_line(line: String) {
-    write_bytes((line + "\n").as_bytes());
-}
-
-/// One system call: std's lock on stderr could be inherited taken, and libc's `write` may cancel the thread.
-fn write_bytes(bytes: &[u8]) {
-    // SAFETY: the pointer and length are those of `bytes`.
-    unsafe { libc::syscall(libc::SYS_write, libc::STDERR_FILENO, bytes.as_ptr(), bytes.len()) };
+    stderr::write((line + "\n").as_bytes());
 }
 
 /// A subscriber without thread-locals or locks, so it works in destructors and after a fork.

@@ -1,13 +1,24 @@
 //! This process's place in a parallel job, as its launcher's variables give it.
 
-/// The variables with the rank, the number of ranks and the rank on this node. Slurm comes last,
-/// because an `mpirun` inside a Slurm job leaves the batch script's values in place.
-const LAUNCHERS: [(&str, &[&str], &[&str]); 4] = [
-    ("OMPI_COMM_WORLD_RANK", &["OMPI_COMM_WORLD_SIZE"], &["OMPI_COMM_WORLD_LOCAL_RANK"]),
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
+
+type Names = &'static [&'static str];
+
+/// The variables with the rank, the number of ranks, the rank on this node, and what all ranks of one launch share.
+/// Slurm comes last, because an `mpirun` inside a Slurm job leaves the batch script's values in place.
+const LAUNCHERS: [(&str, Names, Names, Names); 4] = [
+    (
+        "OMPI_COMM_WORLD_RANK",
+        &["OMPI_COMM_WORLD_SIZE"],
+        &["OMPI_COMM_WORLD_LOCAL_RANK"],
+        // Up to version 4 the namespace has only 16 bits that differ, and the second is a random key.
+        &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"],
+    ),
     // `srun` starts PMI and PMIx programs too.
-    ("PMI_RANK", &["PMI_SIZE"], &["MPI_LOCALRANKID", "PMI_LOCAL_RANK", "SLURM_LOCALID"]),
-    ("PMIX_RANK", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"]),
-    ("SLURM_PROCID", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"]),
+    ("PMI_RANK", &["PMI_SIZE"], &["MPI_LOCALRANKID", "PMI_LOCAL_RANK", "SLURM_LOCALID"], &["PMI_JOBID"]),
+    ("PMIX_RANK", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"], &["PMIX_NAMESPACE"]),
+    ("SLURM_PROCID", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"], &["SLURM_JOB_ID", "SLURM_STEP_ID"]),
 ];
 
 /// What the launcher does not say is `None`.
@@ -16,6 +27,8 @@ pub struct Job {
     pub rank: Option<u32>,
     pub ranks: Option<u32>,
     pub local_rank: Option<u32>,
+    /// A hash of the launcher's name for this launch.
+    pub id: Option<u64>,
 }
 
 pub fn job() -> Job {
@@ -31,7 +44,12 @@ impl Job {
 
 fn read(variable: impl Fn(&str) -> Option<String>) -> Job {
     let first = |names: &[&str]| names.iter().find_map(|name| variable(name)?.trim().parse().ok());
-    let jobs = LAUNCHERS.map(|(rank, ranks, local_rank)| Job {
+    let hash = |names: &[&str]| {
+        let values = Vec::from_iter(names.iter().filter_map(|name| variable(name)));
+        (!values.is_empty()).then(|| FxBuildHasher.hash_one(values))
+    };
+    let jobs = LAUNCHERS.map(|(rank, ranks, local_rank, id)| Job {
+        id: hash(id),
         rank: first(&[rank]),
         ranks: first(ranks),
         local_rank: first(local_rank),
@@ -58,7 +76,7 @@ mod tests {
         ] {
             let value =
                 |name: &str| variables.split(' ').find_map(|v| Some(v.strip_prefix(name)?.strip_prefix('=')?.into()));
-            assert_eq!(read(value), Job { rank, ranks, local_rank }, "{variables}");
+            assert_eq!(read(value), Job { rank, ranks, local_rank, id: None }, "{variables}");
         }
     }
 }

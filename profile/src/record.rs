@@ -230,8 +230,9 @@ pub enum Runtime {
 pub struct Stack {
     /// The paths of the objects that the frames are in.
     pub objects: Vec<OsString>,
-    /// An index of those, and an address in the call as that file has it. The innermost comes first.
-    pub frames: Vec<(usize, u64)>,
+    /// An index of those, an address in the call as that file has it, and the `id` of the stack that ends with this
+    /// frame. The innermost comes first.
+    pub frames: Vec<(usize, u64, u64)>,
     /// Whether it starts in ompmem, in a call from an OpenMP runtime.
     pub is_from_runtime: bool,
     /// The place of a directive as clang and flang pass it: `;file;function;line;column;;`.

@@ -2,7 +2,8 @@
 
 use super::reader::{Reader, choice, number, parse_size, switch, variable};
 use profile::collector::{MAX_DEPTH, Naming};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 pub struct Profiling {
@@ -23,9 +24,9 @@ pub struct Checking {
 
 const DEFAULT_QUARANTINE: usize = 256 << 20;
 
-/// The program may change its directory before a child opens its files.
+/// Without the spaces around it, and absolute: the program may change its directory before a child opens its files.
 fn path(name: &str) -> Option<PathBuf> {
-    std::path::absolute(std::env::var_os(name)?).ok()
+    std::path::absolute(OsStr::from_bytes(std::env::var_os(name)?.as_bytes().trim_ascii())).ok()
 }
 
 pub fn debug_folder() -> Option<OsString> {

@@ -71,6 +71,7 @@ macro_rules! entry_points {
             // SAFETY: it is the function that the program meant to call, with the program's arguments.
             let $call = || unsafe { process::loader::function_at::<Function>(ORIGINAL.load(SeqCst))($($argument),*) };
             let $caller = caller.to_bits() as usize;
+            $crate::profiler::hold::if_exiting();
             $body
         }
         // SAFETY: it changes only a register that the caller does not expect kept, and `body` takes the same arguments

@@ -2,12 +2,15 @@
 //!
 //! The `profile` crate does the rest. An operation at a known site takes no lock and no heap, and neither does the end
 //! of the process; our locks are taken with signals blocked. So a signal's handler may call `exit` at any moment.
-//! If the interrupted code holds a lock that a collector's thread needs, such as the heap's, the wait for it runs out.
+//! If the interrupted code holds a lock that a collector's thread needs, such as the heap's, `exit` goes on without it.
 //!
 //! | File | Knows |
 //! |---|---|
 //! | [`settings`] | Whether it is on |
 //! | [`session`] | This process's ring and collector |
+//! | [`run`] | Its part in an `ompmem run` |
+//! | [`ending`] | How it ends |
+//! | [`hold`] | What its other threads may do meanwhile |
 //! | [`stacks`] | Who is calling |
 //! | [`recording`] | Which layer's account of an operation counts |
 //! | [`directive`] | The directive that a thread is in |
@@ -18,12 +21,15 @@
 //! | [`unwritten`] | The pattern of fresh memory, and which bytes of a download still hold it |
 
 mod directive;
+mod ending;
 pub mod findings;
 pub mod gcc;
+mod hold;
 mod hooks;
 mod items;
 pub mod llvm;
 mod recording;
+mod run;
 mod session;
 mod settings;
 mod stacks;
@@ -35,17 +41,44 @@ use crate::error::Error;
 use crate::host_runtime;
 use process::loader;
 use process::thread::undisturbed;
+use profile::link::Request;
 use profile::rank;
 use profile::record::Fact;
 pub use recording::{Origin, after_kernel, begin, programs_bytes, unrecorded};
 pub use settings::checking;
-use settings::{SETTINGS, enable, is_privileged};
+use settings::{SETTINGS, contained, enable, is_privileged, keep_loaded};
 pub use stacks::backtrace;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
+#[used]
+#[unsafe(link_section = ".init_array.00101")]
+static CONSTRUCTOR: extern "C" fn() = at_load;
+
+/// Does what cannot wait for the first call, because the program may close stderr before it, or never make it.
+extern "C" fn at_load() {
+    contained(|| {
+        profile::stderr::inherited();
+        if is_privileged() {
+            return;
+        }
+        if run::current().is_none() && config::profiling().0.is_some() {
+            keep_loaded();
+            profile::stderr::keep_copy();
+        }
+        if let Some(run) = run::if_first() {
+            keep_loaded();
+            // SAFETY: each hook makes the call that it stands for.
+            unsafe { loader::redirect_everywhere(ending::hooks()) };
+            run.tell(Request::Loaded);
+        }
+    });
+}
+
 /// At the first call of a routine: starts the profiler if it is wanted, and tells `ompmem run` that the program has called.
 pub fn start() {
+    // This makes a linker take them out of a static library.
+    std::hint::black_box((&CONSTRUCTOR, &ending::DESTRUCTOR));
     if enable() {
         watch_directives();
         if host_runtime::other_offload().is_some_and(|runtime| !runtime.library.defines(c"GOMP_target_ext")) {
@@ -55,20 +88,19 @@ pub fn start() {
         }
         session::current();
     } else if !is_privileged() {
-        session::check_in();
+        run::check_in();
     }
 }
 
-/// If the profiler is wanted, makes the directives of all code that is loaded come to it, and returns true.
+/// If the profiler is wanted, makes the directives and exits of all code that is loaded come to it, and returns true.
 pub fn watch_directives() -> bool {
     static WATCHED: AtomicU64 = AtomicU64::new(0);
     let loads = enable().then(loader::loads);
     if loads.is_some_and(|loads| WATCHED.swap(loads, SeqCst) != loads) {
         directive::when_missed(|| _ = watch_directives());
+        let hooks = || [llvm::directives(), gcc::directives(), ending::hooks()].into_iter().flatten().collect();
         // SAFETY: each hook makes the call that it stands for.
-        undisturbed(|| unsafe {
-            loader::redirect_everywhere(llvm::directives().into_iter().chain(gcc::directives()).collect())
-        });
+        undisturbed(|| unsafe { loader::redirect_everywhere(hooks()) });
     }
     loads.is_some()
 }

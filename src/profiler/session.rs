@@ -2,6 +2,7 @@
 //!
 //! The child of a `fork` starts a session of its own and never touches its parent's.
 
+use super::run;
 use super::settings::SETTINGS;
 use super::stacks::Stacks;
 use crate::config::{self, Profiling};
@@ -13,14 +14,12 @@ use profile::collector::{self, Files, Setup};
 use profile::record::Fact;
 use profile::ring::Ring;
 use profile::summary::Process;
-use profile::{link, rank};
-use std::ffi::{c_int, c_void};
-use std::fs::File;
+use profile::{life, rank, stderr};
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use twox_hash::XxHash3_64;
 
 pub struct Session {
     pub ring: Arc<Ring>,
@@ -31,13 +30,17 @@ pub struct Session {
     pub errors: AtomicU64,
     /// Whether it has to show that by its own status.
     fails: AtomicBool,
+    process: u32,
 }
 
 impl Session {
     /// Makes `ompmem run` fail, or else this process.
     pub fn fail(&self) {
-        let is_marked = run_folder().is_some_and(|folder| File::create(folder.join(link::ERROR_MARK)).is_ok());
-        self.fails.store(!is_marked, SeqCst);
+        self.fails.store(!run::fail(), SeqCst);
+    }
+
+    pub fn fails(&self) -> bool {
+        self.fails.load(SeqCst)
     }
 }
 
@@ -64,7 +67,12 @@ fn opened() -> Option<&'static Session> {
     lineage.session.get()
 }
 
-/// The same, opened now if the profiler is on.
+/// The same, but never its parent's, which is what the child of a `vfork` sees.
+pub fn own() -> Option<&'static Session> {
+    opened().filter(|session| session.process == std::process::id())
+}
+
+/// This process's, opened now if the profiler is on.
 #[inline]
 pub fn current() -> Option<&'static Session> {
     opened().or_else(|| open(SETTINGS.get()?))
@@ -78,17 +86,23 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
         while lineage.generation != process::generation() {
             (lineage, is_first) = (lineage.child.get_or_init(make), false);
         }
-        lineage.opening.run(|| match connect(settings, is_first && check_in()) {
+        lineage.opening.run(|| match connect(settings, is_first) {
             Ok(ring) => {
-                std::hint::black_box(&DESTRUCTOR);
                 let (finds_duplicates, checks) = (settings.finds_duplicates, settings.checking.is_some());
                 let (stacks, errors, fails) = Default::default();
-                let session = Session { ring, stacks, finds_duplicates, checks, errors, fails };
+                let session =
+                    Session { ring, stacks, finds_duplicates, checks, errors, fails, process: std::process::id() };
                 let session = lineage.session.get_or_init(|| Box::new(session));
                 undisturbed(|| shared().read(Vec::clone).iter().for_each(|fact| session.ring.tell(fact)));
             }
             Err(error) => log::say(format_args!("ompmem: the profiler cannot start: {error}")),
         });
+        static IS_TOLD: AtomicBool = AtomicBool::new(false);
+        if lineage.opening.get().is_none() && !IS_TOLD.swap(true, SeqCst) {
+            share(Fact::Unseen(
+                "The calls of threads that did not wait for the profiler, whose start was slow.".into(),
+            ));
+        }
         lineage.session.get()
     })
 }
@@ -105,70 +119,42 @@ pub fn share(fact: Fact) {
     });
 }
 
-fn run_folder() -> Option<PathBuf> {
-    std::env::var_os("OMPMEM_RUN_FOLDER").filter(|folder| !folder.is_empty()).map(PathBuf::from)
-}
-
-/// Leaves a mark in the folder that `ompmem run` names. Returns false if an earlier process of the
-/// same run and rank has left one.
-pub fn check_in() -> bool {
-    let Some(folder) = run_folder() else { return true };
-    let mark = folder.join(rank::job().rank.map_or("called".into(), |rank| rank.to_string()));
-    !File::create_new(mark).is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
-}
-
-/// A ring that the collector of `ompmem run` reads, or else a thread of this process.
-fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
-    let (job, program) = (rank::job(), std::env::current_exe().unwrap_or_default());
-    let process = Process {
+fn describe_process() -> Process {
+    let (job, program, pid) = (rank::job(), std::env::current_exe().unwrap_or_default(), std::process::id());
+    let host: String = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into();
+    let id = life::start_ticks().map(|ticks| XxHash3_64::oneshot(format!("{host} {pid} {ticks}").as_bytes()));
+    let [id, job_id] = [id, job.id].map(|hash| hash.map(|hash| format!("{hash:016x}")));
+    Process {
         program: program.file_name().unwrap_or_default().to_string_lossy().into(),
-        host: std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into(),
-        pid: std::process::id(),
+        host,
+        pid,
         rank: job.rank,
         ranks: job.ranks,
-    };
-    let (files, targets) =
-        Files::create([&settings.trace_file, &settings.summary_file].map(Option::as_deref), job.rank, is_first);
+        id,
+        job: job_id,
+        start_nanoseconds: std::time::UNIX_EPOCH.elapsed().ok().map(|time| time.as_nanos() as u64),
+    }
+}
+
+/// A number that changes with `exec`, and is the same for all copies of the library in one program.
+fn image() -> u64 {
+    // SAFETY: the kernel gives every program 16 random bytes at this address.
+    XxHash3_64::oneshot(unsafe { &*(libc::getauxval(libc::AT_RANDOM) as *const [u8; 16]) })
+}
+
+/// A ring that the monitor of `ompmem run` reads, or else a thread of this process. A forked child is never the first.
+fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
+    let (process, paths) = (describe_process(), [&settings.trace_file, &settings.summary_file].map(Option::as_deref));
+    let (files, targets) = Files::create(paths, &process, is_first && run::claim_names(process.rank));
     let (prints_summary, checks, naming) =
         (settings.prints_summary, settings.checking.is_some(), settings.naming.clone());
     let setup = Setup { process, prints_summary, checks, is_quiet: config::get().quiet, naming, targets };
-    if let Some(Ok(ring)) = run_folder().map(|folder| undisturbed(|| link::connect(&folder, &setup, &files))) {
+    if let Some(Ok(ring)) = run::current().map(|run| undisturbed(|| run.collect(image(), &setup, &files))) {
         return Ok(Arc::new(ring));
     }
+    stderr::keep_copy();
     let ring = Arc::new(Ring::private()?);
     let theirs = ring.clone();
     let started = thread::detach(Box::new(move || collector::run(&theirs, &setup, files, None)));
     started.map(|()| ring).map_err(|_| io::Error::other("the process may have no other thread"))
-}
-
-/// The priority puts it after the program's own destructors in a static link.
-#[used]
-#[unsafe(link_section = ".fini_array.00100")]
-static DESTRUCTOR: extern "C" fn() = end_after_all_destructors;
-
-/// The destructors of other libraries may still free memory, and a handler that is added now runs after them all.
-extern "C" fn end_after_all_destructors() {
-    unsafe extern "C" {
-        safe fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: usize, object: usize) -> c_int;
-        safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
-        fn fcloseall() -> c_int;
-    }
-    extern "C" fn change_status(status: c_int, _: usize) {
-        if status as u8 == 0 && opened().is_some_and(|session| session.fails.load(SeqCst)) {
-            // SAFETY: this is the last handler, and these two are what `exit` has left to do.
-            unsafe {
-                fcloseall();
-                libc::_exit(link::ERROR_STATUS.into());
-            }
-        }
-    }
-    extern "C" fn end(_: *mut c_void) {
-        opened().inspect(|session| session.ring.end());
-    }
-    if opened().is_some_and(|session| session.checks) {
-        on_exit(change_status, 0);
-    }
-    if opened().is_some() && __cxa_atexit(end, 0, 0) != 0 {
-        end(std::ptr::null_mut());
-    }
 }

@@ -2,20 +2,22 @@
 //!
 //! Unwinding takes microseconds. So a stack is remembered with the words that hold its return addresses, and is
 //! recognised by them in a few nanoseconds.
+//!
+//! A recursive program reaches one line by any number of paths. So the collector says which innermost frames have
+//! decided a site, and later stacks are cut off after those.
 
 use crate::config;
 use once_cell::race::OnceBox;
 use process::thread::{Thread, undisturbed};
 use process::{loader, stack};
 use profile::collector;
+use profile::id_set::{self, IdSet};
 use profile::record::{Fact, Stack};
 use profile::ring::Ring;
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use twox_hash::XxHash3_64;
 
 /// The most frames that are read, ompmem's own and the runtime's included.
@@ -23,7 +25,6 @@ const FRAMES: usize = 80;
 const BUCKETS: usize = 256;
 /// With [`BUCKETS`], this bounds the memory for stacks. Others are unwound each time.
 const LONGEST_CHAIN: usize = 48;
-const TOLD: usize = 1 << 13;
 
 struct Known {
     /// The caller, the directive's place and the stack pointer.
@@ -35,23 +36,32 @@ struct Known {
 }
 
 pub struct Stacks {
-    known: Box<[OnceBox<Known>]>,
+    /// In each bucket those that were cut off, and apart from them the whole ones, which are never to crowd them out.
+    known: Box<[Bucket]>,
     /// Some of the numbers that the collector knows.
-    told: Box<[AtomicU64]>,
+    told: Box<id_set::Places>,
+}
+
+#[derive(Default)]
+struct Bucket {
+    cut: OnceBox<Known>,
+    whole: OnceBox<Known>,
 }
 
 impl Default for Stacks {
     fn default() -> Self {
-        Self {
-            known: (0..BUCKETS).map(|_| OnceBox::new()).collect(),
-            told: (0..TOLD).map(|_| AtomicU64::new(0)).collect(),
-        }
+        Self { known: (0..BUCKETS).map(|_| Bucket::default()).collect(), told: IdSet::allocate() }
     }
 }
 
 #[inline]
 fn spread(value: u64, over: usize) -> usize {
     (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % over
+}
+
+/// The number of the stack that is `inner` with one more frame.
+fn extended(inner: u64, address: usize) -> u64 {
+    XxHash3_64::oneshot(bytemuck::cast_slice(&[inner, address as u64])) | 1
 }
 
 impl Stacks {
@@ -65,7 +75,8 @@ impl Stacks {
         // SAFETY: this is the same place in the same stack, and a word is read only if the calls below it are the same
         // too, so it is in a frame that is live.
         let is_same = |&(slot, address): &(usize, usize)| unsafe { (slot as *const usize).read_volatile() } == address;
-        match chain(bucket).find(|known| known.key == key && known.slots.iter().all(is_same)) {
+        let is_this = |known: &&Known| known.key == key && known.slots.iter().all(is_same);
+        match chain(&bucket.cut).find(is_this).or_else(|| chain(&bucket.whole).find(is_this)) {
             Some(known) => known.id,
             None => self.unwind(ring, bucket, &key),
         }
@@ -73,29 +84,39 @@ impl Stacks {
 
     #[cold]
     #[inline(never)]
-    fn unwind(&self, ring: &Ring, bucket: &OnceBox<Known>, key: &[usize; 3]) -> u64 {
+    fn unwind(&self, ring: &Ring, bucket: &Bucket, key: &[usize; 3]) -> u64 {
         let [caller, directive, top] = *key;
         undisturbed(|| {
-            let mut addresses = vec![directive, caller];
+            let mut id = extended(directive as u64, caller);
+            let mut frames = vec![(caller, id)];
             let (mut slots, mut is_above, mut count) = (Some(Vec::new()), caller == 0, 0);
-            // A Rust caller's address is not a return address, but is in the same function as one.
-            let function = if caller == 0 { 0 } else { stack::function_of(caller) };
-            stack::walk(|frame| {
-                addresses.extend(is_above.then(|| frame.address()));
-                is_above |= frame.function() == function;
-                match (&mut slots, frame.slot()) {
-                    (Some(slots), Some(slot)) => slots.extend((slot > top).then(|| (slot, frame.address()))),
-                    _ => slots = None,
-                }
-                count += 1;
-                count < FRAMES
-            });
-            let id = XxHash3_64::oneshot(bytemuck::cast_slice(&addresses)) | 1;
-            // SAFETY: it is 0, or a C string of the code that is calling.
-            self.tell_once(ring, id, || Fact::Stack { id, stack: unsafe { located(&addresses[1..], directive) } });
-            if let Some(slots) = slots.filter(|_| chain(bucket).count() < LONGEST_CHAIN) {
+            let mut is_cut = ring.deciding_stacks().contains(id);
+            if !is_cut {
+                // A Rust caller's address is not a return address, but is in the same function as one.
+                let function = if caller == 0 { 0 } else { stack::function_of(caller) };
+                stack::walk(|frame| {
+                    if is_above {
+                        id = extended(id, frame.address());
+                        frames.push((frame.address(), id));
+                        is_cut = ring.deciding_stacks().contains(id);
+                    }
+                    is_above |= frame.function() == function;
+                    match (&mut slots, frame.slot()) {
+                        (Some(slots), Some(slot)) => slots.extend((slot > top).then(|| (slot, frame.address()))),
+                        _ => slots = None,
+                    }
+                    count += 1;
+                    count < FRAMES && !is_cut
+                });
+            }
+            if !is_cut {
+                // SAFETY: it is 0, or a C string of the code that is calling.
+                self.tell_once(ring, id, || Fact::Stack { id, stack: unsafe { located(&frames, directive) } });
+            }
+            let first = if is_cut { &bucket.cut } else { &bucket.whole };
+            if let Some(slots) = slots.filter(|_| chain(first).count() < LONGEST_CHAIN) {
                 let known = Known { key: *key, slots: slots.into(), id, next: OnceBox::new() };
-                let _ = chain(bucket).last().map_or(bucket, |last| &last.next).set(Box::new(known));
+                let _ = chain(first).last().map_or(first, |last| &last.next).set(Box::new(known));
             }
             id
         })
@@ -117,19 +138,18 @@ impl Stacks {
 
     #[inline]
     fn tell_once(&self, ring: &Ring, id: u64, fact: impl FnOnce() -> Fact) {
-        let places = &self.told[spread(id, TOLD - 8)..][..8];
-        if !places.iter().any(|place| place.load(Acquire) == id) {
+        if !IdSet(&self.told).contains(id) {
             undisturbed(|| ring.tell(&fact()));
-            places.iter().find(|place| place.load(Acquire) == 0).unwrap_or(&places[0]).store(id, Release);
+            IdSet(&self.told).add(id);
         }
     }
 }
 
 /// The program's frames from the return address `caller` on, with their lines. It needs no collector.
 pub fn backtrace(caller: usize) -> Vec<String> {
-    let (mut addresses, mut is_above, function) = (vec![caller], false, stack::function_of(caller));
+    let (mut addresses, mut is_above, function) = (vec![(caller, 0)], false, stack::function_of(caller));
     stack::walk(|frame| {
-        addresses.extend(is_above.then(|| frame.address()));
+        addresses.extend(is_above.then(|| (frame.address(), 0)));
         is_above |= frame.function() == function;
         addresses.len() < FRAMES
     });
@@ -152,24 +172,25 @@ fn chain(bucket: &OnceBox<Known>) -> impl Iterator<Item = &Known> {
     std::iter::successors(bucket.get(), |known| known.next.get())
 }
 
-/// Return addresses as their objects' files have them. The first is the caller, or 0.
+/// Return addresses as their objects' files have them. Each comes with the number of the stack up to it.
+/// The first is the caller, or 0.
 ///
 /// # Safety
 /// `directive` is 0 or the address of a C string.
-unsafe fn located(addresses: &[usize], directive: usize) -> Stack {
+unsafe fn located(addresses: &[(usize, u64)], directive: usize) -> Stack {
     // SAFETY: the caller's contract.
     let directive = (directive != 0).then(|| unsafe { text_at(directive) });
-    let mut stack = Stack { is_from_runtime: addresses[0] == 0, directive, ..Stack::default() };
+    let mut stack = Stack { is_from_runtime: addresses[0].0 == 0, directive, ..Stack::default() };
     let (objects, mut used) = (loader::objects(), Vec::new());
     // The call is the instruction before the return address.
-    for address in addresses.iter().filter_map(|address| address.checked_sub(1)) {
+    for (address, id) in addresses.iter().filter_map(|&(address, id)| Some((address.checked_sub(1)?, id))) {
         let Some(holder) = objects.iter().position(|object| object.holds(address)) else { continue };
         let index = used.iter().position(|&other| other == holder).unwrap_or_else(|| {
             used.push(holder);
             stack.objects.push(path_of(&objects[holder], address).into());
             used.len() - 1
         });
-        stack.frames.push((index, objects[holder].offset_of(address) as u64));
+        stack.frames.push((index, objects[holder].offset_of(address) as u64, id));
     }
     stack
 }

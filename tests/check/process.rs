@@ -122,6 +122,18 @@ pub fn trials() -> Vec<Trial> {
         let ran = checked("guard_copied_to_guard", &[("OMPMEM_CHECK", "off")]).succeeded();
         assert_eq!(ran.stderr, "");
     });
+    add("the_status_is_70_however_the_first_process_ends", || {
+        let error = "$0 guard_copied_to_guard";
+        for script in [format!("exec {error}"), format!("exec bash -c '{error}; :' $0"), format!("{error}; exec true")]
+        {
+            assert_said(&under_command(&script), ERROR_STATUS, &["1 error"]);
+        }
+        // This shell is without the library, so the program has to show the error itself.
+        let ran = under_command(&format!("exec env -u LD_PRELOAD sh -c '{error}; echo $?' $0"));
+        assert_eq!(ran.succeeded().stdout, "70\n");
+        assert_said(&checked("without_exit_handlers", &[]), ERROR_STATUS, &["1 error"]);
+        assert_said(&under_command("$0 on_any_device; :"), 0, &["0 errors"]);
+    });
     add("an_error_is_printed_before_a_crash", || {
         for ran in [checked("crash", &[]), under_command("exec $0 crash")] {
             assert!(ran.status.signal() == Some(libc::SIGKILL) && ran.stderr.contains("error: overrun"), "{ran:?}");

@@ -78,6 +78,11 @@ SCENARIO(own_status) {
     exit(3);
 }
 
+SCENARIO(without_exit_handlers) {
+    overrun(8);
+    _exit(0);
+}
+
 SCENARIO(crash) {
     overrun(8);
     raise(SIGKILL);

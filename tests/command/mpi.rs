@@ -126,6 +126,42 @@ fn the_report_shows_imbalance() {
 }
 
 #[test]
+fn the_report_does_not_add_an_earlier_jobs_ranks() {
+    let program = common::c_program("examples/memset.c");
+    let report_after = |jobs: [(&str, u32); 2]| {
+        let folder = tempfile::tempdir().unwrap();
+        for (settings, ranks) in jobs {
+            for rank in 0..ranks {
+                let mut command = on_host_devices(&program);
+                command.envs(settings.replace('#', &rank.to_string()).split(' ').filter_map(|it| it.split_once('=')));
+                run(command.env("OMPMEM_SUMMARY_FILE", "s").current_dir(&folder)).succeeded();
+            }
+        }
+        report(folder.path(), &names(&folder)).succeeded().stdout
+    };
+    let text = report_after([("PMI_RANK=# PMI_SIZE=3", 3), ("PMI_RANK=# PMI_SIZE=1", 1)]);
+    assert!(
+        text.starts_with("Left out, as written by an earlier job: s.rank1 and 1 more.\nompmem summary of 1 "),
+        "{text}"
+    );
+    // The last rank of each later job dies before its first call.
+    let step = |step| format!("SLURM_PROCID=# SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID=7 SLURM_STEP_ID={step}");
+    let text = report_after([(&step(0), 3), (&step(1), 2)]);
+    assert!(text.starts_with("Left out, as written by an earlier job: s.rank2.\nompmem summary of 2 "), "{text}");
+    let text = report_after([("PMI_RANK=# PMI_SIZE=2", 2), ("PMI_RANK=# PMI_SIZE=2", 1)]);
+    assert!(text.starts_with("Counted, but perhaps of an earlier job") && text.contains("began: s.rank1."), "{text}");
+
+    let folder = tempfile::tempdir().unwrap();
+    let job = |script| {
+        run(mpirun(2, folder.path()).args([OMPMEM, "run", "--summary-file", "s", "sh", "-c", script]).arg(&program))
+    };
+    job("$0").succeeded();
+    job("test $OMPI_COMM_WORLD_RANK = 1 || $0").succeeded();
+    let text = report(folder.path(), &names(&folder)).succeeded().stdout;
+    assert!(text.starts_with("Left out, as written by an earlier job: s.rank1.\n"), "{text}");
+}
+
+#[test]
 fn the_report_refuses_foreign_and_damaged_files() {
     let folder = tempfile::tempdir().unwrap();
     let good = stored(0, u64::MAX).to_string();

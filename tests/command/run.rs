@@ -1,13 +1,13 @@
 //! `ompmem run`.
 
 use std::ffi::OsStr;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
-use support::common::{Ran, compile, library_dir, on_host_devices, run};
+use support::common::{Ran, compile, library_dir, link_arguments, on_host_devices, run};
 use support::files::{assert_row, events, json, names, total};
 
 const OMPMEM: &str = env!("CARGO_BIN_EXE_ompmem");
@@ -20,15 +20,34 @@ fn build(name: &str, flags: &[&str]) -> PathBuf {
     compile("cc", name, ["tests/profiler/app.c", "-pthread", &folder].iter().chain(flags))
 }
 
+static LIVES: LazyLock<PathBuf> =
+    LazyLock::new(|| compile("cc", "run-lives", ["tests/profiler/lives.c".into()].into_iter().chain(link_arguments())));
+
 fn run_by(ompmem: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
     let mut command = on_host_devices(ompmem);
     command.env_remove("LD_LIBRARY_PATH").env("XDG_CACHE_HOME", support::common::scratch());
-    command.env("APP", &*APP).arg("run").args(arguments);
+    command.env("APP", &*APP).env("LIVES", &*LIVES).arg("run").args(arguments);
     command
 }
 
 fn shell(script: &str) -> Ran {
     run(&mut run_by(OMPMEM, &["sh", "-c", script]))
+}
+
+/// Its stderr up to the end of the monitor, which may write after the program has gone.
+fn whole_stderr(command: &mut Command) -> String {
+    String::from_utf8(command.output().unwrap().stderr).unwrap()
+}
+
+/// The monitor of the one run whose command line has `word`. It has the command's arguments still.
+fn monitor(word: &Path) -> i32 {
+    let pids = names("/proc").into_iter().filter_map(|name| name.parse().ok());
+    let is_it = |pid: &i32| {
+        let line = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        line.starts_with(OMPMEM) && line.contains(word.to_str().unwrap())
+    };
+    let [pid] = Vec::from_iter(pids.filter(is_it))[..] else { panic!("no single monitor") };
+    pid
 }
 
 #[test]
@@ -54,7 +73,9 @@ fn a_program_that_cannot_start_gives_a_shells_status() {
     {
         let ran = run(&mut run_by(OMPMEM, &["--", program]));
         assert_eq!(ran.status.code(), Some(code));
-        assert!(ran.stderr.starts_with(&format!("ompmem: cannot run {program}: {message}")), "{ran:?}");
+        let stderr = whole_stderr(&mut run_by(OMPMEM, &["--", program]));
+        assert!(stderr.starts_with(&format!("ompmem: cannot run {program}: {message}")), "{stderr}");
+        assert_eq!(stderr.lines().count(), 1, "{stderr}");
     }
 }
 
@@ -86,6 +107,79 @@ fn killing_the_command_kills_the_program() {
     let (mut child, mut stdout) = looping(":", folder.path());
     child.kill().and_then(|()| child.wait()).unwrap();
     assert_eq!(stdout.read_to_end(&mut Vec::new()).unwrap(), 0);
+    assert_eq!(names(&folder), [""; 0]);
+}
+
+#[test]
+fn a_signal_that_is_sent_once_arrives_once() {
+    for (option, to) in
+        ["--", "--summary", "--check"].into_iter().flat_map(|it| ["pid", "group", "all"].map(|to| (it, to)))
+    {
+        let word = tempfile::tempdir().unwrap();
+        let mut command = run_by(OMPMEM, &[option, LIVES.to_str().unwrap(), "signals"]);
+        command.arg(word.path()).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, mut line) = (command.spawn().unwrap(), String::new());
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let pid = child.id() as i32;
+        assert_eq!(line, format!("{pid}\n"));
+        let targets = match to {
+            "pid" => vec![pid],
+            "group" => vec![-pid],
+            _ => vec![monitor(word.path()), pid],
+        };
+        // SAFETY: these are the processes of this run, which waits for its input to end.
+        targets.into_iter().for_each(|target| _ = unsafe { libc::kill(target, libc::SIGRTMIN()) });
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((&output.stdout[..], output.stderr.is_empty()), (&b"1\n"[..], option == "--"), "{option} {to}");
+    }
+}
+
+#[test]
+fn the_program_finds_no_child_that_it_did_not_start() {
+    for is_subreaper in [0usize, 1] {
+        let mut command = on_host_devices("env");
+        command.args(["--block-signal=CHLD", OMPMEM, "run", "--check"]).arg(&*LIVES).arg("childless");
+        // SAFETY: prctl is safe between fork and exec.
+        unsafe {
+            command.pre_exec(move || {
+                libc::prctl(libc::PR_SET_CHILD_SUBREAPER, is_subreaper);
+                Ok(())
+            })
+        };
+        run(&mut command).succeeded();
+    }
+}
+
+#[test]
+fn the_monitor_keeps_none_of_the_programs_pipes_open() {
+    let script = r#"exec "$0" run sh -c 'exec >&- 7>&-; read line' 7>&1"#;
+    let mut command = on_host_devices("sh");
+    command.args(["-c", script, OMPMEM]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().unwrap();
+    assert_eq!(child.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap(), 0);
+    child.wait().unwrap();
+}
+
+#[test]
+fn a_limit_on_file_size_does_not_stop_the_program() {
+    let folder = tempfile::tempdir().unwrap();
+    run(Command::new("cp").arg(OMPMEM).arg(folder.path())).succeeded();
+    let limited = |option| {
+        let mut command = on_host_devices("sh");
+        command.args(["-c", "ulimit -f 100; ./ompmem run $0 echo ran", option]).current_dir(&folder);
+        run(command.env("XDG_CACHE_HOME", folder.path()).env("TMPDIR", folder.path()))
+    };
+    let ran = limited("--").succeeded();
+    assert!(ran.stdout == "ran\n" && ran.stderr.contains("File too large") && ran.stderr.contains("without ompmem"));
+    let ran = limited("--check");
+    assert!(ran.status.code() == Some(1) && ran.stdout.is_empty() && ran.stderr.contains("File too large"), "{ran:?}");
+    assert_eq!(run(Command::new("find").args([".", "-type", "f"]).current_dir(&folder)).stdout, "./ompmem\n");
+}
+
+#[test]
+fn a_blank_path_is_refused() {
+    let ran = run(&mut run_by(OMPMEM, &["--trace", " ", "echo", "ran"]));
+    assert!(ran.status.code() == Some(2) && ran.stderr.contains("--trace") && ran.stdout.is_empty(), "{ran:?}");
 }
 
 #[test]
@@ -172,23 +266,29 @@ fn it_says_when_the_program_never_called() {
     let file = folder.path().join("own.c");
     std::fs::write(&file, "int omp_get_num_devices(void);\nint main(void) { return omp_get_num_devices(); }").unwrap();
     let program = compile("cc", "static-openmp", [file.to_str().unwrap(), "-fopenmp", "-static"]);
-    let ran = run(&mut run_by(OMPMEM, &["--summary", program.to_str().unwrap()])).succeeded();
-    assert!(ran.stderr.contains("never called ompmem") && ran.stderr.contains("statically"), "{ran:?}");
+    for words in [&[program.to_str().unwrap()][..], &["env", "-u", "LD_PRELOAD", "true"], &["bash", "-c", ":"]] {
+        let stderr = whole_stderr(run_by(OMPMEM, &["--summary"]).args(words));
+        assert!(stderr.matches("never called ompmem").count() == 1 && stderr.contains("statically"), "{stderr}");
+    }
+    assert_eq!(whole_stderr(&mut run_by(OMPMEM, &["sh", "-c", "kill $$"])), "");
 }
 
 #[test]
 fn a_killed_program_loses_no_call() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = run_by(OMPMEM, &["--summary", "--trace", "t", APP.to_str().unwrap(), "killed"]);
-    let ran = run(command.current_dir(&folder));
-    assert_eq!(ran.status.signal(), Some(libc::SIGKILL));
-    assert_row(&ran.stderr, "By operation", "memset 10000 625.00 KiB", "");
-    assert!(ran.stderr.contains("the process was killed"), "{ran:?}");
+    let stderr = whole_stderr(command.current_dir(&folder));
+    assert_row(&stderr, "By operation", "memset 10000 625.00 KiB", "");
+    assert!(stderr.contains("the process was killed"), "{stderr}");
     assert_eq!(events(folder.path().join("t"), "X").len(), 1 + 10000);
 
-    // Without a folder for the run, the program collects for itself.
-    let ran = run(command.env("TMPDIR", "/nowhere"));
-    assert!(ran.stderr.contains("was ended by signal 9, before it could finish its summary"), "{ran:?}");
+    // A script's end waits for the profile, and so does a report.
+    let ran = run(&mut run_by(OMPMEM, &["--summary", "sh", "-c", r#""$APP" killed; :"#])).succeeded();
+    assert_row(&ran.stderr, "By operation", "memset 10000 625.00 KiB", "");
+    let ran = run(run_by(OMPMEM, &["--summary-file", "s", APP.to_str().unwrap(), "killed"]).current_dir(&folder));
+    assert_eq!(ran.status.signal(), Some(libc::SIGKILL));
+    let ran = run(on_host_devices(OMPMEM).args(["report", "s"]).current_dir(&folder)).succeeded();
+    assert_row(&ran.stdout, "By operation", "memset 10000 625.00 KiB", "");
 }
 
 #[test]
@@ -206,9 +306,13 @@ fn the_summary_outlives_the_command_and_its_process_group() {
 
 #[test]
 fn a_program_goes_on_when_its_collector_is_killed() {
-    // The collector is the command's other child.
-    let script = r#""$APP" orphaned $(grep -slx "PPid:.$PPID" /proc/[0-9]*/status | cut -d/ -f3 | grep -vx $$)"#;
-    assert_eq!(run(&mut run_by(OMPMEM, &["--summary", "sh", "-c", script])).succeeded().stdout, "done\n");
+    let word = tempfile::tempdir().unwrap();
+    let mut command = run_by(OMPMEM, &["--summary", "sh", "-c", r#"echo; read pid; "$APP" orphaned $pid"#]);
+    let mut child = command.arg(word.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    writeln!(child.stdin.as_mut().unwrap(), "{}", monitor(word.path())).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(0), &b"done\n"[..]));
 }
 
 #[test]

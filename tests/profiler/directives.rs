@@ -117,10 +117,18 @@ fn command(toolchain: Toolchain, folder: &Path, program: &Path) -> Command {
     command
 }
 
+/// The monitor writes a killed program's profile after that has ended, and keeps the pipe of stderr open until then.
+fn run_with_monitor(command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { command: format!("{command:?}"), status: output.status, stdout, stderr }
+}
+
 #[track_caller]
 fn profile(toolchain: Toolchain, folder: &Path, arguments: &[&str], settings: &[(&str, &str)]) -> (Ran, Value) {
     let mut command = command(toolchain, folder, &toolchain.build(STEPS, Link::Without));
-    let ran = run(command.args(arguments).envs(settings.iter().copied()));
+    command.args(arguments).envs(settings.iter().copied());
+    let ran = if arguments[0] == "killed" { run_with_monitor(&mut command) } else { run(&mut command) };
     assert_eq!(
         ran.status.signal().or(ran.status.code()),
         Some(if arguments[0] == "killed" { 9 } else { 0 }),

@@ -1,6 +1,7 @@
 //! The summary and the trace of linked programs, which get them through settings.
 
 mod directives;
+mod lives;
 mod perfetto;
 mod stacks;
 
@@ -54,6 +55,7 @@ fn main() {
             .map(|trial| trial.with_ignored_flag(perfetto::folder().is_none())),
     );
     trials.extend(directives::trials());
+    trials.extend(lives::trials());
     trials.extend(trials![
         stacks::a_site_is_the_first_frame_outside_the_wrappers,
         stacks::depth_tells_callers_apart,
@@ -343,7 +345,7 @@ fn a_closed_pipe_does_not_end_the_program(folder: &Path) {
 
 fn a_reused_descriptor_is_left_alone(folder: &Path) {
     let stderr = finished(&mut profiled(&APP, folder, &["descriptors"])).stderr;
-    assert_eq!(stderr.matches("the program closed it").count(), 2, "{stderr}");
+    assert_eq!((&*stderr, fills_by_file(folder)), ("", [("summary.json".into(), 10000)].into()));
     assert_eq!(std::fs::read_to_string(folder.join("own")).unwrap(), "mine");
 }
 
@@ -359,12 +361,14 @@ fn the_users_tool_works_beside_it(folder: &Path) {
 
 fn settings_turn_it_off_or_are_named(folder: &Path) {
     let with = |summary| {
-        let settings = [("OMPMEM_SUMMARY", summary), ("OMPMEM_SUMMARY_FILE", ""), ("OMPMEM_TRACE", "")];
+        let settings = [("OMPMEM_SUMMARY", summary), ("OMPMEM_SUMMARY_FILE", ""), ("OMPMEM_TRACE", " \t")];
         finished(profiled(&APP, folder, &["fill", "1"]).envs(settings)).stderr
     };
     assert_eq!(with("OFF"), "");
     assert!(with("out.json").contains("OMPMEM_SUMMARY=\"out.json\" is ignored: expected one of on, off"));
     assert_eq!(names(folder), [""; 0]);
+    finished(profiled(&APP, folder, &["fill", "1"]).envs([("OMPMEM_SUMMARY_FILE", " a b\r"), ("OMPMEM_TRACE", "t ")]));
+    assert_eq!(names(folder), ["a b", "t"]);
 }
 
 const PROBLEMS: &str = "select ifnull(group_concat(name), 'none') from stats where severity != 'info' and value > 0";

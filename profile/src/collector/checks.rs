@@ -201,7 +201,7 @@ impl Checks {
             )
         });
         let end = "The blocks that were live or in the quarantine at the end: the process was killed, or left \
-                   without `exit`.";
+                   by `_exit` or `exec`.";
         let notes = Vec::from_iter(unguarded.chain(self.notes.iter().cloned()).chain((!exited).then(|| end.into())));
         if !notes.is_empty() {
             page.text += "\nNot checked:\n";

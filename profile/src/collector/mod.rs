@@ -3,6 +3,7 @@
 mod checks;
 #[cfg_attr(not(feature = "source-lines"), path = "no_debug_file.rs")]
 mod debug_file;
+mod files;
 mod history;
 mod ledger;
 mod names;
@@ -15,11 +16,11 @@ mod waste;
 
 use crate::life;
 use crate::record::{self, Fact};
-use crate::ring::{Entry, Reader, Ring, TICK};
+use crate::ring::{Entry, Reader, Ring, State, TICK};
 pub use crate::summary::MAX_DEPTH;
 use crate::summary::Summary;
+pub use files::Files;
 pub use names::backtrace;
-pub use output::Files;
 use output::Outputs;
 use process::Finally;
 use setup::Stage;
@@ -35,56 +36,74 @@ const DRAFT_AGE: [Duration; 2] = [Duration::from_millis(500), Duration::from_sec
 /// Collects for the process `other`, or else for this one.
 pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
     let _close = Finally(|| ring.close());
+    // Before the first use of the heap, so that a program that waits can see whether this thread is locked out of it.
+    let mut reader = Reader::new(ring);
     let (pid, started) = (other.unwrap_or(std::process::id()), Instant::now());
     let mut outputs = Outputs::new(setup, files);
     let mut tally = ManuallyDrop::new(Tally::new(setup, pid, outputs.has_trace()));
-    let (mut reader, mut unseen) = (Reader::new(ring), Unseen::new(pid));
-    let (mut looked, mut drafted, mut is_changed, mut is_exiting) = (started, started, true, false);
-    let summary = |tally: &Tally, unseen: &mut Unseen, stage, end: u64| {
+    let mut unseen = Unseen::new(pid);
+    let (mut looked, mut drafted, mut is_exiting) = (started, started, false);
+    // Whether records have come since the last draft, and since the last report.
+    let (mut is_undrafted, mut is_unreported) = (true, true);
+    let summary = |tally: &Tally, unseen: &Unseen, stage, end: u64| {
         let notes = unseen.notes(stage, tally.is_overfull());
         let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment()));
         Summary::merged(&[Summary { process: setup.process.clone(), elapsed_nanoseconds, notes, ..tally.summary() }])
     };
-    let (stage, end) = loop {
+    loop {
+        let (state, asked, moment) = (ring.state(), reader.unanswered_request(), record::now());
         let is_tick = looked.elapsed() >= TICK;
-        let (mut stage, moment) = (if ring.is_ending() { Stage::Exited } else { Stage::Running }, record::now());
-        if is_tick && stage == Stage::Running {
+        if is_tick {
             looked = Instant::now();
-            match (other, life::threads(pid)) {
-                (Some(_), 0) => stage = Stage::Killed,
-                // The program's own threads have all ended, which ends a process.
-                (None, 1) if !is_exiting => is_exiting = process::thread::exit_on_another(),
-                _ => {}
+            // The program's own threads have all ended, which ends a process.
+            if other.is_none() && state == State::Running && !is_exiting && life::is_last_thread() {
+                is_exiting = process::thread::exit_on_another();
             }
         }
-        reader.read(stage != Stage::Running, |record| {
-            is_changed = true;
+        reader.read(|record| {
+            (is_undrafted, is_unreported) = (true, true);
             match record {
                 Entry::Op(op) => tally.count(op),
+                Entry::Fact(Fact::Stack { id, stack }) => {
+                    tally.learn_stack(id, &stack).into_iter().for_each(|deciding| ring.deciding_stacks().add(deciding))
+                }
                 Entry::Fact(Fact::Watched(runtime)) => unseen.watch(runtime),
                 Entry::Fact(Fact::Unseen(note)) => unseen.add(note),
                 Entry::Fact(fact) => {
                     tally.learn(fact);
                     outputs.tell(|page| tally.print_new_findings(page));
                 }
-                Entry::Lost => unseen.add("A call that its thread never finished recording is missing.".into()),
+                Entry::Damaged => unseen.add("A call whose record the program has overwritten.".into()),
             }
             outputs.trace(tally.events(), false);
         });
-        if stage != Stage::Running {
-            break (stage, moment);
+        let is_over = state != State::Running;
+        if is_over || asked.is_some() {
+            let stage = if state == State::Exited { Stage::Exited } else { Stage::Killed };
+            if is_over {
+                outputs.end_trace(tally.events())
+            } else {
+                outputs.trace(tally.events(), true)
+            }
+            if is_unreported || stage == Stage::Exited {
+                unseen.look();
+                outputs.report(|| summary(&tally, &unseen, stage, moment), |page| tally.print_check(page, stage));
+            }
+            (is_undrafted, is_unreported) = (false, false);
+            asked.into_iter().for_each(|request| reader.answer(request));
+        }
+        if is_over {
+            break;
         }
         outputs.trace(tally.events(), is_tick);
-        if is_changed && drafted.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]) {
+        if is_undrafted && drafted.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]) {
             unseen.look();
-            outputs.draft(|| summary(&tally, &mut unseen, stage, moment));
-            (drafted, is_changed) = (Instant::now(), false);
+            outputs.draft(|| summary(&tally, &unseen, Stage::Running, moment));
+            (drafted, is_undrafted) = (Instant::now(), false);
         }
         reader.sleep();
-    };
-    unseen.look();
-    outputs.end_trace(tally.events());
-    outputs.finish(|| summary(&tally, &mut unseen, stage, end), |page| tally.print_check(page, stage));
+    }
+    outputs.close();
     ring.close();
     // A process that is about to end need not wait for this.
     if other.is_some() {

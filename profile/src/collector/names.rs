@@ -40,8 +40,8 @@ pub const RUNTIME: u64 = u64::MAX;
 pub struct Names {
     naming: Naming,
     objects: Objects,
-    /// The first is the unknown site.
-    sites: Vec<Site>,
+    /// Each with the first stack that led to it. The first is the unknown site.
+    sites: Vec<(Site, u64)>,
     by_site: FxHashMap<Site, usize>,
     by_stack: FxHashMap<u64, usize>,
     variables: FxHashMap<u64, String>,
@@ -50,7 +50,7 @@ pub struct Names {
 impl Names {
     pub fn new(mut naming: Naming, pid: u32) -> Self {
         naming.wrappers.extend(WRAPPERS.iter().map(|&wrapper| wrapper.into()));
-        let (sites, by_site) = (vec![Site::default()], [(Site::default(), 0)].into_iter().collect());
+        let (sites, by_site) = (vec![(Site::default(), 0)], [(Site::default(), 0)].into_iter().collect());
         let variables = [(RUNTIME, "(runtime)".into())].into_iter().collect();
         Self { naming, objects: Objects::of(pid), sites, by_site, by_stack: Default::default(), variables }
     }
@@ -64,16 +64,22 @@ impl Names {
     }
 
     /// Names a stack at once, because its files may be replaced while the program runs.
-    pub fn learn(&mut self, id: u64, stack: &Stack) {
-        if self.by_stack.contains_key(&id) {
-            return;
-        }
-        let site = self.site_of(stack);
+    ///
+    /// If its innermost frames decide the site whatever follows them, returns the `id` of those.
+    pub fn learn(&mut self, id: u64, stack: &Stack) -> Option<u64> {
+        let (site, deciding) = self.site_of(stack);
         let index = *self.by_site.entry(site).or_insert_with_key(|site| {
-            self.sites.push(site.clone());
+            self.sites.push((site.clone(), id));
             self.sites.len() - 1
         });
-        self.by_stack.insert(id, index);
+        [id].into_iter().chain(deciding).for_each(|id| _ = self.by_stack.entry(id).or_insert(index));
+        deciding
+    }
+
+    /// The one stack that stands for all that have the same site.
+    #[inline]
+    pub fn representative(&self, stack: u64) -> u64 {
+        self.sites[self.index(stack)].1
     }
 
     /// The same for all stacks that have the same site.
@@ -86,18 +92,19 @@ impl Names {
     }
 
     pub fn site(&self, stack: u64) -> Site {
-        self.sites[self.index(stack)].clone()
+        self.sites[self.index(stack)].0.clone()
     }
 
-    fn site_of(&mut self, stack: &Stack) -> Site {
+    fn site_of(&mut self, stack: &Stack) -> (Site, Option<u64>) {
         let is_among = |names: &[&str], path: &OsString| {
             let file = Path::new(path).file_name().unwrap_or_default().as_encoded_bytes();
             names.iter().any(|name| file.starts_with(name.as_bytes()))
         };
-        let addresses = stack.frames.iter().filter_map(|&(object, offset)| Some((stack.objects.get(object)?, offset)));
-        let addresses = addresses.skip_while(|(path, _)| stack.is_from_runtime && !is_among(&RUNTIMES, path));
-        let (mut first, mut own) = (None, Vec::new());
-        for (path, offset) in addresses.filter(|(path, _)| !is_among(&RUNTIMES, path) && !is_among(&SYSTEM, path)) {
+        let addresses = stack.frames.iter().filter_map(|&(object, at, id)| Some((stack.objects.get(object)?, at, id)));
+        let addresses = addresses.skip_while(|(path, ..)| stack.is_from_runtime && !is_among(&RUNTIMES, path));
+        let (mut first, mut own, mut deciding) = (None, Vec::new(), None);
+        for (path, offset, id) in addresses.filter(|(path, ..)| !is_among(&RUNTIMES, path) && !is_among(&SYSTEM, path))
+        {
             let mut frames = self.frames(path, offset);
             if frames[0].function.as_deref() == Some("_start") {
                 break;
@@ -111,13 +118,14 @@ impl Names {
                 frames.last().is_some_and(|frame| matches!(frame.function.as_deref(), Some("main" | "MAIN__")));
             own.extend(frames.into_iter().filter(|frame| !self.is_wrapper(frame)));
             if own.len() >= self.naming.depth || is_outermost {
+                deciding = Some(id);
                 break;
             }
         }
         // A program that is part of such a library has no other site than the call itself.
         let mut own = own.into_iter().take(self.naming.depth);
         let site = own.next().or(first).unwrap_or_default();
-        Site { callers: own.map(|caller| caller.to_string()).collect(), ..site }
+        (Site { callers: own.map(|caller| caller.to_string()).collect(), ..site }, deciding)
     }
 
     fn is_wrapper(&self, frame: &Site) -> bool {
@@ -143,7 +151,7 @@ impl Names {
 pub fn backtrace(stack: &Stack, debug_folder: Option<OsString>) -> Vec<String> {
     let mut names = Names::new(Naming { depth: MAX_DEPTH, wrappers: Vec::new(), debug_folder }, std::process::id());
     names.naming.wrappers.clear();
-    let site = names.site_of(stack);
+    let (site, _) = names.site_of(stack);
     [site.to_string()].into_iter().chain(site.callers).collect()
 }
 

@@ -1,5 +1,6 @@
 //! What a process asks of its collector, and how far that process has come.
 
+use crate::descriptor::Identity;
 use crate::summary::Process;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -29,19 +30,20 @@ pub struct Naming {
     pub debug_folder: Option<OsString>,
 }
 
-/// A file as messages name it.
+/// A file that the collector is to write.
 #[derive(Serialize, Deserialize)]
 pub struct Target {
-    pub(super) path: String,
+    pub(super) path: OsString,
+    /// Whether it can only be added to: a pipe, a device, or a file that the process has open for its own output.
+    pub(super) is_stream: bool,
     /// Which file it is, or why it could not be opened.
     pub(super) opened: Result<Identity, String>,
 }
-
-pub(super) type Identity = (u64, u64);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
     Running,
     Exited,
+    /// The program is gone without `exit`: by a signal, `_exit` or `exec`.
     Killed,
 }

@@ -6,7 +6,7 @@ use super::names::{Names, RUNTIME};
 use super::setup::{Setup, Stage};
 use super::trace::Trace;
 use super::waste::{Past, Streak, Waste};
-use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, flag};
+use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, Stack, flag};
 use crate::summary::{Calls, DeviceNumber, DeviceUse, Finding, Leak, Refusal, Summary, Totals};
 use crate::text::Page;
 use rustc_hash::FxHashMap;
@@ -112,13 +112,17 @@ impl Tally {
         self.past.is_full()
     }
 
+    /// As [`Names::learn`].
+    pub fn learn_stack(&mut self, id: u64, stack: &Stack) -> Option<u64> {
+        self.names.learn(id, stack)
+    }
+
     pub fn learn(&mut self, fact: Fact) {
         match fact {
-            Fact::Stack { id, stack } => self.names.learn(id, &stack),
             Fact::Variable { id, place } => self.names.learn_variable(id, &place),
             Fact::Device { number, name } => _ = self.device_names.insert(number, name),
             Fact::Refusal { stack, routine, message } => {
-                self.refusals.entry((stack, routine)).or_insert((0, message)).0 += 1
+                self.refusals.entry((self.names.representative(stack), routine)).or_insert((0, message)).0 += 1
             }
             fact => self.checks.iter_mut().for_each(|checks| checks.learn(&fact, &self.names)),
         }
@@ -134,7 +138,9 @@ impl Tally {
 
     pub fn count(&mut self, op: Op) {
         let thread = self.threads.entry(op.thread).or_default();
-        let op = &thread.placed(op);
+        let op = thread.placed(op);
+        // There is a row for each site, however many call paths lead to it.
+        let op = &Op { stack: self.names.representative(op.stack), ..op };
         if let Some(checks) = &mut self.checks {
             checks.history.follow(op);
         }
@@ -284,7 +290,7 @@ impl Tally {
         }
     }
 
-    /// Its lists may have a site several times, because many stacks lead to one line.
+    /// Its lists may have a site several times, because a variable has a number for each directive.
     pub fn summary(&self) -> Summary {
         // The time of these is in the trace, and that of their operations in rows of their own.
         let rows =

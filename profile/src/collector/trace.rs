@@ -18,8 +18,8 @@ pub struct Trace {
 
 impl Trace {
     pub fn new(process: &Process) -> Self {
-        let name =
-            json!({"ph": "M", "name": "process_name", "pid": process.pid, "args": {"name": process.to_string()}});
+        let arguments = json!({"name": process.to_string(), "id": process.id});
+        let name = json!({"ph": "M", "name": "process_name", "pid": process.pid, "args": arguments});
         Self { text: format!("[\n{name}").into(), pid: process.pid, counted: 0 }
     }
 

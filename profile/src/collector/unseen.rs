@@ -2,6 +2,7 @@
 
 use super::setup::Stage;
 use crate::record::Runtime;
+use crate::summary::UNFINISHED_NOTE;
 
 /// A part of a library's path, the runtime whose watching makes it no concern, and what is missed otherwise.
 const LIBRARIES: [(&str, Option<Runtime>, &str); 4] = [
@@ -18,6 +19,18 @@ const LIBRARIES: [(&str, Option<Runtime>, &str); 4] = [
     ("/libcudart.so", None, "The memory that the program allocates and moves through CUDA's own runtime."),
     ("/libnvomp.so", None, "The directives of NVIDIA's OpenMP runtime."),
 ];
+
+/// The note for a summary that does not reach to the program's `exit`.
+pub fn missing_end(stage: Stage) -> Option<&'static str> {
+    match stage {
+        Stage::Running => Some(UNFINISHED_NOTE),
+        Stage::Killed => Some(
+            "The end of the run: the process was killed, or left by `_exit` or `exec`. What it had allocated counts as \
+             never freed.",
+        ),
+        Stage::Exited => None,
+    }
+}
 
 pub struct Unseen {
     pid: u32,
@@ -51,21 +64,11 @@ impl Unseen {
     }
 
     pub fn notes(&self, stage: Stage, is_overfull: bool) -> Vec<String> {
-        let end = match stage {
-            Stage::Running => Some(
-                "The end of the run: the process was killed, or still runs. What it had allocated counts as never freed.",
-            ),
-            Stage::Killed => Some(
-                "The end of the run: the process was killed, or left without `exit`. What it had allocated counts as \
-                 never freed.",
-            ),
-            Stage::Exited => None,
-        };
         let is_missed = |runtime: Option<Runtime>| runtime.is_none_or(|runtime| !self.watched.contains(&runtime));
         let libraries = LIBRARIES.iter().zip(self.is_loaded).filter(|(it, is_loaded)| *is_loaded && is_missed(it.1));
         let forgotten =
             is_overfull.then_some("Some repeats: there were more different blocks and transfers than are remembered.");
-        let notes = end.into_iter().chain(libraries.map(|(it, _)| it.2)).chain(forgotten);
+        let notes = missing_end(stage).into_iter().chain(libraries.map(|(it, _)| it.2)).chain(forgotten);
         notes.map(String::from).chain(self.notes.iter().cloned()).collect()
     }
 }

@@ -14,6 +14,9 @@ use std::ops::AddAssign;
 pub const FORMAT: &str = "ompmem-summary";
 /// Raised when an older reader would misread a file. Added fields do not raise it.
 pub const VERSION: u64 = 1;
+/// The note in a file that was written while its process ran.
+pub const UNFINISHED_NOTE: &str =
+    "The end of the run: the process was killed, or still runs. What it had allocated counts as never freed.";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -45,6 +48,12 @@ pub struct Process {
     pub host: String,
     pub pid: u32,
     pub program: String,
+    /// Tells it from other processes with its number. It stays the same through `exec`.
+    pub id: Option<String>,
+    /// The same in all ranks of one launch, if the launcher names that.
+    pub job: Option<String>,
+    /// Of its first call, since 1970.
+    pub start_nanoseconds: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ pub use items::Items;
 use profile::record::{HOST, Kind, OPEN_REGION, Runtime, flag};
 use std::ffi::{CStr, c_int, c_uint};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 const FLAG_NOWAIT: c_uint = 1;
 
@@ -94,6 +94,7 @@ macro_rules! plugin {
 
             /// The number that libgomp gives its first device.
             static FIRST: AtomicI32 = AtomicI32::new(0);
+            static IS_COUNTED: AtomicBool = AtomicBool::new(false);
 
             fn work(kind: Kind, ordinal: c_int, on_host: usize, address: usize, bytes: usize) -> Work {
                 Work::new(kind, FIRST.load(SeqCst) + ordinal, on_host, address, bytes)
@@ -111,7 +112,10 @@ macro_rules! plugin {
                     // It has the argument from GCC 13 on.
                     fn GOMP_OFFLOAD_get_num_devices(by_plugin, requirements: c_uint) {
                         let count = by_plugin();
-                        FIRST.store(DEVICES.fetch_add(count.max(0), SeqCst), SeqCst);
+                        // libgomp numbers the devices at the first call. OpenACC's routines ask again.
+                        if !IS_COUNTED.swap(true, SeqCst) {
+                            FIRST.store(DEVICES.fetch_add(count.max(0), SeqCst), SeqCst);
+                        }
                         count
                     }
                 }

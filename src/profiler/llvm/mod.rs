@@ -6,7 +6,7 @@ mod items;
 use super::directive::{self, Directive};
 use super::hooks::{self, entry_points};
 use super::items::List;
-use super::session;
+use super::{hold, session};
 use crate::host_runtime::{self, life};
 use events::CALLER;
 pub use events::{allocating_on, answer, prepare};
@@ -32,6 +32,12 @@ fn run(
     items: Items,
     call: impl FnOnce() -> c_int + Copy,
 ) -> c_int {
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    match (HAS_RUN.load(Relaxed), life::has_users()) {
+        (false, true) => HAS_RUN.store(!life::is_unwatched(), Relaxed),
+        (true, false) => hold::after_runtime(),
+        _ => {}
+    }
     static IS_TOLD: AtomicBool = AtomicBool::new(false);
     if life::requires_shared_memory() && !IS_TOLD.swap(true, Relaxed) {
         let note = "What moves by itself under `requires unified_shared_memory`. Its time is in that of the regions.";

@@ -2,18 +2,24 @@
 
 mod compare;
 mod job;
+mod stale;
 
 use crate::outcome::Outcome;
 use crate::stored::{self, Problem};
-use profile::summary::{FORMAT, Summary, VERSION};
+use profile::life;
+use profile::summary::{FORMAT, Summary, UNFINISHED_NOTE, VERSION};
 use profile::text::{Page, size};
 use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 /// Room for over 50,000 call sites.
 const LARGEST_FILE: u64 = 32 << 20;
+/// How long it waits for the collector of a killed program, whose lock may also be held by a forked child.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,8 +35,8 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { files, before, after }: Arguments) -> Outcome {
-    let (before, summaries) = (read_all(&before)?, read_all(&[files, after].concat())?);
     let mut page = Page::for_output(std::io::stdout());
+    let (before, summaries) = (read_all(&before, &mut page)?, read_all(&[files, after].concat(), &mut page)?);
     if before.is_empty() {
         job::describe(&mut page, &summaries)
     } else {
@@ -40,18 +46,38 @@ pub fn run(Arguments { files, before, after }: Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The summaries of one run, in the order of their ranks.
-fn read_all(files: &[PathBuf]) -> Result<Vec<Summary>, String> {
+/// The summaries of one run, in the order of their ranks. The page is told of files that are another run's.
+fn read_all(files: &[PathBuf], page: &mut Page) -> Result<Vec<Summary>, String> {
     let (mut summaries, mut seen) = (Vec::new(), BTreeSet::new());
     for file in files {
         let named = |problem| format!("{}: {problem}", file.display());
         if !seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
             return Err(named("it is given twice".into()));
         }
-        summaries.push(read(file).map_err(named)?);
+        summaries.push((file.clone(), read_when_written(file).map_err(named)?));
     }
+    stale::leave_out(&mut summaries).iter().for_each(|warning| page.paragraph("", warning));
+    let mut summaries = Vec::from_iter(summaries.into_iter().map(|(_, summary)| summary));
     summaries.sort_by(|a, b| a.process.cmp(&b.process));
     Ok(summaries)
+}
+
+/// The monitor finishes a killed program's file a moment after the shell has gone on, and has it locked until then.
+fn read_when_written(path: &Path) -> Result<Summary, String> {
+    let first = read(path);
+    let host = || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let is_overtaken = |Summary { process, notes, .. }: &Summary| {
+        notes.iter().any(|note| note == UNFINISHED_NOTE)
+            && process.host == host().trim()
+            && life::has_ended(process.pid)
+    };
+    if first.as_ref().is_ok_and(|summary| !is_overtaken(summary)) || !path.is_file() {
+        return first;
+    }
+    let is_locked =
+        || File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+    process::thread::wait_until(PATIENCE, || !is_locked());
+    read(path)
 }
 
 fn read(path: &Path) -> Result<Summary, String> {

@@ -3,21 +3,21 @@
 use std::fs::{DirBuilder, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 static BYTES: &[u8] = ompmem_embed::shared_library!();
 
-pub struct Library {
-    pub path: PathBuf,
-    /// The copy in memory, which has its path for as long as it is open.
-    _copy: Option<File>,
+pub enum Library {
+    OnDisk(PathBuf),
+    /// It has a path for as long as the run's monitor keeps it open.
+    InMemory(File),
 }
 
 impl Library {
     /// The file that was built or installed with this command, or else a copy that stays on disk. A copy
-    /// in memory comes last, because other nodes, debuggers and processes that outlive this one cannot open it.
+    /// in memory comes last, because other nodes, debuggers and processes that outlive the run cannot open it.
     pub fn find() -> Result<Self, String> {
         if BYTES.is_empty() {
             return Err("this command was built without libompmem.so; build it with Cargo".into());
@@ -27,7 +27,7 @@ impl Library {
             .into_iter()
             .filter_map(|folder| command.with_file_name(folder).join("libompmem.so").canonicalize().ok());
         match files.find(|file| can_be_listed(file) && is_ours(file)).or_else(lasting_copy) {
-            Some(path) => Ok(Self { path, _copy: None }),
+            Some(path) => Ok(Self::OnDisk(path)),
             None => {
                 Self::in_memory().map_err(|error| format!("cannot make a copy of libompmem.so to preload: {error}"))
             }
@@ -42,10 +42,24 @@ impl Library {
         }
         // SAFETY: the descriptor is new, and no one else has it.
         let mut copy = unsafe { File::from_raw_fd(descriptor) };
-        copy.write_all(BYTES)?;
-        // Through this process, so that it holds for descendants that close their descriptors.
-        let path = Path::new("/proc/self").canonicalize()?.join(format!("fd/{}", copy.as_raw_fd()));
-        Ok(Self { path, _copy: Some(copy) })
+        copy.write_all(BYTES).map(|()| Self::InMemory(copy))
+    }
+
+    /// Its path, after `start_monitor` has been given the descriptor to keep, and has returned its folder in `/proc`.
+    pub fn path_after(
+        self,
+        start_monitor: impl FnOnce(Option<RawFd>) -> io::Result<PathBuf>,
+    ) -> Result<PathBuf, String> {
+        match self {
+            Self::OnDisk(path) => {
+                // Without it, each process collects for itself.
+                let _ = start_monitor(None);
+                Ok(path)
+            }
+            Self::InMemory(copy) => start_monitor(Some(copy.as_raw_fd()))
+                .map(|monitor| monitor.join(format!("fd/{}", copy.as_raw_fd())))
+                .map_err(|error| format!("cannot start a process that keeps libompmem.so in memory: {error}")),
+        }
     }
 }
 

@@ -1,18 +1,21 @@
-//! `ompmem run`.
+//! `ompmem run`. It becomes the program, so signals, the terminal and the exit status are the program's own.
 
-mod child;
-mod collector;
+mod inherited;
 mod library;
+mod monitor;
 
 use crate::outcome::Outcome;
-use collector::Collector;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use library::Library;
 use profile::collector::MAX_DEPTH;
-use profile::{link, rank};
+use profile::link::{self, Request, Run};
+use profile::text::Plain;
+use profile::{descriptor, rank};
 use std::ffi::{OsStr, OsString};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::num::NonZeroUsize;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
@@ -27,10 +30,10 @@ pub struct Arguments {
     #[arg(long)]
     summary: bool,
     /// Save the summary for `ompmem report`; each MPI rank adds its number to the name
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     summary_file: Option<PathBuf>,
     /// Write a trace that Perfetto opens; each MPI rank adds its number to the name
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     trace: Option<PathBuf>,
     /// Also find transfers of bytes that had been sent before; this reads all data that is moved
     #[arg(long)]
@@ -42,7 +45,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME,...")]
     wrappers: Option<String>,
     /// Look for separate debug files here too
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", value_parser = path())]
     debug_dir: Option<PathBuf>,
     /// Under mpirun or srun, set OMP_DEFAULT_DEVICE to the rank on this node modulo N
     #[arg(long, value_name = "N")]
@@ -58,6 +61,11 @@ enum Check {
     Regions,
 }
 
+/// Reads a path as the library reads its settings: without the spaces around it, and from the present directory.
+fn path() -> impl TypedValueParser<Value = PathBuf> {
+    OsStringValueParser::new().try_map(|text| std::path::absolute(OsStr::from_bytes(text.as_bytes().trim_ascii())))
+}
+
 pub fn run(arguments: Arguments) -> Outcome {
     let Arguments {
         check,
@@ -71,13 +79,9 @@ pub fn run(arguments: Arguments) -> Outcome {
         devices_per_node,
         command: words,
     } = arguments;
-    let library = Library::find()?;
     let program = words[0].display();
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
-    prepend(&mut command, "LD_PRELOAD", library.path.as_ref());
-    // AddressSanitizer ends a program in which any library is loaded before its own.
-    prepend(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
     let settings = [
         ("OMPMEM_CHECK", check.map(|check| if check == Check::On { "on" } else { "regions" }.into())),
         ("OMPMEM_SUMMARY", summary.then(|| "on".into())),
@@ -86,54 +90,39 @@ pub fn run(arguments: Arguments) -> Outcome {
         ("OMPMEM_WRAPPERS", wrappers),
     ];
     command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    for (name, file) in
-        [("OMPMEM_SUMMARY_FILE", &summary_file), ("OMPMEM_TRACE", &trace), ("OMPMEM_DEBUG_DIR", &debug_dir)]
-    {
-        if let Some(file) = file {
-            command.env(name, std::path::absolute(file)?);
-        }
-    }
+    let paths = [("OMPMEM_SUMMARY_FILE", summary_file), ("OMPMEM_TRACE", trace), ("OMPMEM_DEBUG_DIR", debug_dir)];
+    command.envs(paths.into_iter().filter_map(|(name, path)| Some((name, path?))));
     match devices_per_node.map(|count| rank::job().device(count.get())) {
         Some(Some(device)) => _ = command.env("OMP_DEFAULT_DEVICE", device.to_string()),
         Some(None) => say("--devices-per-node finds no rank; in a job, put `ompmem run` after mpirun or srun".into()),
         None => {}
     }
-    // Each process that calls the library leaves a mark here. The program can run without it.
-    let marks = tempfile::Builder::new().prefix("ompmem-run-").tempdir().ok();
-    command.env("OMPMEM_RUN_FOLDER", marks.as_ref().map_or("".as_ref(), |marks| marks.path()));
 
-    let is_set = |name: &&str| std::env::var_os(name).is_some() || command.get_envs().any(|(set, _)| set == *name);
-    let is_profiled = ["OMPMEM_CHECK", "OMPMEM_SUMMARY", "OMPMEM_SUMMARY_FILE", "OMPMEM_TRACE", "OMPMEM_DUPLICATES"]
-        .iter()
-        .any(is_set);
-    // Without it, each process collects for itself.
-    let collector = marks.as_ref().filter(|_| is_profiled).and_then(|marks| Collector::start(marks.path()).ok());
-
-    let status = child::run(&mut command);
-    let is_collected = collector.map(Collector::finish).is_some();
-    let status = match status {
-        Ok(status) => status,
-        Err(error) => {
-            say(format!("cannot run {program}: {error}"));
-            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
-        }
-    };
-    if status.success() && marks.as_ref().is_some_and(|marks| marks.path().join(link::ERROR_MARK).exists()) {
-        return Ok(ExitCode::from(link::ERROR_STATUS));
-    }
-    let unreached = marks.is_some_and(|marks| marks.path().read_dir().is_ok_and(|mut marks| marks.next().is_none()));
-    match status.signal() {
-        Some(signal) if !unreached && !is_collected && (summary || summary_file.is_some()) => {
-            say(format!("{program} was ended by signal {signal}, before it could finish its summary"));
-        }
-        None if unreached => say(format!(
+    let (run, library) = (Run::create(), descriptor::without_write_signals(Library::find));
+    let never_called = || {
+        say(format!(
             "{program} never called ompmem. It calls no device memory routine and maps nothing to a GPU that ompmem \
              serves (OMPMEM_LOG=info tells more), or has its runtime linked statically, or loads libgomp only later, \
              or is set-user-ID, or a change to LD_PRELOAD has put another runtime first in the link order."
-        )),
-        _ => {}
+        ))
+    };
+    match library.and_then(|library| library.path_after(|kept| monitor::start(&run, kept, never_called))) {
+        Ok(library) => {
+            prepend(&mut command, "LD_PRELOAD", library.as_ref());
+            // AddressSanitizer ends a program in which any library is loaded before its own.
+            prepend(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+            command.env(link::VARIABLE, &run.name);
+        }
+        // Status 0 would say that the checker has found nothing.
+        Err(why) if check.is_some() => return Err(why.into()),
+        Err(why) => say(format!("{why}; {program} runs without ompmem")),
     }
-    Ok(child::end_like(status))
+    // SAFETY: the closure makes only system calls.
+    let error = unsafe { command.pre_exec(inherited::restore) }.exec();
+    // The monitor is to give no hint.
+    run.tell(Request::Loaded);
+    say(format!("cannot run {program}: {error}"));
+    Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
 }
 
 /// Puts `first` at the start of a list that colons separate.
@@ -143,7 +132,6 @@ fn prepend(command: &mut Command, name: &str, first: &OsStr) {
     command.env(name, items.join(":".as_ref()));
 }
 
-/// A closed stderr must not change the exit status.
 fn say(message: String) {
-    let _ = std::io::stderr().write_all(format!("ompmem: {message}\n").as_bytes());
+    profile::stderr::write(format!("ompmem: {}\n", Plain(&message)).as_bytes());
 }
