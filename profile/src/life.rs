@@ -1,4 +1,4 @@
-//! What `/proc` and the kernel tell about a process. Only [`wait`] uses the heap, so the rest works in a signal handler.
+//! What `/proc` and the kernel tell about a process. What is public uses no heap, so it works in a handler.
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};

@@ -11,6 +11,7 @@
 //! | [`run`] | Its part in an `ompmem run` |
 //! | [`ending`] | How it ends |
 //! | [`hold`] | What its other threads may do meanwhile |
+//! | [`interrupted`] | Whether an exit handler may use the heap |
 //! | [`stacks`] | Who is calling |
 //! | [`recording`] | Which layer's account of an operation counts |
 //! | [`directive`] | The directive that a thread is in |
@@ -26,6 +27,7 @@ pub mod findings;
 pub mod gcc;
 mod hold;
 mod hooks;
+mod interrupted;
 mod items;
 pub mod llvm;
 mod recording;
@@ -39,6 +41,7 @@ pub mod unwritten;
 use crate::config::{self};
 use crate::error::Error;
 use crate::host_runtime;
+pub use interrupted::may_hold_heap;
 use process::loader;
 use process::thread::undisturbed;
 use profile::link::Request;

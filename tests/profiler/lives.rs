@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
-use support::common::{Ran, on_host_devices, run};
+use support::common::{Ran, on_host_devices, run, trial};
 use support::files::{json, names, total};
 use support::toolchains::{CLANG_OFFLOAD, GCC_NVPTX, Link};
 
@@ -49,7 +49,8 @@ pub fn trials() -> Vec<Trial> {
         a_full_non_blocking_stderr_gets_the_summary,
         a_message_that_cannot_be_written_raises_no_signal,
     ];
-    tests.push(Trial::test("lives::call_paths_to_one_line_take_no_memory", || Ok(tree(tempfile::tempdir()?.path()))));
+    tests
+        .push(trial("lives::call_paths_to_one_line_take_no_memory", &[], || tree(tempfile::tempdir().unwrap().path())));
     tests.extend(CLANG_OFFLOAD.tests("a_thread_outlives_the_runtime_while_exit_waits", |it| {
         let (alone, linked) = (Link::Without, Link::Shared);
         for (deed, link) in ["offload", "fault", "abort"].into_iter().flat_map(|deed| [(deed, alone), (deed, linked)]) {

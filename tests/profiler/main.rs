@@ -244,6 +244,8 @@ fn exit_from_a_signal_handler_loses_nothing(folder: &Path) {
         check(&["alarm", &microseconds.to_string()]);
     }
     check(&["in_malloc"]);
+    let ran = run(profiled(&APP, folder, &["in_malloc"]).env("OMPMEM_CHECK", "on")).succeeded();
+    assert!(ran.stderr.contains("may have interrupted malloc") && ran.stderr.contains("ompmem check of"), "{ran:?}");
 }
 
 /// Kills a program that has stalled, once both files have its calls. Its collector dies with it.

@@ -76,7 +76,7 @@ impl Run {
     }
 
     /// The socket that its processes connect to. Accepting does not block.
-    pub fn listen(&self) -> io::Result<OwnedFd> {
+    fn listen(&self) -> io::Result<OwnedFd> {
         let listener = new_socket(SocketFlags::NONBLOCK)?;
         net::bind(&listener, &self.address()?)?;
         net::listen(&listener, i32::MAX)?;

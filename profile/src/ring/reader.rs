@@ -78,7 +78,7 @@ impl<'a> Reader<'a> {
                 }
             }
             self.position += 1;
-            if self.position % STEP == 0 {
+            if self.position.is_multiple_of(STEP) {
                 ring.get().tail.0.store(self.position, Release);
             }
         }
