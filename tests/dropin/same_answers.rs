@@ -1,7 +1,8 @@
 //! A program that works alone gives the same answers with ompmem in front of its runtime.
 
 use libtest_mimic::Trial;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 use support::common;
 use support::common::{Ran, run};
 use support::toolchains::*;
@@ -94,9 +95,14 @@ fn with(mut command: Command, settings: &[(&str, &str)]) -> Command {
 
 /// Runs it with ompmem preloaded, and sees that ompmem was called.
 fn in_front(mut command: Command) -> Ran {
-    let marks = tempfile::tempdir().unwrap();
-    let ran = run(command.env("LD_PRELOAD", library()).env("OMPMEM_RUN_FOLDER", marks.path()));
-    assert!(marks.path().read_dir().unwrap().next().is_some(), "ompmem was not called: {ran:?}");
+    // It joins a run whose first process only waits. That run takes the checker's status, and says if no one has called.
+    let mut waiting = common::without_settings(env!("CARGO_BIN_EXE_ompmem"));
+    waiting.args(["run", "sh", "-c", "echo $OMPMEM_RUN; read line"]);
+    let mut waiting = waiting.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let name = BufReader::new(waiting.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let ran = run(command.env("LD_PRELOAD", library()).env("OMPMEM_RUN", name));
+    let hint = String::from_utf8(waiting.wait_with_output().unwrap().stderr).unwrap();
+    assert!(!hint.contains("never called"), "ompmem was not called: {ran:?}");
     ran
 }
 

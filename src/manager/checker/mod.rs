@@ -58,6 +58,10 @@ fn after_directive(thread: u32, is_region: bool) {
 
 extern "C" fn at_exit() {
     IS_EXITING.store(true, Relaxed);
+    if profiler::may_hold_heap() {
+        let why = "a signal's handler has called exit, and may have interrupted malloc";
+        return crate::log::say(format_args!("ompmem: the remaining blocks are not verified: {why}"));
+    }
     // A signal's handler that calls `exit` may have interrupted the checker.
     for device in watched().filter(|_| Gate::Context.depth() == 0) {
         let Some(_inside) = device.enter() else { continue };
