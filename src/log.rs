@@ -1,7 +1,7 @@
 //! What ompmem writes to stderr: the log that `OMPMEM_LOG` selects, and refusals.
 
 use crate::config;
-use profile::stderr;
+use process::stderr;
 use std::fmt::{Arguments, Debug, Write as _};
 use std::io::{Cursor, Write as _};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

@@ -29,12 +29,14 @@
 //! A cancelled thread unwinds, which our frames do not bear. Whatever may reach a cancellation
 //! point runs in [`thread::uncancelled`].
 
+pub mod descriptor;
 mod fork;
 mod gate;
 pub mod loader;
 mod lock;
 mod once;
 pub mod stack;
+pub mod stderr;
 pub mod sync;
 pub mod thread;
 

@@ -6,13 +6,11 @@
 #![allow(missing_docs, reason = "only ompmem's library and command use this crate")]
 
 pub mod collector;
-pub mod descriptor;
 pub mod id_set;
 pub mod life;
 pub mod link;
 pub mod rank;
 pub mod record;
 pub mod ring;
-pub mod stderr;
 pub mod summary;
 pub mod text;

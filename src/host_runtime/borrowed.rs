@@ -25,7 +25,7 @@ impl Borrowed {
             Gate::Context.close();
         }
         static ARRANGED: process::Once<()> = process::Once::new();
-        ARRANGED.run(|| process::at_exit(give_back));
+        ARRANGED.get_or_make(|| process::at_exit(give_back));
         Self { plugin, runtime }
     }
 

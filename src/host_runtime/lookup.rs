@@ -2,7 +2,6 @@
 
 use process::thread::uncancelled;
 use std::ffi::{CStr, c_char};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// `dlsym`, and LLVM's method around it.
 pub type Lookup = unsafe extern "C" fn(usize, *const c_char) -> usize;
@@ -10,7 +9,7 @@ pub type Lookup = unsafe extern "C" fn(usize, *const c_char) -> usize;
 /// Runs our part of a call from a runtime. `None` means that it panicked.
 #[inline]
 pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
-    uncancelled(|| catch_unwind(AssertUnwindSafe(work)).ok())
+    uncancelled(|| process::contain_panic(work))
 }
 
 /// What `replace` makes of a function that was found.

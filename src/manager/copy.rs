@@ -123,6 +123,7 @@ pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usiz
         (Ok(written), Ok(read)) => (written, read),
         (Err(refused), _) | (_, Err(refused)) => return delegate(refused),
     };
+    [source, destination].iter().for_each(|device| device.make_current(call));
     let firsts = [written.address, read.address];
     let mut route = Route::new(written, read);
     if route.is_one_address_space() && shape.overlaps(firsts) {

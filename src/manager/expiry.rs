@@ -33,7 +33,7 @@ fn start_thread() -> bool {
         Gate::Expiry.close();
     }
     static ARRANGED: Once<()> = Once::new();
-    ARRANGED.run(|| {
+    ARRANGED.get_or_make(|| {
         other_libraries::stay_loaded();
         process::at_exit(stop);
     });

@@ -54,7 +54,7 @@ macro_rules! entry_points {
 
 #[inline(never)]
 fn end(outer: zeroing::Outer) {
-    let _ = std::panic::catch_unwind(|| zeroing::end_directive(outer));
+    process::contain_panic(|| zeroing::end_directive(outer));
 }
 
 /// With `nowait` or `depend`, libgomp may run the program's tasks inside a directive.

@@ -5,8 +5,8 @@
 
 use super::{hold, run, session};
 use crate::log;
+use process::descriptor::deferring_write_signals;
 use process::loader::{self, Redirection};
-use profile::descriptor::deferring_write_signals;
 use profile::link::{ERROR_STATUS, Request};
 use profile::ring::State;
 use std::ffi::c_int;
@@ -89,7 +89,7 @@ macro_rules! exit_hook {
     ($name:literal) => {{
         static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
         unsafe extern "C" fn hook(status: c_int) {
-            let has_failed = std::panic::catch_unwind(|| finish(State::Killed)).unwrap_or(false);
+            let has_failed = process::contain_panic(|| finish(State::Killed)).unwrap_or(false);
             let status = if has_failed && status as u8 == 0 { ERROR_STATUS.into() } else { status };
             // SAFETY: it is the function that the program meant to call.
             unsafe { loader::function_at::<unsafe extern "C" fn(c_int)>(ORIGINAL.load(SeqCst))(status) }
@@ -103,7 +103,7 @@ macro_rules! exec_hook {
     ($name:literal) => {{
         static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
         extern "C" fn prepare() -> usize {
-            let _ = std::panic::catch_unwind(before_exec);
+            process::contain_panic(before_exec);
             ORIGINAL.load(SeqCst)
         }
         // SAFETY: it restores the stack and every register that can hold an argument of these functions.

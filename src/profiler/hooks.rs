@@ -5,7 +5,6 @@
 
 use super::directive::{CURRENT, Directive, LATE};
 use super::recording::{self, INSIDE, Inside};
-use super::settings::contained;
 use super::thread::thread;
 use super::{findings, session};
 use crate::host_runtime;
@@ -16,7 +15,7 @@ use std::mem::ManuallyDrop;
 /// The number of the stack at a directive. `place` is as for [`super::stacks::Stacks::identify`].
 pub fn stack(caller: usize, place: usize) -> u64 {
     let identify = |session: &session::Session| session.stacks.identify(&session.ring, caller, place);
-    contained(|| session::current().map(identify)).flatten().unwrap_or(0)
+    process::contain_panic(|| session::current().map(identify)).flatten().unwrap_or(0)
 }
 
 /// A device's number as a compiler passes it to either runtime.
@@ -38,7 +37,7 @@ impl Directive {
         let result = call();
         let (duration, done) = (now() - start, CURRENT.replace(outer).unwrap_or(self));
         INSIDE.set(inside);
-        contained(|| {
+        process::contain_panic(|| {
             let session = session::current()?;
             if (session.finds_duplicates || session.checks) && LATE.with_borrow(|late| !late.is_empty()) {
                 let late = ManuallyDrop::into_inner(LATE.take());

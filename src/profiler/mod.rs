@@ -49,7 +49,7 @@ use profile::rank;
 use profile::record::Fact;
 pub use recording::{Origin, after_kernel, begin, programs_bytes, unrecorded};
 pub use settings::checking;
-use settings::{SETTINGS, contained, enable, is_privileged, keep_loaded};
+use settings::{SETTINGS, enable, is_privileged, keep_loaded};
 pub use stacks::backtrace;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -60,14 +60,14 @@ static CONSTRUCTOR: extern "C" fn() = at_load;
 
 /// Does what cannot wait for the first call, because the program may close stderr before it, or never make it.
 extern "C" fn at_load() {
-    contained(|| {
-        profile::stderr::inherited();
+    process::contain_panic(|| {
+        process::stderr::inherited();
         if is_privileged() {
             return;
         }
         if run::current().is_none() && config::profiling().0.is_some() {
             keep_loaded();
-            profile::stderr::keep_copy();
+            process::stderr::keep_copy();
         }
         if let Some(run) = run::if_first() {
             keep_loaded();

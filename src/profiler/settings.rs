@@ -32,12 +32,6 @@ pub fn checking() -> Option<&'static Checking> {
     SETTINGS.get()?.checking.as_ref()
 }
 
-/// Runs our part of a hook. `None` means that it panicked. Whatever in it may be cancelled sees to that itself.
-#[inline]
-pub(super) fn contained<R>(work: impl FnOnce() -> R) -> Option<R> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
-}
-
 /// A set-user-ID program must not write where its caller says.
 pub(super) fn is_privileged() -> bool {
     // SAFETY: getauxval takes any number.

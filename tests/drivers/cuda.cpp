@@ -252,8 +252,12 @@ CUresult cuMemFree(CUdeviceptr pointer) {
 // It waits for nothing, so no command on any stream may be using the block.
 CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
     Call call(__func__);
-    require(!use_stream(stream).blocking, "a stream-ordered free does not wait for the default stream");
+    Stream &queue = use_stream(stream);
+    require(!queue.blocking, "a stream-ordered free does not wait for the default stream");
+    size_t size = find(pointer) ? find(pointer)->size : 0;
     release(pointer, false);
+    if (!call.fault)
+        used(queue.device) += footprint(size), queue.freed_bytes += footprint(size);
     return CUresult(call.fault);
 }
 
@@ -367,6 +371,8 @@ CUresult cuStreamQuery(CUstream stream) {
 CUresult cuStreamSynchronize(CUstream stream) {
     test_gpu_counts.sleeps +=
         !in_made_context() && current_device() >= 0 && primary_flags[current_device()] && is_busy(stream);
+    if (std::lock_guard held(lock); objects.count(stream))
+        used(object<Stream>(stream).device) -= std::exchange(object<Stream>(stream).freed_bytes, 0);
     return wait_for(__func__, stream);
 }
 

@@ -28,6 +28,8 @@ struct Stream : Object {
     std::deque<std::function<void()>> commands;
     pthread_t user;
     bool blocking;
+    // What stream-ordered frees have freed. The device has it back only once the stream is synchronised.
+    size_t freed_bytes = 0;
 };
 
 inline void run_next(Stream &stream) {

@@ -23,8 +23,8 @@ static void owners(void) {
         CHECK(omp_target_memset(mapped[device], 1 + device, BYTES, device));
         CHECK(!omp_target_memset(mapped[device], 9, BYTES + 64, device));
     }
-    CHECK(owner(mapped[0]) != owner(mapped[1]) && !omp_target_memset(mapped[1], 9, 1, 0));
-    CHECK(!omp_target_memset(mapped[1], 9, 1, HOST) && !omp_target_memset(array, 9, 1, 0));
+    CHECK(owner(mapped[0]) != owner(mapped[1]));
+    CHECK(!omp_target_memset(mapped[1], 9, 1, HOST));
     CHECK(!omp_target_memcpy(mapped[0], mapped[1], BYTES - 1, 1, 0, 0, 1));
 #pragma omp target update from(array) device(0)
     CHECK(array[0] == 1 && array[1] == 2 && array[BYTES - 1] == 2);

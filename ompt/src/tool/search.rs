@@ -2,7 +2,7 @@
 
 use crate::abi::{OPENMP_VERSION, StartTool, StartToolResult};
 use libloading::os::unix::{Library, RTLD_LAZY};
-use process::loader;
+use process::{loader, stderr};
 use std::error::Error;
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
@@ -121,17 +121,17 @@ fn ask(entry: StartTool, owner: &dyn fmt::Display, log: &mut Log) -> Option<Tool
     tool
 }
 
-fn write_line(to: &mut dyn Write, text: fmt::Arguments) {
-    // A message that cannot be written must not stop the program.
-    let _ = to.write_all(format!("ompmem: {text}\n").as_bytes());
-}
-
 pub(super) fn warn(text: fmt::Arguments) {
-    write_line(&mut io::stderr(), text);
+    Log::Stderr.write(text);
 }
 
 /// Where `OMP_TOOL_VERBOSE_INIT` sends the account of the search.
-struct Log(Box<dyn Write>);
+enum Log {
+    Nowhere,
+    Stdout,
+    Stderr,
+    File(File),
+}
 
 impl Log {
     fn open() -> Self {
@@ -139,24 +139,36 @@ impl Log {
         let value = value.as_bytes().trim_ascii();
         // SAFETY: it has no preconditions.
         let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-        Self(match value.to_ascii_lowercase().as_slice() {
-            b"" | b"disabled" => Box::new(io::sink()),
-            b"stdout" => Box::new(io::stdout()),
-            b"stderr" => Box::new(io::stderr()),
-            _ if privileged => Box::new(io::stderr()),
-            _ => match File::create(OsStr::from_bytes(value)) {
-                Ok(file) => Box::new(file),
+        match value.to_ascii_lowercase().as_slice() {
+            b"" | b"disabled" => Self::Nowhere,
+            b"stdout" => Self::Stdout,
+            b"stderr" => Self::Stderr,
+            _ if privileged => Self::Stderr,
+            // It may be the job's log, under a name such as /dev/stdout.
+            _ => match File::options().append(true).create(true).open(OsStr::from_bytes(value)) {
+                Ok(file) => Self::File(file),
                 Err(error) => {
                     let path = OsStr::from_bytes(value).display();
                     warn(format_args!("OMP_TOOL_VERBOSE_INIT: cannot write {path}: {error}"));
-                    Box::new(io::sink())
+                    Self::Nowhere
                 }
             },
-        })
+        }
     }
 
     fn line(&mut self, text: fmt::Arguments) {
         tracing::debug!("OMPT: {text}");
-        write_line(&mut self.0, format_args!("OMPT: {text}"));
+        self.write(format_args!("OMPT: {text}"));
+    }
+
+    fn write(&mut self, text: fmt::Arguments) {
+        let line = format!("ompmem: {text}\n");
+        // A message that cannot be written must not stop the program.
+        match self {
+            Self::Stdout if stderr::is_standard_stream(1) => drop(io::stdout().write_all(line.as_bytes())),
+            Self::Stderr => stderr::write(line.as_bytes()),
+            Self::File(file) => drop(file.write_all(line.as_bytes())),
+            Self::Nowhere | Self::Stdout => {}
+        }
     }
 }

@@ -3,9 +3,9 @@
 use super::setup::{Stage, Target};
 use super::trace::{self, Trace};
 use super::unseen;
-use crate::descriptor::{self, Identity, by_number, identity};
-use crate::stderr;
 use crate::summary::{Process, Summary};
+use process::descriptor::{self, Identity, by_number, identity};
+use process::stderr;
 use rustix::fs::OFlags;
 use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, Read, Write};

@@ -5,10 +5,10 @@
 use super::files::{self, Files, SUMMARY, TRACE};
 use super::setup::{Setup, Target};
 use super::trace;
-use crate::descriptor::{self, identity};
-use crate::stderr;
 use crate::summary::Summary;
 use crate::text::{Page, Plain};
+use process::descriptor::{self, identity};
+use process::stderr;
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;

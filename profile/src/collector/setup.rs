@@ -1,7 +1,7 @@
 //! What a process asks of its collector, and how far that process has come.
 
-use crate::descriptor::Identity;
 use crate::summary::Process;
+use process::descriptor::Identity;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 

@@ -125,7 +125,7 @@ impl Run {
 
 fn new_socket(flags: SocketFlags) -> io::Result<OwnedFd> {
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC | flags, None)?;
-    crate::descriptor::duplicate(socket)
+    process::descriptor::duplicate(socket)
 }
 
 /// The process at the other end, if it is this user's.

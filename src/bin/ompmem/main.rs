@@ -45,7 +45,7 @@ fn main() -> ExitCode {
         let closed =
             error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
         if !closed {
-            profile::stderr::write(format!("ompmem: {}\n", Plain(&error.to_string())).as_bytes());
+            process::stderr::write(format!("ompmem: {}\n", Plain(&error.to_string())).as_bytes());
         }
         ExitCode::FAILURE
     })

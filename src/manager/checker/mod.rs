@@ -68,7 +68,7 @@ extern "C" fn at_exit() {
         device.finish_renewals();
         let verify = || device.verify_all(Moment::Exit, |quarantine| quarantine.shrink(0, 0));
         // The freed blocks end with the process, which is faster than giving each back.
-        std::mem::forget(std::panic::catch_unwind(std::panic::AssertUnwindSafe(verify)));
+        std::mem::forget(process::contain_panic(verify));
     }
 }
 

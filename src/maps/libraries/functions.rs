@@ -2,7 +2,7 @@
 
 use super::wrappers::{self, Purpose};
 use process::Lock;
-use process::loader::{self, Redirection};
+use process::loader::{self, Library, Redirection};
 use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicUsize;
 
@@ -59,13 +59,17 @@ struct Import {
     original: AtomicUsize,
 }
 
-/// For the code that is linked with a driver.
-pub fn redirections() -> Vec<Redirection> {
+/// The drivers that are loaded. One that another thread is still loading is not usable yet.
+pub fn drivers() -> Vec<Library> {
+    loader::candidates(|library| DRIVERS.iter().any(|file| library.file_starts_with(file)))
+}
+
+/// For the code that is linked with one of the `drivers`.
+pub fn redirections(drivers: &[Library]) -> Vec<Redirection> {
     static KNOWN: Lock<Vec<&'static Import>> = Lock::new(Vec::new());
     let stems = FUNCTIONS.iter().flat_map(|(_, stems)| *stems);
     let names =
         stems.flat_map(|stem| SUFFIXES.iter().filter_map(move |suffix| CString::new([*stem, suffix].concat()).ok()));
-    let drivers = loader::libraries(|library| DRIVERS.iter().any(|file| library.file_starts_with(file)));
     for name in names {
         let Some(original) = drivers.iter().find_map(|driver| driver.address(&name)) else { continue };
         let import = Import { wrapper: wrapped(&name, original), original: original.into(), name };

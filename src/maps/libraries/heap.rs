@@ -4,8 +4,8 @@
 //! block must end there, or it would bound whatever `malloc` puts at that address next.
 
 use crate::manager::other_libraries::{Free, before_free};
+use process::contain_panic;
 use process::loader::{self, Redirection};
-use std::panic::catch_unwind;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -29,7 +29,7 @@ fn end_the_program(function: &str, block: usize) -> ! {
 }
 
 unsafe extern "C" fn free(block: usize) {
-    match catch_unwind(|| before_free(block)).unwrap_or(Free::PassOn) {
+    match contain_panic(|| before_free(block)).unwrap_or(Free::PassOn) {
         // SAFETY: it is the call that the caller meant to make.
         Free::PassOn => unsafe { loader::function_at::<FreeFunction>(REAL_FREE.load(Acquire))(block) },
         Free::Done => {}
@@ -42,7 +42,7 @@ unsafe extern "C" fn realloc(block: usize, bytes: usize) -> usize {
     unsafe {
         let realloc = loader::function_at::<ReallocFunction>(REAL_REALLOC.load(Acquire));
         // The heap does not know a block by the address behind its guard.
-        if let Some(old_bytes) = catch_unwind(|| crate::manager::guarded_size(block)).unwrap_or(None) {
+        if let Some(old_bytes) = contain_panic(|| crate::manager::guarded_size(block)).flatten() {
             let moved = realloc(0, bytes);
             if moved != 0 {
                 std::ptr::copy_nonoverlapping(block as *const u8, moved as *mut u8, old_bytes.min(bytes));
@@ -50,7 +50,7 @@ unsafe extern "C" fn realloc(block: usize, bytes: usize) -> usize {
             }
             return moved;
         }
-        if catch_unwind(|| before_free(block)).unwrap_or(Free::PassOn) == Free::Refuse {
+        if contain_panic(|| before_free(block)) == Some(Free::Refuse) {
             end_the_program("realloc", block);
         }
         realloc(block, bytes)

@@ -24,7 +24,7 @@ use super::directives;
 use crate::manager::other_libraries::{self, Calls};
 pub use functions::wrapped;
 use process::Once;
-use process::loader::{self, Redirection};
+use process::loader::{self, Library, Redirection};
 use process::thread::undisturbed;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -57,15 +57,21 @@ fn redirect(calls: Calls, loads: u64) {
         if BEGUN_AT[calls as usize].swap(loads, SeqCst) == 0 {
             other_libraries::stay_loaded();
         }
+        let mut is_complete = true;
         let table: Vec<Redirection> = match calls {
             Calls::OfDrivers => {
-                functions::redirections().into_iter().chain([loading::dlopen()]).chain(directives::all()).collect()
+                let (drivers, unready): (Vec<_>, _) = functions::drivers().into_iter().partition(Library::is_usable);
+                is_complete = unready.is_empty();
+                let wrappers = functions::redirections(&drivers).into_iter();
+                wrappers.chain([loading::dlopen()]).chain(directives::all()).collect()
             }
             Calls::OfTheHeap => heap::redirections(),
         };
         // SAFETY: each hook makes the call that it stands for, and this code stays loaded.
         unsafe { loader::redirect_everywhere(table) };
-        ENDED_AT[calls as usize].store(loads, SeqCst);
+        if is_complete {
+            ENDED_AT[calls as usize].store(loads, SeqCst);
+        }
     });
 }
 

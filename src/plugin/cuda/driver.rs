@@ -251,7 +251,10 @@ impl Driver for Cuda {
             // SAFETY: see above.
             let status = unsafe { (api.cuMemFreeAsync)(address, stream) };
             is_taken = status != api::ERROR_NOT_SUPPORTED;
-            api.check("cuMemFreeAsync", status)
+            api.check("cuMemFreeAsync", status)?;
+            // The memory goes back to the device in this call. A query that finds the stream done does not return it.
+            // SAFETY: the stream is of the current context.
+            unsafe { call!(api.cuStreamSynchronize(stream)) }
         });
         // SAFETY: see above.
         if is_taken { freed } else { unsafe { self.free(address, MemoryKind::Device) } }

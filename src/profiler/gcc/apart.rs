@@ -6,7 +6,7 @@
 use super::items::{ALWAYS, Allocates, Entry, FROM, IMPLICIT, Items, RELEASE, TO};
 use crate::host_runtime;
 use crate::profiler::items::List;
-use crate::profiler::settings::{checking, contained};
+use crate::profiler::settings::checking;
 use crate::profiler::{directive, hooks};
 use once_cell::race::OnceBox;
 use process::thread::uncancelled;
@@ -37,10 +37,10 @@ pub fn around(device: c_int, items: Items, call: impl FnOnce() + Copy) {
         return call();
     }
     // A region on the host may end the thread, so this frame has nothing to drop.
-    let entered = ManuallyDrop::new(contained(|| enter(device, items)).flatten());
+    let entered = ManuallyDrop::new(process::contain_panic(|| enter(device, items)).flatten());
     call();
     if let Some((device, entries)) = ManuallyDrop::into_inner(entered) {
-        contained(|| leave(device, &entries));
+        process::contain_panic(|| leave(device, &entries));
     }
 }
 

@@ -9,7 +9,7 @@ use crate::host_runtime::lookup::guarded;
 use crate::host_runtime::tool::{self, Connector};
 use crate::profiler::directive;
 use crate::profiler::recording::{Recording, Work, note_watched};
-use crate::profiler::settings::{SETTINGS, contained};
+use crate::profiler::settings::SETTINGS;
 use ompt::runtime::GetCallback;
 use process::loader::{self, Library};
 use process::stack;
@@ -201,7 +201,9 @@ unsafe extern "C" fn on_data_op(
     /// Far above libomptarget's own numbers.
     static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 62);
     if endpoint != BEGIN {
-        contained(|| RECORDING.take().map(|recording| recording.end(destination, op != ALLOC || destination != 0)));
+        process::contain_panic(|| {
+            RECORDING.take().map(|recording| recording.end(destination, op != ALLOC || destination != 0))
+        });
     }
     // SAFETY: these are the tool's callbacks for this event, which libomptarget would call so.
     unsafe {
@@ -228,7 +230,7 @@ unsafe extern "C" fn on_data_op(
         }
     }
     if endpoint == BEGIN {
-        contained(|| {
+        process::contain_panic(|| {
             let work = match op {
                 ALLOC if source == 0 && directive::current().is_none() => allocation(to, bytes),
                 ALLOC => Work::new(Kind::Map, to, source, 0, bytes),

@@ -7,10 +7,11 @@ mod monitor;
 use crate::outcome::Outcome;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use library::Library;
+use process::descriptor;
 use profile::collector::MAX_DEPTH;
 use profile::link::{self, Request, Run};
+use profile::rank;
 use profile::text::Plain;
-use profile::{descriptor, rank};
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::num::NonZeroUsize;
@@ -133,5 +134,5 @@ fn prepend(command: &mut Command, name: &str, first: &OsStr) {
 }
 
 fn say(message: String) {
-    profile::stderr::write(format!("ompmem: {}\n", Plain(&message)).as_bytes());
+    process::stderr::write(format!("ompmem: {}\n", Plain(&message)).as_bytes());
 }

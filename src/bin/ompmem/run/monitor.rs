@@ -40,7 +40,7 @@ fn detach(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         if child == 0 {
             libc::setsid();
             if adopts_orphans || libc::fork() == 0 {
-                let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+                process::contain_panic(work);
             }
             libc::_exit(0);
         }

@@ -10,6 +10,7 @@ use std::time::Duration;
 /// A file's device and inode.
 pub type Identity = (u64, u64);
 
+/// `None` if the descriptor is closed.
 pub fn identity(file: impl AsFd) -> Option<Identity> {
     rustix::fs::fstat(file).ok().map(|status| (status.st_dev, status.st_ino))
 }
@@ -55,7 +56,7 @@ pub fn deferring_write_signals<R>(work: impl FnOnce() -> R) -> R {
         let [mut blocked, mut before] = std::mem::zeroed::<[libc::sigset_t; 2]>();
         WRITE_SIGNALS.iter().for_each(|&signal| _ = libc::sigaddset(&mut blocked, signal));
         libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let _restore = process::Finally(|| _ = libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()));
+        let _restore = crate::Finally(|| _ = libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()));
         work()
     }
 }
@@ -70,7 +71,7 @@ pub fn without_write_signals<R>(work: impl FnOnce() -> R) -> R {
             libc::sigaddset(&mut raised, signal);
         }
         let result = work();
-        process::thread::uncancelled(|| while libc::sigtimedwait(&raised, null_mut(), &std::mem::zeroed()) > 0 {});
+        crate::thread::uncancelled(|| while libc::sigtimedwait(&raised, null_mut(), &std::mem::zeroed()) > 0 {});
         result
     })
 }

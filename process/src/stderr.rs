@@ -46,7 +46,7 @@ fn is_reopened(number: RawFd) -> bool {
 }
 
 /// Whether descriptor 0, 1 or 2 is the stream that the program began with, or one that it has put there on purpose.
-pub(crate) fn is_standard_stream(number: RawFd) -> bool {
+pub fn is_standard_stream(number: RawFd) -> bool {
     let (file, original) = (by_number(number), inherited()[number as usize]);
     let Some(present) = identity(file) else { return false };
     // What `dup2` has put there, the program may still have under its first number.
@@ -78,7 +78,7 @@ pub fn keep_copy() {
         && let Ok(copy) = descriptor::duplicate(by_number(2))
     {
         COPY.store(copy.into_raw_fd(), SeqCst);
-        process::in_every_child(close_copy);
+        crate::in_every_child(close_copy);
     }
 }
 
