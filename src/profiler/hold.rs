@@ -1,14 +1,16 @@
 //! Keeping the program's other threads from harm while `exit` waits for the profile.
 //!
 //! By then the destructors have torn the OpenMP runtime and the program's globals down, and without that wait the
-//! process would be gone. So a thread that comes to a directive, or that faults, sleeps until the process ends.
+//! process would be gone. So a thread that comes to a directive, faults or also calls `exit` sleeps until the
+//! process ends.
 
+use process::loader::{self, Redirection};
 use process::thread::{self, wait_until};
 use profile::record::now;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 const FAULTS: [c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGABRT];
@@ -43,7 +45,7 @@ pub fn other_threads<R>(collector: Option<u32>, wait: impl FnOnce() -> R) -> R {
     }
 }
 
-/// For a directive that finds its runtime shut down, and would crash: if that was part of `exit`, the end is near.
+/// For a thread that finds its runtime shut down, and would fail: if that was part of `exit`, the end is near.
 #[cold]
 pub fn after_runtime() {
     if RELEASE.load(SeqCst) == 0 {
@@ -51,6 +53,34 @@ pub fn after_runtime() {
         let _ = RELEASE.compare_exchange(0, now() + GRACE_NANOSECONDS, SeqCst, SeqCst);
     }
     hold();
+}
+
+/// Has the thread that runs the exit handlers noted, before those that are registered so far shut a runtime down.
+pub fn notice_exit() {
+    extern "C" fn note() {
+        PROCESS.store(std::process::id(), SeqCst);
+        EXEMPT[0].store(thread::id(), SeqCst);
+    }
+    static ARRANGED: process::Once<()> = process::Once::new();
+    ARRANGED.run(|| process::at_exit(note));
+}
+
+/// A hook for `exit`. libgomp calls that on a thread which has waited for the device while it was shut down.
+pub fn exit_hook() -> Redirection {
+    type Exit = unsafe extern "C-unwind" fn(c_int);
+    static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
+    unsafe extern "C-unwind" fn hook(status: c_int) {
+        if PROCESS.load(SeqCst) == std::process::id() && !is_exempt() {
+            process::contain_panic(after_runtime);
+        }
+        // SAFETY: it is the function that the program meant to call.
+        unsafe { loader::function_at::<Exit>(ORIGINAL.load(SeqCst))(status) }
+    }
+    Redirection { name: c"exit", hook: hook as Exit as usize, original: &ORIGINAL }
+}
+
+fn is_exempt() -> bool {
+    EXEMPT.iter().any(|exempt| exempt.load(SeqCst) == thread::id())
 }
 
 /// Sleeps if this thread is to be held.
@@ -64,8 +94,7 @@ pub fn if_exiting() {
 /// Returns whether this thread is one that is held.
 #[cold]
 fn hold() -> bool {
-    let is_exempt = EXEMPT.iter().any(|exempt| exempt.load(SeqCst) == thread::id());
-    let is_held = !is_exempt && PROCESS.load(SeqCst) == std::process::id();
+    let is_held = !is_exempt() && PROCESS.load(SeqCst) == std::process::id();
     is_held && wait_until(Duration::MAX, || now() > RELEASE.load(SeqCst))
 }
 

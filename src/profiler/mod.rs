@@ -101,7 +101,8 @@ pub fn watch_directives() -> bool {
     let loads = enable().then(loader::loads);
     if loads.is_some_and(|loads| WATCHED.swap(loads, SeqCst) != loads) {
         directive::when_missed(|| _ = watch_directives());
-        let hooks = || [llvm::directives(), gcc::directives(), ending::hooks()].into_iter().flatten().collect();
+        let groups = || [llvm::directives(), gcc::directives(), ending::hooks(), vec![hold::exit_hook()]];
+        let hooks = || groups().into_iter().flatten().collect();
         // SAFETY: each hook makes the call that it stands for.
         undisturbed(|| unsafe { loader::redirect_everywhere(hooks()) });
     }

@@ -15,15 +15,13 @@ unsigned GOMP_OFFLOAD_version(void) {
 void *GOMP_OFFLOAD_init_device(void *driver) {
     return dlsym(driver, "cuInit");
 }
-void GOMP_OFFLOAD_alloc(void) {
-}
-void GOMP_OFFLOAD_run(void) {
-}
+void GOMP_OFFLOAD_alloc(void) {}
+void GOMP_OFFLOAD_run(void) {}
 #elif defined LIBGOMP
-void GOMP_PLUGIN_fatal(void) {
-}
+void GOMP_PLUGIN_fatal(void) {}
 int hooked_functions(const char *plugin) {
-    const char *names[] = {"GOMP_OFFLOAD_version", "GOMP_OFFLOAD_init_device", "GOMP_OFFLOAD_alloc", "GOMP_OFFLOAD_run"};
+    const char *names[] = {"GOMP_OFFLOAD_version", "GOMP_OFFLOAD_init_device", "GOMP_OFFLOAD_alloc",
+                           "GOMP_OFFLOAD_run"};
     int count = 0;
     for (int i = 0; i < 4; i++) {
         Dl_info place;

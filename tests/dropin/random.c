@@ -1,7 +1,8 @@
 /* random SEED: makes up a valid program of directives, routines, tasks and threads, and runs it as it goes.
  *
  * What it prints depends on the seed, on the number of devices and on every byte that it has moved,
- * and on nothing else. On NVIDIA's GPUs and their test driver it also calls the driver, as a library would. Each thread or task has a world of its own, so none races with another. */
+ * and on nothing else. On NVIDIA's GPUs and their test driver it also calls the driver, as a library would. Each thread
+ * or task has a world of its own, so none races with another. */
 #include "driver.h"
 #include <pthread.h>
 
@@ -367,7 +368,8 @@ int main(int argc, char **argv) {
     static World worlds[4][WORLDS];
     for (int phase = 0; phase < 4; phase++)
         for (int i = 0; i < WORLDS; i++)
-            worlds[phase][i] = (World){.random = strtoull(argv[1], NULL, 10) << 8 | (phase * WORLDS + i), phase < 3, phase == 0};
+            worlds[phase][i] =
+                (World){.random = strtoull(argv[1], NULL, 10) << 8 | (phase * WORLDS + i), phase < 3, phase == 0};
     for (int i = 0; i < WORLDS; i++)
         live(&worlds[0][i]);
 #pragma omp parallel for num_threads(WORLDS)

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 use support::common::{Ran, on_host_devices, run, trial};
 use support::files::{json, names, total};
-use support::toolchains::{CLANG_OFFLOAD, GCC_NVPTX, Link};
+use support::toolchains::{CLANG_OFFLOAD, GCC_NVPTX, Link, Toolchain};
 
 const OMPMEM: &str = env!("CARGO_BIN_EXE_ompmem");
 const FILES: &str = "OMPMEM_SUMMARY_FILE=summary.json OMPMEM_TRACE=trace.json";
@@ -52,15 +52,10 @@ pub fn trials() -> Vec<Trial> {
     tests
         .push(trial("lives::call_paths_to_one_line_take_no_memory", &[], || tree(tempfile::tempdir().unwrap().path())));
     tests.extend(CLANG_OFFLOAD.tests("a_thread_outlives_the_runtime_while_exit_waits", |it| {
-        let (alone, linked) = (Link::Without, Link::Shared);
-        for (deed, link) in ["offload", "fault", "abort"].into_iter().flat_map(|deed| [(deed, alone), (deed, linked)]) {
-            let program = it.build("tests/profiler/worker.c", link);
-            let mut command = it.command(if link == linked { &program } else { OMPMEM.as_ref() });
-            (link == alone).then(|| command.arg("run").arg(&program));
-            command.envs([("OMPMEM_TRACE", "/dev/fd/50"), ("OMPMEM_SUMMARY_FILE", "/dev/fd/51")]);
-            let ran = run(command.arg(deed)).succeeded();
-            assert_eq!((&*ran.stdout, &*ran.stderr), ("result 42\n", ""));
-        }
+        assert_eq!(messages_of_workers(it, &["offload", "fault", "abort", "exit"]), "");
+    }));
+    tests.extend(GCC_NVPTX.tests("a_thread_finds_the_device_shut_down_before_exit_waits", |it| {
+        assert_eq!(messages_of_workers(it, &["early"]).matches("device is finalized").count(), 2);
     }));
     tests.extend(GCC_NVPTX.tests("openacc_does_not_renumber_the_devices", |it| {
         let folder = tempfile::tempdir().unwrap();
@@ -73,6 +68,20 @@ pub fn trials() -> Vec<Trial> {
         assert_eq!(total(&summary, "download", "bytes"), 8 * (3 * 4096 + 512));
     }));
     tests
+}
+
+/// Runs `worker.c` for each deed, preloaded and linked, and sees that it ends well.
+fn messages_of_workers(it: Toolchain, deeds: &[&str]) -> String {
+    let stderr = |(deed, link)| {
+        let program = it.build("tests/profiler/worker.c", link);
+        let mut command = it.command(if link == Link::Shared { &program } else { OMPMEM.as_ref() });
+        (link == Link::Without).then(|| command.arg("run").arg(&program));
+        command.envs([("OMPMEM_TRACE", "/dev/fd/50"), ("OMPMEM_SUMMARY_FILE", "/dev/fd/51")]);
+        let ran = run(command.env("OMP_TARGET_OFFLOAD", "mandatory").arg(deed)).succeeded();
+        assert_eq!(ran.stdout, "result 42\n");
+        ran.stderr
+    };
+    deeds.iter().flat_map(|deed| [(deed, Link::Without), (deed, Link::Shared)]).map(stderr).collect()
 }
 
 /// A shell, in whose script `$RUN` goes before `$LIVES` or another program.

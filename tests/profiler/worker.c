@@ -13,24 +13,38 @@
 
 static int trace[2], summary[2];
 static const char *deed;
-static atomic_int worker_id;
+static atomic_int has_worker, worker_id, is_destructing;
 static int *volatile destroyed;
+
+// It then offloads before the wait, once the runtime's exit handler has run.
+static int is_early(void) {
+    return !strcmp(deed, "early");
+}
 
 static int offload(void) {
     int value = 41;
+    // GCC's regions do not run on the test driver.
+#ifdef __clang__
 #pragma omp target map(tofrom : value)
+#else
+#pragma omp target data map(to : value)
+#endif
     value++;
     return value;
 }
 
 static void *worker(void *unused) {
-    for (char last = 0, next; read(trace[0], &next, 1) == 1 && (last != '\n' || next != ']');)
+    for (char last = 0, next; !is_early() && read(trace[0], &next, 1) == 1 && (last != '\n' || next != ']');)
         last = next;
+    while (is_early() && !is_destructing)
+        sched_yield();
     worker_id = gettid();
-    if (!strcmp(deed, "offload"))
+    if (!strcmp(deed, "offload") || is_early())
         offload();
     else if (!strcmp(deed, "abort"))
         abort();
+    else if (!strcmp(deed, "exit"))
+        exit(97);
     else
         *destroyed = 1;
     _exit(98);
@@ -43,6 +57,12 @@ static int sleeps(int thread) {
     int file = open(path, O_RDONLY), is_asleep = read(file, text, sizeof text - 1) > 0 && strstr(text, ") S ");
     close(file);
     return is_asleep;
+}
+
+__attribute__((destructor)) static void let_an_early_worker_go(void) {
+    is_destructing = 1;
+    while (has_worker && is_early() && (!worker_id || !sleeps(worker_id)))
+        sched_yield();
 }
 
 static void *reader(void *unused) {
@@ -62,5 +82,6 @@ int main(int argc, char **argv) {
     while (write(51, "full....", 8) > 0)
         continue;
     printf("result %d\n", offload());
+    has_worker = 1;
     return pthread_create(&(pthread_t){0}, NULL, worker, NULL) || pthread_create(&(pthread_t){0}, NULL, reader, NULL);
 }

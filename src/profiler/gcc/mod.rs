@@ -137,6 +137,11 @@ macro_rules! plugin {
                 hooks! {
                     -> bool, or false;
 
+                    // By now libgomp has registered its exit handler.
+                    fn GOMP_OFFLOAD_init_device(by_plugin, ordinal: c_int) {
+                        crate::profiler::hold::notice_exit();
+                        by_plugin()
+                    }
                     fn GOMP_OFFLOAD_free(by_plugin, ordinal: c_int, address: usize) {
                         record(work(Kind::Unmap, ordinal, 0, address, 0), by_plugin)
                     }
