@@ -27,6 +27,13 @@ impl Frame {
         _Unwind_GetRegionStart(self)
     }
 
+    /// Whether a signal has interrupted the function here, in place of a call.
+    pub fn is_interrupted(&self) -> bool {
+        let mut is_interrupted = 0;
+        _Unwind_GetIPInfo(self, &mut is_interrupted);
+        is_interrupted != 0
+    }
+
     /// The word of the stack that holds [`Self::address`], if it is where x86-64's calls put it.
     pub fn slot(&self) -> Option<usize> {
         let slot = cfg!(target_arch = "x86_64").then(|| _Unwind_GetCFA(self).checked_sub(size_of::<usize>()))??;
@@ -54,7 +61,7 @@ pub fn walk(mut visit: impl FnMut(&Frame) -> bool) {
 }
 
 /// Whether `wanted` accepts one of the frames.
-pub(crate) fn has_frame(mut wanted: impl FnMut(&Frame) -> bool) -> bool {
+pub fn has_frame(mut wanted: impl FnMut(&Frame) -> bool) -> bool {
     let mut found = false;
     walk(|frame| {
         found = wanted(frame);
@@ -65,11 +72,7 @@ pub(crate) fn has_frame(mut wanted: impl FnMut(&Frame) -> bool) -> bool {
 
 /// Whether this thread is in a signal's handler, and so may hold any lock.
 pub(crate) fn is_in_signal_handler() -> bool {
-    has_frame(|frame| {
-        let mut is_interrupted = 0;
-        _Unwind_GetIPInfo(frame, &mut is_interrupted);
-        is_interrupted != 0
-    })
+    has_frame(Frame::is_interrupted)
 }
 
 /// The body of a naked function that goes on to `$body`, with the return address as one more argument, an `f64`. A

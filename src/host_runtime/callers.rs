@@ -23,10 +23,9 @@ pub fn runtime_of(caller: usize) -> Option<&'static OffloadRuntime> {
         return runtimes[known & 3];
     }
     let is_linked = runtimes.map(|runtime| runtime.is_some_and(|runtime| runtime.library.is_linked_by(caller)));
-    let ourselves = || loader::libraries(|library| library.holds(&raw const KNOWN as usize));
     let index = match is_linked {
         [true, true, _] | [false, false, _] => 2,
-        _ if ourselves().iter().any(|us| us.is_linked_by(caller)) => 2,
+        _ if loader::pin_ourselves().is_some_and(|us| us.is_linked_by(caller)) => 2,
         [is_llvm, ..] => usize::from(!is_llvm),
     };
     entry.store(caller << 2 | index, Relaxed);

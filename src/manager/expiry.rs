@@ -7,10 +7,10 @@
 
 use super::device::gpus;
 use super::other_processes::Holder;
-use super::{other_libraries, pool};
+use super::pool;
 use crate::config;
 use process::thread::{detach, uncancelled};
-use process::{Gate, Once};
+use process::{Gate, Once, loader};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -34,7 +34,7 @@ fn start_thread() -> bool {
     }
     static ARRANGED: Once<()> = Once::new();
     ARRANGED.get_or_make(|| {
-        other_libraries::stay_loaded();
+        loader::pin_ourselves();
         process::at_exit(stop);
     });
     if Gate::Expiry.is_closed() {

@@ -12,7 +12,7 @@ use crate::profiler::Origin;
 use ompt::Op;
 use once_cell::race::OnceBox;
 use process::thread::uncancelled;
-use process::{Finally, Gate, loader};
+use process::{Finally, Gate};
 use std::cell::Cell;
 
 /// A group of functions that other code calls.
@@ -43,11 +43,6 @@ pub fn intercept_with(interceptor: fn(Calls) -> bool) {
 
 pub(super) fn intercept(calls: Calls) -> bool {
     INTERCEPTOR.get().is_some_and(|interceptor| interceptor(calls))
-}
-
-/// Keeps this code in the process for hooks and threads, even if it is linked into a library that is closed.
-pub fn stay_loaded() {
-    loader::libraries(|library| library.holds(&raw const INTERCEPTOR as usize));
 }
 
 /// Runs the cache's own call of a driver, which the interceptors are to pass on. It may reach a cancellation point.

@@ -49,7 +49,7 @@ use profile::rank;
 use profile::record::Fact;
 pub use recording::{Origin, after_kernel, begin, programs_bytes, unrecorded};
 pub use settings::checking;
-use settings::{SETTINGS, enable, is_privileged, keep_loaded};
+use settings::{SETTINGS, enable, is_privileged};
 pub use stacks::backtrace;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -66,11 +66,11 @@ extern "C" fn at_load() {
             return;
         }
         if run::current().is_none() && config::profiling().0.is_some() {
-            keep_loaded();
+            loader::pin_ourselves();
             process::stderr::keep_copy();
         }
         if let Some(run) = run::if_first() {
-            keep_loaded();
+            loader::pin_ourselves();
             // SAFETY: each hook makes the call that it stands for.
             unsafe { loader::redirect_everywhere(ending::hooks()) };
             run.tell(Request::Loaded);

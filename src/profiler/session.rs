@@ -14,7 +14,7 @@ use process::{Durable, Once};
 use profile::collector::{self, Files, Setup};
 use profile::record::Fact;
 use profile::ring::Ring;
-use profile::summary::Process;
+use profile::summary::{Process, this_host};
 use profile::{life, rank};
 use std::io;
 use std::sync::Arc;
@@ -122,7 +122,7 @@ pub fn share(fact: Fact) {
 
 fn describe_process() -> Process {
     let (job, program, pid) = (rank::job(), std::env::current_exe().unwrap_or_default(), std::process::id());
-    let host: String = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into();
+    let host = this_host();
     let id = life::start_ticks().map(|ticks| XxHash3_64::oneshot(format!("{host} {pid} {ticks}").as_bytes()));
     let [id, job_id] = [id, job.id].map(|hash| hash.map(|hash| format!("{hash:016x}")));
     Process {

@@ -13,17 +13,12 @@ pub(super) fn enable() -> bool {
         let (settings, has_problems) = config::profiling();
         has_problems.then(log::tell_problems);
         if let Some(settings) = settings {
-            keep_loaded();
+            loader::pin_ourselves();
             let _ = SETTINGS.set(Box::new(settings));
             ompt::runtime::keep_active();
         }
     }
     SETTINGS.get().is_some()
-}
-
-/// Hooks and a thread will run this code for good, even if it is linked into a library that is closed.
-pub(super) fn keep_loaded() {
-    loader::libraries(|library| library.holds(&raw const SETTINGS as usize));
 }
 
 /// The checker's settings, if it is on.

@@ -91,6 +91,13 @@ pub fn libraries(wanted: impl FnMut(&Library) -> bool) -> Vec<Library> {
     found.filter(stays).map(Library::loaded).collect()
 }
 
+/// Keeps ompmem's code in the process for its hooks and threads, even if it is linked into a library that is closed.
+/// Returns the object that has it.
+pub fn pin_ourselves() -> Option<Library> {
+    static IN_OUR_OBJECT: AtomicBool = AtomicBool::new(false);
+    libraries(|library| library.holds(&raw const IN_OUR_OBJECT as usize)).pop()
+}
+
 /// The objects that `wanted` picks, in the order of their loading. None is pinned yet, so ask [`Library::is_usable`]
 /// before each use of one of its functions.
 pub fn candidates(mut wanted: impl FnMut(&Library) -> bool) -> Vec<Library> {

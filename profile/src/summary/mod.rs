@@ -56,6 +56,11 @@ pub struct Process {
     pub start_nanoseconds: Option<u64>,
 }
 
+/// This machine's name, as [`Process::host`] has it.
+pub fn this_host() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into()
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Calls {
     pub operation: String,

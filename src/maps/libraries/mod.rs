@@ -21,7 +21,7 @@ mod loading;
 pub mod wrappers;
 
 use super::directives;
-use crate::manager::other_libraries::{self, Calls};
+use crate::manager::other_libraries::Calls;
 pub use functions::wrapped;
 use process::Once;
 use process::loader::{self, Library, Redirection};
@@ -55,7 +55,7 @@ pub fn intercept(calls: Calls) -> bool {
 fn redirect(calls: Calls, loads: u64) {
     undisturbed(|| {
         if BEGUN_AT[calls as usize].swap(loads, SeqCst) == 0 {
-            other_libraries::stay_loaded();
+            loader::pin_ourselves();
         }
         let mut is_complete = true;
         let table: Vec<Redirection> = match calls {

@@ -7,7 +7,7 @@ mod stale;
 use crate::outcome::Outcome;
 use crate::stored::{self, Problem};
 use profile::life;
-use profile::summary::{FORMAT, Summary, UNFINISHED_NOTE, VERSION};
+use profile::summary::{FORMAT, Summary, UNFINISHED_NOTE, VERSION, this_host};
 use profile::text::{Page, size};
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
@@ -65,11 +65,8 @@ fn read_all(files: &[PathBuf], page: &mut Page) -> Result<Vec<Summary>, String> 
 /// The monitor finishes a killed program's file a moment after the shell has gone on, and has it locked until then.
 fn read_when_written(path: &Path) -> Result<Summary, String> {
     let first = read(path);
-    let host = || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let is_overtaken = |Summary { process, notes, .. }: &Summary| {
-        notes.iter().any(|note| note == UNFINISHED_NOTE)
-            && process.host == host().trim()
-            && life::has_ended(process.pid)
+        notes.iter().any(|note| note == UNFINISHED_NOTE) && process.host == this_host() && life::has_ended(process.pid)
     };
     if first.as_ref().is_ok_and(|summary| !is_overtaken(summary)) || !path.is_file() {
         return first;
