@@ -29,18 +29,26 @@ mod api;
 mod capi;
 mod config;
 mod error;
+#[path = "runtime/search.rs"]
 mod host_runtime;
 mod log;
 mod manager;
 #[cfg(feature = "c-api")]
+#[path = "intercept/mod.rs"]
 mod maps;
+#[path = "shape/pattern.rs"]
 mod pattern;
 mod plugin;
 mod profiler;
+#[path = "shape/region.rs"]
 mod region;
+#[path = "shape/rows.rs"]
 mod rows;
+#[path = "shape/section.rs"]
 mod section;
+#[path = "memory_info.rs"]
 mod usage;
+#[path = "shape/volume.rs"]
 mod volume;
 
 pub use api::{

@@ -13,6 +13,7 @@ mod fill;
 mod fortran;
 mod guard;
 mod memory;
+#[path = "../intercept/startup.rs"]
 mod registration;
 mod sections;
 

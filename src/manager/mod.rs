@@ -4,39 +4,71 @@
 //! checks everything first, so a refusal changes nothing, and holds no lock across a driver call
 //! or a tool's callback.
 
+#[path = "validate/range.rs"]
 mod access;
+#[path = "devices/association_table.rs"]
 mod association_table;
+#[path = "../memory/cache.rs"]
 mod cache;
 mod call;
+#[path = "../checker/allocator.rs"]
 mod checker;
+#[path = "ops/copy.rs"]
 mod copy;
+#[path = "devices/default_device.rs"]
 mod default_device;
+#[path = "ops/delegated.rs"]
 mod delegated;
+#[path = "devices/device.rs"]
 mod device;
+#[path = "devices/discovery.rs"]
 mod discovery;
 mod events;
+#[path = "../memory/expiry.rs"]
 mod expiry;
+#[path = "ops/fill.rs"]
 mod fill;
+#[path = "validate/host_memory.rs"]
 mod foreign;
+#[path = "validate/tolerated_misuse.rs"]
 mod leniency;
+#[path = "ops/intercepted.rs"]
 mod mapped;
+#[path = "ops/associate.rs"]
 mod mappings;
+#[path = "devices/matching.rs"]
 mod matching;
+#[path = "ops/alloc.rs"]
 mod memory;
+#[path = "devices/numbering.rs"]
 mod numbering;
+#[path = "../memory/other_libraries.rs"]
 pub mod other_libraries;
+#[path = "../memory/other_processes.rs"]
 mod other_processes;
+#[path = "ops/overlap.rs"]
 mod overlap;
+#[path = "devices/ownership.rs"]
 mod ownership;
+#[path = "../memory/pool.rs"]
 mod pool;
+#[path = "ops/queries.rs"]
 mod queries;
+#[path = "ops/reorder.rs"]
 mod reorder;
+#[path = "devices/device_list.rs"]
 mod roster;
+#[path = "ops/route.rs"]
 mod route;
+#[path = "ops/sections.rs"]
 mod sections;
+#[path = "devices/startup.rs"]
 mod startup;
+#[path = "../memory/table.rs"]
 mod table;
+#[path = "devices/unused_gpu_hint.rs"]
 mod unreached;
+#[path = "../memory/zeroing.rs"]
 pub mod zeroing;
 
 pub use crate::error::reserved;

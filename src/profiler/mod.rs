@@ -21,21 +21,33 @@
 //! | [`findings`] | What the checker tells the collector |
 //! | [`unwritten`] | The pattern of fresh memory, and which bytes of a download still hold it |
 
+#[path = "../directive/current.rs"]
 mod directive;
+#[path = "../intercept/exit.rs"]
 mod ending;
+#[path = "../checker/findings.rs"]
 pub mod findings;
+#[path = "../intercept/gcc/entry_points.rs"]
 pub mod gcc;
+#[path = "exit_hold.rs"]
 mod hold;
+#[path = "directives.rs"]
 mod hooks;
+#[path = "../checker/signal_safety.rs"]
 mod interrupted;
+#[path = "../directive/items.rs"]
 mod items;
+#[path = "../intercept/llvm/entry_points.rs"]
 pub mod llvm;
+#[path = "operations.rs"]
 mod recording;
+#[path = "monitor.rs"]
 mod run;
 mod session;
 mod settings;
 mod stacks;
 mod thread;
+#[path = "../checker/uninitialised.rs"]
 pub mod unwritten;
 
 use crate::config::{self};

@@ -1,6 +1,8 @@
 //! GCC's directives, and what libgomp asks of its plugins for them.
 
+#[path = "../../checker/split_items.rs"]
 mod apart;
+#[path = "items.rs"]
 mod items;
 
 use super::directive::{self, Directive};

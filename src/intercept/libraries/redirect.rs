@@ -15,9 +15,13 @@
 //! | [`loading`] | `dlsym` and `dlopen` |
 //! | [`heap`] | `free` and `realloc` |
 
+#[path = "../driver/functions.rs"]
 mod functions;
+#[path = "heap.rs"]
 mod heap;
+#[path = "dlsym.rs"]
 mod loading;
+#[path = "../driver/wrappers.rs"]
 pub mod wrappers;
 
 use super::directives;

@@ -4,22 +4,39 @@
 //! and keeps the default device, one owns the offload devices and their mappings, and libomp
 //! starts the OMPT tool. We call their own definitions, so link order cannot lead back to us.
 
+#[path = "tasks/background.rs"]
 mod background;
+#[path = "device_image.rs"]
 mod binary;
+#[path = "borrowed.rs"]
 mod borrowed;
+#[path = "callers.rs"]
 pub mod callers;
+#[path = "tasks/depend.rs"]
 mod depend;
+#[path = "description.rs"]
 mod dialect;
+#[path = "forwarded.rs"]
 mod forwarded;
+#[path = "host.rs"]
 mod hosts;
+#[path = "libomptarget.rs"]
 pub mod life;
+#[path = "../intercept/hook.rs"]
 pub mod lookup;
+#[path = "offload.rs"]
 mod offload;
+#[path = "places.rs"]
 mod places;
+#[path = "../intercept/llvm/registration.rs"]
 pub mod registration;
+#[path = "role.rs"]
 mod role;
+#[path = "tasks/mod.rs"]
 pub mod tasks;
+#[path = "tool.rs"]
 pub mod tool;
+#[path = "uids.rs"]
 mod uids;
 
 use crate::log;

@@ -6,10 +6,15 @@
 //! A wait for a GPU takes longer than the checker's commands. So the small blocks that one directive frees are verified
 //! together at its end, and blocks that leave the quarantine together are made fresh for the next allocations.
 
+#[path = "batch.rs"]
 mod batch;
+#[path = "block.rs"]
 mod block;
+#[path = "quarantine.rs"]
 mod quarantine;
+#[path = "recycle.rs"]
 mod renewal;
+#[path = "state.rs"]
 mod watch;
 
 use super::ManagedDevice;

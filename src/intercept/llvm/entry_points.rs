@@ -1,6 +1,8 @@
 //! The directives of clang and flang.
 
+#[path = "tool_events.rs"]
 mod events;
+#[path = "items.rs"]
 mod items;
 
 use super::directive::{self, Directive};

@@ -13,11 +13,19 @@
 //! | [`directives`] | Where a directive that maps data begins and ends |
 //! | [`libraries`] | The calls of all other code that must find the cache's memory |
 
+#[path = "llvm/host_devices.rs"]
 mod checked;
+#[path = "driver/cuda.rs"]
 mod cuda;
+#[path = "directives.rs"]
 mod directives;
+#[path = "gcc/plugins.rs"]
 pub mod gcc;
+#[path = "driver/hsa.rs"]
 mod hsa;
+#[path = "libraries/redirect.rs"]
 pub mod libraries;
+#[path = "llvm/lookup.rs"]
 pub mod llvm;
+#[path = "driver/devices.rs"]
 mod served;
