@@ -1,5 +1,8 @@
 //! Why a call was refused or failed.
 
+use crate::memory_info::MemoryInfo;
+use std::fmt;
+
 /// The result of a call into ompmem.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -58,7 +61,7 @@ pub enum Error {
     #[error("{bytes} bytes are not a whole number of {pattern}-byte patterns")]
     PartialPattern { bytes: usize, pattern: usize },
 
-    #[error("{rank} dimensions were given; 1 to {} are supported", crate::MAX_DIMENSIONS)]
+    #[error("{rank} dimensions were given; 1 to {} are supported", crate::limits::MAX_DIMENSIONS)]
     Rank { rank: i64 },
 
     #[error("{argument} has {found} entries where {expected} are needed")]
@@ -81,7 +84,7 @@ pub enum Error {
     #[error("the ranges at {first:#x} and {second:#x} overlap, and would get different bytes of the pattern there")]
     BatchConflict { first: usize, second: usize },
 
-    #[error("{count} ranges were given; at most {} are supported", crate::MAX_BATCH)]
+    #[error("{count} ranges were given; at most {} are supported", crate::limits::MAX_BATCH)]
     BatchTooLong { count: usize },
 
     #[error("range {index}: {cause}")]
@@ -101,8 +104,9 @@ pub enum Error {
     #[error("{argument} is {value}, which is negative")]
     Negative { argument: &'static str, value: i64 },
 
-    #[error(fmt = crate::usage::describe_shortage)]
-    OutOfMemory { bytes: usize, device: i32 },
+    /// `memory` is how full the device was, where that is known.
+    #[error(fmt = out_of_memory)]
+    OutOfMemory { bytes: usize, device: i32, memory: Option<MemoryInfo> },
 
     #[error("device {device}: {cause}")]
     Driver { device: i32, cause: DriverError },
@@ -137,12 +141,12 @@ impl Error {
 pub fn reserved<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     let bytes = count.saturating_mul(size_of::<T>());
-    items.try_reserve_exact(count).map_err(|_| Error::OutOfMemory { bytes, device: -1 })?;
+    items.try_reserve_exact(count).map_err(|_| Error::OutOfMemory { bytes, device: -1, memory: None })?;
     Ok(items)
 }
 
 /// Builds no string, because the heap may be full.
-fn no_such_device(device: &i32, count: &i32, hint: &Option<&str>, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+fn no_such_device(device: &i32, count: &i32, hint: &Option<&str>, out: &mut fmt::Formatter) -> fmt::Result {
     write!(out, "there is no device {device}: ")?;
     match count {
         0 => write!(out, "there is no offload device"),
@@ -151,6 +155,13 @@ fn no_such_device(device: &i32, count: &i32, hint: &Option<&str>, out: &mut std:
     }?;
     write!(out, ", and the host is {count} or -1")?;
     hint.map_or(Ok(()), |hint| write!(out, " ({hint})"))
+}
+
+/// Builds no string, because the heap may be full.
+fn out_of_memory(bytes: &usize, device: &i32, memory: &Option<MemoryInfo>, out: &mut fmt::Formatter) -> fmt::Result {
+    write!(out, "device {device} has no room for {bytes} bytes")?;
+    let Some(MemoryInfo { total, free, live, cached }) = memory else { return Ok(()) };
+    write!(out, " (total {total}, free {free}, live {live}, cached {cached})")
 }
 
 /// What went wrong below the device manager.

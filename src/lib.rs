@@ -31,25 +31,18 @@ mod config;
 mod error;
 #[path = "runtime/search.rs"]
 mod host_runtime;
+mod limits;
 mod log;
 mod manager;
 #[cfg(feature = "c-api")]
 #[path = "intercept/mod.rs"]
 mod maps;
-#[path = "shape/pattern.rs"]
-mod pattern;
+mod memory_info;
 mod plugin;
 mod profiler;
-#[path = "shape/region.rs"]
-mod region;
-#[path = "shape/rows.rs"]
-mod rows;
-#[path = "shape/section.rs"]
-mod section;
-#[path = "memory_info.rs"]
-mod usage;
-#[path = "shape/volume.rs"]
-mod volume;
+mod shape;
+#[cfg(test)]
+mod testing;
 
 pub use api::{
     Association, Buffer, Device, Lent, Memory, Queue, Slice, Window, plugins, pointer_info, queue, setting_problems,
@@ -57,20 +50,8 @@ pub use api::{
 pub use bytemuck::{Pod, Zeroable};
 pub use config::parse_size;
 pub use error::{DriverError, Error, Result};
+pub use limits::{MAX_BATCH, MAX_DIMENSIONS};
 pub use manager::{PluginStatus, PointerInfo};
+pub use memory_info::MemoryInfo;
 pub use ompt::{DataOp, Event, Op, Place, Subscription, Subvolume, subscribe};
 pub use plugin::{DeviceInfo, DeviceKind, MemoryKind};
-pub use usage::MemoryInfo;
-
-/// The most dimensions that a sub-volume can have.
-pub const MAX_DIMENSIONS: usize = 32;
-
-/// The most ranges that one batch can fill.
-pub const MAX_BATCH: usize = 1 << 24;
-
-/// Property tests try the same cases on every run.
-#[cfg(test)]
-fn seeded() -> proptest::prelude::ProptestConfig {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(6);
-    proptest::prelude::ProptestConfig { rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -3,10 +3,10 @@
 use super::arrays::{array, items};
 use super::deferred::{Depend, Dependences, defer};
 use super::{failure, place, routine};
-use crate::MAX_DIMENSIONS;
 use crate::error::Result;
+use crate::limits::MAX_DIMENSIONS;
 use crate::manager::{self, Array, Call, Place};
-use crate::volume::check_rank;
+use crate::shape::volume::check_rank;
 use std::ffi::{c_int, c_void};
 
 routine!(fn omp_target_memcpy(

@@ -5,7 +5,7 @@ use super::deferred::{Depend, Dependences, defer};
 use super::{FAILURE, place, routine};
 use crate::error::Error;
 use crate::manager::{self, Mode, Pattern};
-use crate::volume::check_rank;
+use crate::shape::volume::check_rank;
 use std::borrow::Cow;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -65,7 +65,7 @@ routine!(fn ompx_target_fill_rect(
 routine!(fn ompx_target_fill_batch(
     call; dsts: *const *mut c_void, sizes: *const usize, count: usize, pattern: *const c_void, pattern_size: usize, device: c_int,
 ) -> c_int, or FAILURE, {
-    if count > crate::MAX_BATCH {
+    if count > crate::limits::MAX_BATCH {
         return Err(Error::BatchTooLong { count });
     }
     let pattern = Pattern { address: pattern as usize, size: pattern_size };

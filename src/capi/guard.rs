@@ -3,9 +3,9 @@
 use crate::config::{self, OffloadPolicy};
 use crate::error::{Error, Result};
 use crate::{log, profiler};
+use collector::text::Plain;
 use process::contain_panic;
 use process::thread::undisturbed;
-use profile::text::Plain;
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};

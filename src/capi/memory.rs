@@ -3,8 +3,8 @@
 use super::{FAILURE, place, routine};
 use crate::error::Error;
 use crate::manager;
+use crate::memory_info::MemoryInfo;
 use crate::plugin::MemoryKind;
-use crate::usage::MemoryInfo;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 

@@ -3,7 +3,7 @@
 use super::{FAILURE, routine};
 use crate::error::{Error, Result, reserved};
 use crate::manager;
-use crate::section::{Dimension, MAX_RANK, Section};
+use crate::shape::section::{Dimension, MAX_RANK, Section};
 use std::ffi::{c_int, c_void};
 
 /// The start of `CFI_cdesc_t`, in which gfortran and flang differ only in the last three bytes.

@@ -24,9 +24,9 @@ use crate::plugin::{self, MemoryKind};
 use crate::profiler::{self, findings};
 use batch::Batch;
 use block::Guarded;
+use collector::record::Moment;
+use collector::text::size;
 use process::{Gate, Inside};
-use profile::record::Moment;
-use profile::text::size;
 use quarantine::{Blocks, Quarantine};
 use std::ops::Range;
 use std::sync::Arc;
@@ -68,7 +68,7 @@ extern "C" fn at_exit() {
         return crate::log::say(format_args!("ompmem: the remaining blocks are not verified: {why}"));
     }
     // A signal's handler that calls `exit` may have interrupted the checker.
-    for device in watched().filter(|_| Gate::Context.depth() == 0) {
+    for device in watched().filter(|_| Gate::RuntimeContext.depth() == 0) {
         let Some(_inside) = device.enter() else { continue };
         device.finish_renewals();
         let verify = || device.verify_all(Moment::Exit, |quarantine| quarantine.shrink(0, 0));
@@ -80,7 +80,7 @@ extern "C" fn at_exit() {
 impl ManagedDevice {
     /// `None` if its memory may have ended with a runtime's context, or has stayed in a parent process.
     fn enter(&self) -> Option<Inside> {
-        let gate = Gate::Context;
+        let gate = Gate::RuntimeContext;
         if self.ownership.is_on_heap() { Some(gate.enter()) } else { gate.try_enter().filter(|_| !self.is_lost()) }
     }
 

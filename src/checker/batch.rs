@@ -6,8 +6,8 @@ use crate::plugin::cpu::threads;
 use crate::plugin::{CommandQueue, Direction, Fill, MemoryKind, Result, STAGING_BYTES, Transfer, host, run, submit};
 use crate::profiler::findings;
 use crate::profiler::unwritten::FRESH;
-use crate::region::{Extent, Layout, Region};
-use profile::record::{Harm, Moment};
+use crate::shape::region::{Extent, Layout, Region};
+use collector::record::{Moment, Violation};
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,7 +23,7 @@ struct Zone<'a> {
     block: &'a Guarded,
     range: Range<usize>,
     /// What a write to them is.
-    harm: Harm,
+    violation: Violation,
     damage: Option<Range<usize>>,
 }
 
@@ -72,12 +72,12 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn verify_guards(&mut self, block: &'a Guarded) {
         let Guarded { whole, body, .. } = block;
-        let zones = [(whole.start..body.start, Harm::Underrun), (body.end..whole.end, Harm::Overrun)];
+        let zones = [(whole.start..body.start, Violation::Underrun), (body.end..whole.end, Violation::Overrun)];
         zones.chunks(if body.len() <= SHORT { 2 } else { 1 }).for_each(|zones| self.read(block, zones));
     }
 
     pub fn verify_freed(&mut self, block: &'a Guarded) {
-        self.read(block, &[(block.whole.clone(), Harm::WriteAfterFree)]);
+        self.read(block, &[(block.whole.clone(), Violation::WriteAfterFree)]);
     }
 
     /// The body of a new block is still to be freshened.
@@ -108,10 +108,10 @@ impl<'a> Batch<'a> {
     }
 
     /// Adds zones that are read together.
-    fn read(&mut self, block: &'a Guarded, zones: &[(Range<usize>, Harm)]) {
+    fn read(&mut self, block: &'a Guarded, zones: &[(Range<usize>, Violation)]) {
         let first = self.zones.len();
-        for (range, harm) in zones.iter().cloned() {
-            let mut zone = Zone { block, range: range.clone(), harm, damage: None };
+        for (range, violation) in zones.iter().cloned() {
+            let mut zone = Zone { block, range: range.clone(), violation, damage: None };
             if block.is_on_host() {
                 // SAFETY: the range is in the block, which the host reaches, and a correct program does not write it.
                 zone.compare(range.start, unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) });
@@ -150,7 +150,7 @@ impl<'a> Batch<'a> {
         }
         let mut damaged = self.zones.iter().filter_map(|zone| Some((zone, zone.damage.as_ref()?)));
         damaged.try_fold(true, |_, (zone, damage)| {
-            findings::fault(zone.harm, moment, zone.block.body.clone(), damage.clone());
+            findings::fault(zone.violation, moment, zone.block.body.clone(), damage.clone());
             mend(zone.block, damage).map(|()| false)
         })
     }

@@ -5,9 +5,9 @@ use super::session::{self, Session};
 pub use super::thread::{in_the_name_of, thread};
 use super::unwritten::{self, Unwritten};
 use crate::error::{DriverError, Error};
+use collector::record::{Fact, Fault, Kind, Misuse, Moment, Op, Verdict, Violation};
 use once_cell::race::OnceBox;
 use process::thread::undisturbed;
-use profile::record::{Fact, Fault, Harm, Kind, Misuse, Moment, Op, Verdict};
 use std::fmt::Arguments;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
@@ -34,15 +34,15 @@ fn tell(session: &Session, is_error: bool, fact: impl FnOnce() -> Fact) {
 
 /// Says that the block which this thread is allocating has guards around `bytes`.
 pub fn guarded(bytes: usize) {
-    let op = Op { kind: Kind::Guarded, thread: thread(), bytes: bytes as u64, ..Op::default() };
+    let op = Op { kind: Kind::Redzones, thread: thread(), bytes: bytes as u64, ..Op::default() };
     session().inspect(|session| session.ring.push(&op));
 }
 
 /// Reports the `affected` addresses in or beside a block or a download.
-pub fn fault(harm: Harm, moment: Moment, whole: Range<usize>, affected: Range<usize>) {
+pub fn fault(violation: Violation, moment: Moment, whole: Range<usize>, affected: Range<usize>) {
     let [address, size, bytes] = [whole.start, whole.len(), affected.len()].map(|it| it as u64);
     let offset = affected.start.wrapping_sub(whole.start) as i64;
-    let fault = Fault { harm, moment, thread: thread(), address, size, offset, bytes };
+    let fault = Fault { violation, moment, thread: thread(), address, size, offset, bytes };
     session().inspect(|session| tell(session, fault.is_error(), || Fact::Fault(fault)));
 }
 
@@ -50,7 +50,7 @@ pub fn fault(harm: Harm, moment: Moment, whole: Range<usize>, affected: Range<us
 pub(super) fn downloaded(address: usize, download: &[u8]) {
     if let Some(Unwritten { offset, bytes }) = unwritten::find(address, download) {
         let first = address + offset;
-        fault(Harm::NeverWritten, Moment::Download, address..address + download.len(), first..first + bytes);
+        fault(Violation::Uninitialised, Moment::Download, address..address + download.len(), first..first + bytes);
     }
 }
 

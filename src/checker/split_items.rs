@@ -8,9 +8,9 @@ use crate::host_runtime;
 use crate::profiler::items::List;
 use crate::profiler::settings::checking;
 use crate::profiler::{directive, hooks};
+use collector::record::HOST;
 use once_cell::race::OnceBox;
 use process::thread::uncancelled;
-use profile::record::HOST;
 use std::ffi::{c_int, c_uint};
 use std::mem::ManuallyDrop;
 

@@ -55,7 +55,7 @@ pub struct Config {
     /// Whether the ranks of a job on this node have fewer than four CPUs each.
     pub is_packed_with_ranks: bool,
     /// Whether a memory checker is to see every block at its own size, every free, and every access.
-    pub checked: bool,
+    pub under_sanitizer: bool,
     pub forced_rung: Option<Rung>,
     pub strict_ompt: bool,
     /// Whether we number the devices even in a program that has an OpenMP runtime.
@@ -75,7 +75,7 @@ pub struct Config {
 #[inline]
 pub fn get() -> &'static Config {
     static CONFIG: OnceBox<Config> = OnceBox::new();
-    CONFIG.get_or_init(|| Box::new(Config::read(&variable, process::has_memory_checker())))
+    CONFIG.get_or_init(|| Box::new(Config::read(&variable, process::has_sanitizer())))
 }
 
 /// `OMPMEM_MAPS`. It is needed before the program starts, which may still set the others.
@@ -121,7 +121,7 @@ impl Config {
             // The runtime has values of its own, and its own message for a bad one.
             passive: variable("OMP_WAIT_POLICY").is_some_and(|policy| policy.trim().eq_ignore_ascii_case("passive")),
             is_packed_with_ranks: is_packed_with_ranks(variable),
-            checked: has_checker && cache_limit == 0,
+            under_sanitizer: has_checker && cache_limit == 0,
             forced_rung: reader.get("OMPMEM_FILL", |text| choice(text, &rungs)),
             strict_ompt: reader
                 .get("OMPMEM_OMPT", |text| choice(text, &[("compatible", false), ("6.0", true)]))

@@ -1,7 +1,7 @@
 //! The settings of the profiler and the checker. They are needed before the program starts, which may still set them.
 
 use super::reader::{Reader, choice, number, parse_size, switch, variable};
-use profile::collector::{MAX_DEPTH, Naming};
+use collector::{MAX_DEPTH, Naming};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;

@@ -2,9 +2,9 @@
 
 use super::items::Item;
 use super::{gcc, llvm, session};
+use collector::record::{Fact, Kind, Op};
 use once_cell::race::OnceBox;
 use process::thread::undisturbed;
-use profile::record::{Fact, Kind, Op};
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicBool;
@@ -108,6 +108,6 @@ pub fn note_missed() {
     if !IS_TOLD.swap(true, Relaxed) {
         let note = "Some regions and the places of their directives: those of OpenACC, the deferred ones of GCC, or the \
                     first of a library that was loaded later. Their allocations and transfers are counted.";
-        undisturbed(|| session::share(Fact::Unseen(note.into())));
+        undisturbed(|| session::share(Fact::BlindSpot(note.into())));
     }
 }

@@ -5,10 +5,10 @@
 
 use super::{hold, run, session};
 use crate::log;
+use collector::link::{ERROR_STATUS, Request};
+use collector::ring::State;
 use process::descriptor::deferring_write_signals;
 use process::loader::{self, Redirection};
-use profile::link::{ERROR_STATUS, Request};
-use profile::ring::State;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;

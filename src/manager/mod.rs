@@ -79,7 +79,7 @@ pub use default_device::{default_device, set_default_device};
 pub use device::ManagedDevice;
 pub use discovery::PluginStatus;
 pub use fill::{Pattern, fill, fill_batch, fill_rect, memset};
-pub use mapped::{Contents, Served, adopt, is_freed, objection};
+pub use mapped::{Contents, InterceptedDevice, adopt, is_freed, objection};
 pub use mappings::{Rest, associate, disassociate};
 pub use memory::{alloc, check_range, free, memory_info, owner, trim};
 pub use numbering::{device, device_count, host_number};

@@ -14,8 +14,8 @@ use super::table::{self, Record};
 use super::{ManagedDevice, expiry, other_processes};
 use crate::config::{self, DEFAULT_CACHE_LIMIT};
 use crate::error::{DriverError, Error, Result};
+use crate::memory_info::MemoryInfo;
 use crate::plugin::MemoryKind;
-use crate::usage::{self, MemoryInfo};
 use process::{Finally, thread};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -100,8 +100,7 @@ impl ManagedDevice {
         }
         // It is the host that has no room for pinned memory.
         let figures = (memory != MemoryKind::Pinned).then(|| self.memory_info().ok()).flatten();
-        usage::note_shortage(bytes, self.number, figures.filter(|figures| figures.total > 0));
-        Error::OutOfMemory { bytes, device: self.number }
+        Error::OutOfMemory { bytes, device: self.number, memory: figures.filter(|figures| figures.total > 0) }
     }
 
     pub(super) fn memory_info(&self) -> Result<MemoryInfo> {
@@ -167,7 +166,9 @@ impl ManagedDevice {
             return other_libraries::intercept(Calls::OfDrivers);
         }
         // A memory checker has the heap's functions to itself.
-        self.ownership.runtime().is_some() && !config::get().checked && other_libraries::intercept(Calls::OfTheHeap)
+        self.ownership.runtime().is_some()
+            && !config::get().under_sanitizer
+            && other_libraries::intercept(Calls::OfTheHeap)
     }
 
     /// Whether the cache can hold this block, and a later allocation could ask for its size.

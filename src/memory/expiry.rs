@@ -30,14 +30,14 @@ pub(super) fn start() -> bool {
 #[cold]
 fn start_thread() -> bool {
     extern "C" fn stop() {
-        Gate::Expiry.close();
+        Gate::CacheExpiry.close();
     }
     static ARRANGED: Once<()> = Once::new();
     ARRANGED.get_or_make(|| {
         loader::pin_ourselves();
         process::at_exit(stop);
     });
-    if Gate::Expiry.is_closed() {
+    if Gate::CacheExpiry.is_closed() {
         return true;
     }
     // Before the caller's free returns, because another rank may need the memory at once.
@@ -58,7 +58,7 @@ fn run(mut holder: Holder) {
     let mut starts = [0, pool::now()];
     loop {
         let is_asked = holder.wait_for_request(PERIOD);
-        let Some(_inside) = Gate::Expiry.try_enter() else { return };
+        let Some(_inside) = Gate::CacheExpiry.try_enter() else { return };
         if is_asked {
             // The end of the old announcement tells the other process that its request has been met.
             let _answered = std::mem::replace(&mut holder, Holder::announce());

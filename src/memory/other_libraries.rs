@@ -139,13 +139,13 @@ fn forget(block: &'static Record) -> Free {
 pub fn around_end_of_context(context: Option<usize>, end: impl FnOnce() -> u32) -> u32 {
     let is_in_it = |device: &ManagedDevice| device.plugin.runtime_context() == context;
     // The runtime's later contexts are not known to us.
-    let has_ended_before = Gate::Context.is_closed();
+    let has_ended_before = Gate::RuntimeContext.is_closed();
     if Borrowed::is_exiting() || !has_ended_before && !gpus().any(is_in_it) {
         return end();
     }
     gpus().for_each(|device| device.if_usable(|device| device.give_back().map(drop)));
     if context.is_some() {
-        Gate::Context.close();
+        Gate::RuntimeContext.close();
     }
     let status = end();
     for device in gpus().filter(|&device| is_in_it(device) || has_ended_before) {
@@ -157,7 +157,7 @@ pub fn around_end_of_context(context: Option<usize>, end: impl FnOnce() -> u32) 
 impl ManagedDevice {
     /// Forgets the blocks that the driver no longer knows, since their addresses may come again.
     fn forget_ended_blocks(&self) {
-        if Gate::Context.is_closed() {
+        if Gate::RuntimeContext.is_closed() {
             self.forget_guarded();
         }
         table::for_each(self.key, &mut |block| {

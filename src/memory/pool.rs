@@ -166,7 +166,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn a_class_is_its_own_class_and_wastes_an_eighth_at_most(mantissa in 1usize..5000, shift in 0u32..40) {

@@ -77,7 +77,7 @@ pub fn find(address: usize) -> Option<&'static Record> {
 pub fn insert(base: usize, capacity: usize, owner: i32, memory: MemoryKind) -> Option<&'static Record> {
     let record = spare()?;
     record.base.store(!base, Relaxed);
-    record.anchor.store(if config::get().checked { 0 } else { base }, Relaxed);
+    record.anchor.store(if config::get().under_sanitizer { 0 } else { base }, Relaxed);
     record.capacity.store(capacity, Relaxed);
     record.owner.store(owner, Relaxed);
     record.memory.store(memory as u8, Relaxed);
@@ -226,7 +226,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn neighbours_of_any_size_are_told_apart(blocks in prop::collection::vec((0u32..34, 1usize..300, 0usize..2), 1..8)) {

@@ -139,7 +139,7 @@ impl ManagedDevice {
             // They are given up even if the driver fails, since later they may hold the program's data.
             let ranges = Vec::from_iter(std::mem::take(ranges).into_iter().map(|(start, end)| start..end));
             // The runtime holds its locks here, so after its context has ended it cannot do the work for us.
-            let Some(_inside) = process::Gate::Context.try_enter().filter(|_| !ranges.is_empty()) else {
+            let Some(_inside) = process::Gate::RuntimeContext.try_enter().filter(|_| !ranges.is_empty()) else {
                 return Ok(());
             };
             // SAFETY: each is part of a live block, since a free takes its ranges out.
@@ -154,7 +154,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn exactly_the_bytes_that_no_upload_covers_are_left(uploads in prop::collection::vec((0usize..70, 1usize..30), 0..6)) {

@@ -1,7 +1,7 @@
 //! What a device must do for the manager.
 
 use super::{CommandQueue, DeviceInfo, DeviceTime, Fill, Located, Mark, MemoryKind, Piece, Result, Transfer};
-use crate::region::Region;
+use crate::shape::region::Region;
 use process::thread::uncancelled;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};

@@ -12,8 +12,8 @@
 use super::queue::submit;
 use super::{CommandQueue, DeviceTime, Direction, Fill, MemoryKind, Plugin, Result, Transfer, cpu, run};
 use crate::config::{self, Rung};
-use crate::pattern::{repeat_into, shortest_period};
-use crate::region::{Corner, Extent, Region};
+use crate::shape::pattern::{repeat_into, shortest_period};
+use crate::shape::region::{Corner, Extent, Region};
 
 /// The most that is uploaded to start doubling, unless the pattern is longer.
 const SEED_BYTES: usize = 2048;

@@ -11,7 +11,6 @@ pub mod cpu;
 pub mod cuda;
 pub mod dynamic;
 mod gpu;
-mod guest;
 pub mod hip;
 pub mod host;
 pub mod hsa;
@@ -24,6 +23,7 @@ mod pageable;
 mod poll;
 mod queue;
 pub mod rocr;
+mod runtime_context;
 mod staged;
 pub mod transfer;
 mod work;
@@ -31,9 +31,9 @@ mod work;
 pub use crate::error::DriverError;
 pub use backend::{Backend, Found, Request};
 pub use contract::{Plugin, run};
-pub use guest::{Guest, TheirStream};
 pub use info::{DeviceInfo, DeviceKind, MemoryKind};
 pub use queue::{CommandQueue, Mark, STAGING_BYTES, submit};
+pub use runtime_context::{RuntimeContext, RuntimeStream};
 pub use work::{ALIGNMENT, Access, DeviceTime, Direction, Fill, Located, Piece, Result, Transfer};
 
 /// Every plugin, in the default order.

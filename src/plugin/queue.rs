@@ -1,7 +1,7 @@
 //! The commands that a driver offers, from which the shared algorithms are built.
 
 use super::{DeviceTime, Direction, Result, Transfer};
-use crate::region::Region;
+use crate::shape::region::Region;
 
 /// The size of [`CommandQueue::staging`].
 pub const STAGING_BYTES: usize = 2 << 20;

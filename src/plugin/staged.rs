@@ -7,7 +7,7 @@ use super::cpu::{self, threads};
 use super::queue::submit;
 use super::{CommandQueue, Direction, Plugin, Result, STAGING_BYTES, Transfer, run};
 use crate::config::DEFAULT_THREADS;
-use crate::region::{Extent, Layout};
+use crate::shape::region::{Extent, Layout};
 use once_cell::sync::OnceCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 

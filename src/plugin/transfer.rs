@@ -3,7 +3,7 @@
 use super::pageable::{self, Way};
 use super::queue::submit;
 use super::{DeviceTime, Direction, DriverError, MemoryKind, Plugin, Result, Transfer, bounce, run, staged};
-use crate::region::Layout;
+use crate::shape::region::Layout;
 
 /// The host buffer through which devices that cannot reach each other copy.
 pub const RELAY_BYTES: usize = 16 << 20;

@@ -2,7 +2,7 @@
 
 use super::info::MemoryKind;
 use crate::error::DriverError;
-use crate::region::{Corner, Extent, Layout, Region};
+use crate::shape::region::{Corner, Extent, Layout, Region};
 use std::ops::Range;
 use std::time::Duration;
 

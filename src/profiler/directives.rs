@@ -8,8 +8,8 @@ use super::recording::{self, INSIDE, Inside};
 use super::thread::thread;
 use super::{findings, session};
 use crate::host_runtime;
+use collector::record::{HOST, Op, now};
 use process::thread::uncancelled;
-use profile::record::{HOST, Op, now};
 use std::mem::ManuallyDrop;
 
 /// The number of the stack at a directive. `place` is as for [`super::stacks::Stacks::identify`].

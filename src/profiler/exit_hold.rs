@@ -4,9 +4,9 @@
 //! process would be gone. So a thread that comes to a directive, faults or also calls `exit` sleeps until the
 //! process ends.
 
+use collector::record::now;
 use process::loader::{self, Redirection};
 use process::thread::{self, wait_until};
-use profile::record::now;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};

@@ -53,12 +53,12 @@ pub mod unwritten;
 use crate::config::{self};
 use crate::error::Error;
 use crate::host_runtime;
+use collector::link::Request;
+use collector::record::Fact;
 pub use interrupted::may_hold_heap;
 use process::loader;
+use process::rank;
 use process::thread::undisturbed;
-use profile::link::Request;
-use profile::rank;
-use profile::record::Fact;
 pub use recording::{Origin, after_kernel, begin, programs_bytes, unrecorded};
 pub use settings::checking;
 use settings::{SETTINGS, enable, is_privileged};
@@ -97,7 +97,7 @@ pub fn start() {
     if enable() {
         watch_directives();
         if host_runtime::other_offload().is_some_and(|runtime| !runtime.library.defines(c"GOMP_target_ext")) {
-            session::share(Fact::Unseen(
+            session::share(Fact::BlindSpot(
                 "The directives of an OpenMP runtime that is neither LLVM's nor GCC's.".into(),
             ));
         }

@@ -3,8 +3,8 @@
 //! The command becomes the program by `exec`, so no parent waits for it. What is left to do at the end of the run is
 //! asked of the run's monitor by the library in that first process, which may be a script or a launcher.
 
+use collector::link::{Request, Run};
 use once_cell::race::OnceBox;
-use profile::link::{Request, Run};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 

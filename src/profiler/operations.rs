@@ -7,8 +7,8 @@ use super::items::Item;
 use super::session::{self, Session};
 use super::thread::thread;
 use super::{directive, findings};
+use collector::record::{Fact, HOST, Kind, Op, flag, now};
 use ompt::DataOp;
-use profile::record::{Fact, HOST, Kind, Op, Runtime, flag, now};
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,7 +26,7 @@ pub enum Origin {
     /// A routine that copies between a device and memory that can be read here.
     HostCopy,
     /// A runtime, with a call of the driver.
-    Driver(Runtime),
+    Driver(&'static str),
 }
 
 /// The operation that a thread is in.
@@ -57,9 +57,9 @@ thread_local! {
 /// Whether each runtime shows us its allocations and transfers.
 static IS_WATCHED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
-pub(super) fn note_watched(runtime: Runtime) {
-    if !IS_WATCHED[runtime as usize].swap(true, Relaxed) {
-        session::share(Fact::Watched(runtime));
+pub(super) fn note_watched(runtime: &'static str) {
+    if !IS_WATCHED[usize::from(runtime == "libgomp")].swap(true, Relaxed) {
+        session::share(Fact::Watched(runtime.into()));
     }
 }
 
@@ -107,10 +107,10 @@ pub fn begin(origin: Origin, op: &DataOp, host: fn() -> i32) -> Option<Recording
     Some(Recording::start(session, record, compared, Inside::Ours))
 }
 
-fn of_driver(runtime: Runtime, mut op: Op, on_host: usize) -> Option<Recording> {
-    let (for_directive, is_watched) = (Work::kind_of(&op), IS_WATCHED[runtime as usize].load(Relaxed));
+fn of_driver(runtime: &'static str, mut op: Op, on_host: usize) -> Option<Recording> {
+    let (for_directive, is_watched) = (Work::kind_of(&op), IS_WATCHED[usize::from(runtime == "libgomp")].load(Relaxed));
     // libomptarget has a cache between its operations and the driver's, so the two do not add up.
-    if is_watched && (runtime == Runtime::Llvm || is_in(for_directive)) {
+    if is_watched && (runtime == "libomptarget" || is_in(for_directive)) {
         return None;
     }
     if is_watched {

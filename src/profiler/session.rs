@@ -7,15 +7,16 @@ use super::settings::SETTINGS;
 use super::stacks::Stacks;
 use crate::config::{self, Profiling};
 use crate::log;
+use collector::life;
+use collector::record::Fact;
+use collector::ring::Ring;
+use collector::summary::{Process, this_host};
+use collector::{Files, Setup};
 use once_cell::race::OnceBox;
+use process::rank;
 use process::stderr;
 use process::thread::{self, uncancelled, undisturbed};
 use process::{Durable, Once};
-use profile::collector::{self, Files, Setup};
-use profile::record::Fact;
-use profile::ring::Ring;
-use profile::summary::{Process, this_host};
-use profile::{life, rank};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -100,7 +101,7 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
         });
         static IS_TOLD: AtomicBool = AtomicBool::new(false);
         if lineage.opening.get().is_none() && !IS_TOLD.swap(true, SeqCst) {
-            share(Fact::Unseen(
+            share(Fact::BlindSpot(
                 "The calls of threads that did not wait for the profiler, whose start was slow.".into(),
             ));
         }

@@ -10,10 +10,10 @@ use crate::config;
 use once_cell::race::OnceBox;
 use process::thread::{Thread, undisturbed};
 use process::{loader, stack};
-use profile::collector;
-use profile::id_set::{self, IdSet};
-use profile::record::{Fact, Stack};
-use profile::ring::Ring;
+
+use collector::id_set::{self, IdSet};
+use collector::record::{Fact, Stack};
+use collector::ring::Ring;
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

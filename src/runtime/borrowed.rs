@@ -22,7 +22,7 @@ impl Borrowed {
     pub fn new(plugin: &'static dyn Plugin, runtime: Forwarded) -> Self {
         extern "C" fn give_back() {
             IS_EXITING.store(true, SeqCst);
-            Gate::Context.close();
+            Gate::RuntimeContext.close();
         }
         static ARRANGED: process::Once<()> = process::Once::new();
         ARRANGED.get_or_make(|| process::at_exit(give_back));
@@ -37,7 +37,7 @@ impl Borrowed {
     /// `work` is also told whether the context is still ours to use.
     #[inline]
     fn with<R>(&self, work: impl FnOnce(&dyn Plugin, bool) -> R) -> R {
-        match Gate::Context.try_enter() {
+        match Gate::RuntimeContext.try_enter() {
             Some(_inside) => work(self.plugin, true),
             None => work(&self.runtime, false),
         }

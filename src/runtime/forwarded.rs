@@ -5,7 +5,7 @@ use crate::plugin::{
     CommandQueue, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Fill, Located, MemoryKind, Plugin,
     Result, Transfer, ladder, transfer,
 };
-use crate::region::Region;
+use crate::shape::region::Region;
 use process::Durable;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -68,7 +68,7 @@ pub fn while_alive<T>(call: impl FnOnce() -> T) -> Option<T> {
     if !has_users() {
         become_user_if_unwatched();
     }
-    let _inside = has_users().then(|| Gate::Runtime.enter())?;
+    let _inside = has_users().then(|| Gate::Libomptarget.enter())?;
     has_users().then(call)
 }
 
@@ -101,7 +101,7 @@ pub(super) fn pass_on<A>(name: &CStr, argument: A) {
 
 pub(super) fn remove_user(name: &CStr, binary: *const Binary) {
     process::contain_panic(|| {
-        if USERS.fetch_sub(1, SeqCst) == 1 && !Gate::Runtime.others_leave_within(PATIENCE) {
+        if USERS.fetch_sub(1, SeqCst) == 1 && !Gate::Libomptarget.others_leave_within(PATIENCE) {
             // A thread is still in it, so we stay as a user, and it does not shut down.
             pass_on(INIT, 0usize);
             USERS.fetch_add(1, SeqCst);

@@ -4,7 +4,7 @@ use super::role::OfLibrary;
 use super::{Dialect, Uids, life, tool};
 use crate::error::DriverError;
 use crate::plugin::{Result, Transfer};
-use crate::region::{Corner, Extent, Layout};
+use crate::shape::region::{Corner, Extent, Layout};
 use process::loader::Library;
 use process::thread::uncancelled;
 use std::ffi::{CStr, c_int};

@@ -49,7 +49,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn period_is_the_shortest_that_divides(unit in prop::collection::vec(0u8..2, 1..13), repeats in 1usize..31) {

@@ -134,7 +134,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn pieces_cover_each_byte_once(width in 1usize..20, rows in 1usize..9, slices in 1usize..9, limit in 1usize..400) {

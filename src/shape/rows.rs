@@ -2,7 +2,7 @@
 //!
 //! Rows may then run into each other, and offsets and strides count modulo 2⁶⁴. Any number of dimensions will do.
 
-use crate::volume::Window;
+use crate::shape::volume::Window;
 
 /// Where the rows lie in one array. Offsets are in bytes from the array's address, and may wrap around.
 pub struct Rows {
@@ -58,7 +58,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn rows_hold_the_elements_that_indexing_gives(

@@ -1,7 +1,7 @@
 //! Array sections, as Fortran has them: each dimension has a stride of its own, which may be negative.
 
 use crate::error::{Error, Result};
-use crate::volume::{Axis, Volume};
+use crate::shape::volume::{Axis, Volume};
 
 /// The greatest rank of a Fortran array.
 pub const MAX_RANK: usize = 15;

@@ -1,8 +1,8 @@
 //! Sub-volumes of N-dimensional arrays: checked, merged, and cut into boxes.
 
-use crate::MAX_DIMENSIONS;
 use crate::error::{Error, Result};
-use crate::region::{Extent, Layout};
+use crate::limits::MAX_DIMENSIONS;
+use crate::shape::region::{Extent, Layout};
 
 /// Where a sub-volume lies in a row-major array, in elements.
 #[derive(Debug, Clone, Copy)]
@@ -223,7 +223,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 3000, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig { cases: 3000, ..crate::testing::seeded() })]
 
         #[test]
         fn boxes_and_overlap_match_the_model(

@@ -8,7 +8,7 @@ mod run;
 mod stored;
 
 use clap::{Parser, Subcommand};
-use profile::text::Plain;
+use collector::text::Plain;
 use std::process::ExitCode;
 
 /// OpenMP's device memory routines at the hardware's speed.

@@ -6,9 +6,9 @@ use super::{checked, libraries};
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::OffloadRuntime;
 use crate::host_runtime::lookup::hooks;
-use crate::manager::{self, Served};
+use crate::manager::{self, InterceptedDevice};
 use crate::plugin::cuda::{self, ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_UNKNOWN};
-use crate::plugin::{Direction, TheirStream, Transfer};
+use crate::plugin::{Direction, RuntimeStream, Transfer};
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -57,13 +57,14 @@ pub fn driver() -> Result<cuda::Library, String> {
 /// The context is a live one of that driver.
 pub unsafe fn adopt(driver: cuda::Library, runtime: &'static OffloadRuntime, number: i32, context: usize) {
     // SAFETY: the same contract.
-    let guest = unsafe { driver.guest_in(context, runtime.dialect.has_own_context) }.map_err(|error| error.to_string());
+    let guest = unsafe { driver.in_runtime_context(context, runtime.dialect.has_own_context) }
+        .map_err(|error| error.to_string());
     let device = guest.and_then(|guest| Ok(manager::adopt(runtime, number, guest)?));
     served::add(number, context, "allocations and transfers", device);
 }
 
 #[inline]
-fn current() -> Option<Served> {
+fn current() -> Option<InterceptedDevice> {
     served::find(|| cuda::Library::opened().map_or(0, cuda::Library::current_context))
 }
 
@@ -78,27 +79,29 @@ pub fn status(result: Result<()>) -> u32 {
 }
 
 /// # Safety
-/// The arguments are those of `by_driver`, which is the runtime's copy.
+/// The arguments are those of `call_original`, which is the runtime's copy.
 unsafe fn copy(
     to: usize,
     from: usize,
     bytes: usize,
     way: Direction,
     stream: usize,
-    by_driver: impl Fn() -> u32,
+    call_original: impl Fn() -> u32,
 ) -> u32 {
     let transfer = Transfer::linear(to, from, bytes, way);
     // SAFETY: the caller's contract, and the driver would take the stream to be of the current context too.
-    let serve = |device: Served| unsafe { device.copy(TheirStream(stream), &transfer, &|| outcome(by_driver())) };
-    current().filter(|_| bytes != 0).and_then(serve).map_or_else(&by_driver, status)
+    let serve = |device: InterceptedDevice| unsafe {
+        device.copy(RuntimeStream(stream), &transfer, &|| outcome(call_original()))
+    };
+    current().filter(|_| bytes != 0).and_then(serve).map_or_else(&call_original, status)
 }
 
 // The safety of every block below: the arguments are as the driver's function takes them.
 hooks! {
     -> u32, or ERROR_UNKNOWN;
 
-    fn cuDevicePrimaryCtxRetain(by_driver, context: *mut usize, device: c_int) {
-        let status = by_driver();
+    fn cuDevicePrimaryCtxRetain(call_original, context: *mut usize, device: c_int) {
+        let status = call_original();
         if status == 0 {
             // SAFETY: see above.
             served::note(Started::Cuda { context: unsafe { *context } });
@@ -107,57 +110,57 @@ hooks! {
     }
 
     // We hold the context too, so its end would not free the cache.
-    fn cuDevicePrimaryCtxRelease_v2(by_driver, device: c_int) {
+    fn cuDevicePrimaryCtxRelease_v2(call_original, device: c_int) {
         served::give_back();
-        by_driver()
+        call_original()
     }
 
-    fn cuMemAlloc_v2(by_driver, address: *mut usize, bytes: usize) {
+    fn cuMemAlloc_v2(call_original, address: *mut usize, bytes: usize) {
         match current().filter(|_| bytes != 0 && !address.is_null()).and_then(|device| device.alloc(bytes, served::contents(device))) {
             // SAFETY: see above.
             Some(block) => status(block.map(|base| unsafe { *address = base })),
-            None => by_driver(),
+            None => call_original(),
         }
     }
 
     // The driver frees a block whichever context is current.
-    fn cuMemFree_v2(by_driver, address: usize) {
+    fn cuMemFree_v2(call_original, address: usize) {
         // SAFETY: see above.
-        unsafe { served::free(address, by_driver) }.map_or_else(by_driver, status)
+        unsafe { served::free(address, call_original) }.map_or_else(call_original, status)
     }
 
-    fn cuMemcpyHtoD_v2(by_driver, to: usize, from: usize, bytes: usize) {
+    fn cuMemcpyHtoD_v2(call_original, to: usize, from: usize, bytes: usize) {
         // SAFETY: see above.
-        unsafe { copy(to, from, bytes, Direction::Upload, DEFAULT_STREAM, by_driver) }
+        unsafe { copy(to, from, bytes, Direction::Upload, DEFAULT_STREAM, call_original) }
     }
 
-    fn cuMemcpyDtoH_v2(by_driver, to: usize, from: usize, bytes: usize) {
+    fn cuMemcpyDtoH_v2(call_original, to: usize, from: usize, bytes: usize) {
         // SAFETY: see above.
-        unsafe { copy(to, from, bytes, Direction::Download, DEFAULT_STREAM, by_driver) }
+        unsafe { copy(to, from, bytes, Direction::Download, DEFAULT_STREAM, call_original) }
     }
 
-    fn cuMemcpyHtoDAsync_v2(by_driver, to: usize, from: usize, bytes: usize, stream: usize) {
+    fn cuMemcpyHtoDAsync_v2(call_original, to: usize, from: usize, bytes: usize, stream: usize) {
         // SAFETY: see above.
-        unsafe { copy(to, from, bytes, Direction::Upload, stream, by_driver) }
+        unsafe { copy(to, from, bytes, Direction::Upload, stream, call_original) }
     }
 
-    fn cuMemcpyDtoHAsync_v2(by_driver, to: usize, from: usize, bytes: usize, stream: usize) {
+    fn cuMemcpyDtoHAsync_v2(call_original, to: usize, from: usize, bytes: usize, stream: usize) {
         // SAFETY: see above.
-        unsafe { copy(to, from, bytes, Direction::Download, stream, by_driver) }
+        unsafe { copy(to, from, bytes, Direction::Download, stream, call_original) }
     }
 
     // The driver's wait follows in any case, because it also prints what a kernel has written.
-    fn cuStreamSynchronize(by_driver, stream: usize) {
+    fn cuStreamSynchronize(call_original, stream: usize) {
         // SAFETY: see above.
-        let polled = current().map_or(Ok(()), |device| unsafe { device.poll(TheirStream(stream)) });
-        match by_driver() {
+        let polled = current().map_or(Ok(()), |device| unsafe { device.poll(RuntimeStream(stream)) });
+        match call_original() {
             0 => status(polled),
             failed => failed,
         }
     }
 
     // libgomp checks each copy and each free with this. The driver would not know a block that it had got back.
-    fn cuMemGetAddressRange_v2(by_driver, base: usize, size: usize, address: usize) {
-        if manager::is_freed(address) { ERROR_NOT_FOUND } else { by_driver() }
+    fn cuMemGetAddressRange_v2(call_original, base: usize, size: usize, address: usize) {
+        if manager::is_freed(address) { ERROR_NOT_FOUND } else { call_original() }
     }
 }

@@ -1,7 +1,7 @@
 //! The devices on which we serve a runtime, each by its context under CUDA and its pool of memory under HSA.
 
 use crate::error::{DriverError, Result};
-use crate::manager::{Contents, Served};
+use crate::manager::{Contents, InterceptedDevice};
 use crate::{config, log};
 use once_cell::race::OnceBox;
 use process::Lock;
@@ -32,7 +32,7 @@ pub fn take_started() -> Vec<Started> {
 /// A list that only grows, so that a reader needs no lock.
 struct Entry {
     context: usize,
-    device: Served,
+    device: InterceptedDevice,
     next: OnceBox<Entry>,
 }
 
@@ -42,19 +42,19 @@ fn entries() -> impl Iterator<Item = &'static Entry> {
     std::iter::successors(FIRST.get(), |entry| entry.next.get())
 }
 
-pub fn all() -> impl Iterator<Item = Served> {
+pub fn all() -> impl Iterator<Item = InterceptedDevice> {
     entries().map(|entry| entry.device)
 }
 
 /// The device whose context is the one that `current` gives. That is not asked if we serve none.
 #[inline]
-pub fn find(current: impl FnOnce() -> usize) -> Option<Served> {
+pub fn find(current: impl FnOnce() -> usize) -> Option<InterceptedDevice> {
     let context = FIRST.get().map(|_| current())?;
     entries().find(|entry| entry.context == context).map(|entry| entry.device)
 }
 
 /// Serves that `work` of the runtime's device `number` in `context` from now on, or logs why not.
-pub fn add(number: i32, context: usize, work: &str, device: Result<Served, String>) {
+pub fn add(number: i32, context: usize, work: &str, device: Result<InterceptedDevice, String>) {
     let device = match device {
         Ok(device) => device,
         Err(why) => return stand_aside(&format!("device {number}: {why}")),
@@ -79,14 +79,14 @@ pub fn outcome(status: u32) -> Result<(), DriverError> {
 /// # Safety
 /// The runtime gives the block up.
 #[inline]
-pub unsafe fn free(address: usize, by_driver: impl Fn() -> u32) -> Option<Result<()>> {
+pub unsafe fn free(address: usize, call_original: impl Fn() -> u32) -> Option<Result<()>> {
     // SAFETY: the same contract.
-    all().find_map(|device| unsafe { device.free(address, &|| outcome(by_driver())) })
+    all().find_map(|device| unsafe { device.free(address, &|| outcome(call_original())) })
 }
 
 /// Empties every cache.
 pub fn give_back() {
-    all().for_each(Served::give_back);
+    all().for_each(InterceptedDevice::give_back);
 }
 
 thread_local! {
@@ -102,7 +102,7 @@ pub fn for_the_program<R>(allocate: impl FnOnce() -> R) -> R {
 
 /// What the block is for that the runtime asks of the driver now. libomptarget does not tell its own apart.
 #[inline]
-pub fn contents(device: Served) -> Contents {
+pub fn contents(device: InterceptedDevice) -> Contents {
     if IS_FOR_PROGRAM.get() || device.is_llvms() { Contents::ProgramData } else { Contents::RuntimeData }
 }
 

@@ -5,7 +5,7 @@ use super::{checked, libraries};
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::OffloadRuntime;
 use crate::host_runtime::lookup::hooks;
-use crate::manager::{self, Served};
+use crate::manager::{self, InterceptedDevice};
 use crate::plugin::hsa;
 use crate::plugin::rocr::api::{ERROR, ERROR_INVALID_ALLOCATION};
 use crate::plugin::rocr::{Library, Machine};
@@ -57,7 +57,7 @@ pub fn adopt(machine: &Machine, runtime: &'static OffloadRuntime, number: i32, o
     if served::all().any(|device| device.number() == number) {
         return;
     }
-    let guest = hsa::guest(machine, ordinal).map_err(|error| error.to_string());
+    let guest = hsa::for_runtime(machine, ordinal).map_err(|error| error.to_string());
     let pool = guest.as_ref().map_or(0, |&(_, pool)| pool);
     served::add(number, pool, "allocations", guest.and_then(|(guest, _)| Ok(manager::adopt(runtime, number, guest)?)));
 }
@@ -73,11 +73,11 @@ fn status(result: Result<()>) -> u32 {
 
 /// # Safety
 /// `address` is NULL or room for the result.
-unsafe fn alloc(pool: usize, bytes: usize, address: *mut usize, by_driver: impl Fn() -> u32) -> u32 {
+unsafe fn alloc(pool: usize, bytes: usize, address: *mut usize, call_original: impl Fn() -> u32) -> u32 {
     let device = served::find(|| pool).filter(|_| bytes != 0 && !address.is_null());
     match device.and_then(|device| device.alloc(bytes, served::contents(device))) {
         // HSA has two ways to say that there is no room, and the runtime is to get the one that it would alone.
-        None | Some(Err(Error::OutOfMemory { .. })) => by_driver(),
+        None | Some(Err(Error::OutOfMemory { .. })) => call_original(),
         // SAFETY: the caller's contract.
         Some(block) => status(block.map(|base| unsafe { *address = base })),
     }
@@ -85,9 +85,9 @@ unsafe fn alloc(pool: usize, bytes: usize, address: *mut usize, by_driver: impl 
 
 /// # Safety
 /// The runtime gives the block up.
-unsafe fn free(address: usize, by_driver: impl Fn() -> u32) -> u32 {
+unsafe fn free(address: usize, call_original: impl Fn() -> u32) -> u32 {
     // SAFETY: the same contract.
-    unsafe { served::free(address, &by_driver) }.map_or_else(&by_driver, status)
+    unsafe { served::free(address, &call_original) }.map_or_else(&call_original, status)
 }
 
 // The safety of every block below: the arguments are as the driver's function takes them.
@@ -95,50 +95,50 @@ hooks! {
     -> u32, or ERROR;
 
     // libomptarget does this first when it starts a device.
-    fn hsa_amd_agent_iterate_memory_pools(by_driver, agent: usize, visit: usize, data: usize) {
+    fn hsa_amd_agent_iterate_memory_pools(call_original, agent: usize, visit: usize, data: usize) {
         if let Some(ordinal) = machine().ok().and_then(|machine| machine.gpus.iter().position(|gpu| gpu.handle == agent)) {
             served::note(Started::Hsa { ordinal });
         }
-        by_driver()
+        call_original()
     }
 
-    fn hsa_amd_memory_pool_allocate(by_driver, pool: usize, bytes: usize, flags: u32, address: *mut usize) {
+    fn hsa_amd_memory_pool_allocate(call_original, pool: usize, bytes: usize, flags: u32, address: *mut usize) {
         // SAFETY: see above.
-        if flags == 0 { unsafe { alloc(pool, bytes, address, by_driver) } } else { by_driver() }
+        if flags == 0 { unsafe { alloc(pool, bytes, address, call_original) } } else { call_original() }
     }
 
-    fn hsa_amd_memory_pool_free(by_driver, address: usize) {
+    fn hsa_amd_memory_pool_free(call_original, address: usize) {
         // SAFETY: see above.
-        unsafe { free(address, by_driver) }
+        unsafe { free(address, call_original) }
     }
 
     // libgomp uses the standard's regions, which in ROCr are the pools and have their handles.
-    fn hsa_memory_allocate(by_driver, region: usize, bytes: usize, address: *mut usize) {
+    fn hsa_memory_allocate(call_original, region: usize, bytes: usize, address: *mut usize) {
         // SAFETY: see above.
-        unsafe { alloc(region, bytes, address, by_driver) }
+        unsafe { alloc(region, bytes, address, call_original) }
     }
 
-    fn hsa_memory_free(by_driver, address: usize) {
+    fn hsa_memory_free(call_original, address: usize) {
         // SAFETY: see above.
-        unsafe { free(address, by_driver) }
+        unsafe { free(address, call_original) }
     }
 
     // A load that has failed cannot be repeated, so the room is made first.
-    fn hsa_executable_load_code_object(by_driver, executable: usize, agent: usize, code: usize, options: usize) {
-        served::all().for_each(Served::make_room_for_code);
-        by_driver()
+    fn hsa_executable_load_code_object(call_original, executable: usize, agent: usize, code: usize, options: usize) {
+        served::all().for_each(InterceptedDevice::make_room_for_code);
+        call_original()
     }
 
     fn hsa_executable_load_agent_code_object(
-        by_driver, executable: usize, agent: usize, reader: usize, options: usize, loaded: usize,
+        call_original, executable: usize, agent: usize, reader: usize, options: usize, loaded: usize,
     ) {
-        served::all().for_each(Served::make_room_for_code);
-        by_driver()
+        served::all().for_each(InterceptedDevice::make_room_for_code);
+        call_original()
     }
 
     // We are a user of HSA too, so this would not free the cache.
-    fn hsa_shut_down(by_driver) {
+    fn hsa_shut_down(call_original) {
         served::give_back();
-        by_driver()
+        call_original()
     }
 }

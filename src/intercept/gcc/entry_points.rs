@@ -11,9 +11,9 @@ use super::items::List;
 use super::recording::{Work, note_watched};
 use crate::host_runtime::lookup::hooks;
 use apart::FLAG_EXIT_DATA;
+use collector::record::{HOST, Kind, OPEN_REGION, flag};
 use items::Allocates;
 pub use items::Items;
-use profile::record::{HOST, Kind, OPEN_REGION, Runtime, flag};
 use std::ffi::{CStr, c_int, c_uint};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
@@ -71,9 +71,9 @@ entry_points! {
 }
 
 /// Records a plugin's function, which returns an allocation's address or whether it has succeeded.
-fn record<R: Copy + Into<usize>>(work: Work, by_plugin: impl FnOnce() -> R) -> R {
+fn record<R: Copy + Into<usize>>(work: Work, call_original: impl FnOnce() -> R) -> R {
     let recording = Work { is_finished: true, ..work }.begin();
-    let result = by_plugin();
+    let result = call_original();
     if let Some(recording) = recording {
         recording.end(result.into(), result.into() != 0);
     }
@@ -112,8 +112,8 @@ macro_rules! plugin {
                     -> c_int, or 0;
 
                     // It has the argument from GCC 13 on.
-                    fn GOMP_OFFLOAD_get_num_devices(by_plugin, requirements: c_uint) {
-                        let count = by_plugin();
+                    fn GOMP_OFFLOAD_get_num_devices(call_original, requirements: c_uint) {
+                        let count = call_original();
                         // libgomp numbers the devices at the first call. OpenACC's routines ask again.
                         if !IS_COUNTED.swap(true, SeqCst) {
                             FIRST.store(DEVICES.fetch_add(count.max(0), SeqCst), SeqCst);
@@ -128,8 +128,8 @@ macro_rules! plugin {
                 hooks! {
                     -> usize, or 0;
 
-                    fn GOMP_OFFLOAD_alloc(by_plugin, ordinal: c_int, bytes: usize) {
-                        record(work(Kind::Map, ordinal, 0, 0, bytes), by_plugin)
+                    fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) {
+                        record(work(Kind::Map, ordinal, 0, 0, bytes), call_original)
                     }
                 }
             }
@@ -140,24 +140,24 @@ macro_rules! plugin {
                     -> bool, or false;
 
                     // By now libgomp has registered its exit handler.
-                    fn GOMP_OFFLOAD_init_device(by_plugin, ordinal: c_int) {
+                    fn GOMP_OFFLOAD_init_device(call_original, ordinal: c_int) {
                         crate::profiler::hold::notice_exit();
-                        by_plugin()
+                        call_original()
                     }
-                    fn GOMP_OFFLOAD_free(by_plugin, ordinal: c_int, address: usize) {
-                        record(work(Kind::Unmap, ordinal, 0, address, 0), by_plugin)
+                    fn GOMP_OFFLOAD_free(call_original, ordinal: c_int, address: usize) {
+                        record(work(Kind::Unmap, ordinal, 0, address, 0), call_original)
                     }
-                    fn GOMP_OFFLOAD_host2dev(by_plugin, ordinal: c_int, to: usize, from: usize, bytes: usize) {
-                        record(work(Kind::Upload, ordinal, from, to, bytes), by_plugin)
+                    fn GOMP_OFFLOAD_host2dev(call_original, ordinal: c_int, to: usize, from: usize, bytes: usize) {
+                        record(work(Kind::Upload, ordinal, from, to, bytes), call_original)
                     }
-                    fn GOMP_OFFLOAD_dev2host(by_plugin, ordinal: c_int, to: usize, from: usize, bytes: usize) {
-                        record(work(Kind::Download, ordinal, to, from, bytes), by_plugin)
+                    fn GOMP_OFFLOAD_dev2host(call_original, ordinal: c_int, to: usize, from: usize, bytes: usize) {
+                        record(work(Kind::Download, ordinal, to, from, bytes), call_original)
                     }
-                    fn GOMP_OFFLOAD_openacc_async_host2dev(by_plugin, ordinal: c_int, to: usize, from: usize, bytes: usize, queue: usize) {
-                        record(queued(work(Kind::Upload, ordinal, from, to, bytes)), by_plugin)
+                    fn GOMP_OFFLOAD_openacc_async_host2dev(call_original, ordinal: c_int, to: usize, from: usize, bytes: usize, queue: usize) {
+                        record(queued(work(Kind::Upload, ordinal, from, to, bytes)), call_original)
                     }
-                    fn GOMP_OFFLOAD_openacc_async_dev2host(by_plugin, ordinal: c_int, to: usize, from: usize, bytes: usize, queue: usize) {
-                        record(queued(work(Kind::Download, ordinal, to, from, bytes)), by_plugin)
+                    fn GOMP_OFFLOAD_openacc_async_dev2host(call_original, ordinal: c_int, to: usize, from: usize, bytes: usize, queue: usize) {
+                        record(queued(work(Kind::Download, ordinal, to, from, bytes)), call_original)
                     }
                 }
             }
@@ -167,9 +167,9 @@ macro_rules! plugin {
                 hooks! {
                     -> (), or ();
 
-                    fn GOMP_OFFLOAD_run(by_plugin, ordinal: c_int, kernel: usize, variables: usize, arguments: usize) {
+                    fn GOMP_OFFLOAD_run(call_original, ordinal: c_int, kernel: usize, variables: usize, arguments: usize) {
                         directive::change(|directive| directive.ran_on = Some(FIRST.load(SeqCst) + ordinal));
-                        by_plugin()
+                        call_original()
                     }
                 }
             }
@@ -187,7 +187,7 @@ pub fn answer(name: &CStr, found: usize) -> Option<usize> {
     static PLUGINS: AtomicUsize = AtomicUsize::new(0);
     if name == c"GOMP_OFFLOAD_version" {
         PLUGINS.fetch_add(1, SeqCst);
-        note_watched(Runtime::Gcc);
+        note_watched("libgomp");
     }
     [first::answer, second::answer].get(PLUGINS.load(SeqCst).wrapping_sub(1))?(name, found)
 }

@@ -80,7 +80,7 @@ macro_rules! plugin_hooks {
             hooks! {
                 -> bool, or false;
 
-                fn GOMP_OFFLOAD_init_device(by_plugin, ordinal: c_int) { open(by_plugin, || $adopt(ordinal)) }
+                fn GOMP_OFFLOAD_init_device(call_original, ordinal: c_int) { open(call_original, || $adopt(ordinal)) }
             }
         }
 
@@ -89,7 +89,7 @@ macro_rules! plugin_hooks {
             hooks! {
                 -> usize, or 0;
 
-                fn GOMP_OFFLOAD_alloc(by_plugin, ordinal: c_int, bytes: usize) { served::for_the_program(by_plugin) }
+                fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) { served::for_the_program(call_original) }
             }
         }
     };
@@ -103,8 +103,8 @@ fn runtime_with(count: Option<i32>, vendor: &str) -> Result<&'static OffloadRunt
 }
 
 /// Has the plugin open a device, and then serves that.
-fn open(by_plugin: impl Fn() -> bool, adopt: impl FnOnce() -> Result<(), String>) -> bool {
-    let is_open = by_plugin();
+fn open(call_original: impl Fn() -> bool, adopt: impl FnOnce() -> Result<(), String>) -> bool {
+    let is_open = call_original();
     if is_open && let Some(Err(why)) = guarded(adopt) {
         served::stand_aside(&why);
     }

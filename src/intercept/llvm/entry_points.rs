@@ -10,11 +10,11 @@ use super::hooks::{self, entry_points};
 use super::items::List;
 use super::{hold, session};
 use crate::host_runtime::{self, life};
+use collector::record::{Fact, HOST, Kind};
 use events::CALLER;
 pub use events::{allocating_on, answer, prepare};
 pub use items::Items;
 use process::thread::undisturbed;
-use profile::record::{Fact, HOST, Kind};
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -43,7 +43,7 @@ fn run(
     static IS_TOLD: AtomicBool = AtomicBool::new(false);
     if life::requires_shared_memory() && !IS_TOLD.swap(true, Relaxed) {
         let note = "What moves by itself under `requires unified_shared_memory`. Its time is in that of the regions.";
-        undisturbed(|| session::share(Fact::Unseen(note.into())));
+        undisturbed(|| session::share(Fact::BlindSpot(note.into())));
     }
     let stack = hooks::stack(caller, ident.map_or(0, |ident| ident.place));
     // Its older entry points call the newer ones, and have noted their own callers.

@@ -19,8 +19,8 @@ hooks! {
     -> u32, or u32::MAX;
 
     // libgomp frees only what starts its allocation.
-    fn cuMemGetAddressRange_v2(by_driver, base: *mut usize, size: *mut usize, address: usize) {
-        let status = by_driver();
+    fn cuMemGetAddressRange_v2(call_original, base: *mut usize, size: *mut usize, address: usize) {
+        let status = call_original();
         if let Some((_, block)) = manager::guarded_block(address).filter(|_| status == 0) {
             // SAFETY: each is NULL or room for a result.
             unsafe { (base.as_mut().map(|base| *base = block.start), size.as_mut().map(|size| *size = block.len())) };
@@ -29,13 +29,13 @@ hooks! {
     }
 
     // HSA takes only the start of an allocation.
-    fn hsa_amd_agents_allow_access(by_driver, count: u32, agents: usize, flags: usize, address: usize) {
+    fn hsa_amd_agents_allow_access(call_original, count: u32, agents: usize, flags: usize, address: usize) {
         match (manager::guarded_block(address), rocr::Library::open()) {
             // SAFETY: it is the runtime's call, for the allocation that it means.
             (Some((start, _)), Ok(hsa)) => unsafe {
                 (hsa.api.hsa_amd_agents_allow_access)(count, agents as *const _, flags as *const _, start)
             },
-            _ => by_driver(),
+            _ => call_original(),
         }
     }
 }

@@ -10,10 +10,10 @@ use crate::host_runtime::tool::{self, Connector};
 use crate::profiler::directive;
 use crate::profiler::recording::{Recording, Work, note_watched};
 use crate::profiler::settings::SETTINGS;
+use collector::record::{Kind, flag};
 use ompt::runtime::GetCallback;
 use process::loader::{self, Library};
 use process::stack;
-use profile::record::{Kind, Runtime, flag};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
@@ -101,7 +101,7 @@ unsafe extern "C" fn connect(theirs: *mut Connector) {
                 (&raw mut (*theirs).data).cast(),
             );
         }
-        note_watched(Runtime::Llvm);
+        note_watched("libomptarget");
     });
 }
 

@@ -7,7 +7,7 @@ use super::zeroing::Unzeroed;
 use super::{Call, Place};
 use crate::config;
 use crate::error::{DriverError, Error};
-use crate::plugin::{Guest, Plugin};
+use crate::plugin::{Plugin, RuntimeContext};
 use once_cell::race::OnceRef;
 use process::{Gate, Once};
 use std::ffi::CString;
@@ -33,7 +33,7 @@ pub struct ManagedDevice {
     /// The number under which the table records its blocks.
     pub(super) key: i32,
     /// The same plugin, if the runtime's own calls of the driver come to us.
-    pub(super) guest: Option<&'static dyn Guest>,
+    pub(super) guest: Option<&'static dyn RuntimeContext>,
     pub(super) pool: Pool,
     /// Whether a freed block or a byte of the plugin's has ever kept a page from the driver.
     pub(super) has_cached: AtomicBool,
@@ -109,7 +109,7 @@ impl ManagedDevice {
 
     /// Does housekeeping that no caller has asked for, unless the driver's context has ended. A failure is only logged.
     pub(super) fn if_usable(&self, work: impl FnOnce(&Self) -> Result<(), Error>) {
-        if let Some(_inside) = Gate::Context.try_enter().filter(|_| !self.is_lost())
+        if let Some(_inside) = Gate::RuntimeContext.try_enter().filter(|_| !self.is_lost())
             && let Err(error) = work(self)
         {
             tracing::warn!(%error, device = self.number, "the cache could not do its work");

@@ -8,9 +8,9 @@ use super::table::Record;
 use super::{Call, ManagedDevice, Place, events, foreign, pointer_info, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
+use crate::memory_info::MemoryInfo;
 use crate::plugin::{ALIGNMENT, Access, Located, MemoryKind, host};
 use crate::profiler::{self, Origin};
-use crate::usage::MemoryInfo;
 use ompt::Op;
 
 /// Allocates `bytes` and returns the address; 0 for no bytes, unless a runtime has a block for that.
@@ -189,7 +189,7 @@ impl ManagedDevice {
         }
         let Taken { block, is_dirty } = self.take_record(bytes, self.capacities(bytes), memory, false)?;
         // A memory checker is to find reads of bytes that were never written.
-        if is_dirty && call.is_standard && self.ownership.runtime().is_some() && !config::get().checked {
+        if is_dirty && call.is_standard && self.ownership.runtime().is_some() && !config::get().under_sanitizer {
             self.zero_new_block(block)?;
         }
         Ok(block.base())
@@ -206,7 +206,7 @@ impl ManagedDevice {
         if self.is_runtimes_gpu() {
             return [bytes.next_multiple_of(self.plugin.granule()); 2];
         }
-        let exact = if config::get().checked { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
+        let exact = if config::get().under_sanitizer { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
         [self.cached_size(bytes).unwrap_or(exact), exact]
     }
 }

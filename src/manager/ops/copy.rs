@@ -7,7 +7,7 @@ use super::{Call, ManagedDevice, Mode, Place, delegated, overlap};
 use crate::error::{Error, Result};
 use crate::plugin::{Access, Direction, MemoryKind, Transfer};
 use crate::profiler::Origin;
-use crate::volume::{Volume, Window};
+use crate::shape::volume::{Volume, Window};
 use ompt::{Op, Subvolume};
 
 /// An array on a device, and where a sub-volume starts in it.

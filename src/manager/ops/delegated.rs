@@ -12,7 +12,7 @@ use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::OffloadRuntime;
 use crate::plugin::{Access, Direction, Transfer};
 use crate::profiler::{self, Origin};
-use crate::rows::Rows;
+use crate::shape::rows::Rows;
 use ompt::{DataOp, Op};
 
 /// One pointer argument of a call.

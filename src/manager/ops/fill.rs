@@ -3,10 +3,10 @@
 use super::access::Checked;
 use super::{Array, Call, ManagedDevice, Mode, Place, delegated, reserved, roster, table};
 use crate::error::{Error, Result};
-use crate::pattern::shortest_period;
 use crate::plugin::{Access, DeviceTime, Fill, MemoryKind};
-use crate::region::Region;
-use crate::volume::Volume;
+use crate::shape::pattern::shortest_period;
+use crate::shape::region::Region;
+use crate::shape::volume::Volume;
 use ompt::Op;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -192,7 +192,7 @@ pub unsafe fn fill_batch(
 ) -> Result<()> {
     let device = ManagedDevice::open(device)?;
     pattern.divides(0)?;
-    if ranges.len() > crate::MAX_BATCH {
+    if ranges.len() > crate::limits::MAX_BATCH {
         return Err(Error::BatchTooLong { count: ranges.len() });
     }
     let mut given = reserved(ranges.len())?;

@@ -10,12 +10,11 @@ use super::{Call, ManagedDevice, matching, startup, table};
 use crate::config;
 use crate::error::{DriverError, Error, Result};
 use crate::host_runtime::{self, OffloadRuntime};
-use crate::plugin::{Direction, Guest, MemoryKind, TheirStream, Transfer};
+use crate::plugin::{Direction, MemoryKind, RuntimeContext, RuntimeStream, Transfer};
 use crate::profiler::{self, Origin};
 use ompt::{DataOp, Op};
 use once_cell::race::OnceBox;
 use process::{Gate, Inside};
-use profile::record::Runtime;
 
 /// Which directive asked is not known here.
 const CALL: Call = Call::blocking(0);
@@ -25,7 +24,7 @@ const LLVM_CACHES_UP_TO: usize = 8 << 10;
 const ROOM_FOR_CODE: usize = 1 << 30;
 
 /// The driver's own call.
-pub type ByDriver<'a> = &'a dyn Fn() -> Result<(), DriverError>;
+pub type OriginalCall<'a> = &'a dyn Fn() -> Result<(), DriverError>;
 
 /// What a runtime allocates a block for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +51,11 @@ impl ManagedDevice {
 }
 
 /// Makes `guest` the plugin of the runtime's device `number`, or says why not. No directive has used the device yet.
-pub fn adopt(runtime: &'static OffloadRuntime, number: i32, guest: &'static dyn Guest) -> Result<Served, &'static str> {
+pub fn adopt(
+    runtime: &'static OffloadRuntime,
+    number: i32,
+    guest: &'static dyn RuntimeContext,
+) -> Result<InterceptedDevice, &'static str> {
     let roster = startup::without_listeners().map_err(|_| "ompmem was looking for its devices")?;
     if roster.host().ownership.runtime().is_none_or(|numberer| !std::ptr::eq(numberer, runtime)) {
         return Err("this runtime does not number ompmem's devices");
@@ -67,7 +70,7 @@ pub fn adopt(runtime: &'static OffloadRuntime, number: i32, guest: &'static dyn 
     };
     let device =
         roster.fill_slot(number, make).filter(|device| device.guest.is_some_and(|its| std::ptr::addr_eq(its, guest)));
-    device.map(|device| Served { device, guest }).ok_or("the device was in use already")
+    device.map(|device| InterceptedDevice { device, guest }).ok_or("the device was in use already")
 }
 
 /// Why no runtime's calls are to be served by `plugin`, if that is so.
@@ -75,7 +78,7 @@ pub fn objection(plugin: &str) -> Option<&'static str> {
     let config = config::get();
     let objections = [
         (config.standalone, "OMPMEM_MODE is standalone"),
-        (config.checked, "a memory checker is to see the runtime's own calls"),
+        (config.under_sanitizer, "a memory checker is to see the runtime's own calls"),
         (!matching::is_allowed(plugin), "OMPMEM_PLUGINS leaves out the plugin"),
     ];
     objections.iter().find(|objection| objection.0).map(|objection| objection.1)
@@ -83,12 +86,12 @@ pub fn objection(plugin: &str) -> Option<&'static str> {
 
 /// A device whose runtime's calls come to us.
 #[derive(Clone, Copy)]
-pub struct Served {
+pub struct InterceptedDevice {
     device: &'static ManagedDevice,
-    guest: &'static dyn Guest,
+    guest: &'static dyn RuntimeContext,
 }
 
-impl Served {
+impl InterceptedDevice {
     pub fn number(self) -> i32 {
         self.device.number
     }
@@ -96,7 +99,7 @@ impl Served {
     /// `None` once the context is no longer ours to use. The routines then reach the driver through the runtime.
     #[inline]
     fn enter(self) -> Option<Inside> {
-        Gate::Context.try_enter().filter(|_| ManagedDevice::open(self.device.number).is_ok())
+        Gate::RuntimeContext.try_enter().filter(|_| ManagedDevice::open(self.device.number).is_ok())
     }
 
     /// Does `work` between two events, which have the address that it returns.
@@ -109,7 +112,7 @@ impl Served {
         if !ompt::runtime::active() {
             return work().map(drop);
         }
-        let origin = Origin::Driver(if self.is_llvms() { Runtime::Llvm } else { Runtime::Gcc });
+        let origin = Origin::Driver(if self.is_llvms() { "libomptarget" } else { "libgomp" });
         observed_as(self.device.ownership.runtime_reports(), origin, &mut describe(), &mut |op, _| {
             op.destination.address = work()?.unwrap_or(op.destination.address);
             Ok(None)
@@ -161,7 +164,7 @@ impl Served {
     ///
     /// # Safety
     /// The runtime gives the block up.
-    pub unsafe fn free(self, address: usize, by_driver: ByDriver) -> Option<Result<()>> {
+    pub unsafe fn free(self, address: usize, call_original: OriginalCall) -> Option<Result<()>> {
         let device = self.device;
         let block = table::find(address).filter(|block| block.base() == address && block.owner() == device.key)?;
         let (size, inside) = (block.set_size(0), self.enter());
@@ -178,7 +181,7 @@ impl Served {
                 return cached.map(|()| None);
             }
             table::remove(block);
-            by_driver().map(|()| None).map_err(|cause| device.failure(cause))
+            call_original().map(|()| None).map_err(|cause| device.failure(cause))
         };
         Some(self.perform(|| CALL.op_on(Op::Delete, device, address, size), put))
     }
@@ -186,8 +189,13 @@ impl Served {
     /// Uploads or downloads in the order of `stream`. `None` leaves that to the driver.
     ///
     /// # Safety
-    /// As for [`Guest::copy_after`].
-    pub unsafe fn copy(self, stream: TheirStream, transfer: &Transfer, by_driver: ByDriver) -> Option<Result<()>> {
+    /// As for [`RuntimeContext::copy_after`].
+    pub unsafe fn copy(
+        self,
+        stream: RuntimeStream,
+        transfer: &Transfer,
+        call_original: OriginalCall,
+    ) -> Option<Result<()>> {
         let (device, Transfer { to, from, extent, direction }) = (self.device, *transfer);
         let is_upload = direction == Direction::Upload;
         let address = if is_upload { to } else { from }.address;
@@ -217,7 +225,7 @@ impl Served {
             // SAFETY: the same contract.
             let done = match unsafe { self.guest.copy_after(stream, transfer) } {
                 // What we lacked for staging, the driver does not need.
-                Ok(false) | Err(DriverError::OutOfMemory) => by_driver(),
+                Ok(false) | Err(DriverError::OutOfMemory) => call_original(),
                 done => done.map(drop),
             };
             done.map(|()| None).map_err(|cause| device.failure(cause))
@@ -227,8 +235,8 @@ impl Served {
     /// Polls for a wait that the runtime is about to begin.
     ///
     /// # Safety
-    /// As for [`Guest::poll`].
-    pub unsafe fn poll(self, stream: TheirStream) -> Result<()> {
+    /// As for [`RuntimeContext::poll`].
+    pub unsafe fn poll(self, stream: RuntimeStream) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.guest.poll(stream) }.map_err(|cause| self.device.failure(cause))
     }

@@ -7,7 +7,7 @@ use super::access::Checked;
 use super::route::Route;
 use crate::error::{Result, reserved};
 use crate::plugin::{DeviceTime, Direction, Transfer, cpu};
-use crate::region::{Corner, Extent, Layout};
+use crate::shape::region::{Corner, Extent, Layout};
 
 /// The size of the host's two buffers.
 const PIECE_BYTES: usize = 2 << 20;

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::host_runtime::OffloadRuntime;
 use crate::plugin::transfer::{RelayError, relay};
 use crate::plugin::{DeviceTime, Direction, MemoryKind, Transfer, cpu};
-use crate::volume::Volume;
+use crate::shape::volume::Volume;
 use std::time::Duration;
 
 #[derive(Clone, Copy)]

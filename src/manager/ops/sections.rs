@@ -6,7 +6,7 @@ use super::route::{Route, each_box};
 use super::{Call, ManagedDevice, default_device, reorder, roster, table};
 use crate::error::{Error, Result};
 use crate::plugin::{Access, MemoryKind};
-use crate::section::{Footprint, Section};
+use crate::shape::section::{Footprint, Section};
 use ompt::Op;
 
 /// A section's lowest byte on the device that it is meant on.

@@ -8,7 +8,7 @@ mod stores;
 pub mod threads;
 
 use crate::config;
-use crate::region::{Corner, Extent, Layout, Region};
+use crate::shape::region::{Corner, Extent, Layout, Region};
 use rows::{Ahead, CACHE_LINE, each_row};
 pub use rows::{copy_alone, copy_rows};
 use std::mem::MaybeUninit;
@@ -47,7 +47,7 @@ pub unsafe fn fill(region: &Region, pattern: &[u8]) {
         match pattern {
             _ if !region.extent.is_linear() || bytes >= 2 * EFFORT_PER_THREAD => fill_any(region, pattern),
             &[byte] => ptr::write_bytes(to, byte, bytes),
-            _ if config::get().checked => fill_any(region, pattern),
+            _ if config::get().under_sanitizer => fill_any(region, pattern),
             #[cfg(target_arch = "x86_64")]
             _ if permute::fill(to, bytes, pattern) => {}
             _ => stores::fill_range(to, bytes, pattern),
@@ -60,7 +60,7 @@ pub unsafe fn fill(region: &Region, pattern: &[u8]) {
 #[inline(never)]
 unsafe fn fill_any(region: &Region, pattern: &[u8]) {
     let Region { at, extent } = *region;
-    if config::get().checked {
+    if config::get().under_sanitizer {
         // SAFETY: the caller's contract.
         return unsafe { fill_through_libc(region, pattern) };
     }

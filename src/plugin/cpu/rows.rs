@@ -1,7 +1,7 @@
 //! Copying a box on one thread, row by row.
 
 use crate::config;
-use crate::region::{Corner, Extent, Layout};
+use crate::shape::region::{Corner, Extent, Layout};
 use std::ptr;
 
 pub(super) const CACHE_LINE: usize = 64;
@@ -41,7 +41,7 @@ pub unsafe fn copy_rows(to: Layout, from: Layout, extent: Extent) {
     // SAFETY: the caller's contract; no arm moves a byte outside the `width` bytes of a row.
     unsafe {
         match width {
-            _ if config::get().checked => {
+            _ if config::get().under_sanitizer => {
                 each_row(to, from, extent, |to, from| ptr::copy_nonoverlapping(from, to, width))
             }
             1 => moves!(1),

@@ -1,7 +1,7 @@
 //! Writing a pattern with wide stores. The destination may be write-combined, so it is never read.
 
 use super::rows::{CACHE_LINE, copy_alone};
-use crate::region::{Extent, Layout};
+use crate::shape::region::{Extent, Layout};
 use std::mem::MaybeUninit;
 use std::ptr;
 
@@ -268,7 +268,7 @@ pub fn fence() {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::region::Region;
+    use crate::shape::region::Region;
     use proptest::prelude::*;
 
     /// Whether `fill` repeats a pattern over a range that starts at byte `start`, and writes nothing else.
@@ -281,7 +281,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 4000, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig { cases: 4000, ..crate::testing::seeded() })]
 
         /// With the stores that this processor gets, which may be permuted ones.
         #[test]
@@ -295,7 +295,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 1000, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig { cases: 1000, ..crate::testing::seeded() })]
 
         #[test]
         fn ranges_match_the_model(period in prop_oneof![1usize..70, 4090usize..4200], repeats in 1usize..40, start in 0usize..64) {

@@ -165,7 +165,7 @@ fn count(cpus: &libc::cpu_set_t) -> usize {
 }
 
 fn limit_on(cpus: &libc::cpu_set_t, most: usize) -> usize {
-    if config::get().checked { 1 } else { most.min(count(cpus)) }
+    if config::get().under_sanitizer { 1 } else { most.min(count(cpus)) }
 }
 
 /// Does `work` beside up to `count` threads, and joins them. Each takes a small frame, where a list

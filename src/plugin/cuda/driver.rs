@@ -4,7 +4,7 @@ use super::api::{self, Api, Memcpy3d, Side};
 use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call};
 use crate::plugin::idle::Idle;
 use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer, poll};
-use crate::region::{Layout, Region};
+use crate::shape::region::{Layout, Region};
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};

@@ -5,10 +5,10 @@
 
 mod api;
 mod driver;
-mod guest;
+mod runtime_context;
 
 use super::gpu::{Gpu, Handle, call, text};
-use super::{Backend, DeviceInfo, DriverError, Found, Guest, Request, Result, dynamic};
+use super::{Backend, DeviceInfo, DriverError, Found, Request, Result, RuntimeContext, dynamic};
 use api::Api;
 pub use api::{ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_UNKNOWN};
 use driver::Cuda;
@@ -58,7 +58,7 @@ impl Library {
     ///
     /// # Safety
     /// The context is a live one of this driver.
-    pub unsafe fn guest_in(self, context: Handle, is_its_own: bool) -> Result<&'static dyn Guest> {
+    pub unsafe fn in_runtime_context(self, context: Handle, is_its_own: bool) -> Result<&'static dyn RuntimeContext> {
         let api = self.0;
         // SAFETY: the caller's contract, and the other calls take only room for their results.
         let (device, ordinal) = unsafe {

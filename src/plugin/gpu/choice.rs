@@ -4,7 +4,7 @@
 
 use super::driver::for_driver;
 use crate::plugin::{Direction, STAGING_BYTES, Transfer};
-use crate::region::{Extent, Layout};
+use crate::shape::region::{Extent, Layout};
 
 /// Longer rows keep the bus full whoever copies them.
 const NARROW: usize = 64;

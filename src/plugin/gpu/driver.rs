@@ -1,7 +1,7 @@
 //! What CUDA, HIP and HSA each supply, and the help that they get with it.
 
 use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer};
-use crate::region::{Corner, Extent, Layout, Region};
+use crate::shape::region::{Corner, Extent, Layout, Region};
 use std::ffi::CStr;
 use std::ops::Range;
 

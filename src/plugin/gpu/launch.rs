@@ -1,7 +1,7 @@
 //! The arguments of the kernels in `kernels/kernels.cu`, and how their work is divided.
 
-use crate::pattern::repeat_into;
-use crate::region::{Extent, Layout};
+use crate::shape::pattern::repeat_into;
+use crate::shape::region::{Extent, Layout};
 use std::ffi::CStr;
 
 /// The threads in a block.
@@ -125,7 +125,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 3000, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig { cases: 3000, ..crate::testing::seeded() })]
 
         #[test]
         fn every_row_is_covered_to_its_end(

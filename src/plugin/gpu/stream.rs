@@ -5,7 +5,7 @@ use super::driver::{Driver, Handle, for_driver, slices};
 use super::launch::{self, CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
 use crate::config;
 use crate::plugin::{CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer, cpu};
-use crate::region::{Layout, Region};
+use crate::shape::region::{Layout, Region};
 use process::Once;
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ fn made(slot: &mut Option<usize>, make: impl FnOnce() -> Result<usize>) -> Resul
 
 /// A stream keeps its buffers for good, so under a memory checker, which would call them leaks, it has none.
 fn buffer(slot: &mut Option<usize>, driver: &impl Driver, memory: MemoryKind) -> Option<usize> {
-    if config::get().checked { None } else { made(slot, || driver.alloc(STAGING_BYTES, memory)).ok() }
+    if config::get().under_sanitizer { None } else { made(slot, || driver.alloc(STAGING_BYTES, memory)).ok() }
 }
 
 impl<'a, D: Driver> Worker<'a, D> {

@@ -5,7 +5,7 @@ use crate::plugin::gpu::bundle::{Bundle, CONCRETE, GENERIC};
 use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call, slices};
 use crate::plugin::rocr::{Agent, Whose};
 use crate::plugin::{Direction, DriverError, Located, MemoryKind, Result, Transfer};
-use crate::region::Region;
+use crate::shape::region::Region;
 use hip_runtime_sys as sys;
 use std::ffi::{CStr, c_void};
 use std::ops::Range;

@@ -1,8 +1,8 @@
 //! The host itself, and offload devices whose memory is separate allocations on the host.
 
 use super::{
-    ALIGNMENT, Backend, CommandQueue, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Fill, Found, Guest,
-    Located, MemoryKind, Plugin, Request, Result, Transfer, cpu, ladder,
+    ALIGNMENT, Backend, CommandQueue, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Fill, Found, Located,
+    MemoryKind, Plugin, Request, Result, RuntimeContext, Transfer, cpu, ladder,
 };
 use crate::config;
 use std::ffi::c_void;
@@ -82,7 +82,7 @@ impl Plugin for Host {
     }
 
     fn data_alloc(&self, bytes: usize, _: MemoryKind) -> Result<usize> {
-        let alignment = if bytes >= HUGE_FROM && !config::get().checked { HUGE_PAGE } else { ALIGNMENT };
+        let alignment = if bytes >= HUGE_FROM && !config::get().under_sanitizer { HUGE_PAGE } else { ALIGNMENT };
         let mut block = std::ptr::null_mut();
         // SAFETY: the alignment is a power of two.
         match unsafe { libc::posix_memalign(&mut block, alignment, bytes) } {
@@ -149,7 +149,7 @@ impl Plugin for Host {
 }
 
 /// For LLVM's host devices, whose driver is the C heap.
-impl Guest for Host {}
+impl RuntimeContext for Host {}
 
 /// Does each command as it is given.
 struct Immediate;

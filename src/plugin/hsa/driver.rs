@@ -9,7 +9,7 @@ use crate::plugin::gpu::{Driver, Handle, call};
 use crate::plugin::rocr::api::get;
 use crate::plugin::rocr::{Agent, Whose};
 use crate::plugin::{Direction, DriverError, Located, MemoryKind, Result, Transfer};
-use crate::region::Region;
+use crate::shape::region::Region;
 use process::Once;
 use std::ffi::CStr;
 use std::ops::Range;

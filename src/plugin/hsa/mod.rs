@@ -16,7 +16,7 @@ mod stream;
 
 use super::gpu::{Gpu, Handle};
 use super::rocr::{ADVICE, FILE, Library, Machine};
-use super::{Backend, DeviceInfo, Found, Guest, Request, Result, dynamic};
+use super::{Backend, DeviceInfo, Found, Request, Result, RuntimeContext, dynamic};
 use driver::Hsa;
 use memory::Pools;
 use std::path::Path;
@@ -53,9 +53,9 @@ fn open(machine: &Machine, ordinal: usize) -> Result<Gpu<Hsa>> {
 }
 
 /// A GPU at work for an OpenMP runtime, and the pool from which runtimes allocate its memory.
-pub fn guest(machine: &Machine, ordinal: usize) -> Result<(&'static dyn Guest, Handle)> {
+pub fn for_runtime(machine: &Machine, ordinal: usize) -> Result<(&'static dyn RuntimeContext, Handle)> {
     let gpu = Box::leak(Box::new(open(machine, ordinal)?));
     Ok((gpu, gpu.driver().pools.device.handle))
 }
 
-impl Guest for Gpu<Hsa> {}
+impl RuntimeContext for Gpu<Hsa> {}

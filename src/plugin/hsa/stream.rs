@@ -10,7 +10,7 @@ use crate::plugin::gpu::{Handle, call};
 use crate::plugin::rocr::Agent;
 use crate::plugin::rocr::api::{self, Api, Pitched, get};
 use crate::plugin::{Direction, Result, Transfer};
-use crate::region::Layout;
+use crate::shape::region::Layout;
 use std::ptr::null;
 
 /// The commands between two waits. A signal can be used again only when no command waits for it.

@@ -6,7 +6,7 @@ use super::sys::*;
 use crate::plugin::{
     ALIGNMENT, CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer,
 };
-use crate::region::{Corner, Extent, Layout, Region};
+use crate::shape::region::{Corner, Extent, Layout, Region};
 use std::ops::Range;
 use std::ptr::null;
 use std::time::Duration;

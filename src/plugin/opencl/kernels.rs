@@ -2,9 +2,9 @@
 
 use super::api::{self, Owned, call, create};
 use super::context::{Context, Hardware, Program};
-use crate::pattern::repeat_into;
 use crate::plugin::{Result, Transfer};
-use crate::region::{Extent, Layout, Region};
+use crate::shape::pattern::repeat_into;
+use crate::shape::region::{Extent, Layout, Region};
 use bytemuck::bytes_of;
 use opencl_sys::*;
 use std::ffi::{CStr, CString};

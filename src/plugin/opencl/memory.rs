@@ -3,7 +3,7 @@
 use super::api::{call, create};
 use super::context::{Context, Hardware, Pointers};
 use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
-use crate::region::Region;
+use crate::shape::region::Region;
 use opencl_sys::*;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};

@@ -33,7 +33,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn fills_are_aligned_and_fit_32_bits(bits in 0u32..8, first in 0usize..99, scale in 0u32..34, count in 1usize..99) {

@@ -9,20 +9,20 @@ const MAX_THREADS: usize = 8;
 
 /// The child of a fork may not be able to start a thread, so it uses none.
 pub fn is_worthwhile(bytes: usize) -> bool {
-    bytes >= FROM_BYTES && process::generation() == 0 && !Gate::Tasks.is_closed()
+    bytes >= FROM_BYTES && process::generation() == 0 && !Gate::BackgroundTasks.is_closed()
 }
 
 /// Does `work` and then `finish`, on another thread if one can be had.
 pub fn run(work: Work, finish: Work) {
     /// Registered after the handlers of the drivers and of libomptarget, it runs before them.
     extern "C" fn wait_at_exit() {
-        process::contain_panic(|| Gate::Tasks.close());
+        process::contain_panic(|| Gate::BackgroundTasks.close());
     }
     static ARRANGED: Once<()> = Once::new();
     ARRANGED.get_or_make(|| process::at_exit(wait_at_exit));
-    let place = Gate::Tasks.enter_for_other();
+    let place = Gate::BackgroundTasks.enter_for_other();
     // libomp runs the tasks that no one waited for as it shuts down, when their memory may be gone.
-    if Gate::Tasks.is_closed() {
+    if Gate::BackgroundTasks.is_closed() {
         return finish();
     }
     let job: Work = Box::new(move || {
@@ -31,5 +31,5 @@ pub fn run(work: Work, finish: Work) {
         work();
         finish();
     });
-    if Gate::Tasks.count() <= MAX_THREADS { thread::detach(job).unwrap_or_else(|job| job()) } else { job() }
+    if Gate::BackgroundTasks.count() <= MAX_THREADS { thread::detach(job).unwrap_or_else(|job| job()) } else { job() }
 }

@@ -17,7 +17,10 @@ pub fn full() {
     assert_eq!(allocations(), 3, "the cache keeps them");
     let first = device.alloc::<u8>(12 << 20).unwrap();
     assert_eq!(allocations(), 1);
-    assert_eq!(device.alloc::<u8>(5 << 20).err(), Some(Error::OutOfMemory { bytes: 5 << 20, device: 0 }));
+    let Err(Error::OutOfMemory { bytes, device: 0, memory: Some(memory) }) = device.alloc::<u8>(5 << 20) else {
+        panic!("there is no room for it");
+    };
+    assert_eq!((bytes, memory.live, memory.cached), (5 << 20, 12 << 20, 0));
     drop(first);
 
     // What is left holds this, but not the size to which the cache would round it.

@@ -1,8 +1,8 @@
 //! The report on two runs, before and after a change.
 
 use super::job;
-use profile::summary::{Site, Summary, Totals};
-use profile::text::{Page, bare, size, time};
+use collector::summary::{Site, Summary, Totals};
+use collector::text::{Page, bare, size, time};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;

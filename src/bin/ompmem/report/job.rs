@@ -1,7 +1,7 @@
 //! The report on one run: the sum of its processes, and how they differ.
 
-use profile::summary::{Process, Summary, Totals, moves_bytes};
-use profile::text::{Page, size, time};
+use collector::summary::{Process, Summary, Totals, moves_bytes};
+use collector::text::{Page, size, time};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn describe(page: &mut Page, summaries: &[Summary]) {

@@ -6,9 +6,9 @@ mod stale;
 
 use crate::outcome::Outcome;
 use crate::stored::{self, Problem};
-use profile::life;
-use profile::summary::{FORMAT, Summary, UNFINISHED_NOTE, VERSION, this_host};
-use profile::text::{Page, size};
+use collector::life;
+use collector::summary::{FORMAT, Summary, UNFINISHED_NOTE, VERSION, this_host};
+use collector::text::{Page, size};
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::io::Write;

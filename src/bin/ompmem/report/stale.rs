@@ -1,6 +1,6 @@
 //! Telling a job's rank files from those that an earlier job has left under the same names.
 
-use profile::summary::Summary;
+use collector::summary::Summary;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 

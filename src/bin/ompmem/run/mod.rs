@@ -6,12 +6,12 @@ mod monitor;
 
 use crate::outcome::Outcome;
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use collector::MAX_DEPTH;
+use collector::link::{self, Request, Run};
+use collector::text::Plain;
 use library::Library;
 use process::descriptor;
-use profile::collector::MAX_DEPTH;
-use profile::link::{self, Request, Run};
-use profile::rank;
-use profile::text::Plain;
+use process::rank;
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::num::NonZeroUsize;

@@ -2,7 +2,7 @@
 //!
 //! It blocks signals and has a session of its own, so it still writes the profiles when the job's group is killed.
 
-use profile::link::{self, Run};
+use collector::link::{self, Run};
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::PathBuf;

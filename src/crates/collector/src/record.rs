@@ -44,7 +44,7 @@ pub enum Kind {
     /// The contents of a transfer that has a record of its own.
     Digest,
     /// The checker has put guards around the program's bytes of the allocation whose record follows.
-    Guarded,
+    Redzones,
 }
 
 impl Kind {
@@ -65,7 +65,7 @@ impl Kind {
             Self::EnterData => "enter_data",
             Self::ExitData => "exit_data",
             Self::Update => "update",
-            Self::Other | Self::Release | Self::Digest | Self::Guarded => "other",
+            Self::Other | Self::Release | Self::Digest | Self::Redzones => "other",
         }
     }
 
@@ -143,10 +143,10 @@ pub enum Fact {
         routine: String,
         message: String,
     },
-    /// What this runtime does for directives is recorded.
-    Watched(Runtime),
+    /// The allocations and transfers of the OpenMP runtime with this name are recorded.
+    Watched(String),
     /// Something is not.
-    Unseen(String),
+    BlindSpot(String),
     Fault(Fault),
     Misuse(Misuse),
     /// The checker has had to leave something out.
@@ -156,7 +156,7 @@ pub enum Fact {
 /// What the checker has seen in a block or in a download. It was found in the operation of its thread's last record.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Fault {
-    pub harm: Harm,
+    pub violation: Violation,
     pub moment: Moment,
     pub thread: u32,
     /// The block's first byte, or the download's on the device.
@@ -169,11 +169,11 @@ pub struct Fault {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Harm {
+pub enum Violation {
     Underrun,
     Overrun,
     WriteAfterFree,
-    NeverWritten,
+    Uninitialised,
 }
 
 /// When the checker has looked.
@@ -210,7 +210,7 @@ pub enum Verdict {
 
 impl Fault {
     pub fn is_error(&self) -> bool {
-        self.harm != Harm::NeverWritten
+        self.violation != Violation::Uninitialised
     }
 }
 
@@ -218,12 +218,6 @@ impl Misuse {
     pub fn is_error(&self) -> bool {
         self.verdict == Verdict::Refused
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Runtime {
-    Llvm,
-    Gcc,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -12,15 +12,15 @@ use std::time::Duration;
 #[derive(Debug, Clone, Copy)]
 pub enum Gate {
     /// Work on our own threads, which `exit` waits for.
-    Tasks,
+    BackgroundTasks,
     /// A driver's context that the OpenMP runtime destroys in an exit handler.
-    Context,
+    RuntimeContext,
     /// Drivers that tear themselves down in exit handlers.
     Drivers,
     /// A driver that the thread which expires cached blocks is calling, and which ends in an exit handler.
-    Expiry,
+    CacheExpiry,
     /// libomptarget, which shuts down with its last user.
-    Runtime,
+    Libomptarget,
     /// The OMPT tool, whose finalizer frees what its callbacks use.
     Tool,
     /// The loader's list of objects, whose lock the child of a `fork` would find taken.
@@ -220,7 +220,7 @@ mod tests {
 
     #[test]
     fn a_wait_that_runs_out_says_so() {
-        let (gate, _own) = (Gate::Runtime, Gate::Runtime.enter());
+        let (gate, _own) = (Gate::Libomptarget, Gate::Libomptarget.enter());
         let other = gate.enter_for_other();
         assert!(!gate.others_leave_within(Duration::ZERO));
         drop(other);
@@ -231,9 +231,9 @@ mod tests {
     fn two_threads_that_are_inside_do_not_wait_for_each_other() {
         let entered = Barrier::new(2);
         let wait_inside = || {
-            let _inside = Gate::Context.enter();
+            let _inside = Gate::RuntimeContext.enter();
             entered.wait();
-            assert!(Gate::Context.others_leave_within(Duration::from_secs(60)));
+            assert!(Gate::RuntimeContext.others_leave_within(Duration::from_secs(60)));
         };
         std::thread::scope(|scope| (scope.spawn(wait_inside), wait_inside()).1);
     }

@@ -29,17 +29,20 @@
 //! A cancelled thread unwinds, which our frames do not bear. Whatever may reach a cancellation
 //! point runs in [`thread::uncancelled`].
 
+mod append_list;
 pub mod descriptor;
 mod fork;
 mod gate;
 pub mod loader;
 mod lock;
 mod once;
+pub mod rank;
 pub mod stack;
 pub mod stderr;
 pub mod sync;
 pub mod thread;
 
+pub use append_list::AppendList;
 pub use fork::{generation, in_every_child};
 pub use gate::{Gate, Inside, Sent, at_exit};
 pub use lock::{Durable, Lock};
@@ -102,7 +105,7 @@ pub fn socket_peer(socket: BorrowedFd) -> std::io::Result<(u32, u32)> {
 }
 
 /// Whether a sanitizer, valgrind or compute-sanitizer is checking the process's memory.
-pub fn has_memory_checker() -> bool {
+pub fn has_sanitizer() -> bool {
     // A heap that is checked gives not one byte more than was asked for, and any other rounds up.
     // SAFETY: the block is from `malloc`, or NULL, which both functions take.
     let is_exact = unsafe {

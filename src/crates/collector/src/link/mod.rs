@@ -5,7 +5,7 @@
 
 mod monitor;
 
-use crate::collector::{Files, Setup};
+use crate::analysis::{Files, Setup};
 use crate::life;
 use crate::ring::Ring;
 pub use monitor::serve;
@@ -20,7 +20,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 /// Raised with every change to the records, because a program may be linked with another release than the command's.
-const PROTOCOL: u32 = 3;
+const PROTOCOL: u32 = 4;
 const ROOM_FOR_FILES: usize = rustix::cmsg_space!(ScmRights(3));
 /// A request is JSON, and padded with spaces to this length.
 const REQUEST_BYTES: usize = 64;

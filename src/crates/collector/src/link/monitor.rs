@@ -1,7 +1,7 @@
 //! The monitor of an `ompmem run`: it answers the run's processes, and has a collector's thread for each profiled one.
 
 use super::{REQUEST_BYTES, Request, Run, peer, receive, send};
-use crate::collector::{self, Files, Setup};
+use crate::analysis::{self, Files, Setup};
 use crate::life::{self, Watched};
 use crate::ring::{Ring, State};
 use rustix::io::Errno;
@@ -154,7 +154,7 @@ fn start_collector(socket: UnixStream, pid: u32, image: u64) -> Option<Profiled>
         let files = Files::received(is_sent.map(|is_sent| is_sent.then(|| files.next()).flatten()));
         send(&socket, b"!", &[file.as_fd()])?;
         drop((socket, file));
-        collector::run(&theirs, &setup, files, Some(pid));
+        analysis::run(&theirs, &setup, files, Some(pid));
         Ok(())
     };
     Some(Profiled { process, image, ring, collector: std::thread::Builder::new().spawn(collect).ok()? })

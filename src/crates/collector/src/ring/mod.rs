@@ -244,7 +244,7 @@ mod tests {
                 is_last = ring.state() != State::Running;
                 reader.read(|record| match record {
                     Entry::Op(op) => all.push(op.bytes),
-                    Entry::Fact(Fact::Unseen(note)) => all.push(note.len() as u64),
+                    Entry::Fact(Fact::BlindSpot(note)) => all.push(note.len() as u64),
                     _ => all.push(u64::MAX),
                 });
             }
@@ -278,7 +278,7 @@ mod tests {
 
     #[test]
     fn facts_of_many_pieces_arrive_whole() {
-        assert_in_order(700, |ring, lengths| lengths.for_each(|n| ring.tell(&Fact::Unseen("x".repeat(n as usize)))));
+        assert_in_order(700, |ring, lengths| lengths.for_each(|n| ring.tell(&Fact::BlindSpot("x".repeat(n as usize)))));
     }
 
     #[test]

@@ -1,19 +1,18 @@
 //! What a summary lacks.
 
 use super::setup::Stage;
-use crate::record::Runtime;
 use crate::summary::UNFINISHED_NOTE;
 
 /// A part of a library's path, the runtime whose watching makes it no concern, and what is missed otherwise.
-const LIBRARIES: [(&str, Option<Runtime>, &str); 4] = [
+const LIBRARIES: [(&str, Option<&str>, &str); 4] = [
     (
         "/libomptarget.so",
-        Some(Runtime::Llvm),
+        Some("libomptarget"),
         "What libomptarget allocates and moves for directives: it has no OMPT, or it started before the profiler.",
     ),
     (
         "/libgomp-plugin-",
-        Some(Runtime::Gcc),
+        Some("libgomp"),
         "What libgomp allocates and moves for directives: it was loaded after ompmem, or started before the profiler.",
     ),
     ("/libcudart.so", None, "The memory that the program allocates and moves through CUDA's own runtime."),
@@ -32,18 +31,18 @@ pub fn missing_end(stage: Stage) -> Option<&'static str> {
     }
 }
 
-pub struct Unseen {
+pub struct BlindSpots {
     pid: u32,
     is_loaded: [bool; LIBRARIES.len()],
-    watched: Vec<Runtime>,
+    watched: Vec<String>,
     notes: Vec<String>,
 }
 
-impl Unseen {
+impl BlindSpots {
     pub fn new(pid: u32) -> Self {
-        let mut unseen = Self { pid, is_loaded: Default::default(), watched: Vec::new(), notes: Vec::new() };
-        unseen.look();
-        unseen
+        let mut blind_spots = Self { pid, is_loaded: Default::default(), watched: Vec::new(), notes: Vec::new() };
+        blind_spots.look();
+        blind_spots
     }
 
     /// Notes the libraries that the process has now.
@@ -53,7 +52,7 @@ impl Unseen {
         self.is_loaded.iter_mut().zip(LIBRARIES).for_each(|(is_loaded, (path, ..))| *is_loaded |= maps.contains(path));
     }
 
-    pub fn watch(&mut self, runtime: Runtime) {
+    pub fn watch(&mut self, runtime: String) {
         self.watched.push(runtime);
     }
 
@@ -64,7 +63,8 @@ impl Unseen {
     }
 
     pub fn notes(&self, stage: Stage, is_overfull: bool) -> Vec<String> {
-        let is_missed = |runtime: Option<Runtime>| runtime.is_none_or(|runtime| !self.watched.contains(&runtime));
+        let is_missed =
+            |runtime: Option<&str>| runtime.is_none_or(|runtime| self.watched.iter().all(|it| it != runtime));
         let libraries = LIBRARIES.iter().zip(self.is_loaded).filter(|(it, is_loaded)| *is_loaded && is_missed(it.1));
         let forgotten =
             is_overfull.then_some("Some repeats: there were more different blocks and transfers than are remembered.");

@@ -45,7 +45,7 @@ impl History {
         let thread = self.threads.entry(op.thread).or_default();
         match op.kind {
             Kind::Digest => return,
-            Kind::Guarded => return thread.guarded = Some(op.bytes),
+            Kind::Redzones => return thread.guarded = Some(op.bytes),
             _ => thread.stack = op.stack,
         }
         match op.kind {

@@ -2,7 +2,7 @@
 
 use super::history::{History, Life};
 use super::names::Names;
-use crate::record::{Fact, Fault, Harm, Misuse, Moment, Verdict};
+use crate::record::{Fact, Fault, Misuse, Moment, Verdict, Violation};
 use crate::summary::{DeviceNumber, Process, callers};
 use crate::text::{Page, size};
 use rustc_hash::FxHashMap;
@@ -66,7 +66,7 @@ impl Checks {
     }
 
     fn of_fault(&self, fault: &Fault) -> Finding {
-        let Fault { harm, moment, address, size, offset, bytes, .. } = *fault;
+        let Fault { violation, moment, address, size, offset, bytes, .. } = *fault;
         let block = self.history.at(address);
         let (affected, on) =
             (counted(bytes, "byte"), block.map(|it| format!(" on device {}", DeviceNumber(it.device))));
@@ -74,14 +74,14 @@ impl Checks {
         let written =
             |state| format!("{affected} {verb} written at offset {offset} of a {state}block of {size} bytes{on}");
         let start = offset + block.map_or(0, |block| (address - block.address) as i64);
-        let (title, message) = match harm {
-            Harm::Underrun => ("underrun", written("")),
-            Harm::Overrun => ("overrun", written("")),
-            Harm::WriteAfterFree => ("write after free", written("freed ")),
-            Harm::NeverWritten if bytes < size => {
+        let (title, message) = match violation {
+            Violation::Underrun => ("underrun", written("")),
+            Violation::Overrun => ("overrun", written("")),
+            Violation::WriteAfterFree => ("write after free", written("freed ")),
+            Violation::Uninitialised if bytes < size => {
                 (PARTLY_WRITTEN, format!("{bytes} of {size} bytes from offset {start}"))
             }
-            Harm::NeverWritten => (
+            Violation::Uninitialised => (
                 "never written",
                 format!(
                     "{affected} at offset {start} of a block{on} were downloaded, and hold the pattern of fresh memory"

@@ -1,5 +1,6 @@
 //! Reading one process's ring until that process ends, and writing its summary and its trace.
 
+mod blind_spots;
 mod checks;
 #[cfg_attr(not(feature = "source-lines"), path = "no_debug_file.rs")]
 mod debug_file;
@@ -11,7 +12,6 @@ mod output;
 mod setup;
 mod tally;
 mod trace;
-mod unseen;
 mod waste;
 
 use crate::life;
@@ -19,6 +19,7 @@ use crate::record::{self, Fact};
 use crate::ring::{Entry, Reader, Ring, State, TICK};
 pub use crate::summary::MAX_DEPTH;
 use crate::summary::Summary;
+use blind_spots::BlindSpots;
 pub use files::Files;
 pub use names::backtrace;
 use output::Outputs;
@@ -28,7 +29,6 @@ pub use setup::{Naming, Setup, Target};
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 use tally::Tally;
-use unseen::Unseen;
 
 /// The summary file is kept no older than a twentieth of the run so far, within these limits.
 const DRAFT_AGE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
@@ -41,12 +41,12 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
     let (pid, started) = (other.unwrap_or(std::process::id()), Instant::now());
     let mut outputs = Outputs::new(setup, files);
     let mut tally = ManuallyDrop::new(Tally::new(setup, pid, outputs.has_trace()));
-    let mut unseen = Unseen::new(pid);
+    let mut blind_spots = BlindSpots::new(pid);
     let (mut looked, mut drafted, mut is_exiting) = (started, started, false);
     // Whether records have come since the last draft, and since the last report.
     let (mut is_undrafted, mut is_unreported) = (true, true);
-    let summary = |tally: &Tally, unseen: &Unseen, stage, end: u64| {
-        let notes = unseen.notes(stage, tally.is_overfull());
+    let summary = |tally: &Tally, blind_spots: &BlindSpots, stage, end: u64| {
+        let notes = blind_spots.notes(stage, tally.is_overfull());
         let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment()));
         Summary::merged(&[Summary { process: setup.process.clone(), elapsed_nanoseconds, notes, ..tally.summary() }])
     };
@@ -67,13 +67,13 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
                 Entry::Fact(Fact::Stack { id, stack }) => {
                     tally.learn_stack(id, &stack).into_iter().for_each(|deciding| ring.deciding_stacks().add(deciding))
                 }
-                Entry::Fact(Fact::Watched(runtime)) => unseen.watch(runtime),
-                Entry::Fact(Fact::Unseen(note)) => unseen.add(note),
+                Entry::Fact(Fact::Watched(runtime)) => blind_spots.watch(runtime),
+                Entry::Fact(Fact::BlindSpot(note)) => blind_spots.add(note),
                 Entry::Fact(fact) => {
                     tally.learn(fact);
                     outputs.tell(|page| tally.print_new_findings(page));
                 }
-                Entry::Damaged => unseen.add("A call whose record the program has overwritten.".into()),
+                Entry::Damaged => blind_spots.add("A call whose record the program has overwritten.".into()),
             }
             outputs.trace(tally.events(), false);
         });
@@ -86,8 +86,8 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
                 outputs.trace(tally.events(), true)
             }
             if is_unreported || stage == Stage::Exited {
-                unseen.look();
-                outputs.report(|| summary(&tally, &unseen, stage, moment), |page| tally.print_check(page, stage));
+                blind_spots.look();
+                outputs.report(|| summary(&tally, &blind_spots, stage, moment), |page| tally.print_check(page, stage));
             }
             (is_undrafted, is_unreported) = (false, false);
             asked.into_iter().for_each(|request| reader.answer(request));
@@ -97,8 +97,8 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
         }
         outputs.trace(tally.events(), is_tick);
         if is_undrafted && drafted.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]) {
-            unseen.look();
-            outputs.draft(|| summary(&tally, &unseen, Stage::Running, moment));
+            blind_spots.look();
+            outputs.draft(|| summary(&tally, &blind_spots, Stage::Running, moment));
             (drafted, is_undrafted) = (Instant::now(), false);
         }
         reader.sleep();

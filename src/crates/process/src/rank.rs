@@ -24,13 +24,17 @@ const LAUNCHERS: [(&str, Names, Names, Names); 4] = [
 /// What the launcher does not say is `None`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Job {
+    /// The rank in the whole job.
     pub rank: Option<u32>,
+    /// The number of ranks.
     pub ranks: Option<u32>,
+    /// The rank on this node.
     pub local_rank: Option<u32>,
     /// A hash of the launcher's name for this launch.
     pub id: Option<u64>,
 }
 
+/// Reads the environment.
 pub fn job() -> Job {
     read(|name| std::env::var(name).ok())
 }

@@ -146,7 +146,7 @@ impl Tally {
         }
         match op.kind {
             Kind::Digest => return self.compare(op),
-            Kind::Guarded => return,
+            Kind::Redzones => return,
             _ => {}
         }
         let is_small = thread.streak.continues(op);

@@ -4,15 +4,15 @@ use super::{Plugin, Result, Transfer};
 
 /// A driver's stream that belongs to the runtime.
 #[derive(Debug, Clone, Copy)]
-pub struct TheirStream(pub usize);
+pub struct RuntimeStream(pub usize);
 
-pub trait Guest: Plugin {
+pub trait RuntimeContext: Plugin {
     /// Does a contiguous upload or download after the work on `stream`, and waits for it. Returns
     /// `false`, with the copy still to do, where the driver's own command is better.
     ///
     /// # Safety
     /// As for [`Plugin::data_copy`], and the stream is of this context.
-    unsafe fn copy_after(&self, _stream: TheirStream, _transfer: &Transfer) -> Result<bool> {
+    unsafe fn copy_after(&self, _stream: RuntimeStream, _transfer: &Transfer) -> Result<bool> {
         Ok(false)
     }
 
@@ -20,7 +20,7 @@ pub trait Guest: Plugin {
     ///
     /// # Safety
     /// The stream is of this context, which is current.
-    unsafe fn wait(&self, _stream: TheirStream) -> Result<()> {
+    unsafe fn wait(&self, _stream: RuntimeStream) -> Result<()> {
         Ok(())
     }
 
@@ -28,7 +28,7 @@ pub trait Guest: Plugin {
     ///
     /// # Safety
     /// The stream is of this context, which is current.
-    unsafe fn poll(&self, _stream: TheirStream) -> Result<()> {
+    unsafe fn poll(&self, _stream: RuntimeStream) -> Result<()> {
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Opening the profiler's files: which process gets which name, and which files may be emptied.
 
+use super::blind_spots;
 use super::setup::{Stage, Target};
 use super::trace::{self, Trace};
-use super::unseen;
 use crate::summary::{Process, Summary};
 use process::descriptor::{self, Identity, by_number, identity};
 use process::stderr;
@@ -56,7 +56,7 @@ fn first_contents(index: usize, process: &Process) -> Vec<u8> {
     if index == TRACE {
         return [&Trace::new(process).text, trace::END].concat();
     }
-    let notes = Vec::from_iter(unseen::missing_end(Stage::Running).map(String::from));
+    let notes = Vec::from_iter(blind_spots::missing_end(Stage::Running).map(String::from));
     summary_text(&Summary::merged(&[Summary { process: process.clone(), notes, ..Summary::default() }]))
 }
 

@@ -5,7 +5,8 @@ use crate::config;
 use crate::plugin::gpu::{Driver, Gpu, Handle};
 use crate::plugin::pageable::{self, Way};
 use crate::plugin::{
-    CommandQueue, Direction, Guest, Plugin, Result, STAGING_BYTES, TheirStream, Transfer, bounce, poll, staged,
+    CommandQueue, Direction, Plugin, Result, RuntimeContext, RuntimeStream, STAGING_BYTES, Transfer, bounce, poll,
+    staged,
 };
 use std::time::Duration;
 
@@ -16,8 +17,8 @@ const SMALL_DOWNLOAD: usize = 64 << 10;
 /// Time enough for the small uploads that a construct has queued before a larger one.
 const STREAM_PATIENCE: Duration = Duration::from_micros(30);
 
-impl Guest for Gpu<Cuda> {
-    unsafe fn copy_after(&self, TheirStream(stream): TheirStream, transfer: &Transfer) -> Result<bool> {
+impl RuntimeContext for Gpu<Cuda> {
+    unsafe fn copy_after(&self, RuntimeStream(stream): RuntimeStream, transfer: &Transfer) -> Result<bool> {
         let (bytes, is_upload) = (transfer.extent.bytes(), transfer.direction == Direction::Upload);
         let (host, device) = if is_upload { (transfer.from, transfer.to) } else { (transfer.to, transfer.from) };
         let (driver, way) = (self.driver(), pageable::way(transfer));
@@ -50,12 +51,12 @@ impl Guest for Gpu<Cuda> {
         }
     }
 
-    unsafe fn wait(&self, TheirStream(stream): TheirStream) -> Result<()> {
+    unsafe fn wait(&self, RuntimeStream(stream): RuntimeStream) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.driver().synchronize(stream) }
     }
 
-    unsafe fn poll(&self, TheirStream(stream): TheirStream) -> Result<()> {
+    unsafe fn poll(&self, RuntimeStream(stream): RuntimeStream) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.driver().poll_instead_of_sleeping(stream) }.map(drop)
     }
