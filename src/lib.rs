@@ -24,23 +24,35 @@
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("ompmem runs on Linux, on x86-64 and AArch64");
 
+// The layers, from the top. docs/architecture.md has the picture, and each folder's mod.rs its rules.
 mod api;
 #[cfg(feature = "c-api")]
 mod capi;
+
+mod intercept;
+
+mod checker;
+
+mod profiler;
+
+mod directive;
+
+mod manager;
+
+mod memory;
+
+mod runtime;
+
+mod plugin;
+
+mod shape;
+
+// What any layer may use.
 mod config;
 mod error;
-#[path = "runtime/search.rs"]
-mod host_runtime;
 mod limits;
 mod log;
-mod manager;
-#[cfg(feature = "c-api")]
-#[path = "intercept/mod.rs"]
-mod maps;
 mod memory_info;
-mod plugin;
-mod profiler;
-mod shape;
 #[cfg(test)]
 mod testing;
 

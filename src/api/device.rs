@@ -3,6 +3,7 @@
 use super::span::Sealed;
 use super::{Slice, here};
 use crate::error::{Error, Result};
+use crate::intercept::connect;
 use crate::manager::{self, Place, PluginStatus, PointerInfo};
 use crate::memory_info::MemoryInfo;
 use crate::plugin::DeviceInfo;
@@ -17,6 +18,7 @@ pub struct Device(&'static manager::ManagedDevice);
 impl Device {
     /// The device with this OpenMP number; -1 and the number of offload devices are the host.
     pub fn new(number: i32) -> Result<Self> {
+        connect();
         manager::device(number).map(Self::of)
     }
 
@@ -35,7 +37,8 @@ impl Device {
 
     /// The offload devices, in the order of their numbers.
     pub fn all() -> Vec<Self> {
-        let devices = manager::roster().into_iter().flat_map(|roster| roster.devices());
+        connect();
+        let devices = manager::device_list().into_iter().flat_map(|list| list.devices());
         devices.filter(|device| !device.is_host()).map(Self::of).collect()
     }
 
@@ -46,6 +49,7 @@ impl Device {
 
     /// This thread's default device, which `OMP_DEFAULT_DEVICE` sets at first.
     pub fn default_device() -> Result<Self> {
+        connect();
         Self::new(manager::default_device(here())?)
     }
 
@@ -56,7 +60,7 @@ impl Device {
 
     /// Its OpenMP number.
     pub fn number(self) -> i32 {
-        if self.is_host() { manager::roster().map_or(self.0.number, |roster| roster.count()) } else { self.0.number }
+        if self.is_host() { manager::device_list().map_or(self.0.number, |list| list.count()) } else { self.0.number }
     }
 
     /// Whether it is the host itself, and not an offload device.
@@ -139,12 +143,14 @@ impl Drop for Association<'_> {
 
 /// The allocation that holds `pointer`, whether ompmem or a driver made it.
 pub fn pointer_info<T>(pointer: *const T) -> Result<PointerInfo> {
+    connect();
     manager::pointer_info(pointer as usize)
 }
 
 /// What each plugin found.
 pub fn plugins() -> &'static [PluginStatus] {
-    manager::roster().map_or(&[], |roster| &roster.plugins)
+    connect();
+    manager::device_list().map_or(&[], |list| &list.plugins)
 }
 
 /// A message for each environment variable whose value was ignored.

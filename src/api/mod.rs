@@ -1,6 +1,10 @@
 //! The safe Rust interface.
 //!
-//! Methods that tools hear of are inlined, so that an event's address is in the caller's code.
+//! - Safe code cannot cause undefined behaviour through it. The manager validates every call, as it does for C.
+//! - Methods that cause an event are inlined, so that the event's address is in the caller's code.
+//! - A function that can be a program's first call of ompmem starts with `intercept::connect`.
+//!
+//! It may call every layer but `capi`.
 
 mod buffer;
 mod caller;

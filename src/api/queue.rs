@@ -68,6 +68,7 @@ pub struct Lent<'queue, T, const WRITABLE: bool> {
 /// });
 /// ```
 pub fn queue<'env, R>(body: impl for<'queue> FnOnce(&Queue<'queue, 'env>) -> Result<R>) -> Result<R> {
+    crate::intercept::connect();
     std::thread::scope(|scope| {
         let (jobs, pending) = channel();
         let worker = std::thread::Builder::new().name("ompmem queue".into()).spawn_scoped(scope, || serve(pending));

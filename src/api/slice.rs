@@ -1,8 +1,8 @@
-//! Borrowed elements of a buffer.
+//! BorrowedContext elements of a buffer.
 
 use super::span::{Sealed, Span};
 use super::{Memory, Window, here};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, reserved};
 use crate::manager;
 use crate::plugin::Access;
 use bytemuck::Pod;
@@ -53,6 +53,7 @@ impl<T: Pod> Slice<T> {
     /// As for [`Self::at`].
     unsafe fn checked<'a>(address: usize, len: usize, access: Access) -> Result<&'a mut Self> {
         const { assert!(size_of::<T>() > 0, "an element needs a size") };
+        crate::intercept::connect();
         if len > 0 {
             let bytes = len.checked_mul(size_of::<T>()).ok_or(Error::Overflow { what: "slice" })?;
             manager::check_range(address, bytes, access)?;
@@ -155,7 +156,7 @@ impl<T: Pod> Slice<T> {
     /// Copies the elements to the host.
     #[inline(always)]
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut elements = manager::reserved(self.len())?;
+        let mut elements = reserved(self.len())?;
         elements.resize(self.len(), T::zeroed());
         self.copy_to(&mut elements).map(|()| elements)
     }

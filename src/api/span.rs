@@ -1,6 +1,6 @@
 //! Elements on the host or on a device, and the operations on them that slices and queues share.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, reserved};
 use crate::manager::{self, Array, Call, Pattern, Place};
 use bytemuck::Pod;
 use std::marker::PhantomData;
@@ -112,7 +112,7 @@ impl<T: Pod> Span<T> {
     /// # Safety
     /// See [`Span`].
     pub(super) unsafe fn fill_batch(self, call: Call, value: &T, ranges: &[Range<usize>]) -> Result<()> {
-        let mut parts = manager::reserved(ranges.len())?;
+        let mut parts = reserved(ranges.len())?;
         for (index, range) in ranges.iter().enumerate() {
             let outside = || Box::new(Error::Misuse(format!("{range:?} is not within {} elements", self.len)));
             let part = self.part(range.clone()).ok_or_else(|| Error::InBatch { index, cause: outside() })?;

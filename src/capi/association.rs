@@ -3,7 +3,7 @@
 use super::bypass::other_routine;
 use super::guard::{Returned, guard};
 use super::{call_of, failure, place};
-use crate::manager::{self, Rest};
+use crate::manager::{self, TailCall};
 use std::ffi::{c_int, c_void};
 
 /// It is returned in two registers.
@@ -18,7 +18,7 @@ impl Returned for Outcome {
     const LAST_RESORT: Self = Self { status: c_int::LAST_RESORT, rest: 0 };
 }
 
-/// As `routine!`, for one with at most five arguments, whose body may leave the [`Rest`] to the runtime.
+/// As `routine!`, for one with at most five arguments, whose body may leave the [`TailCall`] to the runtime.
 macro_rules! shared_routine {
     (fn $name:ident($call:ident; $($argument:ident: $type:ty),* $(,)?) $body:block) => {
         #[unsafe(no_mangle)]
@@ -32,7 +32,7 @@ macro_rules! shared_routine {
                     return Outcome { status: 0, rest };
                 }
                 guard(stringify!($name), $call.caller, || Outcome { status: failure($call), rest: 0 }, || {
-                    Ok(Outcome { status: 0, rest: $body?.map_or(0, |Rest(address)| address) })
+                    Ok(Outcome { status: 0, rest: $body?.map_or(0, |TailCall(address)| address) })
                 })
             }
             #[cfg(target_arch = "x86_64")]

@@ -42,7 +42,7 @@ unsafe fn rect(
     let runtimes_limit = || call.runtime()?.max_dimensions();
     if to.address == 0 && from.address == 0 {
         // No runtime looks at the devices for this.
-        if call.dialect().is_none() {
+        if call.runtime_description().is_none() {
             manager::device(to.device).and(manager::device(from.device))?;
         }
         return Ok(runtimes_limit().unwrap_or(MAX_DIMENSIONS as c_int));
@@ -80,7 +80,7 @@ routine!(fn omp_target_memcpy_rect_async(
     // SAFETY: the contract of every routine.
     unsafe {
         rect(call, places, num_dims, lists, |to, from, volume| {
-            let (rank, mut copies) = (volume.len(), manager::reserved(5 * volume.len())?);
+            let (rank, mut copies) = (volume.len(), crate::error::reserved(5 * volume.len())?);
             [volume, to.offsets, to.dimensions, from.offsets, from.dimensions].iter().for_each(|list| copies.extend_from_slice(list));
             let bytes = volume.iter().fold(element_size, |bytes, &count| bytes.saturating_mul(count));
             defer("omp_target_memcpy_rect_async", call, Dependences(depobj_count, depobj_list), bytes, move |call| {

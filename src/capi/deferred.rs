@@ -3,8 +3,8 @@
 use super::arrays::items;
 use super::guard::guard;
 use crate::error::{Error, Result};
-use crate::host_runtime::{self, tasks};
 use crate::manager::{Call, Mode};
+use crate::runtime::{self, tasks};
 use std::ffi::{c_int, c_void};
 
 /// `omp_depend_t`, whose layout is the OpenMP runtime's.
@@ -25,7 +25,7 @@ pub unsafe fn defer(
     bytes: usize,
     work: impl Fn(Call) -> Result<()> + Send + 'static,
 ) -> Result<()> {
-    host_runtime::notice(call.caller);
+    runtime::notice(call.caller);
     let count = usize::try_from(count)
         .map_err(|_| Error::Negative { argument: "depobj_count", value: count.into() })
         // SAFETY: the caller's contract; a depend object has at least one byte.
@@ -39,7 +39,7 @@ pub unsafe fn defer(
             tasks::spawn(list, count, bytes, Box::new(move || guard(routine, call.caller, || (), deferred)))
         };
     }
-    if count > 0 && host_runtime::is_present() {
+    if count > 0 && runtime::is_present() {
         return Err(Error::Misuse("only the depend objects of libomp and libgomp are understood".into()));
     }
     // With no OpenMP runtime, the caller has nothing to wait with.

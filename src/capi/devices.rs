@@ -6,9 +6,9 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
 routine!(fn omp_get_num_devices(call;) -> c_int, or 0, { manager::device_count(call) });
-routine!(fn omp_get_initial_device(call;) -> c_int, or 0, { manager::host_number(call) });
+routine!(fn omp_get_initial_device(call;) -> c_int, or 0, { manager::device_count(call) });
 // Regions on LLVM's host devices and libgomp's fallback reach these two, and their runtimes answer the same.
-routine!(fn omp_get_device_num(call;) -> c_int, or 0, { manager::host_number(call) });
+routine!(fn omp_get_device_num(call;) -> c_int, or 0, { manager::device_count(call) });
 routine!(fn omp_is_initial_device(_;) -> c_int, or 1, { Ok(1) });
 routine!(fn omp_get_default_device(call;) -> c_int, or 0, { manager::default_device(call) });
 

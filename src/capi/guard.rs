@@ -1,8 +1,8 @@
-//! What happens to an error or a panic on its way to C.
+//! The panic guard: what happens to an error or a panic on its way to C.
 
 use crate::config::{self, OffloadPolicy};
 use crate::error::{Error, Result};
-use crate::{log, profiler};
+use crate::{checker, intercept, log, profiler};
 use collector::text::Plain;
 use process::contain_panic;
 use process::thread::undisturbed;
@@ -60,6 +60,7 @@ pub fn guard<T: Returned>(
     fallback: impl FnOnce() -> T,
     body: impl FnOnce() -> Result<T>,
 ) -> T {
+    intercept::connect();
     let outcome = catch_unwind(AssertUnwindSafe(|| body().map_err(|error| refuse(routine, caller, &error)).ok()));
     let result = outcome.map_err(|panic| report_panic(routine, caller, panic)).ok().flatten();
     result.unwrap_or_else(|| contain_panic(fallback).unwrap_or(T::LAST_RESORT))
@@ -74,14 +75,13 @@ fn report_panic(routine: &str, caller: usize, panic: Box<dyn Any + Send>) {
 
 #[cold]
 fn refuse(routine: &str, caller: usize, error: &Error) {
-    // Every routine leads here, so this makes a linker take the constructor out of a static library.
-    std::hint::black_box(&super::registration::CONSTRUCTOR);
     // On the stack, because the error may be that the heap is full.
     let message = format_args!("{routine}: {error}");
     let mut bytes = [0; MESSAGE_BYTES];
     let _ = (&mut bytes[..MESSAGE_BYTES - 1]).write_fmt(message);
     LAST_ERROR.set(bytes);
-    let is_reported = profiler::refusal(routine, caller, error);
+    profiler::note_refusal(routine, caller, error);
+    let is_reported = checker::report_refusal(routine, caller, error);
     // Whether a pointer is known is a question, and no is an answer.
     if config::get().aborts && !matches!(error, Error::NoAllocation { .. }) {
         abort(message, caller);

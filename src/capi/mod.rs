@@ -1,4 +1,10 @@
-//! The exported C routines: argument conversion and the panic guard. `include/ompmem.h` documents them.
+//! The exported C and Fortran routines. `include/ompmem.h` documents them.
+//!
+//! - A routine converts its arguments and calls the manager, which does all validation.
+//! - The panic guard turns an error or a panic into the routine's failure value and a message ([`guard`]).
+//! - A call from code that was built for another runtime than the one we follow goes there unchanged ([`bypass`]).
+//!
+//! It may call every layer but `api`.
 //!
 //! The safety contract of every routine is C's: an argument that points to an array points to one
 //! of the stated length or is NULL, and memory that passes the manager's checks is the caller's.
@@ -13,8 +19,6 @@ mod fill;
 mod fortran;
 mod guard;
 mod memory;
-#[path = "../intercept/startup.rs"]
-mod registration;
 mod sections;
 
 use crate::manager::{Call, Place};
@@ -26,7 +30,7 @@ const FAILURE: c_int = -1;
 /// The same for a standard routine, which returns what the program's runtime would.
 #[cold]
 fn failure(call: Call) -> c_int {
-    call.dialect().map_or(FAILURE, |dialect| dialect.failure)
+    call.runtime_description().map_or(FAILURE, |description| description.failure)
 }
 
 /// A call of the routine with this name.

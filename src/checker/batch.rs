@@ -1,26 +1,26 @@
 //! The checker's work on some blocks of one device, with one wait for all: first reads, and then fills.
 
-use super::block::Guarded;
-use crate::manager::ManagedDevice;
+use super::block::CheckedBlock;
+use super::findings;
+use super::uninitialised::POISON;
+use crate::memory::DeviceMemory;
 use crate::plugin::cpu::threads;
 use crate::plugin::{CommandQueue, Direction, Fill, MemoryKind, Result, STAGING_BYTES, Transfer, host, run, submit};
-use crate::profiler::findings;
-use crate::profiler::unwritten::FRESH;
 use crate::shape::region::{Extent, Layout, Region};
 use collector::record::{Moment, Violation};
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// To treat a body up to this size like its guards takes less time than one more command.
-const SHORT: usize = 32 << 10;
+/// To treat a body up to this size like its redzones takes less time than one more command.
+const SMALL_BODY: usize = 32 << 10;
 
-/// The bytes to compare that pay for a helper, and that one takes at a time.
+/// A helper thread is worth this many bytes to compare, and takes so many at a time.
 const BYTES_PER_THREAD: usize = 256 << 10;
 
 /// Bytes that no one may write.
 struct Zone<'a> {
-    block: &'a Guarded,
+    block: &'a CheckedBlock,
     range: Range<usize>,
     /// What a write to them is.
     violation: Violation,
@@ -44,13 +44,14 @@ struct Read {
     zones: Range<usize>,
 }
 
-struct Words {
+/// A fill with one word.
+struct WordFill {
     region: Region,
     word: [u8; 4],
     memory: MemoryKind,
 }
 
-impl Words {
+impl WordFill {
     /// Returns false if the queue declines.
     ///
     /// # Safety
@@ -62,53 +63,55 @@ impl Words {
     }
 }
 
+/// The work is only noted until [`Batch::finish`].
 #[derive(Default)]
 pub struct Batch<'a> {
     zones: Vec<Zone<'a>>,
     reads: Vec<Read>,
-    fills: Vec<Words>,
+    fills: Vec<WordFill>,
 }
 
 impl<'a> Batch<'a> {
-    pub fn verify_guards(&mut self, block: &'a Guarded) {
-        let Guarded { whole, body, .. } = block;
+    pub fn verify_redzones(&mut self, block: &'a CheckedBlock) {
+        let CheckedBlock { whole, body, .. } = block;
         let zones = [(whole.start..body.start, Violation::Underrun), (body.end..whole.end, Violation::Overrun)];
-        zones.chunks(if body.len() <= SHORT { 2 } else { 1 }).for_each(|zones| self.read(block, zones));
+        zones.chunks(if body.len() <= SMALL_BODY { 2 } else { 1 }).for_each(|zones| self.read(block, zones));
     }
 
-    pub fn verify_freed(&mut self, block: &'a Guarded) {
+    pub fn verify_freed(&mut self, block: &'a CheckedBlock) {
         self.read(block, &[(block.whole.clone(), Violation::WriteAfterFree)]);
     }
 
-    /// The body of a new block is still to be freshened.
-    pub fn write_guards(&mut self, block: &Guarded) {
-        let Guarded { whole, body, word, .. } = block;
-        if body.len() <= SHORT {
+    /// The body of a new block is still to be poisoned.
+    pub fn write_redzones(&mut self, block: &CheckedBlock) {
+        let CheckedBlock { whole, body, word, .. } = block;
+        if body.len() <= SMALL_BODY {
             return self.fill(block, whole.clone(), *word);
         }
         self.fill(block, whole.start..body.start, *word);
         self.fill(block, body.end / 4 * 4..whole.end, *word);
     }
 
-    /// A few bytes after the last whole word stay like the guard.
-    pub fn freshen(&mut self, block: &Guarded) {
-        self.fill(block, block.body.start..block.body.end / 4 * 4, FRESH);
+    /// A few bytes after the last whole word stay like the redzone.
+    pub fn poison(&mut self, block: &CheckedBlock) {
+        self.fill(block, block.body.start..block.body.end / 4 * 4, POISON);
     }
 
-    pub fn poison(&mut self, block: &Guarded) {
+    /// Fills the body of a freed block like its redzones.
+    pub fn fill_freed(&mut self, block: &CheckedBlock) {
         self.fill(block, block.body.start..block.body.end.next_multiple_of(4), block.word);
     }
 
-    fn fill(&mut self, block: &Guarded, range: Range<usize>, word: [u8; 4]) {
-        if block.device.ownership.is_on_heap() && range.len() >= host::HUGE_FROM {
+    fn fill(&mut self, block: &CheckedBlock, range: Range<usize>, word: [u8; 4]) {
+        if block.inner.device.is_on_heap && range.len() >= host::HUGE_FROM {
             host::use_huge_pages(range.start, range.len());
         }
         let (region, memory) = (Region::linear(range.start, range.len()), block.record.memory());
-        self.fills.extend((!range.is_empty()).then_some(Words { region, word, memory }));
+        self.fills.extend((!range.is_empty()).then_some(WordFill { region, word, memory }));
     }
 
     /// Adds zones that are read together.
-    fn read(&mut self, block: &'a Guarded, zones: &[(Range<usize>, Violation)]) {
+    fn read(&mut self, block: &'a CheckedBlock, zones: &[(Range<usize>, Violation)]) {
         let first = self.zones.len();
         for (range, violation) in zones.iter().cloned() {
             let mut zone = Zone { block, range: range.clone(), violation, damage: None };
@@ -123,18 +126,18 @@ impl<'a> Batch<'a> {
         self.reads.extend((start..end).step_by(STAGING_BYTES).filter(|_| !block.is_on_host()).map(piece));
     }
 
-    /// Does it all. Damage is reported as found at `moment`, and mended. Returns whether there was none.
-    pub fn finish(mut self, device: &ManagedDevice, moment: Moment) -> Result<bool> {
-        let is_queued = |words: &Words| words.memory == MemoryKind::Device && !device.ownership.is_on_heap();
+    /// Does it all. Damage is reported as found at `moment`, and repaired. Returns whether there was none.
+    pub fn finish(mut self, device: &DeviceMemory, moment: Moment) -> Result<bool> {
+        let is_queued = |fill: &WordFill| fill.memory == MemoryKind::Device && !device.is_on_heap;
         // Out here, because a download may write it until `run` has waited.
         let (mut own, mut filled) = (Vec::new(), 0);
         if !self.reads.is_empty() || self.fills.first().is_some_and(is_queued) {
             let fills = std::mem::take(&mut self.fills);
             run(device.plugin, false, |queue| {
                 self.read_then(queue, &mut own, |queue| {
-                    for words in fills.iter().take_while(|words| is_queued(words)) {
+                    for fill in fills.iter().take_while(|fill| is_queued(fill)) {
                         // SAFETY: the region is in a block that is held, and the program has no claim to it now.
-                        if !unsafe { words.submit(queue) }? {
+                        if !unsafe { fill.submit(queue) }? {
                             break;
                         }
                         filled += 1;
@@ -144,14 +147,14 @@ impl<'a> Batch<'a> {
             })?;
             self.fills = fills;
         }
-        for &Words { region, ref word, memory } in &self.fills[filled..] {
+        for &WordFill { region, ref word, memory } in &self.fills[filled..] {
             // SAFETY: as above.
             unsafe { device.plugin.data_fill(&Fill { regions: &[region], pattern: word, memory, timed: false }) }?;
         }
         let mut damaged = self.zones.iter().filter_map(|zone| Some((zone, zone.damage.as_ref()?)));
         damaged.try_fold(true, |_, (zone, damage)| {
-            findings::fault(zone.violation, moment, zone.block.body.clone(), damage.clone());
-            mend(zone.block, damage).map(|()| false)
+            findings::report(zone.violation, moment, zone.block.body.clone(), damage.clone());
+            repair(zone.block, damage).map(|()| false)
         })
     }
 
@@ -173,12 +176,13 @@ impl<'a> Batch<'a> {
         while !rest.is_empty() {
             let (mut load, mut used) = (Vec::new(), 0);
             while let Some(read) = rest.first().filter(|read| used + read.bytes <= STAGING_BYTES) {
-                // The two guards of a block are two rows of one command.
+                // The two redzones of a block are two rows of one command.
                 let block = |read: &Read| std::ptr::from_ref(self.zones[read.zones.start].block);
-                let is_twin = |next: &&Read| block(next) == block(read) && next.bytes == read.bytes;
-                let twin = rest.get(1).filter(is_twin).filter(|_| used + 2 * read.bytes <= STAGING_BYTES);
-                let extent = Extent { width: read.bytes, rows: 1 + usize::from(twin.is_some()), slices: 1 };
-                let row_pitch = twin.map_or(read.bytes, |twin| twin.address - read.address);
+                let is_same_size_in_block = |next: &&Read| block(next) == block(read) && next.bytes == read.bytes;
+                let second_row =
+                    rest.get(1).filter(is_same_size_in_block).filter(|_| used + 2 * read.bytes <= STAGING_BYTES);
+                let extent = Extent { width: read.bytes, rows: 1 + usize::from(second_row.is_some()), slices: 1 };
+                let row_pitch = second_row.map_or(read.bytes, |second_row| second_row.address - read.address);
                 let from = Layout { address: read.address, row_pitch, slice_pitch: row_pitch * extent.rows };
                 let to = Layout::packed(buffer + used, extent);
                 // SAFETY: the rows are in a block that is held, and fit the buffer.
@@ -194,7 +198,7 @@ impl<'a> Batch<'a> {
                 load.into_iter()
                     .map(|(copy, read)| (read, unsafe { std::slice::from_raw_parts(copy as *const u8, read.bytes) })),
             );
-            if used < 2 * BYTES_PER_THREAD || !are_all_words(&self.zones, &load, used) {
+            if used < 2 * BYTES_PER_THREAD || !are_intact(&self.zones, &load, used) {
                 for (read, bytes) in load {
                     self.zones[read.zones.clone()].iter_mut().for_each(|zone| zone.compare(read.address, bytes));
                 }
@@ -205,7 +209,7 @@ impl<'a> Batch<'a> {
 }
 
 /// Whether downloads of `bytes` in all hold nothing but their blocks' words. Several threads look.
-fn are_all_words(zones: &[Zone], load: &[(&Read, &[u8])], bytes: usize) -> bool {
+fn are_intact(zones: &[Zone], load: &[(&Read, &[u8])], bytes: usize) -> bool {
     let pieces = load.iter().flat_map(|&(read, bytes)| {
         let addresses = (read.address..).step_by(BYTES_PER_THREAD);
         addresses.zip(bytes.chunks(BYTES_PER_THREAD)).map(|piece| (zones[read.zones.start].block, piece))
@@ -219,8 +223,8 @@ fn are_all_words(zones: &[Zone], load: &[(&Read, &[u8])], bytes: usize) -> bool 
     is_clean.into_inner()
 }
 
-/// Restores a part of a guard or of a freed block, so that one write is reported once.
-fn mend(block: &Guarded, range: &Range<usize>) -> Result<()> {
+/// Restores a part of a redzone or of a freed block, so that one write is reported once.
+fn repair(block: &CheckedBlock, range: &Range<usize>) -> Result<()> {
     let image = block.word_at(range.start).repeat(range.len().min(STAGING_BYTES).div_ceil(4));
     // SAFETY: the range is in the block, the program has no claim to it, and the host writes only what it reaches.
     range.clone().step_by(image.len()).try_for_each(|address| unsafe {
@@ -230,6 +234,6 @@ fn mend(block: &Guarded, range: &Range<usize>) -> Result<()> {
             return Ok(());
         }
         let upload = Transfer::linear(address, image.as_ptr() as usize, bytes, Direction::Upload);
-        block.device.plugin.data_copy(&upload, false).map(drop)
+        block.inner.device.plugin.data_copy(&upload, false).map(drop)
     })
 }

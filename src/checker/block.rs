@@ -1,74 +1,93 @@
-//! A block between two guards.
+//! A block between two redzones.
 //!
-//! The guards hold one word, and so does all of a freed block. That word is a tiny ordinary number, since adding to a
-//! NaN would leave it as it was. Each block has its own, so that a copy from one guard to another shows.
+//! The redzones repeat one word, and so does all of a freed block. That word is a tiny ordinary number, since adding to
+//! a NaN would leave it as it was. Each block has its own, so that a copy from one redzone to another shows.
+//!
+//! The block's record in the allocation table starts after the first redzone, which is its prefix there.
 
-use crate::manager::ManagedDevice;
-use crate::manager::table::{self, Record};
+use crate::error::Result;
+use crate::memory::table::{self, Block};
+use crate::memory::{Allocator, CachingAllocator, PendingWork, Request};
 use crate::plugin::MemoryKind;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The length of each guard of `size` bytes. It keeps the alignment that a GPU's driver gives.
-fn guard_bytes(size: usize) -> u16 {
-    if size <= 4096 { 256 } else { 4096 }
+/// If `address` is in a block with redzones: the start of the driver's allocation, and the part from the program's base on.
+pub fn allocation_with_redzones(address: usize) -> Option<(usize, Range<usize>)> {
+    let record = table::find(address).filter(|record| record.prefix() != 0)?;
+    Some((record.base() - record.prefix(), record.range()))
 }
 
-/// What blocks share that can stand for one another.
-pub type Shape = (usize, u8, bool);
-
-pub fn shape(size: usize, memory: MemoryKind, is_runtimes: bool) -> Shape {
-    (size, memory as u8, is_runtimes)
+/// The size of the live block with redzones that starts at `address`.
+pub fn size_with_redzones(address: usize) -> Option<usize> {
+    let record = table::find(address).filter(|record| record.prefix() != 0 && record.base() == address)?;
+    Some(record.size()).filter(|&size| size != 0)
 }
 
-/// It owns its record, and the last one to hold it puts that back.
-pub struct Guarded {
-    pub device: &'static ManagedDevice,
-    pub record: &'static Record,
+/// Gives a freed block to the caching allocator, from the start of its first redzone.
+pub fn unwrap_and_free(inner: &'static CachingAllocator, record: &'static Block) -> Result<()> {
+    record.set_prefix(0);
+    inner.take_back(record, PendingWork::None).unwrap_or_else(|| inner.device.release(record, false))
+}
+
+/// Blocks of one shape can be used in place of each other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shape {
+    bytes: usize,
+    memory: u8,
+    is_from_runtime: bool,
+}
+
+impl Shape {
+    pub fn of(Request { bytes, memory, is_from_runtime, .. }: Request) -> Self {
+        Self { bytes, memory: memory as u8, is_from_runtime }
+    }
+}
+
+/// It owns its record, and gives that back to the caching allocator when it is dropped.
+pub struct CheckedBlock {
+    pub inner: &'static CachingAllocator,
+    pub record: &'static Block,
+    pub shape: Shape,
     /// The program's bytes.
     pub body: Range<usize>,
-    /// From the start of one guard to the end of the other, in whole words.
+    /// From the start of one redzone to the end of the other, in whole words.
     pub whole: Range<usize>,
     pub word: [u8; 4],
     /// The fork generation of its allocation.
     generation: u32,
 }
 
-impl Guarded {
-    /// The bytes of the plugin's block that `size` bytes need.
-    pub fn room(size: usize) -> Option<usize> {
-        let bytes = size.checked_add(2 * usize::from(guard_bytes(size)))?.checked_next_multiple_of(4)?;
-        (bytes <= isize::MAX as usize / 2).then_some(bytes)
-    }
-
-    /// `record` is this thread's alone, and has that room.
-    pub fn new(device: &'static ManagedDevice, record: &'static Record, size: usize) -> Self {
+impl CheckedBlock {
+    /// `None` if there is no room. Its redzones are still to be written.
+    pub fn allocate(inner: &'static CachingAllocator, request: Request) -> Option<Self> {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
+        // Both sizes keep the alignment that a GPU's driver gives.
+        let redzone: u16 = if request.bytes <= 4096 { 256 } else { 4096 };
+        let bytes = (request.bytes + 2 * usize::from(redzone)).next_multiple_of(4);
+        let with_redzones = Request { bytes, needs_zeroes: false, ..request };
+        let record = (bytes <= isize::MAX as usize / 2).then(|| inner.allocate(with_redzones).ok())??;
+        let whole = record.base()..record.base() + bytes;
+        record.set_prefix(redzone);
+        let (shape, body) = (Shape::of(request), record.base()..record.base() + request.bytes);
         // No byte is one that programs often write, and every byte differs from that of the block before.
-        let word = SERIAL.fetch_add(1, Relaxed).wrapping_mul(0x030b_1519) & 0x073f_3f3f | 0x1080_8080;
-        let (start, guard) = (record.base(), usize::from(guard_bytes(size)));
-        record.set_lead(guard_bytes(size));
-        let body = start + guard..start + guard + size;
-        let whole = start..(body.end + guard).next_multiple_of(4);
-        Self { device, record, body, whole, word: word.to_le_bytes(), generation: process::generation() }
+        let word = (SERIAL.fetch_add(1, Relaxed).wrapping_mul(0x030b_1519) & 0x073f_3f3f | 0x1080_8080).to_le_bytes();
+        Some(Self { inner, record, shape, body, whole, word, generation: process::generation() })
     }
 
-    pub fn shape(&self) -> Shape {
-        shape(self.body.len(), self.record.memory(), self.record.is_runtimes())
-    }
-
-    /// What it takes of the device.
+    /// The bytes that it takes of the device.
     pub fn footprint(&self) -> usize {
-        self.record.lead() + self.record.capacity()
+        self.record.prefix() + self.record.capacity()
     }
 
+    /// Whether a parent process has allocated it.
     pub fn is_inherited(&self) -> bool {
         self.generation != process::generation()
     }
 
     pub fn is_on_host(&self) -> bool {
-        self.device.ownership.is_on_heap() || self.record.memory() == MemoryKind::Pinned
+        self.inner.device.is_on_heap || self.record.memory() == MemoryKind::Pinned
     }
 
     /// Its word as it lies from `address` on.
@@ -90,17 +109,12 @@ impl Guarded {
     }
 }
 
-impl Drop for Guarded {
+impl Drop for CheckedBlock {
     fn drop(&mut self) {
         self.record.set_size(0);
-        self.record.set_lead(0);
-        match self.device.enter() {
-            None => table::remove(self.record),
-            Some(_inside) => {
-                if let Err(error) = self.device.put_block(self.record) {
-                    tracing::warn!(%error, "a checked block was not freed");
-                }
-            }
+        let Some(_alive) = self.inner.device.keep_alive() else { return table::remove(self.record) };
+        if let Err(error) = unwrap_and_free(self.inner, self.record) {
+            tracing::warn!(%error, "a checked block was not freed");
         }
     }
 }

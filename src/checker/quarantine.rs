@@ -1,24 +1,26 @@
-//! A device's freed blocks that are held back, and those that have passed through and are ready for use again.
+//! The quarantine: a device's freed blocks that are held back, and those that have been recycled and are ready for use.
 //!
 //! Dropping a block may call the driver, and this is kept under a lock. So whatever leaves is returned.
 
-use super::block::{Guarded, Shape};
+use super::block::{CheckedBlock, Shape};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-pub type Blocks = Vec<Arc<Guarded>>;
+pub type Blocks = Vec<Arc<CheckedBlock>>;
 
-/// The most blocks that it holds, and how many of them leave together, so that one wait serves them all.
-const ALL: [usize; 2] = [4096, 1024];
+/// The most blocks that it holds, and how many of them then leave together, so that one wait serves them all.
+const MOST: usize = 4096;
+const LEAVING: usize = 1024;
 /// The same for those of one shape, so that a loop's frees do not push out all others.
-const ALIKE: [usize; 2] = [64, 16];
+const MOST_ALIKE: usize = 64;
+const LEAVING_ALIKE: usize = 16;
 /// Blocks that are ready may take this part of the limit besides.
 const PART_FOR_READY: usize = 8;
 
 #[derive(Default)]
 pub struct Quarantine {
     /// The oldest first.
-    held: VecDeque<Arc<Guarded>>,
+    held: VecDeque<Arc<CheckedBlock>>,
     bytes: usize,
     counts: BTreeMap<Shape, usize>,
     ready: BTreeMap<Shape, Blocks>,
@@ -27,20 +29,20 @@ pub struct Quarantine {
 
 impl Quarantine {
     /// Returns the blocks that leave because there are many like them, and those that leave to keep it within `limit`.
-    pub fn hold(&mut self, block: Arc<Guarded>, limit: usize) -> [Blocks; 2] {
-        let (shape, mut alike) = (block.shape(), Vec::new());
+    pub fn hold(&mut self, block: Arc<CheckedBlock>, limit: usize) -> [Blocks; 2] {
+        let (shape, mut alike) = (block.shape, Vec::new());
         let count = *self.counts.entry(shape).and_modify(|count| *count += 1).or_insert(1);
         self.bytes += block.footprint();
         self.held.push_back(block);
-        if count > ALIKE[0] {
+        if count > MOST_ALIKE {
             self.held.retain(|block| {
-                let leaves = alike.len() < ALIKE[1] && block.body.len() == shape.0 && block.shape() == shape;
+                let leaves = alike.len() < LEAVING_ALIKE && block.shape == shape;
                 alike.extend(leaves.then(|| block.clone()));
                 !leaves
             });
             alike.iter().for_each(|block| self.count_out(block));
         }
-        [alike, self.shrink(if self.held.len() > ALL[0] { ALL[0] - ALL[1] } else { ALL[0] }, limit)]
+        [alike, self.shrink(if self.held.len() > MOST { MOST - LEAVING } else { MOST }, limit)]
     }
 
     /// Takes the oldest out until there are at most `count`, of at most `bytes`.
@@ -53,10 +55,10 @@ impl Quarantine {
         std::iter::from_fn(next).collect()
     }
 
-    fn count_out(&mut self, block: &Guarded) {
+    fn count_out(&mut self, block: &CheckedBlock) {
         self.bytes -= block.footprint();
-        if *self.counts.entry(block.shape()).and_modify(|count| *count -= 1).or_default() == 0 {
-            self.counts.remove(&block.shape());
+        if *self.counts.entry(block.shape).and_modify(|count| *count -= 1).or_default() == 0 {
+            self.counts.remove(&block.shape);
         }
     }
 
@@ -64,16 +66,16 @@ impl Quarantine {
         self.held.iter().rev().take(count).cloned().collect()
     }
 
-    /// Keeps blocks whose guards are whole and whose bodies are fresh. If there are too many, all leave.
+    /// Keeps blocks whose redzones are intact and whose bodies are poisoned. If there are too many, all leave.
     pub fn add_ready(&mut self, blocks: Blocks, limit: usize) -> Blocks {
         for block in blocks {
             self.ready_bytes += block.footprint();
-            self.ready.entry(block.shape()).or_default().push(block);
+            self.ready.entry(block.shape).or_default().push(block);
         }
         if self.ready_bytes > limit / PART_FOR_READY { self.take_all_ready() } else { Vec::new() }
     }
 
-    pub fn take_ready(&mut self, shape: Shape) -> Option<Arc<Guarded>> {
+    pub fn take_ready(&mut self, shape: Shape) -> Option<Arc<CheckedBlock>> {
         self.ready.get_mut(&shape)?.pop().inspect(|block| self.ready_bytes -= block.footprint())
     }
 

@@ -1,11 +1,11 @@
-//! The pattern of fresh memory, and which bytes of a download still hold it.
+//! The poison that a new block is filled with, and the search for it in a download.
 
 use crate::plugin::cpu::threads;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// It is repeated from a block's start. That is a quiet NaN as `float` and as `double`, and no pointer.
-pub const FRESH: [u8; 4] = 0x7ffa_dbad_u32.to_le_bytes();
+pub const POISON: [u8; 4] = 0x7ffa_dbad_u32.to_le_bytes();
 
 /// The bytes that one thread looks through at a time, and the work that pays for a thread.
 const PIECE: usize = 1 << 20;
@@ -15,7 +15,7 @@ const ONE_STRUCT: usize = 64;
 const NEAR: usize = 1024;
 
 #[derive(Debug, PartialEq)]
-pub struct Unwritten {
+pub struct Uninitialised {
     /// Of the first such byte.
     pub offset: usize,
     pub bytes: usize,
@@ -23,41 +23,41 @@ pub struct Unwritten {
 
 /// `address` is where the download starts on the device.
 ///
-/// Only eight bytes in a row count, since fewer are padding or chance. So does a lone word at either end.
-pub fn find(address: usize, download: &[u8]) -> Option<Unwritten> {
-    let skipped = address.wrapping_neg() % FRESH.len();
+/// Eight bytes in a row count, and so does a lone word at either end. Other lone words are padding or chance.
+pub fn find(address: usize, download: &[u8]) -> Option<Uninitialised> {
+    let skipped = address.wrapping_neg() % POISON.len();
     let words = download.get(skipped..)?.as_chunks::<4>().0;
-    let (first, last) = (*words.first()? == FRESH, *words.last()? == FRESH);
+    let starts_poisoned = *words.first()? == POISON;
+    let ends_poisoned = *words.last()? == POISON;
     let pairs = words.as_flattened().as_chunks::<8>().0;
-    let (count, first_pair) = fresh_pairs(pairs);
-    if count == pairs.len() && first && last {
-        return Some(Unwritten { offset: 0, bytes: download.len() });
+    let (count, first_pair) = poisoned_pairs(pairs);
+    if count == pairs.len() && starts_poisoned && ends_poisoned {
+        return Some(Uninitialised { offset: 0, bytes: download.len() });
     }
     if count > 0 {
-        return Some(Unwritten { offset: skipped + 8 * first_pair, bytes: 8 * count });
+        return Some(Uninitialised { offset: skipped + 8 * first_pair, bytes: 8 * count });
     }
     let inner = words.get(1..words.len() - 1).filter(|_| download.len() > ONE_STRUCT)?;
     let near = NEAR.min(inner.len());
-    let ends = [
-        (first && !inner[..near].contains(&FRESH), 0),
-        (last && !inner[inner.len() - near..].contains(&FRESH), words.len() - 1),
-    ];
-    let mut lone = ends.into_iter().filter(|end| end.0);
-    lone.next().map(|(_, index)| Unwritten { offset: skipped + 4 * index, bytes: 4 + 4 * lone.count() })
+    let is_first_alone = starts_poisoned && !inner[..near].contains(&POISON);
+    let is_last_alone = ends_poisoned && !inner[inner.len() - near..].contains(&POISON);
+    let count = usize::from(is_first_alone) + usize::from(is_last_alone);
+    let index = if is_first_alone { 0 } else { words.len() - 1 };
+    (count > 0).then_some(Uninitialised { offset: skipped + 4 * index, bytes: 4 * count })
 }
 
-/// How many are fresh, and the index of the first.
-fn fresh_pairs(pairs: &[[u8; 8]]) -> (usize, usize) {
-    let fresh = u64::from(u32::from_ne_bytes(FRESH)) * 0x1_0000_0001;
-    let is_fresh = |pair: &[u8; 8]| u64::from_ne_bytes(*pair) == fresh;
+/// How many hold the poison, and the index of the first.
+fn poisoned_pairs(pairs: &[[u8; 8]]) -> (usize, usize) {
+    let poison = u64::from(u32::from_ne_bytes(POISON)) * 0x1_0000_0001;
+    let is_poison = |pair: &[u8; 8]| u64::from_ne_bytes(*pair) == poison;
     let (count, first, each) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX), PIECE / 8);
     threads::share(pairs.len().div_ceil(each), size_of_val(pairs) / BYTES_PER_THREAD, &|indices| {
         for start in indices.map(|index| index * each) {
             let piece = &pairs[start..pairs.len().min(start + each)];
-            let found = piece.iter().filter(|pair| is_fresh(pair)).count();
+            let found = piece.iter().filter(|pair| is_poison(pair)).count();
             if found > 0 {
                 count.fetch_add(found, Relaxed);
-                first.fetch_min(start + piece.iter().take_while(|pair| !is_fresh(pair)).count(), Relaxed);
+                first.fetch_min(start + piece.iter().take_while(|pair| !is_poison(pair)).count(), Relaxed);
             }
         }
     });
@@ -70,14 +70,14 @@ mod tests {
 
     /// What is found in a download of a block's `range`, of whose bytes those that `is_written` picks are written.
     fn found(range: std::ops::Range<usize>, is_written: impl Fn(usize) -> bool) -> Option<(usize, usize)> {
-        let download = Vec::from_iter(range.clone().map(|at| if is_written(at) { 1 } else { FRESH[at % 4] }));
+        let download = Vec::from_iter(range.clone().map(|at| if is_written(at) { 1 } else { POISON[at % 4] }));
         find(range.start, &download).map(|it| (it.offset, it.bytes))
     }
 
     #[test]
     fn the_pattern_is_nan_in_both_widths() {
-        let pair = [FRESH; 2].as_flattened().try_into().unwrap();
-        assert!(f32::from_ne_bytes(FRESH).is_nan() && f64::from_ne_bytes(pair).is_nan());
+        let pair = [POISON; 2].as_flattened().try_into().unwrap();
+        assert!(f32::from_ne_bytes(POISON).is_nan() && f64::from_ne_bytes(pair).is_nan());
     }
 
     #[test]

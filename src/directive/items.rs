@@ -1,30 +1,101 @@
-//! What a directive's clauses list, in either compiler's form.
+//! The list items of a directive's `map`, `to` and `from` clauses.
 
+/// One range of host data.
 #[derive(Clone, Copy)]
 pub struct Item {
+    /// Its place in the compiler's arrays.
+    pub index: usize,
     pub start: usize,
     pub bytes: usize,
-    /// The address of its place in the source, or 0.
+    pub map_type: MapType,
+    /// The address of a C string with the variable's name and place in the source, or 0.
     pub name: usize,
+}
+
+/// `alloc` and `release` are neither `to` nor `from`.
+#[derive(Clone, Copy)]
+pub struct MapType {
+    pub to: bool,
+    pub from: bool,
+    pub always: bool,
 }
 
 /// An array that a compiler passes, which may be NULL.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct List<T>(*const T);
+pub struct Array<T>(pub *const T);
 
-impl<T: Copy + Default> List<T> {
-    pub const NONE: Self = Self(std::ptr::null());
+impl<T: Copy + Default> Array<T> {
+    pub const NULL: Self = Self(std::ptr::null());
 
-    pub fn of(elements: &[T]) -> Self {
-        Self(elements.as_ptr())
-    }
-
+    /// The default value if it is NULL.
+    ///
     /// # Safety
     /// It is NULL, or has more than `index` elements.
     #[inline]
     pub unsafe fn get(self, index: usize) -> T {
         // SAFETY: the caller's contract.
         if self.0.is_null() { T::default() } else { unsafe { self.0.add(index).read() } }
+    }
+}
+
+/// What is particular to a compiler: its map types, and how its runtime lays items out in a block.
+pub trait Format: Sync {
+    /// `None` for an entry that is no range of host data, such as a value or a pointer to attach.
+    ///
+    /// # Safety
+    /// `index` is below the items' count.
+    unsafe fn map_type(&self, items: &Items, index: usize) -> Option<MapType>;
+
+    /// A number that tells the host data in a new block of `bytes` from other data. `None` for a block that holds only
+    /// a kernel's arguments. `on_host` is the address that the runtime gives for it, or 0.
+    fn block_identity(&self, _items: &Items, on_host: usize, _bytes: usize) -> Option<u64> {
+        Some(on_host as u64)
+    }
+
+    /// The bytes at the end of a new block of `bytes` that certainly belong to no item.
+    fn padding(&self, _items: &Items, _bytes: usize) -> usize {
+        0
+    }
+
+    /// The same for any block that the directive may allocate.
+    fn least_padding(&self, _items: &Items) -> usize {
+        0
+    }
+}
+
+/// The compiler's arrays. They are the arguments of a call that is under way, and have `count` elements each.
+#[derive(Clone, Copy)]
+pub struct Items {
+    pub count: usize,
+    pub starts: Array<usize>,
+    pub sizes: Array<usize>,
+    /// Only `format` knows the type of the elements.
+    pub map_types: *const (),
+    pub names: Array<usize>,
+    /// The functions of `declare mapper`.
+    pub mappers: Array<usize>,
+    pub format: &'static dyn Format,
+}
+
+impl Items {
+    pub fn iter(&self) -> impl Iterator<Item = Item> {
+        // SAFETY: each index is below the count of the arrays.
+        (0..self.count).filter_map(|index| unsafe {
+            let (start, bytes, name) = (self.starts.get(index), self.sizes.get(index), self.names.get(index));
+            Some(Item { index, start, bytes, map_type: self.format.map_type(self, index)?, name })
+        })
+    }
+
+    /// The item that the runtime's operation on these host bytes is for.
+    pub fn holding(&self, start: usize, bytes: usize) -> Option<Item> {
+        let holders = self.iter().filter(|item| start.wrapping_sub(item.start) < item.bytes);
+        holders.min_by_key(|item| (item.bytes.abs_diff(bytes), item.name == 0))
+    }
+
+    /// The name of an item whose mapper may map data that no item holds, or 0.
+    pub fn name_with_mapper(&self) -> usize {
+        // SAFETY: each index is below the count of the arrays.
+        unsafe { (0..self.count).find(|&index| self.mappers.get(index) != 0).map_or(0, |index| self.names.get(index)) }
     }
 }

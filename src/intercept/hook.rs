@@ -1,4 +1,9 @@
-//! What stands in for a runtime's look-up of a function by name.
+//! The macros that declare hooks.
+//!
+//! | Macro | For a function that |
+//! |---|---|
+//! | [`entry_points`] | Compiled code imports |
+//! | [`hooks`] | A runtime looks up by name. [`dlsym_with`] makes the look-up give the hook |
 
 use process::thread::uncancelled;
 use std::ffi::{CStr, c_char};
@@ -6,13 +11,13 @@ use std::ffi::{CStr, c_char};
 /// `dlsym`, and LLVM's method around it.
 pub type Lookup = unsafe extern "C" fn(usize, *const c_char) -> usize;
 
-/// Runs our part of a call from a runtime. `None` means that it panicked.
+/// The panic guard around our part of an intercepted call, which also puts off cancellation. `None` means a panic.
 #[inline]
 pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
     uncancelled(|| process::contain_panic(work))
 }
 
-/// What `replace` makes of a function that was found.
+/// The result of an intercepted look-up: what `replace` gives for the function that was `found`, or else that function.
 ///
 /// # Safety
 /// `name` is a C string.
@@ -23,14 +28,14 @@ pub unsafe fn answer(name: *const c_char, found: usize, replace: fn(&CStr, usize
     (found != 0).then(|| guarded(|| replace(name, found))).flatten().flatten().unwrap_or(found)
 }
 
-/// A [`Lookup`] that is `dlsym`, but for the functions that `$replace` has a replacement for.
+/// A [`Lookup`] that is `dlsym`, except for the functions that `$replace` has a replacement for.
 ///
 /// With `RTLD_DEFAULT` and `RTLD_NEXT` the answer depends on who calls, so those jump straight to `dlsym`.
 macro_rules! dlsym_with {
     ($replace:path) => {{
         unsafe extern "C" fn in_library(handle: usize, name: *const std::ffi::c_char) -> usize {
             // SAFETY: these are the arguments of a call of `dlsym`.
-            unsafe { $crate::host_runtime::lookup::answer(name, libc::dlsym(handle as *mut _, name) as usize, $replace) }
+            unsafe { $crate::intercept::hook::answer(name, libc::dlsym(handle as *mut _, name) as usize, $replace) }
         }
         // SAFETY: it changes only a scratch register, and both targets take the same arguments.
         #[unsafe(naked)]
@@ -46,36 +51,67 @@ macro_rules! dlsym_with {
                 sym in_library, sym libc::dlsym,
             );
         }
-        lookup as $crate::host_runtime::lookup::Lookup as usize
+        lookup as $crate::intercept::hook::Lookup as usize
     }};
 }
 pub(crate) use dlsym_with;
 
-/// Declares functions that stand in for those of the same names, and `replacement`, which gives one for a name.
+/// Declares hooks for the functions of these names, and `replacement`, which gives the hook for a name.
 ///
-/// A body gets a closure that makes the call as it came. If the body panics, the result is `$failure`.
+/// A body's first argument is a closure that calls the original function. If the body panics, the result is `or`.
 macro_rules! hooks {
-    (-> $result:ty, or $failure:expr; $(fn $name:ident($original:pat_param $(, $argument:ident: $type:ty)* $(,)?) $body:block)*) => {
+    ($(-> $result:ty, or $failure:expr; $(fn $name:ident($original:pat_param $(, $argument:ident: $type:ty)* $(,)?) $body:block)*)*) => {
         /// The hook for the function `name`, which is at `found`.
         pub fn replacement(name: &std::ffi::CStr, found: usize) -> Option<usize> {
             use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-            $(if name.to_bytes() == stringify!($name).as_bytes() {
+            $($(if name.to_bytes() == stringify!($name).as_bytes() {
                 type Function = unsafe extern "C" fn($($type),*) -> $result;
                 static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
                 unsafe extern "C" fn hook($($argument: $type),*) -> $result {
                     // SAFETY: it is the function that the runtime meant to call, with the runtime's arguments.
                     let $original = || unsafe { process::loader::function_at::<Function>(ORIGINAL.load(SeqCst))($($argument),*) };
-                    $crate::host_runtime::lookup::guarded(|| $body).unwrap_or($failure)
+                    $crate::intercept::hook::guarded(|| $body).unwrap_or($failure)
                 }
                 // A hook stands for one library's function, and not for that of a second copy.
                 let first = ORIGINAL.compare_exchange(0, found, SeqCst, SeqCst).err().unwrap_or(found);
                 return (first == found).then_some(hook as Function as usize);
-            })*
+            })*)*
             None
         }
     };
 }
 pub(crate) use hooks;
+
+/// Declares hooks for the functions by which compiled code enters a runtime, and `redirections`, which lists them.
+///
+/// A body's first arguments are a closure that calls the original function, and the return address. A region may run
+/// the program's code on this thread, which may end the thread. So a body has nothing to drop, and catches nothing.
+macro_rules! entry_points {
+    ($(fn $name:ident($original:ident, $caller:ident $(, $argument:ident: $type:ty)* $(,)?) -> $result:ty $body:block)*) => {
+        pub fn redirections() -> Vec<process::loader::Redirection> {
+            use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+            vec![$({
+                type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
+                unsafe extern "C-unwind" fn body($($argument: $type,)* caller: f64) -> $result {
+                    // SAFETY: it is the function that the program meant to call, with the program's arguments.
+                    let $original = || unsafe { process::loader::function_at::<Function>(ORIGINAL.load(SeqCst))($($argument),*) };
+                    let $caller = caller.to_bits() as usize;
+                    $body
+                }
+                // SAFETY: it changes only a register that the caller does not expect kept, and `body` takes the same
+                // arguments and that register.
+                #[unsafe(naked)]
+                unsafe extern "C-unwind" fn hook($($argument: $type),*) -> $result {
+                    process::jump_with_caller!(body)
+                }
+                let name = std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()).unwrap_or_default();
+                process::loader::Redirection { name, hook: hook as Function as usize, original: &ORIGINAL }
+            }),*]
+        }
+    };
+}
+pub(crate) use entry_points;
 
 #[cfg(test)]
 mod tests {

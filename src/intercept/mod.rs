@@ -1,31 +1,34 @@
-//! Serving the memory work that the program's OpenMP runtime asks of a driver.
+//! Every hook by which ompmem intercepts a call that was not meant for it. A hook decodes the call, passes it to the
+//! layers below, and calls the original function.
 //!
-//! A runtime finds its driver's functions by name. We redirect that look-up in the runtime's own
-//! libraries, and answer a few names with hooks, which go to the device manager. The runtime
-//! keeps its mapping table, its reference counts and its launches.
+//! - A hook is written into the caller's global offset table, or given out when the caller looks the function up. Only
+//!   `dlsym` and libomptarget's registration functions are exported, because they are called before we could do that.
+//! - The runtime keeps its mapping table, its reference counts and its kernel launches.
+//! - A runtime, a version or a driver that we do not recognise is left alone, and the log says why.
+//! - No panic leaves a hook. Where a runtime holds its locks, a hook does not call that runtime's routines.
 //!
-//! | File | Knows |
+//! | Place | Intercepts |
 //! |---|---|
-//! | [`llvm`], [`gcc`] | How a runtime loads its driver, and which number it gives a device |
-//! | [`cuda`], [`hsa`] | A driver's functions and statuses |
-//! | [`checked`] | What else a runtime must be told, and must not do, while the checker is on |
-//! | [`served`] | Which devices we serve |
-//! | [`directives`] | Where a directive that maps data begins and ends |
-//! | [`libraries`] | The calls of all other code that must find the cache's memory |
+//! | [`gcc`] | GCC's directives, and libgomp's calls of its plugins |
+//! | [`llvm`] | The directives of clang and flang, and libomptarget's start, look-ups and events |
+//! | [`driver`] | The calls of CUDA, HIP and HSA |
+//! | [`libraries`] | `dlsym`, `dlopen` and `free`, by which all other code reaches device memory |
+//! | [`exit`] | `exit`, `_exit` and `exec`, for the profiler |
+//!
+//! [`hook`] has the macros that declare hooks, [`directives`] what every directive's hook does, [`profiling`] the list of
+//! the profiler's hooks, and [`startup`] the library's constructor.
+//!
+//! It may call every layer but `capi` and `api`.
 
-#[path = "llvm/host_devices.rs"]
-mod checked;
-#[path = "driver/cuda.rs"]
-mod cuda;
-#[path = "directives.rs"]
 mod directives;
-#[path = "gcc/plugins.rs"]
-pub mod gcc;
-#[path = "driver/hsa.rs"]
-mod hsa;
-#[path = "libraries/redirect.rs"]
-pub mod libraries;
-#[path = "llvm/lookup.rs"]
-pub mod llvm;
-#[path = "driver/devices.rs"]
-mod served;
+mod driver;
+mod exit;
+mod gcc;
+mod hook;
+#[cfg(feature = "c-api")]
+mod libraries;
+mod llvm;
+mod profiling;
+mod startup;
+
+pub use startup::connect;

@@ -1,46 +1,62 @@
-//! Where a runtime's start reaches us: our constructor, and the functions by which a program adds and removes the
-//! users of libomptarget. Each of those is passed on.
+//! What happens when the library is loaded, and at its first call.
 
-use crate::host_runtime::lookup::guarded;
-use crate::host_runtime::{Binary, life, registration};
-use crate::manager::other_libraries;
-use crate::maps::{gcc, libraries, llvm};
+use super::{exit, profiling};
+use crate::manager::listener;
+use crate::profiler::{self, blind_spots, monitor, session};
+use crate::{config, runtime};
+use collector::link::Request;
+use process::loader;
 
-/// A program built by GCC calls nothing of ours between its start and its first directive.
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
-pub static CONSTRUCTOR: extern "C" fn() = construct;
+static CONSTRUCTOR: extern "C" fn() = at_load;
 
-extern "C" fn construct() {
-    guarded(|| {
-        other_libraries::intercept_with(libraries::intercept);
-        gcc::redirect_libgomp();
+/// Every way into ompmem calls this first, because another library's constructor may come before ours.
+#[inline(always)]
+pub fn connect() {
+    listener::on_first_call(&(at_first_call as fn()));
+}
+
+/// Does what cannot wait for the first call. The program may close stderr before that, or never make it, and a program
+/// built by GCC calls nothing of ours before its first directive.
+extern "C" fn at_load() {
+    super::hook::guarded(|| {
+        connect();
+        process::stderr::inherited();
+        if !profiler::is_privileged() {
+            prepare_reports();
+        }
+        #[cfg(feature = "c-api")]
+        {
+            crate::memory::interceptor::set(super::libraries::redirect::intercept);
+            super::gcc::plugins::redirect_libgomp();
+        }
     });
 }
 
-/// Up to LLVM 18, a program states its requirements with this call.
-#[unsafe(no_mangle)]
-extern "C" fn __tgt_register_requires(flags: u64) {
-    registration::register_requirements(flags);
+fn prepare_reports() {
+    if monitor::current().is_none() && config::profiling().0.is_some() {
+        loader::pin_ourselves();
+        process::stderr::keep_copy();
+    }
+    if let Some(run) = monitor::if_first() {
+        loader::pin_ourselves();
+        // SAFETY: each hook makes the call that it replaces.
+        unsafe { loader::redirect_everywhere(exit::without_handlers()) };
+        run.tell(Request::Loaded);
+    }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_register_lib(binary: &Binary) {
-    // SAFETY: the description is the compiler's.
-    llvm::around(|| unsafe { registration::register(binary) });
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_unregister_lib(binary: &Binary) {
-    registration::unregister(binary);
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_init() {
-    llvm::around(registration::init);
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_deinit() {
-    life::deinit();
+/// Starts the profiler if it is wanted, and reports to `ompmem run` that the program has called ompmem.
+fn at_first_call() {
+    // This makes a linker take them out of a static library.
+    std::hint::black_box((&CONSTRUCTOR, &profiler::exit::DESTRUCTOR));
+    if profiling::start_if_wanted() {
+        if runtime::other_offload().is_some_and(|runtime| !runtime.library.defines(c"GOMP_target_ext")) {
+            blind_spots::note("The directives of an OpenMP runtime that is neither LLVM's nor GCC's.");
+        }
+        session::current();
+    } else if !profiler::is_privileged() {
+        monitor::check_in();
+    }
 }

@@ -1,4 +1,4 @@
-//! Who asks for an operation, and how.
+//! One call of a routine.
 
 /// Who asks for an operation, and how.
 #[derive(Debug, Clone, Copy)]
@@ -10,7 +10,7 @@ pub struct Call {
     pub is_standard: bool,
 }
 
-/// An asynchronous routine calls twice: to check at once, and later to do the work.
+/// An asynchronous routine calls twice: to validate at once, and later to do the work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Blocking,

@@ -1,31 +1,37 @@
-//! Telling tools and the profiler of an operation.
+//! Reports an operation to the OMPT tool, the Rust subscribers and the listener.
 
-use super::{Call, ManagedDevice, Mode, Place, roster, startup};
+use super::devices::startup::{self, device_list};
+use super::listener::{self, Origin};
+use super::{Call, HOST, ManagedDevice, Mode};
 use crate::error::Result;
 use crate::plugin::DeviceTime;
-use crate::profiler::{self, Origin};
-use ompt::runtime::{self, Outcome};
-use ompt::{DataOp, Op};
+use ompt::runtime::Outcome;
+use ompt::{DataOp, Op, Place};
+
+/// Does an operation. It may complete the description, as an allocation does with its address. Its second argument is
+/// whether anyone wants the device's own time.
+type Work<'a> = &'a mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>;
 
 /// The host's number, which grows when a library brings an OpenMP runtime its first device code.
-pub(super) fn host() -> i32 {
-    startup::started().or_else(|| roster().ok()).map_or(roster::HOST, |roster| roster.count())
+fn host() -> i32 {
+    startup::started().or_else(|| device_list().ok()).map_or(HOST, |devices| devices.count())
 }
 
 impl Call {
+    /// Describes an operation of this call.
     pub(super) fn op<'a>(self, op: Op, source: Place, destination: Place, bytes: usize) -> DataOp<'a> {
         let mut op = DataOp::new(op, source, destination, bytes, self.caller);
         op.asynchronous = self.mode == Mode::Deferred;
         op
     }
 
-    /// An operation with one address.
+    /// The same for an operation with one address.
     pub(super) fn op_on<'a>(self, op: Op, device: &ManagedDevice, address: usize, bytes: usize) -> DataOp<'a> {
         self.op(op, Place { address: 0, device: host() }, device.place(address), bytes)
     }
 
-    /// Does `work` between a begin and an end event, unless the call only checks. `work` is told
-    /// whether anyone wants the device's own time.
+    /// Does `work` between a begin and an end event, unless the call only validates. The argument of `work` is whether
+    /// anyone wants the device's own time.
     #[inline(always)]
     pub(super) fn perform<'a>(
         self,
@@ -44,43 +50,47 @@ impl Call {
     ) -> Result<()> {
         match self.mode {
             Mode::CheckOnly => Ok(()),
-            _ if runtime::active() => observed(origin(), &mut describe(), &mut |_, timed| work(timed)),
+            _ if ompt::runtime::active() => report(origin(), &mut describe(), &mut |_, timed| work(timed)),
             _ => work(false).map(drop),
         }
     }
 }
 
-/// `work` may complete the description, as an allocation does with its address.
+/// Does `work` between a begin and an end event. On a forwarded device, the tool may get the runtime's events instead.
 #[inline(never)]
-pub(super) fn observed(
-    origin: Origin,
-    op: &mut DataOp,
-    work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>,
-) -> Result<()> {
-    let is_echoed = |place: Place| {
-        let device = startup::started().and_then(|roster| roster.known(place.device));
+pub(super) fn report(origin: Origin, op: &mut DataOp, work: Work) -> Result<()> {
+    let runtime_reports = |place: Place| {
+        let device = startup::started().and_then(|devices| devices.known(place.device));
         device.is_some_and(|device| device.ownership.is_forwarded() && device.ownership.runtime_reports())
     };
-    observed_as(is_echoed(op.source) || is_echoed(op.destination), origin, op, work)
+    report_as(runtime_reports(op.source) || runtime_reports(op.destination), origin, op, work)
 }
 
-/// If the operation is `echoed`, the OpenMP runtime does the work and tells the C tool itself.
-pub(super) fn observed_as(
-    echoed: bool,
-    origin: Origin,
-    op: &mut DataOp,
-    work: &mut dyn FnMut(&mut DataOp, bool) -> Result<DeviceTime>,
-) -> Result<()> {
-    let mut report = || {
-        let span = if echoed { runtime::begin_for_subscribers(op) } else { runtime::begin(op) };
-        let recording = profiler::begin(origin, op, host);
-        let result = work(op, span.wants_device_time());
-        if let Some(recording) = &recording {
-            recording.end(op.destination.address, result.is_ok());
+/// The same. With `skips_tool` the OMPT tool gets no event from us, usually because the runtime sends it one.
+pub(super) fn report_as(skips_tool: bool, origin: Origin, op: &mut DataOp, work: Work) -> Result<()> {
+    let mut run = || {
+        let span = if skips_tool { ompt::runtime::begin_for_subscribers(op) } else { ompt::runtime::begin(op) };
+        let mut result = Ok(None);
+        let mut work = |op: &mut DataOp| {
+            result = work(op, span.wants_device_time());
+            result.is_ok()
+        };
+        match listener::get() {
+            Some(listener) => listener.operation(origin, op, host(), &mut work),
+            None => _ = work(op),
         }
         span.end(op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
         result.map(drop)
     };
-    // A tool's callback may reach a cancellation point. The profiler takes care of its own.
-    if runtime::has_tool() { process::thread::uncancelled(report) } else { report() }
+    // A tool's callback may reach a cancellation point. The listener takes care of its own.
+    if ompt::runtime::has_tool() { process::thread::uncancelled(run) } else { run() }
+}
+
+/// Reports an operation that has no duration. `skips_tool` is as for [`report_as`].
+pub(super) fn report_instant(skips_tool: bool, op: &mut DataOp) {
+    let send = if skips_tool { ompt::runtime::instant_for_subscribers } else { ompt::runtime::instant };
+    process::thread::uncancelled(|| send(op));
+    if let Some(listener) = listener::get() {
+        listener.operation(Origin::Routine, op, host(), &mut |_| true);
+    }
 }

@@ -1,93 +1,47 @@
-//! The device manager: it numbers the devices, checks every argument, and alone reports events.
+//! The device manager: it numbers the devices, validates every argument, runs the operations and reports them.
 //!
-//! Both interfaces call the functions here with plain addresses and OpenMP device numbers. Each
-//! checks everything first, so a refusal changes nothing, and holds no lock across a driver call
-//! or a tool's callback.
+//! The C and Rust interfaces call the functions here with plain addresses and OpenMP device numbers.
+//!
+//! - Everything is validated before a plugin is called, so a refusal changes no byte.
+//! - Only the manager reports events: to the OMPT tool, to Rust subscribers and to its [`Listener`].
+//! - It holds no lock across a driver call or a tool's callback.
+//! - With an OpenMP runtime ("drop-in mode"), the standard routines use the runtime's device numbers and mappings, and
+//!   behave as its [`Description`](crate::runtime::Description) says.
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | [`devices`] | Which devices there are, their numbers, and who owns each |
+//! | [`validate`] | Whether a call may touch a range, and which invalid calls are carried out all the same |
+//! | [`ops`] | Fills, copies, allocation, associations and queries |
+//!
+//! It may call `memory`, `runtime`, `plugin`, `shape` and the `ompt` crate. It knows neither the profiler nor the
+//! checker, which attach themselves through [`listener`] and `memory`.
 
-#[path = "validate/range.rs"]
-mod access;
-#[path = "devices/association_table.rs"]
-mod association_table;
-#[path = "../memory/cache.rs"]
-mod cache;
 mod call;
-#[path = "../checker/allocator.rs"]
-mod checker;
-#[path = "ops/copy.rs"]
-mod copy;
-#[path = "devices/default_device.rs"]
-mod default_device;
-#[path = "ops/delegated.rs"]
-mod delegated;
-#[path = "devices/device.rs"]
-mod device;
-#[path = "devices/discovery.rs"]
-mod discovery;
+mod devices;
 mod events;
-#[path = "../memory/expiry.rs"]
-mod expiry;
-#[path = "ops/fill.rs"]
-mod fill;
-#[path = "validate/host_memory.rs"]
-mod foreign;
-#[path = "validate/tolerated_misuse.rs"]
-mod leniency;
-#[path = "ops/intercepted.rs"]
-mod mapped;
-#[path = "ops/associate.rs"]
-mod mappings;
-#[path = "devices/matching.rs"]
-mod matching;
-#[path = "ops/alloc.rs"]
-mod memory;
-#[path = "devices/numbering.rs"]
-mod numbering;
-#[path = "../memory/other_libraries.rs"]
-pub mod other_libraries;
-#[path = "../memory/other_processes.rs"]
-mod other_processes;
-#[path = "ops/overlap.rs"]
-mod overlap;
-#[path = "devices/ownership.rs"]
-mod ownership;
-#[path = "../memory/pool.rs"]
-mod pool;
-#[path = "ops/queries.rs"]
-mod queries;
-#[path = "ops/reorder.rs"]
-mod reorder;
-#[path = "devices/device_list.rs"]
-mod roster;
-#[path = "ops/route.rs"]
-mod route;
-#[path = "ops/sections.rs"]
-mod sections;
-#[path = "devices/startup.rs"]
-mod startup;
-#[path = "../memory/table.rs"]
-mod table;
-#[path = "devices/unused_gpu_hint.rs"]
-mod unreached;
-#[path = "../memory/zeroing.rs"]
-pub mod zeroing;
+pub mod listener;
+mod ops;
+mod validate;
 
-pub use crate::error::reserved;
 pub use call::{Call, Mode};
-pub use checker::{guarded_block, guarded_size};
-pub use copy::{Array, memcpy, memcpy_rect};
-pub use default_device::{default_device, set_default_device};
-pub use device::ManagedDevice;
-pub use discovery::PluginStatus;
-pub use fill::{Pattern, fill, fill_batch, fill_rect, memset};
-pub use mapped::{Contents, InterceptedDevice, adopt, is_freed, objection};
-pub use mappings::{Rest, associate, disassociate};
-pub use memory::{alloc, check_range, free, memory_info, owner, trim};
-pub use numbering::{device, device_count, host_number};
+pub use devices::default_device::{default_device, set_default_device};
+pub use devices::device::ManagedDevice;
+pub use devices::device_list::{HOST, follows, ignores_a_runtime, keep_numbers};
+pub use devices::discovery::PluginStatus;
+pub use devices::numbering::{device, device_count};
+pub use devices::startup::device_list;
+pub use listener::{Listener, Origin};
 pub use ompt::Place;
-pub use queries::{
-    PointerInfo, block_owner, device_from_uid, invalid_device, is_accessible, is_present, mapped_address, pointer_info,
-    uid,
+pub use ops::alloc::{alloc, free, memory_info, trim};
+pub use ops::array::Array;
+pub use ops::associate::{TailCall, associate, disassociate};
+pub use ops::copy::{memcpy, memcpy_rect};
+pub use ops::external_frees;
+pub use ops::fill::{Pattern, fill, fill_batch, fill_rect, memset};
+pub use ops::intercepted::{InterceptedDevice, adopt, is_freed, why_not_intercepted};
+pub use ops::queries::{
+    PointerInfo, check_range, device_from_uid, invalid_device, is_accessible, is_present, mapped_address, owner,
+    pointer_info, uid,
 };
-pub use roster::{HOST, follows, ignores_a_runtime, keep_numbers};
-pub use sections::{copy_section, fill_section};
-pub use startup::roster;
+pub use ops::sections::{copy_section, fill_section};

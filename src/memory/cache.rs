@@ -1,23 +1,17 @@
 //! The caching allocator: a device's blocks come from its pool of freed ones, or else from its driver.
-//!
-//! In front of an OpenMP runtime, a program must not be able to tell that it is there:
-//!
-//! - A block on a GPU has the size that was asked for, so the driver's bounds and its use of memory are as they are alone.
-//! - A free waits wherever the runtime's would, before the block can be given out again.
-//! - A block that may hold old bytes is [zeroed](super::zeroing).
-//! - [Other libraries](super::other_libraries) and [other processes](super::other_processes) that need the memory get
-//!   it, and blocks that are not used again [expire](super::expiry).
 
-use super::other_libraries::{self, Calls};
-use super::pool::{Cached, size_class};
-use super::table::{self, Record};
-use super::{ManagedDevice, expiry, other_processes};
+use super::allocator::{Allocator, PendingWork, Request};
+use super::pool::{Cached, Pool, size_class};
+use super::table::Block;
+use super::zeroing::PendingZeroes;
+use super::{DeviceMemory, expiry, other_processes};
 use crate::config::{self, DEFAULT_CACHE_LIMIT};
-use crate::error::{DriverError, Error, Result};
-use crate::memory_info::MemoryInfo;
-use crate::plugin::MemoryKind;
-use process::{Finally, thread};
+use crate::error::{DriverError, Result};
+use crate::plugin::{ALIGNMENT, MemoryKind};
+use once_cell::race::OnceBox;
+use process::{AppendList, Finally, thread};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 /// Where a runtime's blocks come from the cache, it keeps at most this part of the device,
@@ -25,67 +19,127 @@ const PART_OF_ALL: usize = 16;
 /// and this part of what is not in use, as room for what the driver allocates for itself.
 const PART_OF_UNUSED: usize = 4;
 /// The driver is asked what is unused whenever this part of the device has been allocated anew.
-const PART_BETWEEN_LOOKS: usize = 128;
+const PART_BETWEEN_QUERIES: usize = 128;
 /// A new block below this size may share a page with one of ours. The driver zeroes only pages that were wholly free.
 const SHARES_A_PAGE_BELOW: usize = 4 << 20;
+/// With a runtime, `malloc` is the cache of the heap's blocks, and cannot take ours back. We keep only this much, so
+/// that a stale pointer is refused for a while.
+const HEAP_CACHE_LIMIT: usize = 1 << 20;
+/// With this much free, a code object is taken to fit without the blocks that a wrapper holds back.
+const ROOM_FOR_CODE: usize = 1 << 30;
 
-/// A block that has just been allocated.
-pub(super) struct Taken {
-    pub block: &'static Record,
-    /// Whether it may hold old bytes where the runtime's own allocation would be zero.
-    pub is_dirty: bool,
+/// The caches of the devices that have been used.
+static IN_USE: AppendList<&CachingAllocator> = AppendList::new();
+
+type Wrap = fn(&'static CachingAllocator) -> &'static dyn Allocator;
+static WRAP: OnceBox<Wrap> = OnceBox::new();
+
+/// From now on, each device's allocations go through the allocator that `wrap` makes around its cache.
+pub fn wrap_allocators(wrap: Wrap) {
+    WRAP.get_or_init(|| Box::new(wrap));
 }
 
-impl ManagedDevice {
+/// The caches of the devices that have a driver, and have been used in this process.
+pub fn gpus() -> impl Iterator<Item = &'static CachingAllocator> {
+    IN_USE.iter().copied().filter(|cache| !cache.device.is_on_heap && !cache.device.is_lost_to_fork())
+}
+
+/// Zeroes all that is still to be zeroed, on every device.
+#[inline]
+pub fn finish_zeroing() -> Result<()> {
+    gpus().try_for_each(|cache| cache.pending_zeroes.finish(&cache.device))
+}
+
+pub struct CachingAllocator {
+    pub device: DeviceMemory,
+    pub pending_zeroes: PendingZeroes,
+    /// Whether the runtime's own allocations come from it too.
+    is_intercepted: bool,
+    pool: Pool,
+    /// Whether a freed block or a byte of the plugin's has ever kept a page from the driver.
+    has_cached: AtomicBool,
+    /// The threads that are moving blocks from the pool to the driver.
+    releases: AtomicUsize,
+    wrapper: OnceBox<&'static dyn Allocator>,
+}
+
+impl Allocator for CachingAllocator {
     #[inline]
-    fn cache_limit(&self) -> usize {
+    fn allocate(&'static self, request: Request) -> Result<&'static Block> {
+        let capacities @ [capacity, _] = self.capacities(request);
+        let cached = if capacity <= self.limit() { self.pool.take(capacity, request.memory) } else { None };
+        let block = cached.map_or_else(|| self.allocate_new(request, capacities), Ok)?;
+        block.set_from_runtime(request.is_from_runtime);
+        block.set_size(request.bytes);
+        let may_hold_old_bytes = || cached.is_some() || self.device.is_on_heap || self.may_share_our_page(capacity);
+        if request.needs_zeroes && may_hold_old_bytes() {
+            self.pending_zeroes.zero_new_block(&self.device, block)?;
+        }
+        Ok(block)
+    }
+
+    #[inline(always)]
+    fn take_back(&'static self, block: &'static Block, work: PendingWork) -> Option<Result<()>> {
+        let is_kept = self.would_keep(block) && (work != PendingWork::Wait || self.wait_as_for_free().is_ok());
+        is_kept.then(|| self.keep(block, work))
+    }
+}
+
+/// Allocating and freeing.
+impl CachingAllocator {
+    pub fn new(device: DeviceMemory, is_intercepted: bool) -> Self {
+        let config = config::get();
+        let malloc_is_the_cache = device.is_on_heap && device.replaces_runtime && !config.has_cache_limit;
+        let pool = Pool::new(config.cache_limit.min(if malloc_is_the_cache { HEAP_CACHE_LIMIT } else { usize::MAX }));
+        let (pending_zeroes, has_cached, releases, wrapper) = Default::default();
+        Self { device, pending_zeroes, is_intercepted, pool, has_cached, releases, wrapper }
+    }
+
+    /// Call it at the device's first use. From then on, whoever needs memory can get this cache's.
+    pub fn start(&'static self) {
+        IN_USE.insert(self, |listed, new| std::ptr::eq(*listed, *new));
+        if !self.device.is_on_heap {
+            self.device.intercept_other_libraries();
+        }
+    }
+
+    /// The allocator for the device's callers: the one that is wrapped around this, or else this.
+    #[inline(always)]
+    pub fn outermost(&'static self) -> &'static dyn Allocator {
+        WRAP.get().map_or(self, |wrap| *self.wrapper.get_or_init(|| Box::new(wrap(self))))
+    }
+
+    #[inline]
+    fn limit(&self) -> usize {
         self.pool.limit.load(Relaxed)
     }
 
-    /// Whether its blocks are a driver's, in place of those that an OpenMP runtime would allocate.
-    #[inline]
-    pub(super) fn is_runtimes_gpu(&self) -> bool {
-        !self.ownership.is_on_heap() && self.ownership.runtime().is_some()
+    /// The capacity of the block to look for, and the least that will do if there is no room for that.
+    #[inline(always)]
+    fn capacities(&self, Request { bytes, is_from_runtime, .. }: Request) -> [usize; 2] {
+        if is_from_runtime || self.device.is_runtimes_gpu() {
+            return [bytes.next_multiple_of(self.device.plugin.granule()); 2];
+        }
+        let exact = if config::get().under_sanitizer { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
+        [size_class(bytes).filter(|&class| class <= self.limit()).unwrap_or(exact), exact]
     }
 
-    /// The size of the cached block that would serve a routine's `bytes`, if the cache can hold one.
-    #[inline]
-    pub(super) fn cached_size(&self, bytes: usize) -> Option<usize> {
-        size_class(bytes).filter(|&class| class <= self.cache_limit())
-    }
-
-    /// A block for `bytes`, of the first capacity or, if there is no room for that, of the second.
-    #[inline]
-    pub(super) fn take_record(
-        &self,
-        bytes: usize,
-        capacities: [usize; 2],
-        memory: MemoryKind,
-        is_runtimes: bool,
-    ) -> Result<Taken> {
-        let capacity = capacities[0];
-        let taken = match (capacity <= self.cache_limit()).then(|| self.pool.take(capacity, memory)).flatten() {
-            Some(block) => Taken { block, is_dirty: true },
-            None => self.take_new(bytes, capacities, memory)?,
-        };
-        taken.block.set_runtimes(is_runtimes);
-        taken.block.set_size(bytes);
-        Ok(taken)
-    }
-
+    /// If the device is full, it tries again without this process's caches, and then without those of the others.
     #[inline(never)]
-    fn take_new(&self, bytes: usize, [capacity, least]: [usize; 2], memory: MemoryKind) -> Result<Taken> {
+    fn allocate_new(&'static self, request: Request, [capacity, least]: [usize; 2]) -> Result<&'static Block> {
+        let Request { bytes, memory, .. } = request;
         let is_full = |block: &Result<_, _>| matches!(block, Err(DriverError::OutOfMemory));
-        let mut block = self.new_block(capacity, memory);
+        let mut block = self.device.new_block(capacity, memory);
         if is_full(&block) {
             self.make_room(memory)?;
-            block = self.new_block(least, memory);
+            block = self.device.new_block(least, memory);
         }
-        if is_full(&block) && !self.ownership.is_on_heap() && other_processes::ask_for_memory() {
-            block = self.new_block(least, memory);
+        if is_full(&block) && !self.device.is_on_heap && other_processes::ask_for_memory() {
+            block = self.device.new_block(least, memory);
         }
-        let block = block.map_err(|cause| self.allocation_failure(bytes, memory, cause))?;
-        Ok(Taken { block, is_dirty: self.ownership.is_on_heap() || self.may_share_our_page(capacity) })
+        let block = block.map_err(|cause| self.device.allocation_failure(bytes, memory, cause))?;
+        self.fit_limit(block.capacity());
+        Ok(block)
     }
 
     /// Whether a new block of the driver's may lie in a page that would be new too if the cache had not kept it.
@@ -93,41 +147,15 @@ impl ManagedDevice {
         bytes < SHARES_A_PAGE_BELOW && self.has_cached.load(Relaxed)
     }
 
-    #[cold]
-    pub(super) fn allocation_failure(&self, bytes: usize, memory: MemoryKind, cause: DriverError) -> Error {
-        if cause != DriverError::OutOfMemory {
-            return self.failure(cause);
-        }
-        // It is the host that has no room for pinned memory.
-        let figures = (memory != MemoryKind::Pinned).then(|| self.memory_info().ok()).flatten();
-        Error::OutOfMemory { bytes, device: self.number, memory: figures.filter(|figures| figures.total > 0) }
-    }
-
-    pub(super) fn memory_info(&self) -> Result<MemoryInfo> {
-        let (mut live, mut cached) = (self.plugin.untabled_bytes(), 0);
-        table::for_each(self.key, &mut |block| match block.size() {
-            _ if block.memory() == MemoryKind::Pinned => {}
-            0 => cached += block.capacity() + block.lead(),
-            size => live += size,
-        });
-        let (total, free) = (self.plugin.info().memory as usize, self.free_bytes()?);
-        Ok(MemoryInfo { total, free: free.unwrap_or(total.saturating_sub(live + cached)), live, cached })
-    }
-
-    /// What the driver counts as free, which the cache is not.
-    pub(super) fn free_bytes(&self) -> Result<Option<usize>> {
-        other_libraries::as_own_call(|| self.plugin.free_bytes()).map_err(|cause| self.failure(cause))
-    }
-
-    /// Sizes the cache by the device and by how full it is, now that `fresh` more bytes are allocated.
-    fn fit_cache(&self, fresh: usize) {
-        if self.guest.is_none() || config::get().has_cache_limit || self.ownership.is_on_heap() {
+    /// Sizes the cache by the device and by how full it is, now that `added` more bytes are allocated.
+    fn fit_limit(&self, added: usize) {
+        if !self.is_intercepted || config::get().has_cache_limit || self.device.is_on_heap {
             return;
         }
-        let all = self.plugin.info().memory as usize;
-        let (before, step) = (self.pool.missed.fetch_add(fresh, Relaxed), (all / PART_BETWEEN_LOOKS).max(1));
-        if before / step != before.wrapping_add(fresh) / step
-            && let Ok(Some(free)) = self.free_bytes()
+        let all = self.device.plugin.info().memory as usize;
+        let (before, step) = (self.pool.missed.fetch_add(added, Relaxed), (all / PART_BETWEEN_QUERIES).max(1));
+        if before / step != before.wrapping_add(added) / step
+            && let Ok(Some(free)) = self.device.free_bytes()
         {
             let limit = (all / PART_OF_ALL).max(DEFAULT_CACHE_LIMIT).min((free + self.pool.bytes()) / PART_OF_UNUSED);
             self.pool.limit.store(limit, Relaxed);
@@ -137,98 +165,94 @@ impl ManagedDevice {
         }
     }
 
-    /// Empties this device's cache and, for memory on the host, those of the others that draw on it.
-    #[cold]
-    fn make_room(&self, memory: MemoryKind) -> Result<()> {
-        self.give_back()?;
-        if self.ownership.is_on_heap() || memory != MemoryKind::Device {
-            let roster = super::roster()?;
-            for other in roster.matched_devices().chain([roster.host()]).filter(|other| other.ownership.is_on_heap()) {
-                other.give_back()?;
-            }
-        }
-        Ok(())
-    }
-
-    fn new_block(&self, capacity: usize, memory: MemoryKind) -> Result<&'static Record, DriverError> {
-        self.intercept_other_libraries();
-        let base = self.in_driver(|| self.plugin.data_alloc(capacity, memory))?;
-        self.fit_cache(capacity);
-        table::insert(base, capacity, self.key, memory).ok_or_else(|| {
-            // SAFETY: the block was just allocated, and no one has seen it.
-            self.in_driver(|| unsafe { self.plugin.data_free(base, memory) }).err().unwrap_or(DriverError::OutOfMemory)
-        })
-    }
-
-    /// Has the calls by which other code allocates and frees this device's memory come to us. Returns whether all do.
-    pub(super) fn intercept_other_libraries(&self) -> bool {
-        if !self.ownership.is_on_heap() {
-            return other_libraries::intercept(Calls::OfDrivers);
-        }
-        // A memory checker has the heap's functions to itself.
-        self.ownership.runtime().is_some()
-            && !config::get().under_sanitizer
-            && other_libraries::intercept(Calls::OfTheHeap)
-    }
-
     /// Whether the cache can hold this block, and a later allocation could ask for its size.
     #[inline(always)]
-    fn would_keep(&self, block: &Record) -> bool {
-        let capacity = block.capacity();
-        let is_asked_for = block.is_runtimes() || self.is_runtimes_gpu() || size_class(capacity) == Some(capacity);
-        if capacity > self.cache_limit() || !is_asked_for {
+    fn would_keep(&self, block: &Block) -> bool {
+        let (device, capacity) = (&self.device, block.capacity());
+        let is_reusable = block.is_from_runtime() || device.is_runtimes_gpu() || size_class(capacity) == Some(capacity);
+        if capacity > self.limit() || !is_reusable {
             return false;
         }
-        // Alone, other libraries would have the memory. So they must be able to get it back.
-        self.ownership.is_on_heap() || self.intercept_other_libraries() || !self.is_runtimes_gpu()
+        // Without ompmem, other libraries would have the memory. So they must be able to get it back.
+        device.is_on_heap || device.intercept_other_libraries() || !device.is_runtimes_gpu()
     }
 
-    /// Caches or frees a block that no work is using.
-    #[inline(always)]
-    pub(super) fn put_block(&self, block: &'static Record) -> Result<()> {
-        if self.would_keep(block) { self.keep(block, true) } else { self.release(Cached { block, is_idle: false }) }
-    }
-
-    /// Caches a block that work may still be using, unless that returns `None`. The block is then still to be freed.
-    ///
-    /// With `waits`, that work is waited for, as the runtime's free would. Without, the runtime would keep the block
-    /// for the next allocation of its size, and so does the cache.
-    pub(super) fn put_block_in_use(&self, block: &'static Record, waits: bool) -> Option<Result<()>> {
-        (self.would_keep(block) && (!waits || self.wait_as_for_free().is_ok())).then(|| self.keep(block, waits))
-    }
-
-    pub(super) fn wait_as_for_free(&self) -> Result<(), DriverError> {
+    /// Waits for the work that the driver's free would wait for.
+    pub fn wait_as_for_free(&self) -> Result<(), DriverError> {
         self.has_cached.store(true, Relaxed);
-        self.in_driver(|| self.plugin.wait_as_for_free())
+        self.device.in_driver(|| self.device.plugin.wait_as_for_free())
     }
 
     #[inline(always)]
-    fn keep(&self, block: &'static Record, is_unused: bool) -> Result<()> {
-        let is_idle = is_unused && block.memory() == MemoryKind::Device;
-        let (cached, limit) = (Cached { block, is_idle }, self.cache_limit());
+    fn keep(&self, block: &'static Block, work: PendingWork) -> Result<()> {
+        let is_idle = work != PendingWork::Ignore && block.memory() == MemoryKind::Device;
+        let limit = self.limit();
         self.has_cached.store(true, Relaxed);
-        let Some(kept) = self.pool.put(cached) else { return self.release(cached) };
-        if is_idle && !self.ownership.is_on_heap() && !expiry::start() {
+        let Some(kept) = self.pool.put(Cached { block, is_idle }) else { return self.device.release(block, is_idle) };
+        if is_idle && !self.device.is_on_heap && !expiry::start(&EXPIRING) {
             return self.release_idle(u64::MAX);
         }
         if kept > limit { self.shrink_pool(limit).map(drop) } else { Ok(()) }
     }
+}
 
-    /// Empties the checker's quarantine and the cache, and returns the bytes that the driver has got back.
-    pub(super) fn give_back(&self) -> Result<usize> {
-        let (cached, held) = (self.shrink_pool(0)?, self.empty_quarantine());
+static EXPIRING: expiry::Caches = expiry::Caches {
+    has_idle_blocks: || gpus().any(CachingAllocator::has_idle_blocks),
+    release_before: |time| gpus().for_each(|cache| cache.if_usable(|cache| cache.expire(time))),
+};
+
+/// Giving memory back to the driver.
+impl CachingAllocator {
+    /// Does housekeeping that no caller has asked for, unless the driver's context has ended. A failure is only logged.
+    pub fn if_usable<R>(&'static self, work: impl FnOnce(&'static Self) -> Result<R>) {
+        if let Some(_alive) = self.device.keep_alive()
+            && let Err(error) = work(self)
+        {
+            tracing::warn!(%error, device = self.device.number, "the cache could not do its work");
+        }
+    }
+
+    /// Empties this cache and, for memory on the host, the other caches that draw on that.
+    #[cold]
+    fn make_room(&'static self, memory: MemoryKind) -> Result<()> {
+        self.release_all()?;
+        if self.device.is_on_heap || memory != MemoryKind::Device {
+            IN_USE.iter().filter(|it| it.device.is_on_heap).try_for_each(|it| it.release_all().map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// Empties the cache before a code object is loaded. A wrapper keeps what it holds back if there is room.
+    pub fn make_room_for_code(&'static self) -> Result<usize> {
+        let has_room = || !self.device.is_on_heap && self.device.free_bytes().is_ok_and(|it| it > Some(ROOM_FOR_CODE));
+        if self.wrapper.get().is_some() && has_room() { self.shrink_pool(0) } else { self.release_all() }
+    }
+
+    /// Empties the cache and its wrapper, and returns the bytes that the driver has got back.
+    pub fn release_all(&'static self) -> Result<usize> {
+        let (cached, held) = (self.shrink_pool(0)?, self.outermost().release_held());
         self.shrink_pool(0)?;
-        self.finish_giving_back().map(|()| cached + held)
+        self.finish_releasing().map(|()| cached + held)
     }
 
     /// The same for the blocks whose free waits for no kernel.
-    pub(super) fn give_back_idle(&self) -> Result<()> {
-        self.empty_quarantine();
-        self.release_idle(u64::MAX).and_then(|()| self.finish_giving_back())
+    pub(super) fn release_all_idle(&'static self) -> Result<()> {
+        self.outermost().release_held();
+        self.release_idle(u64::MAX).and_then(|()| self.finish_releasing())
     }
 
-    fn finish_giving_back(&self) -> Result<()> {
-        if self.ownership.is_on_heap() {
+    pub(super) fn has_idle_blocks(&self) -> bool {
+        self.pool.has_idle()
+    }
+
+    fn expire(&self, time: u64) -> Result<()> {
+        let had_blocks = self.has_idle_blocks();
+        self.release_idle(time)?;
+        if had_blocks && !self.has_idle_blocks() { self.trim_plugin() } else { Ok(()) }
+    }
+
+    fn finish_releasing(&self) -> Result<()> {
+        if self.device.is_on_heap {
             return Ok(());
         }
         // Another thread may have taken blocks out of the pool that the driver has yet to get.
@@ -236,14 +260,14 @@ impl ManagedDevice {
         self.trim_plugin()
     }
 
-    pub(super) fn trim_plugin(&self) -> Result<()> {
+    fn trim_plugin(&self) -> Result<()> {
         if !self.has_cached.load(Relaxed) {
             return Ok(());
         }
-        self.in_driver(|| self.plugin.trim()).map_err(|cause| self.failure(cause))
+        self.device.in_driver(|| self.device.plugin.trim()).map_err(|cause| self.device.failure(cause))
     }
 
-    pub(super) fn shrink_pool(&self, limit: usize) -> Result<usize> {
+    fn shrink_pool(&self, limit: usize) -> Result<usize> {
         self.release_each(|| self.pool.evict(limit))
     }
 
@@ -256,24 +280,10 @@ impl ManagedDevice {
         self.releases.fetch_add(1, SeqCst);
         let _done = Finally(|| _ = self.releases.fetch_sub(1, SeqCst));
         let mut released = 0;
-        while let Some(cached) = next() {
-            released += cached.block.capacity();
-            self.release(cached)?;
+        while let Some(Cached { block, is_idle }) = next() {
+            released += block.capacity();
+            self.device.release(block, is_idle)?;
         }
         Ok(released)
-    }
-
-    #[inline(never)]
-    pub(super) fn release(&self, Cached { block, is_idle }: Cached) -> Result<()> {
-        let (base, memory) = (block.base(), block.memory());
-        table::remove(block);
-        // SAFETY: the block is this plugin's, is free, and is in neither the pool nor the table.
-        let free =
-            || unsafe { if is_idle { self.plugin.free_idle(base) } else { self.plugin.data_free(base, memory) } };
-        self.in_driver(free).map_err(|cause| self.failure(cause))
-    }
-
-    pub(super) fn in_driver<R>(&self, call: impl FnOnce() -> R) -> R {
-        if self.ownership.is_on_heap() { call() } else { other_libraries::as_own_call(call) }
     }
 }

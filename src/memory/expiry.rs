@@ -5,7 +5,6 @@
 //! - Only idle blocks go, whose free neither waits for a kernel nor holds up the program's calls.
 //! - The thread starts with the first cached block, and ends with the last.
 
-use super::device::gpus;
 use super::other_processes::Holder;
 use super::pool;
 use crate::config;
@@ -21,19 +20,27 @@ const PERIOD: Duration = Duration::from_millis(250);
 /// The fork generation that has the thread, plus one; or 0.
 static RUNS_IN: AtomicU32 = AtomicU32::new(0);
 
+/// What the thread does with the caches of all GPUs.
+pub(super) struct Caches {
+    pub has_idle_blocks: fn() -> bool,
+    /// Frees the idle blocks that have been cached since before a [time](pool::now).
+    pub release_before: fn(u64),
+}
+
 /// Makes sure that the blocks in the pools will expire. Returns false if the process may have no other thread.
 #[inline]
-pub(super) fn start() -> bool {
-    RUNS_IN.load(SeqCst) == process::generation() + 1 || !config::get().cache_expires || uncancelled(start_thread)
+pub(super) fn start(caches: &'static Caches) -> bool {
+    let is_running = RUNS_IN.load(SeqCst) == process::generation() + 1;
+    is_running || !config::get().cache_expires || uncancelled(|| start_thread(caches))
 }
 
 #[cold]
-fn start_thread() -> bool {
+fn start_thread(caches: &'static Caches) -> bool {
     extern "C" fn stop() {
         Gate::CacheExpiry.close();
     }
-    static ARRANGED: Once<()> = Once::new();
-    ARRANGED.get_or_make(|| {
+    static HAS_EXIT_HANDLER: Once<()> = Once::new();
+    HAS_EXIT_HANDLER.get_or_make(|| {
         loader::pin_ourselves();
         process::at_exit(stop);
     });
@@ -42,18 +49,18 @@ fn start_thread() -> bool {
     }
     // Before the caller's free returns, because another rank may need the memory at once.
     let holder = Holder::announce();
-    if !become_the_thread() {
+    if !claim_the_thread() {
         return true;
     }
-    detach(Box::new(|| run(holder))).inspect_err(|_| RUNS_IN.store(0, SeqCst)).is_ok()
+    detach(Box::new(|| run(holder, caches))).inspect_err(|_| RUNS_IN.store(0, SeqCst)).is_ok()
 }
 
-fn become_the_thread() -> bool {
+/// Returns false if there is a thread already.
+fn claim_the_thread() -> bool {
     RUNS_IN.swap(process::generation() + 1, SeqCst) != process::generation() + 1
 }
 
-fn run(mut holder: Holder) {
-    let has_blocks = || gpus().any(|device| device.pool.has_idle());
+fn run(mut holder: Holder, Caches { has_idle_blocks, release_before }: &Caches) {
     // The times at which the last two periods began.
     let mut starts = [0, pool::now()];
     loop {
@@ -67,22 +74,12 @@ fn run(mut holder: Holder) {
             release_before(starts[0]);
             starts = [starts[1], pool::now()];
         }
-        if !has_blocks() {
+        if !has_idle_blocks() {
             RUNS_IN.store(0, SeqCst);
             // A free may have seen this thread a moment ago, and so have started no other.
-            if !has_blocks() || !become_the_thread() {
+            if !has_idle_blocks() || !claim_the_thread() {
                 return;
             }
         }
-    }
-}
-
-fn release_before(time: u64) {
-    for device in gpus() {
-        device.if_usable(|device| {
-            let had_blocks = device.pool.has_idle();
-            device.release_idle(time)?;
-            if had_blocks && !device.pool.has_idle() { device.trim_plugin() } else { Ok(()) }
-        });
     }
 }

@@ -1,4 +1,4 @@
-//! Asking this user's other processes for the GPU memory in their caches, as ranks that share a GPU must.
+//! Asks this user's other processes for the GPU memory in their caches, as ranks that share a GPU must.
 //!
 //! They share one file, which holds a counter of requests.
 //!

@@ -1,6 +1,6 @@
-//! Freed blocks that a device keeps for its next allocations.
+//! The freed blocks that a device keeps for its next allocations, in one bin for each size.
 
-use super::table::Record;
+use super::table::Block;
 use crate::plugin::{ALIGNMENT, MemoryKind};
 use process::Lock;
 use std::collections::VecDeque;
@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// The most different sizes that a pool keeps. It bounds the time of each call.
-const MOST_SHELVES: usize = 1024;
+const MOST_BINS: usize = 1024;
 
 /// Counts the blocks that all pools have been given.
 static CLOCK: AtomicU64 = AtomicU64::new(0);
@@ -24,7 +24,8 @@ pub fn size_class(bytes: usize) -> Option<usize> {
 }
 
 pub struct Pool {
-    shelves: Lock<Shelves>,
+    /// A forked child goes on using the caches of the host's memory.
+    bins: Lock<Bins>,
     /// The most bytes that it is to keep.
     pub limit: AtomicUsize,
     /// The bytes that it could not supply, all told.
@@ -34,15 +35,15 @@ pub struct Pool {
 /// A freed block.
 #[derive(Clone, Copy)]
 pub struct Cached {
-    pub block: &'static Record,
+    pub block: &'static Block,
     /// Whether it is device memory that no work can be using, so that the driver may take it back without a wait.
     pub is_idle: bool,
 }
 
 #[derive(Default)]
-struct Shelves {
+struct Bins {
     /// Sorted by key.
-    shelves: Vec<Shelf>,
+    bins: Vec<Bin>,
     bytes: usize,
 }
 
@@ -53,38 +54,38 @@ struct Key {
     is_idle: bool,
 }
 
-struct Shelf {
+struct Bin {
     key: Key,
     /// With the time of each free. The oldest goes out first, so stale pointers stay refused longest.
-    blocks: VecDeque<(u64, &'static Record)>,
+    blocks: VecDeque<(u64, &'static Block)>,
 }
 
 impl Pool {
     pub fn new(limit: usize) -> Self {
-        Self { shelves: Lock::default(), limit: limit.into(), missed: AtomicUsize::new(0) }
+        Self { bins: Lock::default(), limit: limit.into(), missed: AtomicUsize::new(0) }
     }
 
     pub fn bytes(&self) -> usize {
-        self.shelves.with(|pool| pool.bytes)
+        self.bins.with(|pool| pool.bytes)
     }
 
     pub fn has_idle(&self) -> bool {
-        self.shelves.with(|pool| pool.oldest(true).is_some())
+        self.bins.with(|pool| pool.oldest(true).is_some())
     }
 
-    pub fn take(&self, capacity: usize, memory: MemoryKind) -> Option<&'static Record> {
+    pub fn take(&self, capacity: usize, memory: MemoryKind) -> Option<&'static Block> {
         let keys = [true, false].map(|is_idle| Key { capacity, memory: memory as u8, is_idle });
-        self.shelves.with(|pool| keys.into_iter().find_map(|key| Some(pool.pop(pool.search(key).ok()?)?.block)))
+        self.bins.with(|pool| keys.into_iter().find_map(|key| Some(pool.pop(pool.search(key).ok()?)?.block)))
     }
 
     /// Keeps a block and returns the bytes now kept. `None` means that it has too many sizes, or that the host has no
     /// memory to note the block.
     pub fn put(&self, Cached { block, is_idle }: Cached) -> Option<usize> {
         let key = Key { capacity: block.capacity(), memory: block.memory() as u8, is_idle };
-        self.shelves.with(|pool| {
-            let index = pool.search(key).ok().or_else(|| pool.add_shelf(key))?;
-            pool.shelves[index].blocks.try_reserve(1).ok()?;
-            pool.shelves[index].blocks.push_back((CLOCK.fetch_add(1, Relaxed), block));
+        self.bins.with(|pool| {
+            let index = pool.search(key).ok().or_else(|| pool.add_bin(key))?;
+            pool.bins[index].blocks.try_reserve(1).ok()?;
+            pool.bins[index].blocks.push_back((CLOCK.fetch_add(1, Relaxed), block));
             pool.bytes += block.capacity();
             Some(pool.bytes)
         })
@@ -92,48 +93,48 @@ impl Pool {
 
     /// The block that has waited longest, while more than `limit` bytes are kept.
     pub fn evict(&self, limit: usize) -> Option<Cached> {
-        self.shelves.with(|pool| if pool.bytes > limit { pool.pop(pool.oldest(false)?.1) } else { None })
+        self.bins.with(|pool| if pool.bytes > limit { pool.pop(pool.oldest(false)?.1) } else { None })
     }
 
     /// An idle block that was freed before `time`.
     pub fn evict_idle(&self, time: u64) -> Option<Cached> {
-        self.shelves.with(|pool| pool.pop(pool.oldest(true).filter(|&(freed, _)| freed < time)?.1))
+        self.bins.with(|pool| pool.pop(pool.oldest(true).filter(|&(freed, _)| freed < time)?.1))
     }
 }
 
-impl Shelves {
+impl Bins {
     fn search(&self, key: Key) -> Result<usize, usize> {
-        self.shelves.binary_search_by_key(&key, |shelf| shelf.key)
+        self.bins.binary_search_by_key(&key, |bin| bin.key)
     }
 
     #[cold]
-    fn add_shelf(&mut self, key: Key) -> Option<usize> {
-        if self.shelves.len() == MOST_SHELVES {
-            self.shelves.retain(|shelf| !shelf.blocks.is_empty());
+    fn add_bin(&mut self, key: Key) -> Option<usize> {
+        if self.bins.len() == MOST_BINS {
+            self.bins.retain(|bin| !bin.blocks.is_empty());
         }
-        let index = self.search(key).err().filter(|_| self.shelves.len() < MOST_SHELVES)?;
-        self.shelves.try_reserve(1).ok()?;
-        self.shelves.insert(index, Shelf { key, blocks: VecDeque::new() });
+        let index = self.search(key).err().filter(|_| self.bins.len() < MOST_BINS)?;
+        self.bins.try_reserve(1).ok()?;
+        self.bins.insert(index, Bin { key, blocks: VecDeque::new() });
         Some(index)
     }
 
-    /// The time of the earliest free, and its shelf.
+    /// The time of the earliest free, and its bin.
     fn oldest(&self, only_idle: bool) -> Option<(u64, usize)> {
-        let shelves = self.shelves.iter().enumerate().filter(|(_, shelf)| shelf.key.is_idle || !only_idle);
-        shelves.filter_map(|(index, shelf)| Some((shelf.blocks.front()?.0, index))).min()
+        let bins = self.bins.iter().enumerate().filter(|(_, bin)| bin.key.is_idle || !only_idle);
+        bins.filter_map(|(index, bin)| Some((bin.blocks.front()?.0, index))).min()
     }
 
-    fn pop(&mut self, shelf: usize) -> Option<Cached> {
-        let (_, block) = self.shelves[shelf].blocks.pop_front()?;
+    fn pop(&mut self, bin: usize) -> Option<Cached> {
+        let (_, block) = self.bins[bin].blocks.pop_front()?;
         self.bytes -= block.capacity();
-        Some(Cached { block, is_idle: self.shelves[shelf].key.is_idle })
+        Some(Cached { block, is_idle: self.bins[bin].key.is_idle })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manager::table;
+    use crate::memory::table;
     use proptest::prelude::*;
 
     /// A block of a size of its own, far from any real allocation.
@@ -143,15 +144,15 @@ mod tests {
     }
 
     #[test]
-    fn sizes_that_have_left_take_no_shelf_and_too_many_are_turned_away() {
+    fn sizes_that_have_left_take_no_bin_and_too_many_are_turned_away() {
         let pool = Pool::new(usize::MAX);
-        for number in 0..3 * MOST_SHELVES {
+        for number in 0..3 * MOST_BINS {
             assert!(pool.put(block(number, true)).is_some());
             table::remove(pool.evict(0).unwrap().block);
-            assert!(pool.shelves.with(|pool| pool.shelves.len()) <= MOST_SHELVES);
+            assert!(pool.bins.with(|pool| pool.bins.len()) <= MOST_BINS);
         }
-        let kept = (0..MOST_SHELVES + 9).filter_map(|number| pool.put(block(number, true))).count();
-        assert_eq!(kept, MOST_SHELVES);
+        let kept = (0..MOST_BINS + 9).filter_map(|number| pool.put(block(number, true))).count();
+        assert_eq!(kept, MOST_BINS);
     }
 
     #[test]

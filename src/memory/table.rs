@@ -1,4 +1,4 @@
-//! Which allocation holds an address.
+//! The allocation table, which finds the block that holds an address.
 //!
 //! A radix tree like a page table: an allocation is entered in the largest slots that it covers
 //! whole. A look-up writes nothing and takes at most six steps, however many allocations there
@@ -22,8 +22,8 @@ const ROOT_SHIFT: u32 = LEAF_SHIFT + LEVELS * LEVEL_BITS;
 const ROOT_SLOTS: usize = 1 << (57 - ROOT_SHIFT);
 const RECORDS_PER_SLAB: usize = 128;
 
-/// One block from a plugin: in use, or waiting in a pool.
-pub struct Record {
+/// The record of one allocation from a plugin: in use, or waiting in a pool.
+pub struct Block {
     /// Inverted, so that a leak checker does not take it for a pointer to the block.
     base: AtomicUsize,
     /// The base itself, if the block may go to a cache, where it must not look lost.
@@ -31,17 +31,17 @@ pub struct Record {
     capacity: AtomicUsize,
     /// The bytes asked for, or 0 while the block is free.
     size: AtomicUsize,
-    /// The bytes of the plugin's block that come before the base, as a guard.
-    lead: AtomicU16,
+    /// The bytes of the plugin's allocation that come before the base. Only a wrapping allocator adds any.
+    prefix: AtomicU16,
     owner: AtomicI32,
     memory: AtomicU8,
     /// Whether the OpenMP runtime asked for it, and not a routine.
-    is_runtimes: AtomicBool,
-    next_spare: AtomicPtr<Record>,
+    is_from_runtime: AtomicBool,
+    next_spare: AtomicPtr<Block>,
 }
 
 struct Slot {
-    record: AtomicPtr<Record>,
+    record: AtomicPtr<Block>,
     child: AtomicPtr<Node>,
 }
 
@@ -49,7 +49,8 @@ type Node = [Slot; 1 << LEVEL_BITS];
 
 static ROOT: [Slot; ROOT_SLOTS] =
     [const { Slot { record: AtomicPtr::new(ptr::null_mut()), child: AtomicPtr::new(ptr::null_mut()) } }; ROOT_SLOTS];
-static SPARE: Lock<Option<&Record>> = Lock::new(None);
+/// The unused records. A forked child goes on allocating on the host.
+static SPARE: Lock<Option<&Block>> = Lock::new(None);
 
 #[inline]
 fn follow<T>(link: &AtomicPtr<T>) -> Option<&'static T> {
@@ -59,8 +60,8 @@ fn follow<T>(link: &AtomicPtr<T>) -> Option<&'static T> {
 
 /// The block that holds `address`.
 #[inline]
-pub fn find(address: usize) -> Option<&'static Record> {
-    let holding = |record: &&Record| address.wrapping_sub(record.base()) < record.capacity();
+pub fn find(address: usize) -> Option<&'static Block> {
+    let holding = |record: &&Block| address.wrapping_sub(record.base()) < record.capacity();
     let mut slot = &ROOT[(address >> ROOT_SHIFT) % ROOT_SLOTS];
     // A fixed count, so that the loop is unrolled and its shifts are constants.
     for level in (0..LEVELS).rev() {
@@ -74,7 +75,7 @@ pub fn find(address: usize) -> Option<&'static Record> {
 }
 
 /// Enters a block, still marked free. `None` means that the host is out of memory.
-pub fn insert(base: usize, capacity: usize, owner: i32, memory: MemoryKind) -> Option<&'static Record> {
+pub fn insert(base: usize, capacity: usize, owner: i32, memory: MemoryKind) -> Option<&'static Block> {
     let record = spare()?;
     record.base.store(!base, Relaxed);
     record.anchor.store(if config::get().under_sanitizer { 0 } else { base }, Relaxed);
@@ -89,19 +90,18 @@ pub fn insert(base: usize, capacity: usize, owner: i32, memory: MemoryKind) -> O
 }
 
 /// Forgets a free block. Call it before the plugin can give the address out again.
-pub fn remove(record: &'static Record) {
-    record.set_lead(0);
-    mark(&ROOT, ROOT_SHIFT, record.base()..record.base() + record.capacity(), ptr::null_mut());
+pub fn remove(record: &'static Block) {
+    record.set_prefix(0);
+    mark(&ROOT, ROOT_SHIFT, record.range(), ptr::null_mut());
     SPARE.with(|first| push(first, record));
 }
 
 /// Visits each block of `owner` once. One that comes or goes meanwhile may be missed.
-pub fn for_each(owner: i32, visit: &mut dyn FnMut(&'static Record)) {
+pub fn for_each(owner: i32, visit: &mut dyn FnMut(&'static Block)) {
     /// The slots cover the addresses from `start` on.
-    fn under(slots: &[Slot], start: usize, shift: u32, visit: &mut dyn FnMut(&'static Record)) {
+    fn under(slots: &[Slot], start: usize, shift: u32, visit: &mut dyn FnMut(&'static Block)) {
         for (slot, start) in slots.iter().zip((start..).step_by(1 << shift)) {
-            let starts_here =
-                |record: &&Record| (record.base() % (ROOT_SLOTS << ROOT_SHIFT)) >> shift == start >> shift;
+            let starts_here = |record: &&Block| (record.base() % (ROOT_SLOTS << ROOT_SHIFT)) >> shift == start >> shift;
             follow(&slot.record).filter(starts_here).into_iter().for_each(&mut *visit);
             follow(&slot.child).into_iter().for_each(|node| under(node, start, shift - LEVEL_BITS, visit));
         }
@@ -114,7 +114,7 @@ pub fn for_each(owner: i32, visit: &mut dyn FnMut(&'static Record)) {
 }
 
 /// Points the slots under `range` to `record`. Ranges of different blocks share nodes but no slot.
-fn mark(slots: &[Slot], shift: u32, range: Range<usize>, record: *mut Record) -> Option<()> {
+fn mark(slots: &[Slot], shift: u32, range: Range<usize>, record: *mut Block) -> Option<()> {
     let mut at = range.start;
     while at < range.end {
         let slot = &slots[(at >> shift) % slots.len()];
@@ -143,8 +143,8 @@ fn grow(slot: &Slot) -> Option<()> {
     Some(())
 }
 
-fn spare() -> Option<&'static Record> {
-    type Slab = [Record; RECORDS_PER_SLAB];
+fn spare() -> Option<&'static Block> {
+    type Slab = [Block; RECORDS_PER_SLAB];
     SPARE.with(|first| {
         if first.is_none() {
             // SAFETY: a slab has a size, zero bytes are valid records, and it is never freed.
@@ -155,12 +155,12 @@ fn spare() -> Option<&'static Record> {
     })
 }
 
-fn push(first: &mut Option<&'static Record>, record: &'static Record) {
+fn push(first: &mut Option<&'static Block>, record: &'static Block) {
     let next = first.replace(record).map_or(ptr::null(), ptr::from_ref);
     record.next_spare.store(next.cast_mut(), Relaxed);
 }
 
-impl Record {
+impl Block {
     #[inline]
     pub fn base(&self) -> usize {
         !self.base.load(Relaxed)
@@ -172,16 +172,22 @@ impl Record {
     }
 
     #[inline]
-    pub fn lead(&self) -> usize {
-        self.lead.load(Relaxed).into()
+    pub fn prefix(&self) -> usize {
+        self.prefix.load(Relaxed).into()
+    }
+
+    /// The addresses from the base to the end of the capacity.
+    #[inline]
+    pub fn range(&self) -> Range<usize> {
+        self.base()..self.base() + self.capacity()
     }
 
     /// Puts the base this far into the plugin's block. Only the block's holder may.
-    pub fn set_lead(&self, lead: u16) {
-        let (start, bytes) = (self.base() - self.lead(), self.capacity() + self.lead());
-        self.base.store(!(start + usize::from(lead)), Relaxed);
-        self.capacity.store(bytes - usize::from(lead), Relaxed);
-        self.lead.store(lead, Relaxed);
+    pub fn set_prefix(&self, prefix: u16) {
+        let (start, bytes) = (self.base() - self.prefix(), self.capacity() + self.prefix());
+        self.base.store(!(start + usize::from(prefix)), Relaxed);
+        self.capacity.store(bytes - usize::from(prefix), Relaxed);
+        self.prefix.store(prefix, Relaxed);
     }
 
     /// The bytes in use; 0 if the block is free.
@@ -196,13 +202,13 @@ impl Record {
     }
 
     #[inline]
-    pub fn is_runtimes(&self) -> bool {
-        self.is_runtimes.load(Relaxed)
+    pub fn is_from_runtime(&self) -> bool {
+        self.is_from_runtime.load(Relaxed)
     }
 
     #[inline]
-    pub fn set_runtimes(&self, is_runtimes: bool) {
-        self.is_runtimes.store(is_runtimes, Relaxed);
+    pub fn set_from_runtime(&self, is_from_runtime: bool) {
+        self.is_from_runtime.store(is_from_runtime, Relaxed);
     }
 
     #[inline]
@@ -259,12 +265,12 @@ mod models {
     const FIRST: usize = 1 << 40;
     const SECOND: usize = FIRST + ALIGNMENT;
 
-    fn enter(base: usize, owner: i32) -> &'static Record {
+    fn enter(base: usize, owner: i32) -> &'static Block {
         insert(base, ALIGNMENT, owner, MemoryKind::Device).unwrap()
     }
 
     fn owner_of(address: usize) -> Option<i32> {
-        find(address).map(Record::owner)
+        find(address).map(Block::owner)
     }
 
     /// One test, because the models share the list of spare records.

@@ -1,16 +1,15 @@
-//! Keeping the program's other threads from harm while `exit` waits for the profile.
+//! Holds the program's other threads while `exit` waits for the profile.
 //!
 //! By then the destructors have torn the OpenMP runtime and the program's globals down, and without that wait the
 //! process would be gone. So a thread that comes to a directive, faults or also calls `exit` sleeps until the
 //! process ends.
 
 use collector::record::now;
-use process::loader::{self, Redirection};
 use process::thread::{self, wait_until};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 const FAULTS: [c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGABRT];
@@ -24,7 +23,7 @@ static PROCESS: AtomicU32 = AtomicU32::new(0);
 static EXEMPT: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
 
 /// Holds the other threads, except `collector`, from now until the process ends or soon after `wait`.
-pub fn other_threads<R>(collector: Option<u32>, wait: impl FnOnce() -> R) -> R {
+pub(super) fn other_threads<R>(collector: Option<u32>, wait: impl FnOnce() -> R) -> R {
     PROCESS.store(std::process::id(), SeqCst);
     EXEMPT.iter().zip([thread::id(), collector.unwrap_or(0)]).for_each(|(place, thread)| place.store(thread, SeqCst));
     RELEASE.store(u64::MAX, SeqCst);
@@ -45,7 +44,7 @@ pub fn other_threads<R>(collector: Option<u32>, wait: impl FnOnce() -> R) -> R {
     }
 }
 
-/// For a thread that finds its runtime shut down, and would fail: if that was part of `exit`, the end is near.
+/// Holds a thread that finds its runtime shut down, and would fail. If that was part of `exit`, the process ends first.
 #[cold]
 pub fn after_runtime() {
     if RELEASE.load(SeqCst) == 0 {
@@ -55,28 +54,22 @@ pub fn after_runtime() {
     hold();
 }
 
-/// Has the thread that runs the exit handlers noted, before those that are registered so far shut a runtime down.
+/// Adds an exit handler that notes the exiting thread, before the handlers registered so far shut a runtime down.
 pub fn notice_exit() {
     extern "C" fn note() {
         PROCESS.store(std::process::id(), SeqCst);
         EXEMPT[0].store(thread::id(), SeqCst);
     }
-    static ARRANGED: process::Once<()> = process::Once::new();
-    ARRANGED.run(|| process::at_exit(note));
+    static HAS_EXIT_HANDLER: process::Once<()> = process::Once::new();
+    HAS_EXIT_HANDLER.run(|| process::at_exit(note));
 }
 
-/// A hook for `exit`. libgomp calls that on a thread which has waited for the device while it was shut down.
-pub fn exit_hook() -> Redirection {
-    type Exit = unsafe extern "C-unwind" fn(c_int);
-    static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
-    unsafe extern "C-unwind" fn hook(status: c_int) {
-        if PROCESS.load(SeqCst) == std::process::id() && !is_exempt() {
-            process::contain_panic(after_runtime);
-        }
-        // SAFETY: it is the function that the program meant to call.
-        unsafe { loader::function_at::<Exit>(ORIGINAL.load(SeqCst))(status) }
+/// For a thread that calls `exit`: holds it if another has done so before. libgomp calls `exit` on a thread that has
+/// waited for a device while that was shut down.
+pub fn before_exit() {
+    if PROCESS.load(SeqCst) == std::process::id() && !is_exempt() {
+        after_runtime();
     }
-    Redirection { name: c"exit", hook: hook as Exit as usize, original: &ORIGINAL }
 }
 
 fn is_exempt() -> bool {

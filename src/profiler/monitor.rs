@@ -1,4 +1,4 @@
-//! This process's part in an `ompmem run`.
+//! This process's requests to the monitor of `ompmem run`.
 //!
 //! The command becomes the program by `exec`, so no parent waits for it. What is left to do at the end of the run is
 //! asked of the run's monitor by the library in that first process, which may be a script or a launcher.
@@ -27,10 +27,12 @@ pub fn if_finishing() -> Option<&'static Run> {
     if_first().filter(|_| !HAS_CHECKED_IN.load(SeqCst))
 }
 
-/// Says that a process without a profile has called ompmem.
+/// Reports that a process without a profile has called ompmem.
 pub fn check_in() {
     HAS_CHECKED_IN.store(true, SeqCst);
-    current().inspect(|run| run.tell(Request::Called));
+    if let Some(run) = current() {
+        run.tell(Request::Called);
+    }
 }
 
 /// Whether no earlier process of this run and rank has taken the files' plain names.

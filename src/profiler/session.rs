@@ -1,8 +1,8 @@
-//! One process's ring, from its first operation to its end.
+//! One process's ring buffer and collector, from its first operation to its end.
 //!
 //! The child of a `fork` starts a session of its own and never touches its parent's.
 
-use super::run;
+use super::monitor;
 use super::settings::SETTINGS;
 use super::stacks::Stacks;
 use crate::config::{self, Profiling};
@@ -27,7 +27,6 @@ pub struct Session {
     pub ring: Arc<Ring>,
     pub stacks: Stacks,
     pub finds_duplicates: bool,
-    pub checks: bool,
     /// The errors that the checker has found in this process.
     pub errors: AtomicU64,
     /// Whether it has to show that by its own status.
@@ -36,9 +35,15 @@ pub struct Session {
 }
 
 impl Session {
+    /// See [`Stacks::identify`].
+    #[inline]
+    pub fn stack_id(&self, caller: usize, directive: usize) -> u64 {
+        self.stacks.identify(&self.ring, caller, directive)
+    }
+
     /// Makes `ompmem run` fail, or else this process.
     pub fn fail(&self) {
-        self.fails.store(!run::fail(), SeqCst);
+        self.fails.store(!monitor::fail(), SeqCst);
     }
 
     pub fn fails(&self) -> bool {
@@ -56,7 +61,7 @@ struct Lineage {
 }
 
 static FIRST: OnceBox<Lineage> = OnceBox::new();
-/// What holds for a child too.
+/// The facts that hold for a forked child too, which is why it must be able to read them.
 static SHARED: OnceBox<Durable<Vec<Fact>>> = OnceBox::new();
 
 /// This process's, if it has one.
@@ -90,17 +95,16 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
         }
         lineage.opening.run(|| match connect(settings, is_first) {
             Ok(ring) => {
-                let (finds_duplicates, checks) = (settings.finds_duplicates, settings.checking.is_some());
                 let (stacks, errors, fails) = Default::default();
-                let session =
-                    Session { ring, stacks, finds_duplicates, checks, errors, fails, process: std::process::id() };
+                let (finds_duplicates, process) = (settings.finds_duplicates, std::process::id());
+                let session = Session { ring, stacks, finds_duplicates, errors, fails, process };
                 let session = lineage.session.get_or_init(|| Box::new(session));
                 undisturbed(|| shared().read(Vec::clone).iter().for_each(|fact| session.ring.tell(fact)));
             }
             Err(error) => log::say(format_args!("ompmem: the profiler cannot start: {error}")),
         });
-        static IS_TOLD: AtomicBool = AtomicBool::new(false);
-        if lineage.opening.get().is_none() && !IS_TOLD.swap(true, SeqCst) {
+        static IS_NOTED: AtomicBool = AtomicBool::new(false);
+        if lineage.opening.get().is_none() && !IS_NOTED.swap(true, SeqCst) {
             share(Fact::BlindSpot(
                 "The calls of threads that did not wait for the profiler, whose start was slow.".into(),
             ));
@@ -113,11 +117,13 @@ fn shared() -> &'static Durable<Vec<Fact>> {
     SHARED.get_or_init(Box::default)
 }
 
-/// Tells this process's collector, now or when it has one, and those of its children.
+/// Sends a fact to this process's collector, now or when it has one, and to those of its children.
 pub fn share(fact: Fact) {
     undisturbed(|| {
         shared().change(|facts| facts.push(fact.clone()));
-        opened().inspect(|session| session.ring.tell(&fact));
+        if let Some(session) = opened() {
+            session.ring.tell(&fact);
+        }
     });
 }
 
@@ -147,11 +153,11 @@ fn image() -> u64 {
 /// A ring that the monitor of `ompmem run` reads, or else a thread of this process. A forked child is never the first.
 fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     let (process, paths) = (describe_process(), [&settings.trace_file, &settings.summary_file].map(Option::as_deref));
-    let (files, targets) = Files::create(paths, &process, is_first && run::claim_names(process.rank));
+    let (files, targets) = Files::create(paths, &process, is_first && monitor::claim_names(process.rank));
     let (prints_summary, checks, naming) =
         (settings.prints_summary, settings.checking.is_some(), settings.naming.clone());
     let setup = Setup { process, prints_summary, checks, is_quiet: config::get().quiet, naming, targets };
-    if let Some(Ok(ring)) = run::current().map(|run| undisturbed(|| run.collect(image(), &setup, &files))) {
+    if let Some(Ok(ring)) = monitor::current().map(|run| undisturbed(|| run.collect(image(), &setup, &files))) {
         return Ok(Arc::new(ring));
     }
     stderr::keep_copy();

@@ -1,4 +1,4 @@
-//! Whether the profiler is on.
+//! Whether the profiler is on, and with which settings.
 
 use crate::config::{self, Checking, Profiling};
 use crate::log;
@@ -7,17 +7,23 @@ use process::loader;
 
 pub(super) static SETTINGS: OnceBox<Profiling> = OnceBox::new();
 
-/// Turns the profiler on if a setting asks for it, and returns whether it is on.
-pub(super) fn enable() -> bool {
-    if SETTINGS.get().is_none() && !is_privileged() {
+/// Reads the environment, unless it has turned the profiler on already. Returns whether the profiler is on.
+pub(super) fn load() -> bool {
+    if !is_on() && !is_privileged() {
         let (settings, has_problems) = config::profiling();
-        has_problems.then(log::tell_problems);
+        if has_problems {
+            log::tell_problems();
+        }
         if let Some(settings) = settings {
             loader::pin_ourselves();
             let _ = SETTINGS.set(Box::new(settings));
-            ompt::runtime::keep_active();
         }
     }
+    is_on()
+}
+
+#[inline]
+pub fn is_on() -> bool {
     SETTINGS.get().is_some()
 }
 
@@ -27,8 +33,8 @@ pub fn checking() -> Option<&'static Checking> {
     SETTINGS.get()?.checking.as_ref()
 }
 
-/// A set-user-ID program must not write where its caller says.
-pub(super) fn is_privileged() -> bool {
+/// Whether this is a set-user-ID program, which must not write where its caller says.
+pub fn is_privileged() -> bool {
     // SAFETY: getauxval takes any number.
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }

@@ -1,4 +1,4 @@
-//! Giving each call stack and each variable's name a number, and telling the collector once what it stands for.
+//! Gives each call stack and each variable's name a number, and sends the collector once what it stands for.
 //!
 //! Unwinding takes microseconds. So a stack is remembered with the words that hold its return addresses, and is
 //! recognised by them in a few nanoseconds.
@@ -7,9 +7,8 @@
 //! decided a site, and later stacks are cut off after those.
 
 use crate::config;
-use once_cell::race::OnceBox;
 use process::thread::{Thread, undisturbed};
-use process::{loader, stack};
+use process::{AppendList, loader, stack};
 
 use collector::id_set::{self, IdSet};
 use collector::record::{Fact, Stack};
@@ -24,33 +23,32 @@ use twox_hash::XxHash3_64;
 const FRAMES: usize = 80;
 const BUCKETS: usize = 256;
 /// With [`BUCKETS`], this bounds the memory for stacks. Others are unwound each time.
-const LONGEST_CHAIN: usize = 48;
+const LONGEST_LIST: usize = 48;
 
-struct Known {
+struct KnownStack {
     /// The caller, the directive's place and the stack pointer.
     key: [usize; 3],
     /// The words of the stack that hold return addresses, with those. The innermost comes first.
     slots: Box<[(usize, usize)]>,
     id: u64,
-    next: OnceBox<Known>,
 }
 
 pub struct Stacks {
-    /// In each bucket those that were cut off, and apart from them the whole ones, which are never to crowd them out.
     known: Box<[Bucket]>,
     /// Some of the numbers that the collector knows.
-    told: Box<id_set::Places>,
+    sent: Box<id_set::Places>,
 }
 
+/// The stacks that were cut off have a list of their own, so that whole ones cannot crowd them out.
 #[derive(Default)]
 struct Bucket {
-    cut: OnceBox<Known>,
-    whole: OnceBox<Known>,
+    cut: AppendList<KnownStack>,
+    whole: AppendList<KnownStack>,
 }
 
 impl Default for Stacks {
     fn default() -> Self {
-        Self { known: (0..BUCKETS).map(|_| Bucket::default()).collect(), told: IdSet::allocate() }
+        Self { known: (0..BUCKETS).map(|_| Bucket::default()).collect(), sent: IdSet::allocate() }
     }
 }
 
@@ -75,8 +73,8 @@ impl Stacks {
         // SAFETY: this is the same place in the same stack, and a word is read only if the calls below it are the same
         // too, so it is in a frame that is live.
         let is_same = |&(slot, address): &(usize, usize)| unsafe { (slot as *const usize).read_volatile() } == address;
-        let is_this = |known: &&Known| known.key == key && known.slots.iter().all(is_same);
-        match chain(&bucket.cut).find(is_this).or_else(|| chain(&bucket.whole).find(is_this)) {
+        let is_this = |known: &&KnownStack| known.key == key && known.slots.iter().all(is_same);
+        match bucket.cut.iter().find(is_this).or_else(|| bucket.whole.iter().find(is_this)) {
             Some(known) => known.id,
             None => self.unwind(ring, bucket, &key),
         }
@@ -89,18 +87,18 @@ impl Stacks {
         undisturbed(|| {
             let mut id = extended(directive as u64, caller);
             let mut frames = vec![(caller, id)];
-            let (mut slots, mut is_above, mut count) = (Some(Vec::new()), caller == 0, 0);
+            let (mut slots, mut is_past_caller, mut count) = (Some(Vec::new()), caller == 0, 0);
             let mut is_cut = ring.deciding_stacks().contains(id);
             if !is_cut {
                 // A Rust caller's address is not a return address, but is in the same function as one.
                 let function = if caller == 0 { 0 } else { stack::function_of(caller) };
                 stack::walk(|frame| {
-                    if is_above {
+                    if is_past_caller {
                         id = extended(id, frame.address());
                         frames.push((frame.address(), id));
                         is_cut = ring.deciding_stacks().contains(id);
                     }
-                    is_above |= frame.function() == function;
+                    is_past_caller |= frame.function() == function;
                     match (&mut slots, frame.slot()) {
                         (Some(slots), Some(slot)) => slots.extend((slot > top).then(|| (slot, frame.address()))),
                         _ => slots = None,
@@ -111,12 +109,11 @@ impl Stacks {
             }
             if !is_cut {
                 // SAFETY: it is 0, or a C string of the code that is calling.
-                self.tell_once(ring, id, || Fact::Stack { id, stack: unsafe { located(&frames, directive) } });
+                self.send_once(ring, id, || Fact::Stack { id, stack: unsafe { located(&frames, directive) } });
             }
-            let first = if is_cut { &bucket.cut } else { &bucket.whole };
-            if let Some(slots) = slots.filter(|_| chain(first).count() < LONGEST_CHAIN) {
-                let known = Known { key: *key, slots: slots.into(), id, next: OnceBox::new() };
-                let _ = chain(first).last().map_or(first, |last| &last.next).set(Box::new(known));
+            let list = if is_cut { &bucket.cut } else { &bucket.whole };
+            if let Some(slots) = slots.filter(|_| list.iter().count() < LONGEST_LIST) {
+                list.insert(KnownStack { key: *key, slots: slots.into(), id }, |_, _| false);
             }
             id
         })
@@ -131,26 +128,26 @@ impl Stacks {
         let id = place as u64;
         if id != 0 {
             // SAFETY: the caller's contract.
-            self.tell_once(ring, id, || Fact::Variable { id, place: unsafe { text_at(place) } });
+            self.send_once(ring, id, || Fact::Variable { id, place: unsafe { text_at(place) } });
         }
         id
     }
 
     #[inline]
-    fn tell_once(&self, ring: &Ring, id: u64, fact: impl FnOnce() -> Fact) {
-        if !IdSet(&self.told).contains(id) {
+    fn send_once(&self, ring: &Ring, id: u64, fact: impl FnOnce() -> Fact) {
+        if !IdSet(&self.sent).contains(id) {
             undisturbed(|| ring.tell(&fact()));
-            IdSet(&self.told).add(id);
+            IdSet(&self.sent).add(id);
         }
     }
 }
 
 /// The program's frames from the return address `caller` on, with their lines. It needs no collector.
 pub fn backtrace(caller: usize) -> Vec<String> {
-    let (mut addresses, mut is_above, function) = (vec![(caller, 0)], false, stack::function_of(caller));
+    let (mut addresses, mut is_past_caller, function) = (vec![(caller, 0)], false, stack::function_of(caller));
     stack::walk(|frame| {
-        addresses.extend(is_above.then(|| (frame.address(), 0)));
-        is_above |= frame.function() == function;
+        addresses.extend(is_past_caller.then(|| (frame.address(), 0)));
+        is_past_caller |= frame.function() == function;
         addresses.len() < FRAMES
     });
     // SAFETY: there is no directive.
@@ -166,10 +163,6 @@ pub fn backtrace(caller: usize) -> Vec<String> {
 unsafe fn text_at(address: usize) -> String {
     // SAFETY: the caller's contract.
     unsafe { CStr::from_ptr(address as *const c_char) }.to_string_lossy().into()
-}
-
-fn chain(bucket: &OnceBox<Known>) -> impl Iterator<Item = &Known> {
-    std::iter::successors(bucket.get(), |known| known.next.get())
 }
 
 /// Return addresses as their objects' files have them. Each comes with the number of the stack up to it.

@@ -19,7 +19,7 @@ pub fn thread() -> u32 {
 }
 
 /// Runs `work` so that its records are those of `thread`.
-pub fn in_the_name_of<R>(thread: u32, work: impl FnOnce() -> R) -> R {
+pub fn on_behalf_of<R>(thread: u32, work: impl FnOnce() -> R) -> R {
     let own = THREAD.replace(Some((thread, process::generation())));
     let _restore = process::Finally(|| THREAD.set(own));
     work()

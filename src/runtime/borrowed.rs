@@ -1,9 +1,8 @@
-//! A plugin at work in a driver's context that the runtime made, and destroys in an exit handler.
+//! Wraps a plugin that works in the runtime's own driver context, which the runtime destroys in an exit handler.
 
-use super::Forwarded;
-use crate::plugin::{
-    CommandQueue, DeviceInfo, DeviceTime, DriverError, Fill, Located, MemoryKind, Piece, Plugin, Result, Transfer,
-};
+use super::offload::shut_down;
+use super::{Forwarded, OffloadRuntime};
+use crate::plugin::{CommandQueue, DeviceInfo, DeviceTime, Fill, Located, MemoryKind, Piece, Plugin, Result, Transfer};
 use process::Gate;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -13,28 +12,29 @@ static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Our exit handler runs before the runtime's. From then on the work goes to the runtime, which
 /// knows whether the context is still there.
-pub struct Borrowed {
+pub struct BorrowedContext {
     plugin: &'static dyn Plugin,
     runtime: Forwarded,
 }
 
-impl Borrowed {
-    pub fn new(plugin: &'static dyn Plugin, runtime: Forwarded) -> Self {
-        extern "C" fn give_back() {
+impl BorrowedContext {
+    /// Wraps `plugin`, which works in the context of the runtime's device `number`.
+    pub fn wrap(plugin: &'static dyn Plugin, runtime: &'static OffloadRuntime, number: i32) -> &'static dyn Plugin {
+        extern "C" fn leave_context() {
             IS_EXITING.store(true, SeqCst);
             Gate::RuntimeContext.close();
         }
-        static ARRANGED: process::Once<()> = process::Once::new();
-        ARRANGED.get_or_make(|| process::at_exit(give_back));
-        Self { plugin, runtime }
+        static HAS_EXIT_HANDLER: process::Once<()> = process::Once::new();
+        HAS_EXIT_HANDLER.get_or_make(|| process::at_exit(leave_context));
+        Box::leak(Box::new(Self { plugin, runtime: Forwarded::new(runtime, number) }))
     }
 
-    /// Whether the process has begun to exit, after which the runtime takes a free of any block without a word.
+    /// Whether the process has begun to exit, after which the runtime silently accepts a free of any block.
     pub fn is_exiting() -> bool {
         IS_EXITING.load(SeqCst)
     }
 
-    /// `work` is also told whether the context is still ours to use.
+    /// The second argument of `work` is whether the context is still ours to use.
     #[inline]
     fn with<R>(&self, work: impl FnOnce(&dyn Plugin, bool) -> R) -> R {
         match Gate::RuntimeContext.try_enter() {
@@ -44,11 +44,7 @@ impl Borrowed {
     }
 }
 
-fn context_has_ended() -> DriverError {
-    DriverError::Unsupported("the OpenMP runtime that owns it has shut down".into())
-}
-
-impl Plugin for Borrowed {
+impl Plugin for BorrowedContext {
     fn info(&self) -> &DeviceInfo {
         self.plugin.info()
     }
@@ -73,7 +69,7 @@ impl Plugin for Borrowed {
 
     /// Without the context only the runtime's own free can wait, so the caller must go on to that.
     fn wait_as_for_free(&self) -> Result<()> {
-        self.with(|plugin, is_ours| if is_ours { plugin.wait_as_for_free() } else { Err(context_has_ended()) })
+        self.with(|plugin, is_ours| if is_ours { plugin.wait_as_for_free() } else { Err(shut_down()) })
     }
 
     fn trim(&self) -> Result<()> {
@@ -114,7 +110,7 @@ impl Plugin for Borrowed {
             MemoryKind::Pinned | MemoryKind::Shared
                 if !is_ours && self.locate(fill.regions[0].at.address).is_none() =>
             {
-                Err(context_has_ended())
+                Err(shut_down())
             }
             // SAFETY: the same contract.
             _ => unsafe { plugin.data_fill(fill) },

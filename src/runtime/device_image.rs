@@ -50,9 +50,9 @@ struct Entry {
     auxiliary: usize,
 }
 
-/// `__tgt_offload_entry`, up to LLVM 19.
+/// `__tgt_offload_entry` of LLVM 19.
 #[repr(C)]
-struct OldEntry {
+struct Llvm19Entry {
     address: usize,
     name: usize,
     size: u64,
@@ -73,7 +73,7 @@ impl Binary {
     /// It is a compiler's description.
     pub unsafe fn requires_shared_memory(&self) -> bool {
         // SAFETY: the caller's contract, and both kinds of entry are plain integers.
-        let (mut new, mut old) = unsafe { (self.entries::<Entry>().peekable(), self.entries::<OldEntry>()) };
+        let (mut new, mut old) = unsafe { (self.entries::<Entry>().peekable(), self.entries::<Llvm19Entry>()) };
         // An old entry has an address in the first word, or in the second.
         if new.peek().is_some_and(|entry| entry.reserved == 0 && entry.version == 1 && entry.kind < 16) {
             new.any(|entry| entry.flags == REQUIRES && entry.data & UNIFIED_SHARED_MEMORY != 0)

@@ -1,6 +1,6 @@
-//! A device of the runtime that no plugin serves, as a plugin over the runtime's own routines.
+//! A forwarded device: one of the runtime's that no plugin handles. It is a plugin that calls the runtime's routines.
 
-use super::OffloadRuntime;
+use super::{OffloadRuntime, device_count};
 use crate::plugin::{
     CommandQueue, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Fill, Located, MemoryKind, Plugin,
     Result, Transfer, ladder, transfer,
@@ -10,19 +10,19 @@ use process::Durable;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-/// Its allocations have the runtime's alignment and any size, so the manager neither caches nor tables them.
+/// Its allocations have the runtime's alignment and any size, so the manager keeps them out of the cache and the table.
 pub struct Forwarded {
     info: DeviceInfo,
     commands: Commands,
     /// The size of each block allocated through us, by its address.
-    blocks: Durable<BTreeMap<Hidden, usize>>,
+    blocks: Durable<BTreeMap<Disguised, usize>>,
 }
 
 /// An address in a form that a leak checker does not take for a pointer. The order is kept.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Hidden(Reverse<usize>);
+struct Disguised(Reverse<usize>);
 
-impl Hidden {
+impl Disguised {
     fn new(address: usize) -> Self {
         Self(Reverse(!address))
     }
@@ -57,12 +57,12 @@ impl Plugin for Forwarded {
             return Err(DriverError::Unsupported("no plugin serves it, so it has no pinned or shared memory".into()));
         }
         let address = self.commands.runtime.alloc(self.commands.device, bytes)?;
-        self.blocks.change(|blocks| blocks.insert(Hidden::new(address), bytes));
+        self.blocks.change(|blocks| blocks.insert(Disguised::new(address), bytes));
         Ok(address)
     }
 
     unsafe fn data_free(&self, address: usize, _: MemoryKind) -> Result<()> {
-        self.blocks.change(|blocks| blocks.remove(&Hidden::new(address)));
+        self.blocks.change(|blocks| blocks.remove(&Disguised::new(address)));
         // SAFETY: the caller's contract.
         unsafe { self.commands.runtime.free(self.commands.device, address) };
         Ok(())
@@ -75,7 +75,7 @@ impl Plugin for Forwarded {
     /// No one can say that an address is not the runtime's, so each is left for it to judge.
     fn locate(&self, address: usize) -> Option<Located> {
         let block = self.blocks.read(|blocks| {
-            blocks.range(..=Hidden::new(address)).next_back().map(|(base, &size)| base.get()..base.get() + size)
+            blocks.range(..=Disguised::new(address)).next_back().map(|(base, &size)| base.get()..base.get() + size)
         });
         Some(Located { memory: MemoryKind::Device, bounds: block.filter(|block| block.contains(&address)) })
     }
@@ -129,8 +129,8 @@ impl CommandQueue for Commands {
 
     unsafe fn native_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
         let (to, from) = match transfer.direction {
-            Direction::Upload => (self.device, self.runtime.host_number()),
-            Direction::Download => (self.runtime.host_number(), self.device),
+            Direction::Upload => (self.device, device_count()),
+            Direction::Download => (device_count(), self.device),
             Direction::OnDevice => (self.device, self.device),
         };
         // SAFETY: the caller's contract.

@@ -1,7 +1,7 @@
 //! The runtimes for the host, libomp and libgomp, and those of their functions that we call.
 
-use super::depend::Dependence;
 use super::role::{OfLibrary, Role};
+use super::tasks::depend::Dependence;
 use once_cell::race::OnceBool;
 use process::loader::{self, Library, Object};
 use std::ffi::{c_int, c_long, c_uint, c_void};
@@ -48,17 +48,17 @@ impl<Tasks> Host<Tasks> {
     }
 }
 
-/// libgomp, unless libomp stands before it and so gets the calls of code built by GCC.
+/// libgomp, unless libomp comes before it in the search order, and so gets the calls of code built by GCC.
 pub(super) fn libgomp_in_use() -> Option<&'static Host<Libgomp>> {
     static HIDDEN: OnceBool = OnceBool::new();
     let libgomp = LIBGOMP.get()?;
-    let stands_before = |libomp: &Library| {
+    let comes_first = |libomp: &Library| {
         // libomptarget makes libomp's symbols global, but code that was loaded before has been bound already.
         let is_either = |object: &Object| object.path() == libomp.path() || object.path() == libgomp.library.path();
         loader::objects().into_iter().find(is_either).is_some_and(|first| first.path() == libomp.path())
             && loader::likely_first_definition(c"GOMP_task").is_some_and(|first| libomp.holds(first))
     };
-    let is_hidden = LIBOMP.get().is_some_and(|libomp| HIDDEN.get_or_init(|| stands_before(&libomp.library)));
+    let is_hidden = LIBOMP.get().is_some_and(|libomp| HIDDEN.get_or_init(|| comes_first(&libomp.library)));
     (!is_hidden).then_some(libgomp)
 }
 

@@ -1,8 +1,8 @@
-//! The life of libomptarget, which works only while it has a user and crashes when called without one.
+//! Counts the users of libomptarget, which works only while it has one and crashes when it is called without.
 //!
 //! Its users are the images that programs register and the callers of `__tgt_rtl_init`.
 
-use super::binary::Binary;
+use super::Binary;
 use super::role::{OfLibrary, Role};
 use process::loader::{self, Library, Object};
 use process::{Gate, Once};
@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicBool, AtomicIsize};
 use std::time::Duration;
 
 pub const REGISTER: &CStr = c"__tgt_register_lib";
+/// The variable with the size up to which it caches freed blocks.
+pub const CACHE_VARIABLE: &CStr = c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD";
 
 const INIT: &CStr = c"__tgt_rtl_init";
 /// How long its last user waits for our calls of it. They may need the loader's lock, which that user's destructor holds.
@@ -25,16 +27,17 @@ impl OfLibrary for Arc<Library> {
 }
 
 static LIBRARY: Role<Arc<Library>> = Role::new();
-pub(super) static USERS: AtomicIsize = AtomicIsize::new(0);
+static USERS: AtomicIsize = AtomicIsize::new(0);
 /// Whether the program's registrations come through us.
-pub(super) static WATCHED: AtomicBool = AtomicBool::new(false);
+static WATCHED: AtomicBool = AtomicBool::new(false);
 /// Whether another definition of these functions comes before ours.
 static BEHIND: AtomicBool = AtomicBool::new(false);
-pub(super) static SHARED_MEMORY: AtomicBool = AtomicBool::new(false);
+static SHARED_MEMORY: AtomicBool = AtomicBool::new(false);
 /// Whether a user may have brought devices that are not the host's.
-pub(super) static OTHER_DEVICES: AtomicBool = AtomicBool::new(false);
+static OTHER_DEVICES: AtomicBool = AtomicBool::new(false);
 
-pub fn found(library: &Arc<Library>) {
+/// Notes the library, and whether the program's registrations reach it before they reach us.
+pub(super) fn found(library: &Arc<Library>) {
     if LIBRARY.get().is_some() {
         return;
     }
@@ -42,6 +45,24 @@ pub fn found(library: &Arc<Library>) {
     let is_us = |object: &&Object| object.holds(&raw const USERS as usize);
     BEHIND.store(!loader::objects().iter().find(is_us).is_some_and(is_first), SeqCst);
     LIBRARY.give(Box::leak(Box::new(library.clone())));
+}
+
+/// Notes that the program has `requires unified_shared_memory`.
+pub fn note_shared_memory() {
+    if !SHARED_MEMORY.swap(true, Relaxed) {
+        crate::log::start();
+        tracing::info!("the program requires unified shared memory");
+    }
+}
+
+/// Notes a user that may bring devices which are not the host's.
+pub fn note_other_devices() {
+    OTHER_DEVICES.store(true, SeqCst);
+}
+
+/// Notes that a registration has come through us. Returns whether libomptarget has yet to start.
+pub fn note_registration() -> bool {
+    !WATCHED.swap(true, SeqCst) && USERS.load(SeqCst) == 0
 }
 
 /// Whether the program has `requires unified_shared_memory`.
@@ -80,16 +101,14 @@ fn become_user_if_unwatched() {
         // Threads that race each add a user, and each remove one.
         JOINED.get_or_make(|| {
             tracing::warn!("libomptarget comes before ompmem, so the program's standard routines are its own");
-            // One that lacks the function is older, and works from the moment it is loaded.
-            pass_on(INIT, 0usize);
-            USERS.fetch_add(1, SeqCst);
+            add_user(INIT, std::ptr::null());
             process::at_exit(deinit);
         });
     }
 }
 
 /// Calls libomptarget's function, which takes `argument` or nothing.
-pub(super) fn pass_on<A>(name: &CStr, argument: A) {
+pub fn pass_on<A>(name: &CStr, argument: A) {
     // SAFETY: the argument is the program's own, and a C function ignores one that it does not take.
     unsafe {
         let find = || LIBRARY.get()?.function::<unsafe extern "C" fn(_)>(name);
@@ -99,12 +118,18 @@ pub(super) fn pass_on<A>(name: &CStr, argument: A) {
     }
 }
 
-pub(super) fn remove_user(name: &CStr, binary: *const Binary) {
+/// Calls its function `name`, which adds a user.
+pub fn add_user(name: &CStr, binary: *const Binary) {
+    pass_on(name, binary);
+    USERS.fetch_add(1, SeqCst);
+}
+
+/// Calls its function `name`, which removes a user. The last one first waits for our calls of it to end.
+pub fn remove_user(name: &CStr, binary: *const Binary) {
     process::contain_panic(|| {
         if USERS.fetch_sub(1, SeqCst) == 1 && !Gate::Libomptarget.others_leave_within(PATIENCE) {
             // A thread is still in it, so we stay as a user, and it does not shut down.
-            pass_on(INIT, 0usize);
-            USERS.fetch_add(1, SeqCst);
+            add_user(INIT, std::ptr::null());
         }
     });
     pass_on(name, binary);

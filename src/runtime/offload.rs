@@ -1,22 +1,26 @@
 //! The device routines of the runtime that runs the program's target regions.
 
 use super::role::OfLibrary;
-use super::{Dialect, Uids, life, tool};
+use super::uids::Uids;
+use super::{Description, libomptarget, tool};
 use crate::error::DriverError;
 use crate::plugin::{Result, Transfer};
 use crate::shape::region::{Corner, Extent, Layout};
+use once_cell::race::OnceBox;
 use process::loader::Library;
 use process::thread::uncancelled;
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 type Sizes = *const usize;
 
-/// Its functions may abort for a bad device number, so every method takes one that the dialect allows.
+/// Its functions may abort for a bad device number, so every method takes one that its [`Description`] allows.
 pub struct OffloadRuntime {
     pub library: Arc<Library>,
-    pub dialect: Dialect,
-    is_llvm: bool,
+    pub description: Description,
+    is_cache_off: AtomicBool,
     count: extern "C" fn() -> c_int,
     alloc: extern "C" fn(usize, c_int) -> usize,
     free: unsafe extern "C" fn(usize, c_int),
@@ -42,14 +46,14 @@ impl OfLibrary for OffloadRuntime {
 const GOMP_MAP_USE_DEVICE_PTR: u16 = 14;
 
 impl OffloadRuntime {
-    pub(super) fn load(library: &Arc<Library>, is_llvm: bool) -> Option<Self> {
+    pub(super) fn load(library: &Arc<Library>, description: Description) -> Option<Self> {
         // SAFETY: OpenMP and libgomp's ABI fix the types. An address is passed as a pointer is, and
         // the functions declared safe use theirs only as keys.
         unsafe {
             Some(Self {
                 library: library.clone(),
-                dialect: if is_llvm { Dialect::LLVM } else { Dialect::of(library) },
-                is_llvm,
+                description,
+                is_cache_off: AtomicBool::new(false),
                 count: library.function(c"omp_get_num_devices")?,
                 alloc: library.function(c"omp_target_alloc")?,
                 free: library.function(c"omp_target_free")?,
@@ -72,7 +76,7 @@ impl OffloadRuntime {
         if !self.library.is_usable() {
             return None;
         }
-        uncancelled(|| if self.is_llvm { life::while_alive(call) } else { Some(call()) })
+        uncancelled(|| if self.description.is_libomptarget { libomptarget::while_alive(call) } else { Some(call()) })
     }
 
     fn status(&self, routine: &'static str, call: impl FnOnce() -> c_int) -> Result<()> {
@@ -82,8 +86,21 @@ impl OffloadRuntime {
         }
     }
 
-    pub fn is_llvm(&self) -> bool {
-        self.is_llvm
+    /// Whether, without ompmem, it would keep a freed block of `bytes` in its own cache. That free waits for no kernel.
+    pub fn would_cache(&self, bytes: usize) -> bool {
+        static GIVEN: OnceBox<Option<usize>> = OnceBox::new();
+        let read = || std::env::var(libomptarget::CACHE_VARIABLE.to_str().ok()?).ok()?.trim().parse().ok();
+        self.description.caches_up_to.is_some_and(|up_to| bytes <= GIVEN.get_or_init(|| read().into()).unwrap_or(up_to))
+    }
+
+    /// Notes that its own cache has been turned off, so that every free reaches the driver.
+    pub fn note_cache_is_off(&self) {
+        self.is_cache_off.store(true, Relaxed);
+    }
+
+    /// Whether a free of `bytes` that it asks of the driver would wait for the device in the program alone.
+    pub fn driver_free_would_wait(&self, bytes: usize) -> bool {
+        !(self.is_cache_off.load(Relaxed) && self.would_cache(bytes))
     }
 
     pub fn is_alive(&self) -> bool {
@@ -94,16 +111,16 @@ impl OffloadRuntime {
         self.call(|| (self.count)().max(0))
     }
 
-    /// Has it open a device that it would open only at its first use.
+    /// Makes it open a device that it would otherwise open at its first use.
     pub fn open_device(&self, device: i32) {
-        if self.dialect.has_own_context {
+        if self.description.has_own_context {
             self.is_present(device, 1);
         }
     }
 
-    /// Whether it tells the C tool of what it does.
+    /// Whether it reports its own operations to the OMPT tool.
     pub fn reports_to_tool(&self) -> bool {
-        self.is_llvm && tool::is_reached_by_libomptarget()
+        self.description.is_libomptarget && tool::is_reached_by_libomptarget()
     }
 
     /// Its `omp_get_uid_from_device`, if it has one.
@@ -119,7 +136,7 @@ impl OffloadRuntime {
     /// Whether the device with this UID is one of LLVM's host devices, whose memory is the C heap's.
     pub fn is_host_device(&self, uid: Option<&CStr>) -> bool {
         let is_named_so = |uid: &CStr| uid.to_bytes().starts_with(std::env::consts::ARCH.as_bytes());
-        self.is_llvm && uid.map_or_else(life::has_only_host_devices, is_named_so)
+        self.description.is_libomptarget && uid.map_or_else(libomptarget::has_only_host_devices, is_named_so)
     }
 
     pub fn alloc(&self, device: i32, bytes: usize) -> Result<usize> {
@@ -164,7 +181,7 @@ impl OffloadRuntime {
         self.status("the OpenMP runtime's omp_target_memcpy", call)
     }
 
-    /// Apart, because a fill comes here deep in a stack that may be small.
+    /// Not inlined, because a fill comes here deep in a stack that may be small.
     ///
     /// # Safety
     /// As for [`Self::copy`].
@@ -211,7 +228,7 @@ impl OffloadRuntime {
 
     /// The most dimensions that its rectangular copy takes.
     pub fn max_dimensions(&self) -> Option<i32> {
-        let (none, host) = (std::ptr::null(), self.host_number());
+        let (none, host) = (std::ptr::null(), self.device_count()?);
         // SAFETY: with two NULL pointers the routine only answers this question.
         self.call(|| unsafe { (self.rect)(0, 0, 0, 0, none, none, none, none, none, host, host) })
     }
@@ -239,7 +256,7 @@ impl OffloadRuntime {
     pub fn mapped_address(&self, device: i32, host: usize) -> usize {
         match (self.mapped_ptr, self.data_region) {
             (Some(mapped_ptr), _) => self.call(|| mapped_ptr(host, device)).unwrap_or(0),
-            _ if device == self.host_number() => host,
+            _ if self.device_count() == Some(device) => host,
             _ if host == 0 || !self.is_present(device, host) => 0,
             // GCC 12 lacks the routine, but has `use_device_ptr`.
             (None, Some((begin, end))) => uncancelled(|| {
@@ -260,7 +277,7 @@ impl OffloadRuntime {
 
     /// Whether this host memory counts as the device's too, as under `requires unified_shared_memory`.
     pub fn shares(&self, device: i32, address: usize, bytes: usize) -> bool {
-        life::requires_shared_memory() || self.is_accessible(device, address, bytes) == Some(true)
+        libomptarget::requires_shared_memory() || self.is_accessible(device, address, bytes) == Some(true)
     }
 
     /// Whether the device and the host have one address space, so that a pointer is valid whichever it is said to be on.
@@ -270,6 +287,6 @@ impl OffloadRuntime {
     }
 }
 
-fn shut_down() -> DriverError {
+pub(super) fn shut_down() -> DriverError {
     DriverError::Unsupported("the OpenMP runtime that owns it has shut down".into())
 }

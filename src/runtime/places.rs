@@ -1,6 +1,6 @@
 //! The CPUs to which a runtime binds its threads, as `OMP_PROC_BIND` and `OMP_PLACES` ask.
 
-use super::{LIBOMP, libgomp_in_use};
+use super::host::{LIBOMP, libgomp_in_use};
 use std::ffi::c_int;
 
 /// Those of all places together; none if threads are not bound.

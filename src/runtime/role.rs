@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-/// The functions of one library.
+/// Something that holds functions of one library.
 pub(super) trait OfLibrary: Sync + 'static {
     fn library(&self) -> &Library;
 }

@@ -1,10 +1,10 @@
-//! Reaching the OMPT tool that libomp has started.
+//! Connects to the OMPT tool that libomp has started.
 //!
 //! `ompt_libomp_connect` starts libomp and lends its callbacks. It also remembers its last caller,
-//! and tells only that one when the tool ends. That must be libomptarget, so we go before it.
+//! and notifies only that one when the tool ends. That must be libomptarget, so we go before it.
 
-use super::hosts::LIBOMP;
-use super::life;
+use super::host::LIBOMP;
+use super::libomptarget::is_unwatched;
 use crate::config;
 use ompt::runtime::{GetCallback, Options};
 use process::loader;
@@ -62,7 +62,8 @@ pub(super) fn is_attached() -> bool {
     ATTACHED.load(SeqCst)
 }
 
-pub(super) fn connect_before_libomptarget() {
+/// Connects to the tool, which must happen before libomptarget starts.
+pub fn connect_before_libomptarget() {
     let Some(libomp) = LIBOMP.get().filter(|_| !CONNECTED.swap(true, SeqCst)) else { return };
     // Its `ompt_get_callback` is kept for good.
     if !libomp.library.pin_within(PATIENCE) {
@@ -79,7 +80,7 @@ pub(super) fn connect_before_libomptarget() {
 
 /// Reports our operations to libomp's tool from now on, if it has one.
 pub fn connect() {
-    if life::is_unwatched() {
+    if is_unwatched() {
         tracing::warn!("libomptarget has reached libomp's tool first, so a tool misses our operations");
     } else {
         connect_before_libomptarget();
@@ -91,6 +92,7 @@ pub fn hidden_libomp() -> Option<&'static CStr> {
     Some(LIBOMP.get().filter(|_| loader::keep(NAME) == Some(false))?.library.path())
 }
 
+/// Whether there is a tool, and libomptarget reports to it.
 pub fn is_reached_by_libomptarget() -> bool {
     is_attached() && REACHED.get_or_init(|| loader::keep(NAME) != Some(false))
 }

@@ -1,10 +1,6 @@
 //! The drivers' functions that are wrapped for every caller.
 
-use super::wrappers::{self, Purpose};
-use process::Lock;
-use process::loader::{self, Library, Redirection};
 use std::ffi::{CStr, CString};
-use std::sync::atomic::AtomicUsize;
 
 /// How the drivers' files start.
 pub const DRIVERS: [&str; 4] = ["libcuda.so", "libnvidia-ml.so", "libhsa-runtime64.so", "libamdhip64.so"];
@@ -12,7 +8,31 @@ pub const DRIVERS: [&str; 4] = ["libcuda.so", "libnvidia-ml.so", "libhsa-runtime
 /// What CUDA adds to a name for a later version, and for a default stream for each thread.
 const SUFFIXES: [&str; 5] = ["", "_v2", "_v3", "_v4", "_ptsz"];
 
-/// All take at most [`wrappers::ARGUMENTS`] integers or pointers, and return a status.
+/// What a wrapper does around its function.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Purpose {
+    /// Calls it again with more room, if CUDA or HIP has no memory.
+    Allocates,
+    AllocatesInHsa,
+    /// The same for `cuMemAlloc`, whose block it also zeroes if that may be in a page that the cache has kept.
+    AllocatesBlock,
+    /// Empties the caches first.
+    CountsMemory,
+    /// The same, if the attribute is the free memory.
+    DescribesHsaAgent,
+    /// Forgets the block, if the first argument is one of ours.
+    Frees,
+    FreesInHsa,
+    DestroysContext,
+    ResetsDevice,
+    /// Wraps the function that `cuGetProcAddress` gives.
+    LooksUp,
+    /// For a runtime's call that may touch a block which is still to be zeroed: zeroes that first.
+    UsesMemory,
+}
+
+/// All take at most twelve integers or pointers, and return a status.
 #[rustfmt::skip]
 const FUNCTIONS: [(Purpose, &[&str]); 10] = [
     (Purpose::AllocatesBlock, &["cuMemAlloc"]),
@@ -47,40 +67,10 @@ pub fn purpose(name: &CStr) -> Option<Purpose> {
     FUNCTIONS.iter().find(|(_, stems)| stems.iter().any(is_it)).map(|&(purpose, _)| purpose)
 }
 
-/// What a caller gets for the driver's function `name`, which is at `found`.
-pub fn wrapped(name: &CStr, found: usize) -> usize {
-    purpose(name).map_or(found, |purpose| wrappers::wrap(found, purpose))
-}
-
-/// One function of a driver that is loaded.
-struct Import {
-    name: CString,
-    wrapper: usize,
-    original: AtomicUsize,
-}
-
-/// The drivers that are loaded. One that another thread is still loading is not usable yet.
-pub fn drivers() -> Vec<Library> {
-    loader::candidates(|library| DRIVERS.iter().any(|file| library.file_starts_with(file)))
-}
-
-/// For the code that is linked with one of the `drivers`.
-pub fn redirections(drivers: &[Library]) -> Vec<Redirection> {
-    static KNOWN: Lock<Vec<&'static Import>> = Lock::new(Vec::new());
+/// Every name that a wrapped function may have.
+pub fn names() -> impl Iterator<Item = CString> {
     let stems = FUNCTIONS.iter().flat_map(|(_, stems)| *stems);
-    let names =
-        stems.flat_map(|stem| SUFFIXES.iter().filter_map(move |suffix| CString::new([*stem, suffix].concat()).ok()));
-    for name in names {
-        let Some(original) = drivers.iter().find_map(|driver| driver.address(&name)) else { continue };
-        let import = Import { wrapper: wrapped(&name, original), original: original.into(), name };
-        KNOWN.with(|known| {
-            if known.iter().all(|other| other.name != import.name) {
-                known.push(Box::leak(Box::new(import)));
-            }
-        });
-    }
-    let redirection = |it: &'static Import| Redirection { name: &it.name, hook: it.wrapper, original: &it.original };
-    KNOWN.with(|known| known.iter().copied().map(redirection).collect())
+    stems.flat_map(|stem| SUFFIXES.iter().filter_map(move |suffix| CString::new([*stem, suffix].concat()).ok()))
 }
 
 #[cfg(test)]

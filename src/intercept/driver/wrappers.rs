@@ -1,12 +1,14 @@
-//! Functions that stand for any of a driver's, whatever its arguments are.
+//! Wrappers for any of a driver's functions, whatever its arguments are.
 //!
 //! A driver has several versions of a function, and `cuGetProcAddress` gives them all under one name. So a wrapper is
 //! not declared for a name. It is one of a fixed number, and is bound to a function when that is first looked up.
 
-use super::functions;
-use crate::host_runtime::lookup::guarded;
-use crate::manager::other_libraries::{self, Free, Layer};
-use crate::manager::zeroing;
+use super::functions::{self, Purpose};
+use super::status;
+use crate::intercept::hook::guarded;
+use crate::manager::external_frees::{self, Free};
+use crate::memory::other_libraries::{self, Layer};
+use crate::memory::{self, interceptor};
 use crate::plugin::{cuda, rocr};
 use process::loader;
 use std::ffi::{CStr, c_char};
@@ -14,32 +16,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 
 /// The most arguments that a wrapped function takes.
-pub const ARGUMENTS: usize = 12;
+const ARGUMENTS: usize = 12;
 const COUNT: usize = 192;
-
-/// What a wrapper does around its function.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Purpose {
-    /// Calls it again with more room, if CUDA or HIP has no memory.
-    Allocates,
-    AllocatesInHsa,
-    /// The same for `cuMemAlloc`, whose block it also zeroes if that may be in a page that the cache has kept.
-    AllocatesBlock,
-    /// Empties the caches first.
-    CountsMemory,
-    /// The same, if the attribute is the free memory.
-    DescribesHsaAgent,
-    /// Forgets the block, if the first argument is one of ours.
-    Frees,
-    FreesInHsa,
-    DestroysContext,
-    ResetsDevice,
-    /// Wraps the function that `cuGetProcAddress` gives.
-    LooksUp,
-    /// For a runtime's call that may touch a block which is still to be zeroed: zeroes that first.
-    UsesMemory,
-}
 
 /// For each wrapper, the address of its function with the purpose in the highest byte; or 0.
 static BOUND: [AtomicUsize; COUNT] = [const { AtomicUsize::new(0) }; COUNT];
@@ -77,6 +55,11 @@ pub fn wrap(function: usize, purpose: Purpose) -> usize {
     function
 }
 
+/// What a caller gets for the driver's function `name`, which is at `found`.
+pub fn for_name(name: &CStr, found: usize) -> usize {
+    functions::purpose(name).map_or(found, |purpose| wrap(found, purpose))
+}
+
 /// Whether a function may have been given out without its wrapper.
 #[inline]
 pub fn have_run_out() -> bool {
@@ -95,7 +78,7 @@ unsafe fn dispatch(binding: usize, arguments: &[usize; ARGUMENTS]) -> u32 {
     let &[a, b, c, d, e, f, g, h, i, j, k, l] = arguments;
     // SAFETY: it is the call that the caller meant to make.
     let call = || unsafe { function(a, b, c, d, e, f, g, h, i, j, k, l) };
-    if other_libraries::is_own_call() && purpose != Purpose::UsesMemory {
+    if interceptor::is_own_call() && purpose != Purpose::UsesMemory {
         return call();
     }
     let allocate = |layer, out_of_memory| match call() {
@@ -106,13 +89,12 @@ unsafe fn dispatch(binding: usize, arguments: &[usize; ARGUMENTS]) -> u32 {
         guarded(|| other_libraries::before_query(layer));
         call()
     };
-    let free = |refusal| match guarded(|| other_libraries::before_free(a)) {
+    let free = |refusal| match guarded(|| external_frees::before_free(a)) {
         Some(Free::Done) => 0,
         Some(Free::Refuse) => refusal,
         Some(Free::PassOn) | None => call(),
     };
-    let end =
-        |context| guarded(|| other_libraries::around_end_of_context(context, call)).unwrap_or(cuda::ERROR_UNKNOWN);
+    let end = |context| guarded(|| external_frees::around_end_of_context(context, call)).unwrap_or(cuda::ERROR_UNKNOWN);
     match purpose {
         Purpose::Allocates => allocate(Layer::Top, cuda::ERROR_OUT_OF_MEMORY),
         Purpose::AllocatesInHsa => allocate(Layer::BelowHip, rocr::api::ERROR_OUT_OF_RESOURCES),
@@ -120,7 +102,7 @@ unsafe fn dispatch(binding: usize, arguments: &[usize; ARGUMENTS]) -> u32 {
             let status = allocate(Layer::Top, cuda::ERROR_OUT_OF_MEMORY);
             if status == 0 {
                 // SAFETY: the first argument is where the driver has put the address, and the second is the size.
-                guarded(|| unsafe { zeroing::zero_foreign_block((a as *const usize).read(), b) });
+                guarded(|| unsafe { other_libraries::zero_new_block((a as *const usize).read(), b) });
             }
             status
         }
@@ -139,17 +121,16 @@ unsafe fn dispatch(binding: usize, arguments: &[usize; ARGUMENTS]) -> u32 {
             }
             status
         }
-        Purpose::UsesMemory => match guarded(zeroing::finish) {
-            Some(Ok(())) => call(),
-            Some(Err(error)) => crate::maps::cuda::status(Err(error)),
-            None => cuda::ERROR_UNKNOWN,
+        Purpose::UsesMemory => match guarded(memory::finish_zeroing).map_or(cuda::ERROR_UNKNOWN, status::for_cuda) {
+            0 => call(),
+            failure => failure,
         },
     }
 }
 
 fn wrap_in_place(name: &CStr, function: &mut usize) {
     if *function != 0 {
-        *function = functions::wrapped(name, *function);
+        *function = for_name(name, *function);
     }
 }
 
@@ -167,7 +148,7 @@ mod tests {
         let original = launch as Launch as usize;
         let wrapped = wrap(original, Purpose::Allocates);
         assert!(wrapped != original && [original, wrapped].map(|it| wrap(it, Purpose::Allocates)) == [wrapped; 2]);
-        // SAFETY: it stands for a function of that type.
+        // SAFETY: it wraps a function of that type.
         assert_eq!(unsafe { loader::function_at::<Launch>(wrapped) }(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11), 11);
     }
 }

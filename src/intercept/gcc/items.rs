@@ -1,7 +1,7 @@
-//! What the clauses of one of GCC's directives list.
+//! Decodes the items of GCC's directives, and knows how libgomp lays them out in a block.
 
+use crate::directive::{Array, Format, Item, Items, MapType};
 use crate::plugin::ALIGNMENT;
-use crate::profiler::items::{Item, List};
 
 // `enum gomp_map_kind`.
 pub const TO: u16 = 1;
@@ -10,41 +10,60 @@ const FIRSTPRIVATE: u16 = 0x0c;
 const FIRSTPRIVATE_INT: u16 = 0x0d;
 const USE_DEVICE_PTR: u16 = 0x0e;
 const ZERO_LEN_ARRAY_SECTION: u16 = 0x0f;
-pub const ALWAYS: u16 = 0x10;
+const ALWAYS: u16 = 0x10;
 pub const RELEASE: u16 = 0x17;
 const STRUCTS: [u16; 2] = [0x1c, 0x5c];
 pub const IMPLICIT: u16 = 0x60;
 
-/// A region's block is aligned to four pointers.
-const REGION_SLACK: usize = 31;
-
-/// It is made only of the arguments of a call that is under way, whose lists have `count` elements.
-#[derive(Clone, Copy)]
-pub struct Items {
-    pub(super) count: usize,
-    pub(super) starts: List<usize>,
-    pub(super) sizes: List<usize>,
-    /// With the logarithm of the alignment in the high byte.
-    pub(super) kinds: List<u16>,
-    pub(super) blocks: Allocates,
-}
+/// libgomp asks for one byte less than a block's alignment on top of its size, and the driver's blocks are aligned. So
+/// that many bytes at the end belong to no item. The alignment is at least that of a pointer, or for a region of four.
+const LEAST_PADDING: usize = size_of::<usize>() - 1;
+const REGION_PADDING: usize = 4 * size_of::<usize>() - 1;
 
 /// What libgomp allocates for the items that are new to the device.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Allocates {
+#[derive(PartialEq)]
+pub enum Layout {
     /// One block, which also holds a region's arguments.
-    OneWithArguments,
+    OneBlockWithArguments,
     /// A block for each item, struct or descriptor.
-    OneForEach,
-    Any,
+    BlockForEach,
+    Unknown,
 }
 
+/// Each of `kinds` has the logarithm of its item's alignment in the high byte.
+#[inline]
+pub fn new(
+    count: usize,
+    starts: Array<usize>,
+    sizes: Array<usize>,
+    kinds: Array<u16>,
+    format: &'static Layout,
+) -> Items {
+    Items { count, starts, sizes, map_types: kinds.0.cast(), names: Array::NULL, mappers: Array::NULL, format }
+}
+
+/// One element of the arrays. Not every entry is an item.
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub struct Entry {
     pub kind: u16,
     pub alignment_log: u16,
-    pub start: usize,
-    pub bytes: usize,
+    start: usize,
+    bytes: usize,
+}
+
+/// # Safety
+/// The items are from [`new`], and `index` is below their count.
+#[inline]
+unsafe fn entry(items: &Items, index: usize) -> Entry {
+    // SAFETY: the caller's contract.
+    let (kind, start, bytes) =
+        unsafe { (Array::<u16>(items.map_types.cast()).get(index), items.starts.get(index), items.sizes.get(index)) };
+    Entry { kind: kind & 0xff, alignment_log: kind >> 8, start, bytes }
+}
+
+pub fn entries(items: &Items) -> impl Iterator<Item = Entry> {
+    // SAFETY: this folder has no other items than those from `new`.
+    (0..items.count).map(|index| unsafe { entry(items, index) })
 }
 
 impl Entry {
@@ -63,7 +82,7 @@ impl Entry {
     }
 
     /// Whether it may be given storage, and has a byte in `other`.
-    fn meets(self, other: Self) -> bool {
+    fn overlaps(self, other: Self) -> bool {
         let is_stored = !self.is_attachment()
             && ![FIRSTPRIVATE, FIRSTPRIVATE_INT, USE_DEVICE_PTR, ZERO_LEN_ARRAY_SECTION].contains(&self.kind);
         is_stored && self.start.wrapping_sub(other.start) < other.bytes
@@ -71,55 +90,55 @@ impl Entry {
     }
 }
 
-impl Items {
-    pub(super) const NONE: Self =
-        Self { count: 0, starts: List::NONE, sizes: List::NONE, kinds: List::NONE, blocks: Allocates::Any };
-
-    fn all(&self) -> impl Iterator<Item = Entry> {
-        // SAFETY: see the type.
-        (0..self.count).map(|index| unsafe {
-            let (kind, start, bytes) = (self.kinds.get(index), self.starts.get(index), self.sizes.get(index));
-            Entry { kind: kind & 0xff, alignment_log: kind >> 8, start, bytes }
-        })
+impl Format for Layout {
+    unsafe fn map_type(&self, items: &Items, index: usize) -> Option<MapType> {
+        // SAFETY: the same contract, and only `new` gives items this format.
+        let entry = unsafe { entry(items, index) };
+        let [to, from, always] = [TO, FROM, ALWAYS].map(|bit| entry.kind & bit != 0);
+        entry.is_data().then_some(MapType { to, from, always })
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Item> {
-        self.all().filter(|it| it.is_data()).map(|Entry { start, bytes, .. }| Item { start, bytes, name: 0 })
+    /// libgomp does not say which items are in a block, so it is a hash of all that the block has room for.
+    fn block_identity(&self, items: &Items, _: usize, bytes: usize) -> Option<u64> {
+        let copies = entries(items).filter(|it| it.kind == FIRSTPRIVATE).map(|it| it.bytes);
+        let arguments = copies.fold(items.count * size_of::<usize>() + REGION_PADDING, usize::saturating_add);
+        let room = bytes.saturating_sub(if *self == Self::OneBlockWithArguments { arguments } else { 0 });
+        let starts = entries(items).filter(|it| it.is_data() && it.bytes <= room).map(|it| it.start as u64);
+        starts.reduce(|mixed, start| mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ start)
     }
 
-    /// The items that a block has room for stand for those that are in it.
-    pub fn identity(&self, bytes: usize) -> Option<u64> {
-        let copies = self.all().filter(|it| it.kind == FIRSTPRIVATE).map(|it| it.bytes);
-        let arguments = copies.fold(self.count * size_of::<usize>() + REGION_SLACK, usize::saturating_add);
-        let room = bytes.saturating_sub(if self.blocks == Allocates::OneWithArguments { arguments } else { 0 });
-        let places = self.iter().filter(|item| item.bytes <= room).map(|item| item.start as u64);
-        places.reduce(|mixed, start| mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ start)
-    }
-
-    /// libgomp asks for spare bytes to align a block, to a pointer at least. If it is aligned, they are at the end.
-    pub fn slack(&self, bytes: usize) -> usize {
-        let spare = |entry: Entry| (1usize << entry.alignment_log.clamp(3, 31)) - 1;
-        let fits = |entry: Entry| entry.is_data() && bytes.checked_sub(spare(entry)) == Some(entry.bytes);
-        let is_sure = self.blocks == Allocates::OneForEach
-            && self.all().any(fits)
-            && self.all().all(|entry| spare(entry) < ALIGNMENT);
+    fn padding(&self, items: &Items, bytes: usize) -> usize {
+        let padding = |entry: Entry| (1usize << entry.alignment_log.clamp(3, 31)) - 1;
+        let fits = |entry: Entry| entry.is_data() && bytes.checked_sub(padding(entry)) == Some(entry.bytes);
+        let is_sure =
+            *self == Self::BlockForEach && entries(items).any(fits) && entries(items).all(|it| padding(it) < ALIGNMENT);
         // A struct or a descriptor may have the same size by chance, and a lesser alignment.
-        let may_be_its = |&entry: &Entry| fits(entry) || !entry.is_data() && !entry.is_attachment();
-        self.all().filter(may_be_its).map(spare).min().filter(|_| is_sure).unwrap_or(0)
+        let may_be_in_it = |&entry: &Entry| fits(entry) || !entry.is_data() && !entry.is_attachment();
+        entries(items).filter(may_be_in_it).map(padding).min().filter(|_| is_sure).unwrap_or(0)
     }
 
-    /// The items that mean the same if they are mapped on their own: no part of a struct, and sharing no byte.
-    pub(super) fn separable(&self, is_wanted: impl Fn(Entry) -> bool) -> Vec<Entry> {
-        let mut members = 0;
-        let is_free = |&(index, entry): &(usize, Entry)| {
-            let is_member = members > 0;
-            members = if STRUCTS.contains(&entry.kind) { entry.bytes } else { members - usize::from(is_member) };
-            let is_whole = entry.start != 0 && isize::try_from(entry.bytes).is_ok();
-            let is_alone = || !self.all().enumerate().any(|(at, other)| at != index && other.meets(entry));
-            !is_member && entry.is_plain() && is_whole && is_wanted(entry) && is_alone()
-        };
-        self.all().enumerate().filter(is_free).map(|it| it.1).collect()
+    fn least_padding(&self, items: &Items) -> usize {
+        if *self == Self::OneBlockWithArguments {
+            return REGION_PADDING;
+        }
+        // A block that needs more alignment than the driver's may start later in its allocation.
+        let least = entries(items).map(|entry| entry.alignment_log.min(ALIGNMENT.ilog2() as u16)).min();
+        least.map_or(0, |log| (1 << log) - 1).max(LEAST_PADDING)
     }
+}
+
+/// The items that mean the same if they are mapped on their own, and whose start `is_wanted`. They are no part of a
+/// struct, and share no byte with another entry.
+pub fn separable(items: &Items, is_wanted: impl Fn(usize) -> bool) -> Vec<Item> {
+    let mut members_left = 0;
+    let is_separable = Vec::from_iter(entries(items).enumerate().map(|(index, entry)| {
+        let is_member = members_left > 0;
+        members_left = if STRUCTS.contains(&entry.kind) { entry.bytes } else { members_left - usize::from(is_member) };
+        let is_valid_range = entry.start != 0 && isize::try_from(entry.bytes).is_ok();
+        let is_alone = || !entries(items).enumerate().any(|(at, other)| at != index && other.overlaps(entry));
+        !is_member && entry.is_plain() && is_valid_range && is_wanted(entry.start) && is_alone()
+    }));
+    items.iter().filter(|item| is_separable[item.index]).collect()
 }
 
 #[cfg(test)]
@@ -127,20 +146,25 @@ mod tests {
     use super::*;
 
     /// Each item is its kind with the alignment, its start and its size.
-    fn with<R>(list: &[(u16, usize, usize)], blocks: Allocates, ask: impl FnOnce(Items) -> R) -> R {
+    fn with<R>(list: &[(u16, usize, usize)], layout: &'static Layout, ask: impl FnOnce(&Items) -> R) -> R {
         let kinds = Vec::from_iter(list.iter().map(|it| it.0));
         let (starts, sizes): (Vec<_>, Vec<_>) = list.iter().map(|it| (it.1, it.2)).unzip();
-        let (starts, sizes, kinds) = (List::of(&starts), List::of(&sizes), List::of(&kinds));
-        ask(Items { count: list.len(), starts, sizes, kinds, blocks })
+        ask(&new(list.len(), Array(starts.as_ptr()), Array(sizes.as_ptr()), Array(kinds.as_ptr()), layout))
     }
 
     #[test]
-    fn only_what_is_certainly_spare_is_slack() {
+    fn only_what_is_certainly_spare_is_padding() {
         let (array, structure, member) = ((0x401, 0x1000, 96), (0x21c, 0x2000, 1), (0x201, 0x2000, 60));
-        let slack = |list: &[_], bytes| with(list, Allocates::OneForEach, |items| items.slack(bytes));
-        assert_eq!([slack(&[array], 111), slack(&[array], 96), slack(&[array, (0x350, 0x3000, 0)], 111)], [15, 0, 15]);
-        assert_eq!([slack(&[array, (0x001, 0x2000, 104)], 111), slack(&[array, structure, member], 111)], [7, 7]);
-        assert_eq!([slack(&[(0x901, 0x1000, 512)], 1023), with(&[array], Allocates::Any, |it| it.slack(111))], [0, 0]);
+        let padding = |list: &[_], bytes| with(list, &Layout::BlockForEach, |items| items.format.padding(items, bytes));
+        assert_eq!(
+            [padding(&[array], 111), padding(&[array], 96), padding(&[array, (0x350, 0x3000, 0)], 111)],
+            [15, 0, 15]
+        );
+        assert_eq!([padding(&[array, (0x001, 0x2000, 104)], 111), padding(&[array, structure, member], 111)], [7, 7]);
+        assert_eq!(
+            [padding(&[(0x901, 0x1000, 512)], 1023), with(&[array], &Layout::Unknown, |it| it.format.padding(it, 111))],
+            [0, 0]
+        );
     }
 
     #[test]
@@ -161,7 +185,7 @@ mod tests {
             (0x300, 0x9000_0000, usize::MAX >> 1 << 1),
         ];
         let starts =
-            |list| with(list, Allocates::Any, |it| Vec::from_iter(it.separable(|_| true).iter().map(|it| it.start)));
+            |list| with(list, &Layout::Unknown, |it| Vec::from_iter(separable(it, |_| true).iter().map(|it| it.start)));
         assert_eq!((starts(&list[..12]), starts(&list[12..])), (vec![0x1000, 0x3000], vec![]));
     }
 }

@@ -1,11 +1,13 @@
-//! libgomp, which loads its plugins at the first use of a device.
+//! Intercepts libgomp's look-ups in its plugins, which it loads at the first use of a device.
 //!
-//! Its look-ups in a plugin tell us that the plugin is there, before the plugin looks for its driver.
+//! Those show us a plugin before it looks for its driver. So the plugin's own look-ups can be intercepted in turn, and
+//! each device that it opens can be adopted.
 
-use super::{cuda, hsa, served};
-use crate::host_runtime::lookup::{dlsym_with, guarded, hooks};
-use crate::host_runtime::{self, OffloadRuntime};
-use crate::profiler;
+use super::operations;
+use crate::intercept::driver::{cuda, devices, hsa};
+use crate::intercept::hook::{dlsym_with, guarded, hooks};
+use crate::intercept::profiling;
+use crate::runtime::{self, OffloadRuntime};
 use process::loader;
 use std::ffi::{CStr, c_int, c_uint};
 use std::ops::RangeInclusive;
@@ -19,19 +21,20 @@ const KNOWN_VERSIONS: RangeInclusive<c_uint> = 1..=3;
 pub fn redirect_libgomp() {
     let found = loader::libraries(|library| library.file_starts_with("libgomp.so"));
     for libgomp in found.iter().filter(|library| library.defines(c"GOMP_PLUGIN_fatal")) {
-        let lookup = match (served::is_wanted(), profiler::watch_directives()) {
-            (true, true) => dlsym_with!(answer::<true, true>),
-            (true, false) => dlsym_with!(answer::<true, false>),
-            (false, true) => dlsym_with!(answer::<false, true>),
+        let (intercepts_maps, is_profiling) = (devices::are_wanted(), profiling::start_if_wanted());
+        let lookup = match (intercepts_maps, is_profiling) {
+            (true, true) => dlsym_with!(replacement::<true, true>),
+            (true, false) => dlsym_with!(replacement::<true, false>),
+            (false, true) => dlsym_with!(replacement::<false, true>),
             (false, false) => continue,
         };
-        // SAFETY: the function stands for `dlsym`, and constructors run one at a time.
+        // SAFETY: the function replaces `dlsym`, and constructors run one at a time.
         unsafe { libgomp.redirect(c"dlsym", lookup) };
     }
 }
 
 /// What libgomp gets when it looks `name` up in a plugin and finds it at `found`.
-fn answer<const SERVES: bool, const PROFILES: bool>(name: &CStr, found: usize) -> Option<usize> {
+fn replacement<const INTERCEPTS_MAPS: bool, const PROFILES: bool>(name: &CStr, found: usize) -> Option<usize> {
     // libgomp takes all functions of one plugin, this one first, before it goes on to the next.
     static IS_KNOWN: AtomicBool = AtomicBool::new(false);
     if name == c"GOMP_OFFLOAD_version" {
@@ -39,74 +42,66 @@ fn answer<const SERVES: bool, const PROFILES: bool>(name: &CStr, found: usize) -
         let version = unsafe { loader::function_at::<extern "C" fn() -> c_uint>(found) }();
         IS_KNOWN.store(KNOWN_VERSIONS.contains(&version), SeqCst);
         if !KNOWN_VERSIONS.contains(&version) {
-            served::stand_aside(&format!("libgomp's plugin has interface version {version}, which we do not know"));
+            devices::log_not_intercepted(&format!(
+                "libgomp's plugin has interface version {version}, which we do not know"
+            ));
         }
     }
     if !IS_KNOWN.load(SeqCst) {
         return None;
     }
-    let function = SERVES.then(|| serve(name, found)).flatten().unwrap_or(found);
-    Some(PROFILES.then(|| profiler::gcc::answer(name, function)).flatten().unwrap_or(function))
+    let function = INTERCEPTS_MAPS.then(|| for_maps(name, found)).flatten().unwrap_or(found);
+    Some(PROFILES.then(|| operations::replacement(name, function)).flatten().unwrap_or(function))
 }
 
-fn serve(name: &CStr, found: usize) -> Option<usize> {
+/// The hooks through which the `map` clauses of a GPU plugin reach the manager.
+fn for_maps(name: &CStr, found: usize) -> Option<usize> {
     let is_start = name == c"GOMP_OFFLOAD_init_device";
     if !is_start && name != c"GOMP_OFFLOAD_alloc" {
         return None;
     }
     let plugin = loader::libraries(|it| it.holds(found) && it.file_starts_with("libgomp-plugin-")).pop()?;
     let (lookup, replacement): (_, fn(_, _) -> _) = match () {
-        () if plugin.file_starts_with("libgomp-plugin-nvptx") => (dlsym_with!(cuda::answer), nvptx::replacement),
-        () if plugin.file_starts_with("libgomp-plugin-gcn") => (dlsym_with!(hsa::answer), gcn::replacement),
+        () if plugin.file_starts_with("libgomp-plugin-nvptx") => (dlsym_with!(cuda::intercept), nvptx::replacement),
+        () if plugin.file_starts_with("libgomp-plugin-gcn") => (dlsym_with!(hsa::intercept), gcn::replacement),
         () => return None,
     };
-    // SAFETY: the function stands for `dlsym`, and libgomp loads its plugins once.
+    // SAFETY: the function replaces `dlsym`, and libgomp loads its plugins once.
     if is_start && !unsafe { plugin.redirect(c"dlsym", lookup) } {
-        served::stand_aside("libgomp's plugin does not look its driver's functions up in a way that we know");
+        devices::log_not_intercepted("libgomp's plugin does not look its driver's functions up in a way that we know");
         return None;
     }
     replacement(name, found)
 }
 
-/// The hooks for one plugin, whose devices `$adopt` serves.
+/// The hooks for one plugin. `$adopt` adopts a device that it has opened.
 macro_rules! plugin_hooks {
     ($adopt:path) => {
-        pub fn replacement(name: &CStr, found: usize) -> Option<usize> {
-            start::replacement(name, found).or_else(|| blocks::replacement(name, found))
-        }
+        hooks! {
+            -> bool, or false;
 
-        mod start {
-            use super::*;
-            hooks! {
-                -> bool, or false;
+            fn GOMP_OFFLOAD_init_device(call_original, ordinal: c_int) { open(call_original, || $adopt(ordinal)) }
 
-                fn GOMP_OFFLOAD_init_device(call_original, ordinal: c_int) { open(call_original, || $adopt(ordinal)) }
-            }
-        }
+            -> usize, or 0;
 
-        mod blocks {
-            use super::*;
-            hooks! {
-                -> usize, or 0;
-
-                fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) { served::for_the_program(call_original) }
-            }
+            // The plugin's other allocations are stacks and arguments.
+            fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) { devices::for_the_program(call_original) }
         }
     };
 }
 
 /// libgomp, if all its devices are the `count` of one vendor. Their numbers are then those in the plugin.
 fn runtime_with(count: Option<i32>, vendor: &str) -> Result<&'static OffloadRuntime, String> {
-    host_runtime::search();
-    let runtime = host_runtime::other_offload().ok_or("libgomp's device routines were not found")?;
+    runtime::search();
+    let runtime = runtime::other_offload().ok_or("libgomp's device routines were not found")?;
     Some(runtime).filter(|it| it.device_count() == count).ok_or(format!("not all of its devices are {vendor}'s GPUs"))
 }
 
-/// Has the plugin open a device, and then serves that.
+/// Lets the plugin open a device, and then adopts that.
 fn open(call_original: impl Fn() -> bool, adopt: impl FnOnce() -> Result<(), String>) -> bool {
     let is_open = call_original();
     if is_open && let Some(Err(why)) = guarded(adopt) {
-        served::stand_aside(&why);
+        devices::log_not_intercepted(&why);
     }
     is_open
 }

@@ -1,24 +1,24 @@
-//! What stands for `free` and `realloc`, once `omp_target_alloc` has given out a block of the heap.
+//! Intercepts `free` and `realloc`, once `omp_target_alloc` has given out a block of the heap.
 //!
 //! A runtime takes such a block from `malloc`, so a program that gives it to `free` works alone. Our record of the
 //! block must end there, or it would bound whatever `malloc` puts at that address next.
 
-use crate::manager::other_libraries::{Free, before_free};
+use crate::manager::external_frees::{Free, before_free};
 use process::contain_panic;
 use process::loader::{self, Redirection};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 
-static REAL_FREE: AtomicUsize = AtomicUsize::new(0);
-static REAL_REALLOC: AtomicUsize = AtomicUsize::new(0);
+static ORIGINAL_FREE: AtomicUsize = AtomicUsize::new(0);
+static ORIGINAL_REALLOC: AtomicUsize = AtomicUsize::new(0);
 
 type FreeFunction = unsafe extern "C" fn(usize);
 type ReallocFunction = unsafe extern "C" fn(usize, usize) -> usize;
 
 pub fn redirections() -> Vec<Redirection> {
     vec![
-        Redirection { name: c"free", hook: free as FreeFunction as usize, original: &REAL_FREE },
-        Redirection { name: c"realloc", hook: realloc as ReallocFunction as usize, original: &REAL_REALLOC },
+        Redirection { name: c"free", hook: free as FreeFunction as usize, original: &ORIGINAL_FREE },
+        Redirection { name: c"realloc", hook: realloc as ReallocFunction as usize, original: &ORIGINAL_REALLOC },
     ]
 }
 
@@ -31,7 +31,7 @@ fn end_the_program(function: &str, block: usize) -> ! {
 unsafe extern "C" fn free(block: usize) {
     match contain_panic(|| before_free(block)).unwrap_or(Free::PassOn) {
         // SAFETY: it is the call that the caller meant to make.
-        Free::PassOn => unsafe { loader::function_at::<FreeFunction>(REAL_FREE.load(Acquire))(block) },
+        Free::PassOn => unsafe { loader::function_at::<FreeFunction>(ORIGINAL_FREE.load(Acquire))(block) },
         Free::Done => {}
         Free::Refuse => end_the_program("free", block),
     }
@@ -40,9 +40,9 @@ unsafe extern "C" fn free(block: usize) {
 unsafe extern "C" fn realloc(block: usize, bytes: usize) -> usize {
     // SAFETY: it is the call that the caller meant to make, or one for a new block. The copy is within both blocks.
     unsafe {
-        let realloc = loader::function_at::<ReallocFunction>(REAL_REALLOC.load(Acquire));
-        // The heap does not know a block by the address behind its guard.
-        if let Some(old_bytes) = contain_panic(|| crate::manager::guarded_size(block)).flatten() {
+        let realloc = loader::function_at::<ReallocFunction>(ORIGINAL_REALLOC.load(Acquire));
+        // The heap does not know a block by the address after its redzone.
+        if let Some(old_bytes) = contain_panic(|| crate::checker::size_with_redzones(block)).flatten() {
             let moved = realloc(0, bytes);
             if moved != 0 {
                 std::ptr::copy_nonoverlapping(block as *const u8, moved as *mut u8, old_bytes.min(bytes));

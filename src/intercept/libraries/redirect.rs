@@ -1,37 +1,17 @@
-//! Intercepting the calls by which other code in the process allocates, counts and frees device memory.
-//!
-//! The cache holds memory that the CUDA runtime, HIP or MPI would have if the program ran alone. Their calls go to the
-//! driver as they came. Only one that finds no memory is made again, after the caches have been emptied.
-//!
-//! | The caller | Is reached by |
-//! |---|---|
-//! | Looks the function up, as the CUDA runtime does, static or shared | Our `dlsym` and `cuGetProcAddress` |
-//! | Is linked with the driver, as HIP is with HSA | Its global offset table, from when ompmem uses a GPU |
-//!
-//! | File | Has |
-//! |---|---|
-//! | [`functions`] | Which functions of the drivers are wrapped, and what for |
-//! | [`wrappers`] | The code that stands for them |
-//! | [`loading`] | `dlsym` and `dlopen` |
-//! | [`heap`] | `free` and `realloc` |
+//! Writes the hooks into the global offset table of every object, and again when more objects have been loaded.
 
-#[path = "../driver/functions.rs"]
-mod functions;
-#[path = "heap.rs"]
-mod heap;
-#[path = "dlsym.rs"]
-mod loading;
-#[path = "../driver/wrappers.rs"]
-pub mod wrappers;
-
-use super::directives;
-use crate::manager::other_libraries::Calls;
-pub use functions::wrapped;
-use process::Once;
-use process::loader::{self, Library, Redirection};
+use super::{dlopen, heap};
+use crate::intercept::driver::functions::{self, DRIVERS};
+use crate::intercept::driver::{devices, wrappers};
+use crate::intercept::profiling;
+use crate::memory::interceptor::Calls;
+use crate::runtime::{self, OffloadRuntime};
+use process::loader::{self, Library, Object, Redirection};
 use process::thread::undisturbed;
-use std::sync::atomic::AtomicU64;
+use process::{AppendList, Once};
+use std::ffi::CString;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// For each group of [`Calls`], [`loader::loads`] as of the last redirection that has begun, and that has ended; or 0.
 static BEGUN_AT: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
@@ -45,7 +25,7 @@ pub fn intercept(calls: Calls) -> bool {
         redirect(calls, loads);
     }
     let first_look = || {
-        let is_seen = loading::is_first_dlsym_ours();
+        let is_seen = is_first_dlsym_ours();
         if !is_seen {
             tracing::info!("another dlsym comes before ompmem's, so in front of a runtime no GPU has a cache");
         }
@@ -64,14 +44,16 @@ fn redirect(calls: Calls, loads: u64) {
         let mut is_complete = true;
         let table: Vec<Redirection> = match calls {
             Calls::OfDrivers => {
-                let (drivers, unready): (Vec<_>, _) = functions::drivers().into_iter().partition(Library::is_usable);
+                // A driver that another thread is still loading is not usable yet.
+                let drivers = loader::candidates(|library| DRIVERS.iter().any(|file| library.file_starts_with(file)));
+                let (drivers, unready): (Vec<_>, _) = drivers.into_iter().partition(Library::is_usable);
                 is_complete = unready.is_empty();
-                let wrappers = functions::redirections(&drivers).into_iter();
-                wrappers.chain([loading::dlopen()]).chain(directives::all()).collect()
+                let directives = wants_directives().then(profiling::directive_hooks).into_iter().flatten();
+                driver_wrappers(&drivers).chain([dlopen::redirection()]).chain(directives).collect()
             }
             Calls::OfTheHeap => heap::redirections(),
         };
-        // SAFETY: each hook makes the call that it stands for, and this code stays loaded.
+        // SAFETY: each hook makes the call that it replaces, and this code stays loaded.
         unsafe { loader::redirect_everywhere(table) };
         if is_complete {
             ENDED_AT[calls as usize].store(loads, SeqCst);
@@ -79,8 +61,40 @@ fn redirect(calls: Calls, loads: u64) {
     });
 }
 
+/// Whether the look-ups of other code reach our `dlsym`.
+fn is_first_dlsym_ours() -> bool {
+    let has_both = |first, object: &Object| object.holds(first) && object.holds(&raw const BEGUN_AT as usize);
+    loader::first_definition(c"dlsym").is_some_and(|first| loader::objects().iter().any(|it| has_both(first, it)))
+}
+
+/// Whether to intercept directives for the sake of zeroing. Without that, each block is zeroed as it is allocated.
+fn wants_directives() -> bool {
+    // The profiler sets the same hooks. And libomptarget gives a tool its caller's address, which would be ours.
+    devices::all().next().is_some()
+        && !profiling::start_if_wanted()
+        && !runtime::offload().is_some_and(OffloadRuntime::reports_to_tool)
+}
+
+/// One wrapped function of a driver that is loaded.
+struct Import {
+    name: CString,
+    wrapper: usize,
+    original: AtomicUsize,
+}
+
+/// The hooks for the code that is linked with one of the `drivers`.
+fn driver_wrappers(drivers: &[Library]) -> impl Iterator<Item = Redirection> {
+    static IMPORTS: AppendList<Import> = AppendList::new();
+    for name in functions::names() {
+        let Some(original) = drivers.iter().find_map(|driver| driver.address(&name)) else { continue };
+        let import = Import { wrapper: wrappers::for_name(&name, original), original: original.into(), name };
+        IMPORTS.insert(import, |listed, new| listed.name == new.name);
+    }
+    IMPORTS.iter().map(|import| Redirection { name: &import.name, hook: import.wrapper, original: &import.original })
+}
+
 /// Before a look-up in a library that may be new. Its code is about to be called, and may free a block of the heap.
-fn before_lookup() {
+pub(super) fn before_lookup() {
     // A redirection looks symbols up too, and must not start another.
     let begun_at = BEGUN_AT[Calls::OfTheHeap as usize].load(SeqCst);
     if begun_at != 0 && begun_at != loader::loads() {

@@ -1,20 +1,15 @@
-//! The directives of clang and flang.
+//! The functions of libomptarget that clang and flang compile target directives to.
+//!
+//! To intercept another, add it to the list below with its arguments from LLVM's `omptarget.h`, decode them into a
+//! [`Directive`], and give that to [`run`]. Nothing else needs to know of it.
 
-#[path = "tool_events.rs"]
-mod events;
-#[path = "items.rs"]
-mod items;
-
-use super::directive::{self, Directive};
-use super::hooks::{self, entry_points};
-use super::items::List;
-use super::{hold, session};
-use crate::host_runtime::{self, life};
-use collector::record::{Fact, HOST, Kind};
-use events::CALLER;
-pub use events::{allocating_on, answer, prepare};
-pub use items::Items;
-use process::thread::undisturbed;
+use super::items::Arrays;
+use crate::directive::{Array, Directive, Items, Kind, Site};
+use crate::intercept::directives::{self, existing_device, named_device};
+use crate::intercept::hook::entry_points;
+use crate::manager::HOST;
+use crate::profiler::{self, blind_spots, exit_hold};
+use crate::runtime::libomptarget;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,51 +18,57 @@ use std::sync::atomic::Ordering::Relaxed;
 #[repr(C)]
 struct Ident {
     flags: [i32; 4],
-    place: usize,
+    source: usize,
 }
 
-/// `call` returns 0 unless the caller is to run the region on the host.
-fn run(
-    (kind, is_waited_for): (Kind, bool),
-    (ident, caller): (Option<&Ident>, usize),
-    device: i64,
-    items: Items,
-    call: impl FnOnce() -> c_int + Copy,
-) -> c_int {
-    static HAS_RUN: AtomicBool = AtomicBool::new(false);
-    match (HAS_RUN.load(Relaxed), life::has_users()) {
-        (false, true) => HAS_RUN.store(!life::is_unwatched(), Relaxed),
-        (true, false) => hold::after_runtime(),
-        _ => {}
-    }
-    static IS_TOLD: AtomicBool = AtomicBool::new(false);
-    if life::requires_shared_memory() && !IS_TOLD.swap(true, Relaxed) {
-        let note = "What moves by itself under `requires unified_shared_memory`. Its time is in that of the regions.";
-        undisturbed(|| session::share(Fact::BlindSpot(note.into())));
-    }
-    let stack = hooks::stack(caller, ident.map_or(0, |ident| ident.place));
-    // Its older entry points call the newer ones, and have noted their own callers.
-    let outer = CALLER.replace(if host_runtime::is_own_call(caller) { 0 } else { caller });
-    let directive = Directive::new(kind, stack, directive::Items::Llvm(items), is_waited_for);
-    let status = directive.around(call, |status| match status {
-        0 if kind == Kind::Target => hooks::given_device(device),
-        0 => hooks::device(device),
-        _ => HOST,
-    });
-    CALLER.set(outer);
-    status
+/// The start of `KernelArgsTy`.
+#[repr(C)]
+struct KernelArguments {
+    version: u32,
+    count: u32,
+    arrays: Arrays,
+    trip_count: u64,
+    flags: u64,
 }
 
-/// The hooks for the data directives. With `nowait` there are four more arguments, or in older code none.
+const FLAG_NOWAIT: u64 = 1;
+
+/// With `nowait`, the caller is a task already, whose dependences are met.
+fn directive(kind: Kind, ident: Option<&Ident>, caller: usize, items: Items, is_nowait: bool) -> Directive {
+    let (site, overlaps_kernel) =
+        (Site { caller, source: ident.map_or(0, |ident| ident.source) }, kind == Kind::Target);
+    Directive { kind, site, items, is_immediate: true, completes_transfers: !is_nowait, overlaps_kernel, ran_on: None }
+}
+
+/// As [`directives::run`], after what the profiler must know of libomptarget's state.
+#[inline]
+fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, device: impl FnOnce(R) -> i32 + Copy) -> R {
+    static HAS_HAD_USERS: AtomicBool = AtomicBool::new(false);
+    if profiler::is_on() {
+        match (HAS_HAD_USERS.load(Relaxed), libomptarget::has_users()) {
+            (false, true) => HAS_HAD_USERS.store(!libomptarget::is_unwatched(), Relaxed),
+            (true, false) => exit_hold::after_runtime(),
+            _ => {}
+        }
+        if libomptarget::requires_shared_memory() {
+            blind_spots::note(
+                "What moves by itself under `requires unified_shared_memory`. Its time is in that of the regions.",
+            );
+        }
+    }
+    directives::run(directive, call, device)
+}
+
+/// The data directives differ only in their kind, and in four more arguments for `nowait`.
 macro_rules! with_data_directives {
-    ($($name:ident $kind:ident $is_waited_for:literal ($($more:ident),*)),*; $($other:tt)*) => {
+    ($($name:ident: $kind:ident, nowait $is_nowait:literal ($($more:ident),*)),*; $($other:tt)*) => {
         entry_points! {
             $(fn $name(
-                call, caller, ident: Option<&Ident>, device: i64, count: u32, bases: usize, starts: List<usize>,
-                sizes: List<usize>, types: List<i64>, names: List<usize>, mappers: List<usize> $(, $more: usize)*
+                call_original, caller, ident: Option<&Ident>, device: i64, count: u32, bases: usize, starts: Array<usize>,
+                sizes: Array<usize>, types: Array<i64>, names: Array<usize>, mappers: Array<usize> $(, $more: usize)*
             ) -> () {
-                let items = Items { version: 0, count, bases, starts, sizes, types, names, mappers };
-                run((Kind::$kind, $is_waited_for), (ident, caller), device, items, || (call(), 0).1);
+                let items = Arrays { bases, starts, sizes, types, names, mappers }.items(count);
+                run(directive(Kind::$kind, ident, caller, items, $is_nowait), call_original, |()| existing_device(device))
             })*
             $($other)*
         }
@@ -75,29 +76,21 @@ macro_rules! with_data_directives {
 }
 
 with_data_directives! {
-    __tgt_target_data_begin_mapper EnterData true (),
-    __tgt_target_data_end_mapper ExitData true (),
-    __tgt_target_data_update_mapper Update true (),
-    __tgt_target_data_begin_nowait_mapper EnterData false (count_1, list_1, count_2, list_2),
-    __tgt_target_data_end_nowait_mapper ExitData false (count_1, list_1, count_2, list_2),
-    __tgt_target_data_update_nowait_mapper Update false (count_1, list_1, count_2, list_2);
+    __tgt_target_data_begin_mapper: EnterData, nowait false (),
+    __tgt_target_data_end_mapper: ExitData, nowait false (),
+    __tgt_target_data_update_mapper: Update, nowait false (),
+    __tgt_target_data_begin_nowait_mapper: EnterData, nowait true (count_1, list_1, count_2, list_2),
+    __tgt_target_data_end_nowait_mapper: ExitData, nowait true (count_1, list_1, count_2, list_2),
+    __tgt_target_data_update_nowait_mapper: Update, nowait true (count_1, list_1, count_2, list_2);
 
     fn __tgt_target_kernel(
-        call, caller, ident: Option<&Ident>, device: i64, teams: i32, threads: i32, region: usize, arguments: *const Arguments,
+        call_original, caller, ident: Option<&Ident>, device: i64, teams: i32, threads: i32, region: usize,
+        arguments: *const KernelArguments,
     ) -> c_int {
-        // SAFETY: every version of the arguments starts so.
-        let Arguments { items, flags, .. } = unsafe { arguments.read() };
-        // The first version has no flags.
-        let is_waited_for = items.version >= 2 && flags & 1 == 0;
-        run((Kind::Target, is_waited_for), (ident, caller), device, items, call)
+        // SAFETY: the compiler passes them, and they start so in every supported release.
+        let KernelArguments { count, arrays, flags, .. } = unsafe { arguments.read() };
+        let region = directive(Kind::Target, ident, caller, arrays.items(count), flags & FLAG_NOWAIT != 0);
+        // After a failure, the caller runs the region on the host.
+        run(region, call_original, |status| if status == 0 { named_device(device) } else { HOST })
     }
-}
-
-/// More of `KernelArgsTy`.
-#[repr(C)]
-struct Arguments {
-    items: Items,
-    trip_count: u64,
-    /// The lowest bit is `nowait`.
-    flags: u64,
 }

@@ -1,40 +1,41 @@
-//! What the clauses of one of LLVM's directives list.
+//! Decodes the items of the directives of clang and flang.
 
-use crate::profiler::items::{Item, List};
+use crate::directive::{Array, Format, Items, MapType};
 
-const MAP_LITERAL: i64 = 0x100;
+// `enum tgt_map_type`.
+const TO: i64 = 1;
+const FROM: i64 = 2;
+const ALWAYS: i64 = 4;
+const LITERAL: i64 = 0x100;
 
-/// The start of `KernelArgsTy`. It is made only of the arguments of a call that is under way, whose lists have `count`
-/// elements.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Items {
-    pub(super) version: u32,
-    pub(super) count: u32,
-    pub(super) bases: usize,
-    pub(super) starts: List<usize>,
-    pub(super) sizes: List<usize>,
-    pub(super) types: List<i64>,
-    pub(super) names: List<usize>,
-    pub(super) mappers: List<usize>,
+/// libomptarget gives each item a block of its own, and says which host data that is for.
+struct Llvm;
+
+impl Format for Llvm {
+    unsafe fn map_type(&self, items: &Items, index: usize) -> Option<MapType> {
+        // SAFETY: the same contract, and only `Arrays` gives items this format.
+        let bits = unsafe { Array::<i64>(items.map_types.cast()).get(index) };
+        let [to, from, always] = [TO, FROM, ALWAYS].map(|bit| bits & bit != 0);
+        (bits & LITERAL == 0).then_some(MapType { to, from, always })
+    }
 }
 
-impl Items {
-    pub fn iter(&self) -> impl Iterator<Item = Item> {
-        // SAFETY: see the type.
-        (0..self.count as usize).filter_map(|index| unsafe {
-            let item =
-                Item { start: self.starts.get(index), bytes: self.sizes.get(index), name: self.names.get(index) };
-            (self.types.get(index) & MAP_LITERAL == 0).then_some(item)
-        })
-    }
+/// The arrays of a directive, in the order of `KernelArgsTy`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Arrays {
+    pub bases: usize,
+    pub starts: Array<usize>,
+    pub sizes: Array<usize>,
+    pub types: Array<i64>,
+    pub names: Array<usize>,
+    pub mappers: Array<usize>,
+}
 
-    pub fn mapper(&self) -> usize {
-        // SAFETY: see the type.
-        unsafe {
-            (0..self.count as usize)
-                .find(|&index| self.mappers.get(index) != 0)
-                .map_or(0, |index| self.names.get(index))
-        }
+impl Arrays {
+    #[inline]
+    pub fn items(self, count: u32) -> Items {
+        let Self { starts, sizes, types, names, mappers, .. } = self;
+        Items { count: count as usize, starts, sizes, map_types: types.0.cast(), names, mappers, format: &Llvm }
     }
 }

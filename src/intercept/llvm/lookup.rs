@@ -1,12 +1,14 @@
-//! libomptarget from LLVM 19 on, which has its plugins built in.
+//! Intercepts libomptarget's look-ups of functions, and adopts the GPUs that it starts.
 //!
-//! It starts the GPUs that an image can run on while that image is registered, and numbers them in that order.
+//! Its plugins are built in. It starts the GPUs that an image can run on while that image is registered, and numbers
+//! them in that order.
 
-use super::served::{self, Started};
-use super::{checked, cuda, hsa};
-use crate::host_runtime::lookup::{self, Lookup, dlsym_with, guarded};
-use crate::host_runtime::{self, OffloadRuntime, life};
-use crate::profiler;
+use super::{heap, tool_events};
+use crate::intercept::driver::devices::{self, Started};
+use crate::intercept::driver::{cuda, hsa};
+use crate::intercept::hook::{self, Lookup, dlsym_with, guarded};
+use crate::intercept::profiling;
+use crate::runtime::{self, OffloadRuntime, libomptarget};
 use process::loader::{self, Library};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,79 +17,86 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 /// `llvm::sys::DynamicLibrary::getAddressOfSymbol`.
 const GET_ADDRESS: &CStr = c"_ZN4llvm3sys14DynamicLibrary18getAddressOfSymbolEPKc";
 
-static THEIR_GET_ADDRESS: AtomicUsize = AtomicUsize::new(0);
-/// Its look-ups may also come to us for the profiler alone.
-static IS_SERVING: AtomicBool = AtomicBool::new(false);
+static ORIGINAL_GET_ADDRESS: AtomicUsize = AtomicUsize::new(0);
+/// If not, its look-ups are intercepted only for the profiler.
+static INTERCEPTS_MAPS: AtomicBool = AtomicBool::new(false);
 
-fn answer(name: &CStr, found: usize) -> Option<usize> {
+fn replacement(name: &CStr, found: usize) -> Option<usize> {
     match name.to_bytes() {
-        bytes if bytes.starts_with(b"ompt_") => profiler::llvm::answer(name, found),
-        _ if !IS_SERVING.load(SeqCst) => None,
-        bytes if bytes.starts_with(b"hsa_") => hsa::answer(name, found),
-        _ => cuda::answer(name, found),
+        bytes if bytes.starts_with(b"ompt_") => tool_events::replacement(name, found),
+        _ if !INTERCEPTS_MAPS.load(SeqCst) => None,
+        bytes if bytes.starts_with(b"hsa_") => hsa::intercept(name, found),
+        _ => cuda::intercept(name, found),
     }
 }
 
 unsafe extern "C" fn get_address(library: usize, name: *const c_char) -> usize {
     // SAFETY: this is the call that libomptarget meant to make, and its name is a C string.
     unsafe {
-        let found = loader::function_at::<Lookup>(THEIR_GET_ADDRESS.load(SeqCst))(library, name);
-        lookup::answer(name, found, answer)
+        let found = loader::function_at::<Lookup>(ORIGINAL_GET_ADDRESS.load(SeqCst))(library, name);
+        hook::answer(name, found, replacement)
     }
 }
 
-/// Returns whether its look-ups now come to us.
+/// Returns whether its look-ups are now intercepted.
 fn redirect(library: &Library) -> bool {
-    // SAFETY: each function stands for the one that is named, and images are registered one at a time.
+    // SAFETY: each function replaces the one that is named, and images are registered one at a time.
     let is_known = unsafe {
         // It has LLVM's support library beside it, or linked in.
-        let through_libllvm = library.reached_from_here(GET_ADDRESS).is_some_and(|theirs| {
-            THEIR_GET_ADDRESS.store(theirs, SeqCst);
+        let through_libllvm = library.reached_from_here(GET_ADDRESS).is_some_and(|original| {
+            ORIGINAL_GET_ADDRESS.store(original, SeqCst);
             library.redirect(GET_ADDRESS, get_address as Lookup as usize)
         });
-        through_libllvm || library.redirect(c"dlsym", dlsym_with!(answer))
+        through_libllvm || library.redirect(c"dlsym", dlsym_with!(replacement))
     };
     if !is_known {
-        served::stand_aside("libomptarget does not look its driver's functions up in a way that we know");
+        devices::log_not_intercepted("libomptarget does not look its driver's functions up in a way that we know");
     }
     is_known
 }
 
-/// Runs `register`, which passes a new user on to libomptarget, and serves the GPUs that this brings.
-pub fn around(register: impl FnOnce()) {
-    static IS_REDIRECTED: process::Once<bool> = process::Once::new();
-    let runtime = guarded(|| {
-        host_runtime::search();
-        let runtime = host_runtime::libomptarget()?;
-        let is_profiling = profiler::watch_directives();
-        let is_redirected = IS_REDIRECTED.get_or_make(|| {
-            IS_SERVING.store(served::is_wanted(), SeqCst);
-            is_profiling.then(|| profiler::llvm::prepare(&runtime.library));
-            IS_SERVING.load(SeqCst).then(|| checked::redirect(&runtime.library));
-            (is_profiling || IS_SERVING.load(SeqCst)) && redirect(&runtime.library)
-        })?;
-        (*is_redirected && IS_SERVING.load(SeqCst))
-            .then(|| (runtime, life::has_users().then(|| runtime.device_count()).flatten().unwrap_or(0)))
+/// Sets the hooks that the settings ask for. Returns whether the runtime's calls of its drivers are intercepted.
+fn set_hooks(runtime: &OffloadRuntime, is_profiling: bool) -> bool {
+    let intercepts_maps = devices::are_wanted();
+    INTERCEPTS_MAPS.store(intercepts_maps, SeqCst);
+    if is_profiling {
+        tool_events::prepare(&runtime.library);
+    }
+    if intercepts_maps {
+        heap::redirect(runtime);
+    }
+    let is_redirected = (is_profiling || intercepts_maps) && redirect(&runtime.library);
+    is_redirected && intercepts_maps
+}
+
+/// Runs `register`, which passes a new user on to libomptarget, and adopts the GPUs that this starts.
+pub fn around_registration(register: impl FnOnce()) {
+    static IS_INTERCEPTED: process::Once<bool> = process::Once::new();
+    let before = guarded(|| {
+        runtime::search();
+        let (runtime, is_profiling) = (runtime::llvm_offload()?, profiling::start_if_wanted());
+        let count = || libomptarget::has_users().then(|| runtime.device_count()).flatten().unwrap_or(0);
+        IS_INTERCEPTED.get_or_make(|| set_hooks(runtime, is_profiling))?.then(|| (runtime, count()))
     });
     register();
-    if let Some((runtime, before)) = runtime.flatten() {
-        guarded(|| adopt(runtime, before));
+    if let Some((runtime, count)) = before.flatten() {
+        guarded(|| adopt(runtime, count));
     }
 }
 
 /// `first` is the number of devices that it had before.
 fn adopt(runtime: &'static OffloadRuntime, first: i32) {
-    let (started, numbers) = (served::take_started(), first..runtime.device_count().unwrap_or(0));
+    let (started, numbers) = (devices::take_started(), first..runtime.device_count().unwrap_or(0));
     if numbers.is_empty() {
         return;
     }
-    if started.is_empty() && checked::adopt_host_devices(runtime, numbers.clone()) {
+    if started.is_empty() && heap::adopt_host_devices(runtime, numbers.clone()) {
         return;
     }
     if started.len() != numbers.len() {
         let of_cuda = cuda::is_in_use().then(|| cuda::driver().err()).flatten();
         let why = of_cuda.or_else(|| hsa::is_in_use().then(|| hsa::machine().err()).flatten());
-        return served::stand_aside(
+        return devices::log_not_intercepted(
             why.as_deref().unwrap_or("not all of its new devices are GPUs that we saw it start"),
         );
     }
@@ -97,6 +106,6 @@ fn adopt(runtime: &'static OffloadRuntime, first: i32) {
             Started::Cuda { context } => cuda::driver().map(|it| unsafe { cuda::adopt(it, runtime, number, context) }),
             Started::Hsa { ordinal } => hsa::machine().map(|machine| hsa::adopt(machine, runtime, number, ordinal)),
         };
-        adopted.unwrap_or_else(|why| served::stand_aside(&why));
+        adopted.unwrap_or_else(|why| devices::log_not_intercepted(&why));
     }
 }

@@ -1,57 +1,66 @@
-//! The functions that add and remove the users of libomptarget. We export them, and count as we pass the calls on.
+//! The functions by which a program adds and removes the users of libomptarget. We export them, and pass each call on.
 
-use super::binary::{Binary, UNIFIED_SHARED_MEMORY};
-use super::life::{OTHER_DEVICES, REGISTER, SHARED_MEMORY, USERS, WATCHED, pass_on, remove_user};
-use super::tool;
+use super::lookup::around_registration;
+use crate::intercept::connect;
+use crate::runtime::{self, Binary, UNIFIED_SHARED_MEMORY, libomptarget, tool};
 use process::contain_panic;
 use std::ffi::CStr;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+/// `name` is libomptarget's function.
 fn add_user(name: &CStr, binary: *const Binary) {
-    let first = !WATCHED.swap(true, SeqCst) && USERS.load(SeqCst) == 0;
-    contain_panic(|| {
-        super::search();
-        if first {
-            tool::connect_before_libomptarget();
+    connect();
+    around_registration(|| {
+        let is_first = libomptarget::note_registration();
+        contain_panic(|| {
+            runtime::search();
+            if is_first {
+                tool::connect_before_libomptarget();
+            }
+        });
+        libomptarget::add_user(name, binary);
+        // The image may have brought devices, and asking for their number begins a new epoch.
+        contain_panic(runtime::device_count);
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_register_lib(binary: &Binary) {
+    // SAFETY: the description is the compiler's.
+    contain_panic(|| unsafe {
+        if binary.requires_shared_memory() {
+            libomptarget::note_shared_memory();
+        }
+        if !binary.is_only_for_the_host() {
+            libomptarget::note_other_devices();
         }
     });
-    pass_on(name, binary);
-    USERS.fetch_add(1, SeqCst);
-    // The image may have brought devices, and asking announces the change.
-    contain_panic(super::device_count);
+    add_user(libomptarget::REGISTER, binary);
 }
 
-fn note_requirements(has_shared_memory: bool) {
-    if has_shared_memory && !SHARED_MEMORY.swap(true, Relaxed) {
-        contain_panic(|| {
-            crate::log::start();
-            tracing::info!("the program requires unified shared memory");
-        });
-    }
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_unregister_lib(binary: &Binary) {
+    libomptarget::remove_user(c"__tgt_unregister_lib", binary);
 }
 
-pub fn register_requirements(flags: u64) {
-    note_requirements(flags & UNIFIED_SHARED_MEMORY != 0);
-    contain_panic(super::search);
-    pass_on(c"__tgt_register_requires", flags);
-}
-
-/// # Safety
-/// The description is a compiler's.
-pub unsafe fn register(binary: &Binary) {
-    // SAFETY: the caller's contract.
-    contain_panic(|| unsafe {
-        note_requirements(binary.requires_shared_memory());
-        OTHER_DEVICES.fetch_or(!binary.is_only_for_the_host(), SeqCst);
-    });
-    add_user(REGISTER, binary);
-}
-
-pub fn unregister(binary: &Binary) {
-    remove_user(c"__tgt_unregister_lib", binary);
-}
-
-pub fn init() {
-    OTHER_DEVICES.store(true, SeqCst);
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_init() {
+    libomptarget::note_other_devices();
     add_user(c"__tgt_rtl_init", std::ptr::null());
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_deinit() {
+    libomptarget::deinit();
+}
+
+/// A program that was linked with ompmem may have bound this name to it. Compilers before LLVM 19 call it.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_register_requires(flags: u64) {
+    contain_panic(|| {
+        if flags & UNIFIED_SHARED_MEMORY != 0 {
+            libomptarget::note_shared_memory();
+        }
+        runtime::search();
+    });
+    libomptarget::pass_on(c"__tgt_register_requires", flags);
 }

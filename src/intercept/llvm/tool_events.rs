@@ -1,15 +1,14 @@
-//! What libomptarget allocates and moves.
+//! Intercepts libomptarget's OMPT events, so that the profiler sees its allocations and transfers.
 //!
-//! It tells of that through OMPT, whose callbacks it asks libomp for. We answer in libomp's stead, so the program's one
-//! place for a tool stays free, and libomp does none of the work that it does for a tool. If there is one, it gets its
-//! events as before.
+//! libomptarget asks libomp for the tool's callbacks. We answer in place of libomp, so the program's one place for a
+//! tool stays free, and libomp does none of the work that it does for a tool. If there is a tool, it still gets its events.
 
-use crate::host_runtime;
-use crate::host_runtime::lookup::guarded;
-use crate::host_runtime::tool::{self, Connector};
-use crate::profiler::directive;
-use crate::profiler::recording::{Recording, Work, note_watched};
-use crate::profiler::settings::SETTINGS;
+use crate::directive::current;
+use crate::intercept::hook::guarded;
+use crate::profiler::operations::{Recording, RuntimeOp};
+use crate::profiler::{self, blind_spots};
+use crate::runtime::tool::{self, Connector};
+use crate::runtime::{self, Description};
 use collector::record::{Kind, flag};
 use ompt::runtime::GetCallback;
 use process::loader::{self, Library};
@@ -40,13 +39,18 @@ thread_local! {
     static RECORDING: Cell<Option<Recording>> = const { Cell::new(None) };
 }
 
-static THEIR_OPEN: AtomicUsize = AtomicUsize::new(0);
-static THEIR_CONNECT: AtomicUsize = AtomicUsize::new(0);
-static THEIR_INITIALIZE: AtomicUsize = AtomicUsize::new(0);
+static ORIGINAL_OPEN: AtomicUsize = AtomicUsize::new(0);
+static ORIGINAL_CONNECT: AtomicUsize = AtomicUsize::new(0);
+static ORIGINAL_INITIALIZE: AtomicUsize = AtomicUsize::new(0);
 /// libomp's `ompt_function_lookup_t`, if it has a tool.
 static TOOLS_LOOKUP: AtomicUsize = AtomicUsize::new(0);
-/// That tool's callbacks for [`TARGET`], [`DATA_OP`], [`TARGET_EMI`] and [`DATA_OP_EMI`].
-static TOOLS_CALLBACKS: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+/// That tool's callbacks, by their events.
+static TOOLS_CALLBACKS: [AtomicUsize; DATA_OP_EMI as usize + 1] = [const { AtomicUsize::new(0) }; _];
+
+/// 0 if there is none.
+fn tools_callback(event: c_int) -> usize {
+    TOOLS_CALLBACKS[event as usize].load(SeqCst)
+}
 
 type Open = unsafe extern "C" fn(*const c_char, usize) -> usize;
 type Connect = unsafe extern "C" fn(*mut Connector);
@@ -58,50 +62,48 @@ pub fn prepare(libomptarget: &Library) {
     unsafe extern "C" fn open(name: *const c_char, message: usize) -> usize {
         // SAFETY: this is the call that libomptarget meant to make, and then the same with another C string.
         unsafe {
-            let theirs = loader::function_at::<Open>(THEIR_OPEN.load(SeqCst));
-            let library = theirs(name, message);
+            let original = loader::function_at::<Open>(ORIGINAL_OPEN.load(SeqCst));
+            let library = original(name, message);
             let is_libomp = !name.is_null() && CStr::from_ptr(name) == tool::NAME;
             let hidden = is_libomp.then(|| guarded(tool::hidden_libomp)).flatten().flatten();
-            hidden.map_or(library, |path| theirs(path.as_ptr(), message))
+            hidden.map_or(library, |path| original(path.as_ptr(), message))
         }
     }
-    if let Some(theirs) = libomptarget.reached_from_here(OPEN) {
-        THEIR_OPEN.store(theirs, SeqCst);
-        // SAFETY: the function stands for the one that is named, and images are registered one at a time.
+    if let Some(original) = libomptarget.reached_from_here(OPEN) {
+        ORIGINAL_OPEN.store(original, SeqCst);
+        // SAFETY: the function replaces the one that is named, and images are registered one at a time.
         unsafe { libomptarget.redirect(OPEN, open as Open as usize) };
     }
 }
 
 /// What libomptarget gets when it looks `name` up and finds it at `found`.
-pub fn answer(name: &CStr, found: usize) -> Option<usize> {
-    (name == c"ompt_libomp_connect" && SETTINGS.get().is_some()).then(|| {
-        THEIR_CONNECT.store(found, SeqCst);
+pub fn replacement(name: &CStr, found: usize) -> Option<usize> {
+    (name == c"ompt_libomp_connect" && profiler::is_on()).then(|| {
+        ORIGINAL_CONNECT.store(found, SeqCst);
         connect as Connect as usize
     })
 }
 
-unsafe extern "C" fn connect(theirs: *mut Connector) {
+/// Replaces `ompt_libomp_connect`. libomptarget gets our look-up function, whether or not libomp has a tool.
+unsafe extern "C" fn connect(connector: *mut Connector) {
     unsafe extern "C" fn initialize(tools: Lookup, host: c_int, data: *mut c_void) -> c_int {
         TOOLS_LOOKUP.store(tools as usize, SeqCst);
         // SAFETY: it is libomptarget's initializer, and `look_up` does what libomp's function does.
-        unsafe { loader::function_at::<Initialize>(THEIR_INITIALIZE.load(SeqCst))(look_up, host, data) }
+        unsafe { loader::function_at::<Initialize>(ORIGINAL_INITIALIZE.load(SeqCst))(look_up, host, data) }
     }
     // SAFETY: libomptarget passes a connector that lasts, and the one that libomp gets is never freed.
     guarded(|| unsafe {
-        let is_first = THEIR_INITIALIZE.swap((*theirs).initialize as usize, SeqCst) == 0;
+        let is_first = ORIGINAL_INITIALIZE.swap((*connector).initialize as usize, SeqCst) == 0;
         if tool::is_reached_by_libomptarget() {
             let ours =
-                Connector { initialize: loader::function_at(initialize as Initialize as usize), ..theirs.read() };
-            loader::function_at::<Connect>(THEIR_CONNECT.load(SeqCst))(Box::into_raw(Box::new(ours)));
+                Connector { initialize: loader::function_at(initialize as Initialize as usize), ..connector.read() };
+            loader::function_at::<Connect>(ORIGINAL_CONNECT.load(SeqCst))(Box::into_raw(Box::new(ours)));
         }
         if is_first && TOOLS_LOOKUP.load(SeqCst) == 0 {
-            loader::function_at::<Initialize>(THEIR_INITIALIZE.load(SeqCst))(
-                look_up,
-                0,
-                (&raw mut (*theirs).data).cast(),
-            );
+            let initialize = loader::function_at::<Initialize>(ORIGINAL_INITIALIZE.load(SeqCst));
+            initialize(look_up, 0, (&raw mut (*connector).data).cast());
         }
-        note_watched("libomptarget");
+        blind_spots::note_watched(Description::LIBOMPTARGET.name);
     });
 }
 
@@ -132,15 +134,19 @@ unsafe extern "C" fn get_callback(event: c_int, result: *mut usize) -> c_int {
         if let Some(get) = tools_function(c"ompt_get_callback".as_ptr()).filter(|&get| get != 0) {
             loader::function_at::<GetCallback>(get)(event as _, (&raw mut tools).cast());
         }
-        let index = [TARGET, DATA_OP, TARGET_EMI, DATA_OP_EMI].iter().position(|&it| it == event);
-        index.inspect(|&index| TOOLS_CALLBACKS[index].store(tools, SeqCst));
+        if let Some(place) = TOOLS_CALLBACKS.get(event as usize) {
+            place.store(tools, SeqCst);
+        }
         let callback = match event {
             DATA_OP_EMI => on_data_op as DataOpEmi as usize,
             TARGET if tools != 0 => on_target as Target as usize,
             TARGET_EMI if tools != 0 => on_target_emi as TargetEmi as usize,
             _ => tools,
         };
-        (callback != 0).then(|| result.write(callback)).is_some().into()
+        if callback != 0 {
+            result.write(callback);
+        }
+        (callback != 0).into()
     }
 }
 
@@ -150,22 +156,17 @@ type DataOp = unsafe extern "C" fn(u64, u64, c_int, usize, c_int, usize, c_int, 
 type DataOpEmi =
     unsafe extern "C" fn(c_int, usize, *mut u64, *mut u64, c_int, usize, c_int, usize, c_int, usize, usize);
 
-/// libomptarget takes our hook for the directive's code.
+/// The return address for a tool's event. libomptarget gives that of its caller, which is our hook.
 fn program_code(code: usize) -> usize {
-    Some(CALLER.get()).filter(|&caller| caller != 0 && code != 0).unwrap_or(code)
+    // Some of its entry points call others, and have noted their own callers.
+    let caller = current::get().map(|directive| directive.site.caller);
+    caller.filter(|&caller| code != 0 && !runtime::is_call_from_offload_runtime(caller)).unwrap_or(code)
 }
 
 unsafe extern "C" fn on_target(kind: c_int, endpoint: c_int, device: c_int, task: usize, id: u64, code: usize) {
     // SAFETY: it is the tool's callback for this event.
     unsafe {
-        loader::function_at::<Target>(TOOLS_CALLBACKS[0].load(SeqCst))(
-            kind,
-            endpoint,
-            device,
-            task,
-            id,
-            program_code(code),
-        )
+        loader::function_at::<Target>(tools_callback(TARGET))(kind, endpoint, device, task, id, program_code(code))
     }
 }
 
@@ -180,7 +181,7 @@ unsafe extern "C" fn on_target_emi(
 ) {
     // SAFETY: it is the tool's callback for this event.
     unsafe {
-        let tools = loader::function_at::<TargetEmi>(TOOLS_CALLBACKS[2].load(SeqCst));
+        let tools = loader::function_at::<TargetEmi>(tools_callback(TARGET_EMI));
         tools(kind, endpoint, device, task, target_task, data, program_code(code));
     }
 }
@@ -207,39 +208,27 @@ unsafe extern "C" fn on_data_op(
     }
     // SAFETY: these are the tool's callbacks for this event, which libomptarget would call so.
     unsafe {
-        match [1, 3].map(|index| TOOLS_CALLBACKS[index].load(SeqCst)) {
-            [older, 0] if older != 0 && endpoint == BEGIN => {
-                *id = NEXT_ID.fetch_add(1, SeqCst);
-                loader::function_at::<DataOp>(older)(
-                    *target,
-                    *id,
-                    op,
-                    source,
-                    from,
-                    destination,
-                    to,
-                    bytes,
-                    program_code(code),
-                );
-            }
-            [_, 0] => {}
-            [_, tools] => {
-                let tools = loader::function_at::<DataOpEmi>(tools);
-                tools(endpoint, task, target, id, op, source, from, destination, to, bytes, program_code(code));
-            }
+        let (emi, without_emi) = (tools_callback(DATA_OP_EMI), tools_callback(DATA_OP));
+        if emi != 0 {
+            let callback = loader::function_at::<DataOpEmi>(emi);
+            callback(endpoint, task, target, id, op, source, from, destination, to, bytes, program_code(code));
+        } else if without_emi != 0 && endpoint == BEGIN {
+            *id = NEXT_ID.fetch_add(1, SeqCst);
+            let callback = loader::function_at::<DataOp>(without_emi);
+            callback(*target, *id, op, source, from, destination, to, bytes, program_code(code));
         }
     }
     if endpoint == BEGIN {
         process::contain_panic(|| {
-            let work = match op {
-                ALLOC if source == 0 && directive::current().is_none() => allocation(to, bytes),
-                ALLOC => Work::new(Kind::Map, to, source, 0, bytes),
-                TO_DEVICE => Work::new(Kind::Upload, to, source, destination, bytes),
-                FROM_DEVICE => Work::new(Kind::Download, from, destination, source, bytes),
-                DELETE => Work::new(Kind::Unmap, from, 0, source, 0),
+            let operation = match op {
+                ALLOC if source == 0 && current::get().is_none() => allocation(to, bytes),
+                ALLOC => RuntimeOp::new(Kind::Map, to, source, 0, bytes),
+                TO_DEVICE => RuntimeOp::new(Kind::Upload, to, source, destination, bytes),
+                FROM_DEVICE => RuntimeOp::new(Kind::Download, from, destination, source, bytes),
+                DELETE => RuntimeOp::new(Kind::Unmap, from, 0, source, 0),
                 _ => return,
             };
-            RECORDING.set(work.begin());
+            RECORDING.set(operation.begin());
         });
     }
 }
@@ -250,20 +239,14 @@ pub fn allocating_on(bytes: usize) -> Option<i32> {
     (matches!(op.kind, Kind::Map | Kind::Alloc) && op.bytes == bytes as u64).then_some(op.device)
 }
 
-/// One by an allocator of LLVM's. The event does not say which.
-fn allocation(device: c_int, bytes: usize) -> Work {
-    let mut work = Work::new(Kind::Alloc, device, 0, 0, bytes);
-    let pinning =
-        host_runtime::libomptarget().and_then(|runtime| runtime.library.address(c"llvm_omp_target_alloc_host"));
+/// An allocation outside a directive. The event does not say whether it is of pinned memory, so the stack is searched.
+fn allocation(device: c_int, bytes: usize) -> RuntimeOp {
+    let mut operation = RuntimeOp::new(Kind::Alloc, device, 0, 0, bytes);
+    let pinning = runtime::llvm_offload().and_then(|runtime| runtime.library.address(c"llvm_omp_target_alloc_host"));
     let mut frames = 0..32;
     stack::walk(|frame| {
-        work.op.flags |= if Some(frame.function()) == pinning { flag::PINNED } else { 0 };
+        operation.op.flags |= if Some(frame.function()) == pinning { flag::PINNED } else { 0 };
         frames.next().is_some()
     });
-    work
-}
-
-thread_local! {
-    /// The return address of the directive that this thread is in, or 0.
-    pub(super) static CALLER: Cell<usize> = const { Cell::new(0) };
+    operation
 }

@@ -1,23 +1,24 @@
 //! `default-device-var`.
 
 use super::numbering::runtime_answers;
-use super::{Call, roster};
+use super::startup::device_list;
 use crate::error::Result;
-use crate::host_runtime;
+use crate::manager::Call;
+use crate::runtime;
 use std::cell::Cell;
 
 thread_local! {
     static CHOSEN: Cell<Option<i32>> = const { Cell::new(None) };
 }
 
-fn default_of_runtime(call: Call) -> Option<host_runtime::DefaultDevice> {
-    runtime_answers(call).then(host_runtime::default_device).flatten()
+fn default_of_runtime(call: Call) -> Option<runtime::DefaultDevice> {
+    runtime_answers(call).then(runtime::default_device).flatten()
 }
 
 /// The caller's `default-device-var`: its task's under a runtime, and otherwise its thread's.
 pub fn default_device(call: Call) -> Result<i32> {
     let chosen = default_of_runtime(call).map(|default| (default.get)()).or(CHOSEN.get());
-    chosen.map_or_else(|| Ok(roster()?.default_device), Ok)
+    chosen.map_or_else(|| Ok(device_list()?.default_device), Ok)
 }
 
 /// Any number is taken; it is checked when it is used.

@@ -1,4 +1,4 @@
-//! Asking the plugins for their devices.
+//! Asks the plugins for their devices.
 
 use crate::config::{self, OffloadPolicy};
 use crate::plugin::{BACKENDS, Backend, Found, Plugin, Request};

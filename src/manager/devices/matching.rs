@@ -1,33 +1,32 @@
-//! Finding the plugin for a device of the program's OpenMP runtime.
+//! Finds the plugin for a device of the program's OpenMP runtime.
 
-use super::ManagedDevice;
+use super::device::ManagedDevice;
 use super::ownership::{Backing, Ownership};
-use crate::host_runtime::{self, Borrowed, Forwarded, OffloadRuntime};
+use crate::config;
+use crate::manager::listener::internally;
 use crate::plugin::host::{self, Host};
 use crate::plugin::{BACKENDS, Found, Plugin, Request, cuda, hsa};
-use crate::{config, profiler};
+use crate::runtime::{self, BorrowedContext, Forwarded, OffloadRuntime};
 use process::Once;
 use std::ffi::CStr;
 
-/// The runtime's device `number`, served by a plugin or else by the runtime itself.
+/// The runtime's device `number`, handled by a plugin or else by the runtime itself.
 pub fn device(runtime: &'static OffloadRuntime, number: i32) -> ManagedDevice {
-    host_runtime::keep_numbers(runtime);
+    runtime::keep_numbers(runtime);
     let uid = runtime.uid(number).flatten();
     let mut device = match plugin_for(runtime, number, uid) {
         Ok(plugin) => ManagedDevice::new(number, plugin, Ownership::Shared(runtime, Backing::of(plugin))),
         Err(why) => {
             tracing::info!(number, why, "no plugin serves this device, so its work is forwarded to the runtime");
-            ManagedDevice::new(
-                number,
-                Box::leak(Box::new(Forwarded::new(runtime, number))),
-                Ownership::Forwarded(runtime),
-            )
+            let plugin = Box::leak(Box::new(Forwarded::new(runtime, number)));
+            ManagedDevice::new(number, plugin, Ownership::Forwarded(runtime))
         }
     };
     device.uid = uid.map_or(device.uid, Into::into);
     device
 }
 
+/// Whether `OMPMEM_PLUGINS` allows this plugin.
 pub fn is_allowed(plugin: &str) -> bool {
     config::get().plugins.as_ref().is_none_or(|names| names.iter().any(|name| name == plugin))
 }
@@ -43,9 +42,9 @@ fn plugin_for(
         }
         return Ok(Box::leak(Box::new(Host::offload_device(number as usize))));
     }
-    let drivers = || host_runtime::loaded_drivers().into_iter().filter(|name| is_allowed(name));
+    let drivers = || runtime::loaded_drivers().into_iter().filter(|name| is_allowed(name));
     // All users of CUDA share one address space. Other drivers must show that they know the runtime's memory.
-    let uid = uid.filter(|_| !runtime.dialect.has_own_context);
+    let uid = uid.filter(|_| !runtime.description.has_own_context);
     let has_uid = |plugin: &&&dyn Plugin| uid.is_some_and(|uid| is_same_uid(&plugin.info().uid, uid));
     if let Some(&plugin) = drivers().filter(|&name| name == cuda::BACKEND.name).flat_map(devices_of).find(has_uid) {
         return Ok(plugin);
@@ -53,25 +52,16 @@ fn plugin_for(
     if drivers().flat_map(devices_of).next().is_none() {
         return Err("no plugin in use has a device on a driver that the runtime has loaded");
     }
-    let probe = profiler::unrecorded(|| runtime.alloc(number, 1)).map_err(|_| "the runtime cannot allocate on it")?;
+    let probe = internally(|| runtime.alloc(number, 1)).map_err(|_| "the runtime cannot allocate on it")?;
     let owner = drivers().flat_map(devices_of).find(|plugin| plugin.locate(probe).is_some());
     // In a second context our work would not follow the runtime's, and each change between the two would be slow.
-    let borrowed = owner.filter(|_| runtime.dialect.has_own_context).and_then(|plugin| plugin.in_context_of(probe));
+    let borrowed = owner.filter(|_| runtime.description.has_own_context).and_then(|plugin| plugin.in_context_of(probe));
     // SAFETY: the runtime just allocated it there.
-    profiler::unrecorded(|| unsafe { runtime.free(number, probe) });
+    internally(|| unsafe { runtime.free(number, probe) });
     if let Some(plugin) = borrowed {
-        return Ok(for_as_long_as_it_lasts(runtime, number, Box::leak(plugin)));
+        return Ok(BorrowedContext::wrap(Box::leak(plugin), runtime, number));
     }
     owner.copied().ok_or("no plugin's driver knows the memory that the runtime allocates on it")
-}
-
-/// A plugin that works in the runtime's context, which the runtime may end before the process does.
-pub fn for_as_long_as_it_lasts(
-    runtime: &'static OffloadRuntime,
-    number: i32,
-    plugin: &'static dyn Plugin,
-) -> &'static dyn Plugin {
-    Box::leak(Box::new(Borrowed::new(plugin, Forwarded::new(runtime, number))))
 }
 
 /// LLVM writes a UUID without its hyphens.

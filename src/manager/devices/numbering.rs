@@ -1,83 +1,82 @@
-//! From the number in a call to the device.
+//! Turns the number in a call into a device.
 
+use super::device::ManagedDevice;
+use super::device_list::{DeviceList, HOST, INVALID, keep_numbers, reentered, runtime_decides};
 use super::ownership::Ownership;
-use super::roster::{self, HOST, INVALID, Roster, reentered, runtime_decides};
-use super::startup::{self, roster};
-use super::{Call, ManagedDevice, unreached};
+use super::startup::{self, device_list};
+use super::unused_gpu_hint;
 use crate::config::{self, OffloadPolicy};
 use crate::error::{Error, Result};
-use crate::host_runtime::{self, tool};
-use crate::profiler;
+use crate::manager::{Call, listener};
+use crate::runtime::{self, tool};
 
+/// The device with this number. Unlike [`ManagedDevice::open`], it does not count as a use.
 pub fn device(number: i32) -> Result<&'static ManagedDevice> {
-    let roster = roster()?;
-    match roster.known(number) {
+    let devices = device_list()?;
+    match devices.known(number) {
         Some(device) => Ok(device),
-        None if (0..roster.count()).contains(&number) => roster.matched(number).ok_or_else(reentered),
-        None => roster.named_otherwise(number),
+        None if (0..devices.count()).contains(&number) => devices.matched(number).ok_or_else(reentered),
+        None => devices.named_by_constant(number),
     }
 }
 
 /// Whether the answer to `call` is the runtime's. It always is when the runtime itself asks.
-pub(super) fn runtime_answers(call: Call) -> bool {
-    host_runtime::notice(call.caller);
-    runtime_decides() || host_runtime::is_own_call(call.caller)
+pub fn runtime_answers(call: Call) -> bool {
+    runtime::notice(call.caller);
+    runtime_decides() || runtime::is_call_from_offload_runtime(call.caller)
 }
 
-/// The number of offload devices. libomp asks while it starts, so it is not called back from here.
+/// The number of offload devices, which is also the host's number. libomp asks while it starts, so it is not called
+/// back from here.
 pub fn device_count(call: Call) -> Result<i32> {
     if runtime_answers(call) {
-        let count = host_runtime::device_count();
-        if count == 0 && runtime_decides() && !host_runtime::is_any_runtimes_call(call.caller) {
-            unreached::tell();
+        let count = runtime::device_count();
+        if count == 0 && runtime_decides() && !runtime::is_call_from_any_runtime(call.caller) {
+            unused_gpu_hint::print();
         }
         return Ok(count);
     }
-    Ok(if tool::belongs_to_runtime() { startup::without_listeners() } else { roster() }?.count())
-}
-
-/// The number that the program knows the host by.
-pub fn host_number(call: Call) -> Result<i32> {
-    let count = device_count(call)?;
-    Ok(host_runtime::dialect().host_device.filter(|_| runtime_decides()).unwrap_or(count))
+    Ok(if tool::belongs_to_runtime() { startup::device_list_without_tools() } else { device_list() }?.count())
 }
 
 impl ManagedDevice {
-    /// Device `number`, fit for an operation and known to tools.
+    /// Device `number`, ready for an operation and reported to tools.
     #[inline(always)]
-    pub(super) fn open(number: i32) -> Result<&'static Self> {
+    pub fn open(number: i32) -> Result<&'static Self> {
         Self::opened(number).map_or_else(|| Self::open_now(number), Ok)
     }
 
-    /// The same, if it is so already.
+    /// The same, if it has been opened before.
     #[inline(always)]
-    pub(super) fn opened(number: i32) -> Option<&'static Self> {
-        startup::started()?.known(number).filter(|device| !device.is_lost() && device.announced.get().is_some())
+    pub fn opened(number: i32) -> Option<&'static Self> {
+        startup::started()?
+            .known(number)
+            .filter(|device| !device.is_lost_to_fork() && device.initialised.get().is_some())
     }
 
     #[cold]
     #[inline(never)]
     fn open_now(number: i32) -> Result<&'static Self> {
         let device = device(number)?;
-        if device.is_lost() {
+        if device.is_lost_to_fork() {
             return Err(Error::Forked { device: device.number });
         }
-        if !device.ownership.is_on_heap() && !device.ownership.is_forwarded() {
-            device.list_as_gpu();
-            device.intercept_other_libraries();
+        if !device.ownership.is_forwarded() {
+            device.cache.start();
         }
-        device.announced.run(|| device.announce());
+        device.initialised.run(|| device.initialise());
         Ok(device)
     }
 
-    fn announce(&self) {
-        roster::keep_numbers();
+    /// Reports its first use.
+    fn initialise(&self) {
+        keep_numbers();
         let description = || format!("{};{}", self.plugin.info().vendor, self.plugin.info().name);
-        if !self.is_host() {
-            profiler::name_device(self.number, &self.plugin.info().name);
+        if let Some(listener) = listener::get().filter(|_| !self.is_host()) {
+            listener.device_initialised(self.number, &self.plugin.info().name);
         }
         match self.ownership {
-            Ownership::Host(_) if self.number == 0 && self.key == HOST => unreached::tell(),
+            Ownership::Host(_) if self.number == 0 && self.key == HOST => unused_gpu_hint::print(),
             Ownership::Host(_) => {}
             Ownership::Ours(_) => ompt::runtime::own_device_initialize(self.number, &description()),
             Ownership::Shared(..) | Ownership::Forwarded(_) => {
@@ -87,15 +86,12 @@ impl ManagedDevice {
     }
 }
 
-impl Roster {
+impl DeviceList {
     /// The device that a constant of the runtime stands for.
     #[cold]
-    fn named_otherwise(&self, number: i32) -> Result<&'static ManagedDevice> {
-        let Some(dialect) = self.dialect else { return Err(self.missing(number)) };
-        if dialect.host_device == Some(number) {
-            return Ok(self.host());
-        }
-        let default = host_runtime::default_device().filter(|_| dialect.default_device == Some(number));
+    fn named_by_constant(&self, number: i32) -> Result<&'static ManagedDevice> {
+        let Some(description) = self.description else { return Err(self.missing(number)) };
+        let default = runtime::default_device().filter(|_| description.default_device == Some(number));
         default
             .map(|default| (default.get)())
             .filter(|&default| default != number)
@@ -104,13 +100,14 @@ impl Roster {
 
     #[cold]
     fn missing(&self, device: i32) -> Error {
-        if self.dialect.map_or(INVALID.contains(&device), |dialect| dialect.invalid_device == Some(device)) {
+        if self.description.map_or(INVALID.contains(&device), |description| description.invalid_device == Some(device))
+        {
             return Error::InvalidDevice { device };
         }
         let config = config::get();
         let hints = [
             (config.offload == OffloadPolicy::Disabled, "OMP_TARGET_OFFLOAD is disabled"),
-            (self.dialect.is_some(), "the program's OpenMP runtime numbers them, unless OMPMEM_MODE is standalone"),
+            (self.description.is_some(), "the program's OpenMP runtime numbers them, unless OMPMEM_MODE is standalone"),
             (self.plugins.iter().any(|plugin| plugin.failed), "a plugin in OMPMEM_PLUGINS cannot start"),
             (config.available_devices.is_some(), "OMP_AVAILABLE_DEVICES is set"),
         ];

@@ -1,4 +1,4 @@
-//! Telling a program whose OpenMP runtime has no device that the machine has one.
+//! Prints a hint if the program's OpenMP runtime has no device, though the machine has a GPU.
 //!
 //! No driver is asked: starting one takes long, and would keep the program's children from using it.
 
@@ -9,28 +9,38 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A vendor's GPU: its name, its plugins, the files that show it, and the variables that hide it when empty or -1.
-type Sign = (&'static str, &'static [&'static str], &'static [&'static str], &'static [&'static str]);
+/// How to see that the machine has a vendor's GPU.
+struct Vendor {
+    gpu: &'static str,
+    plugins: &'static [&'static str],
+    /// All of these exist.
+    files: &'static [&'static str],
+    /// Each of these variables hides the GPU if it is empty or -1.
+    hidden_by: &'static [&'static str],
+}
 
-const SIGNS: [Sign; 3] = [
-    ("an NVIDIA GPU", &["cuda"], &["dev/nvidiactl"], &["CUDA_VISIBLE_DEVICES"]),
-    ("an AMD GPU", &["hip", "hsa"], &["dev/kfd"], &["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"]),
-    ("an Intel GPU", &["level_zero", "opencl"], &["dev/dri", "etc/OpenCL/vendors/intel.icd"], &[]),
+#[rustfmt::skip]
+const VENDORS: [Vendor; 3] = [
+    Vendor { gpu: "an NVIDIA GPU", plugins: &["cuda"], files: &["dev/nvidiactl"], hidden_by: &["CUDA_VISIBLE_DEVICES"] },
+    Vendor { gpu: "an AMD GPU", plugins: &["hip", "hsa"], files: &["dev/kfd"],
+             hidden_by: &["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"] },
+    Vendor { gpu: "an Intel GPU", plugins: &["level_zero", "opencl"], files: &["dev/dri", "etc/OpenCL/vendors/intel.icd"],
+             hidden_by: &[] },
 ];
 
 fn gpu_under(root: &Path, is_hidden_by: impl Fn(&str) -> bool) -> Option<&'static str> {
-    let is_there = |(_, plugins, files, variables): &&Sign| {
-        plugins.iter().any(|plugin| is_allowed(plugin))
-            && files.iter().all(|file| root.join(file).exists())
-            && !variables.iter().any(|variable| is_hidden_by(variable))
+    let is_there = |vendor: &&Vendor| {
+        vendor.plugins.iter().any(|plugin| is_allowed(plugin))
+            && vendor.files.iter().all(|file| root.join(file).exists())
+            && !vendor.hidden_by.iter().any(|variable| is_hidden_by(variable))
     };
-    SIGNS.iter().find(is_there).map(|sign| sign.0)
+    VENDORS.iter().find(is_there).map(|vendor| vendor.gpu)
 }
 
 /// For a program that has asked for the devices or used the host's memory, and whose runtime has no device.
-pub fn tell() {
-    static IS_TOLD: AtomicBool = AtomicBool::new(false);
-    if IS_TOLD.load(Relaxed) || IS_TOLD.swap(true, Relaxed) || config::get().offload == OffloadPolicy::Disabled {
+pub fn print() {
+    static IS_PRINTED: AtomicBool = AtomicBool::new(false);
+    if IS_PRINTED.load(Relaxed) || IS_PRINTED.swap(true, Relaxed) || config::get().offload == OffloadPolicy::Disabled {
         return;
     }
     let is_hidden_by =

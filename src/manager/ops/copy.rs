@@ -1,28 +1,14 @@
 //! Copies, contiguous and rectangular.
 
-use super::access::Checked;
-use super::leniency::Bend;
 use super::route::{Route, each_box};
-use super::{Call, ManagedDevice, Mode, Place, delegated, overlap};
+use super::{delegated, overlap};
 use crate::error::{Error, Result};
+use crate::manager::validate::range::ValidRange;
+use crate::manager::validate::tolerated_misuse::Misuse;
+use crate::manager::{Array, Call, ManagedDevice, Mode, Origin};
 use crate::plugin::{Access, Direction, MemoryKind, Transfer};
-use crate::profiler::Origin;
 use crate::shape::volume::{Volume, Window};
-use ompt::{Op, Subvolume};
-
-/// An array on a device, and where a sub-volume starts in it.
-#[derive(Debug, Clone, Copy)]
-pub struct Array<'a> {
-    pub place: Place,
-    pub offsets: &'a [usize],
-    pub dimensions: &'a [usize],
-}
-
-impl<'a> Array<'a> {
-    pub fn window(&self, name: &'static str) -> Window<'a> {
-        Window { name, offsets: self.offsets, dimensions: self.dimensions, is_open: false }
-    }
-}
+use ompt::{Op, Place, Subvolume};
 
 /// Copies `bytes` from an offset past `from` to an offset past `to`.
 ///
@@ -42,14 +28,14 @@ pub unsafe fn memcpy(
     }
     let (destination, source) = (ManagedDevice::open(to.device)?, ManagedDevice::open(from.device)?);
     // SAFETY: the caller's contract.
-    let delegate = |refused| unsafe { delegated::memcpy(call, (to, to_offset), (from, from_offset), bytes, refused) };
+    let delegate = |refusal| unsafe { delegated::memcpy(call, (to, to_offset), (from, from_offset), bytes, refusal) };
     let written = match destination.check("dst", Access::Write, to.address, to_offset, bytes) {
         Ok(range) => range,
-        Err(refused) => return delegate(refused),
+        Err(refusal) => return delegate(refusal),
     };
     let read = match source.check("src", Access::Read, from.address, from_offset, bytes) {
         Ok(range) => range,
-        Err(refused) => return delegate(refused),
+        Err(refusal) => return delegate(refusal),
     };
     [source, destination].iter().for_each(|device| device.make_current(call));
     let mut route = Route::new(written, read);
@@ -57,7 +43,7 @@ pub unsafe fn memcpy(
         route = route.overlapping(call, written.address, read.address, true)?;
     }
     let origin = || {
-        let is_host_memory = |range: Checked| range.device.is_host() || range.memory == MemoryKind::Pinned;
+        let is_host_memory = |range: ValidRange| range.device.is_host() || range.memory == MemoryKind::Pinned;
         let is_readable =
             source.is_host() != destination.is_host() && is_host_memory(if source.is_host() { read } else { written });
         if is_readable { Origin::HostCopy } else { Origin::Routine }
@@ -74,24 +60,24 @@ pub unsafe fn memcpy(
     )
 }
 
-/// The sub-volume as a runtime sees it, if ours is `refused`: it never reads the outermost dimensions.
+/// The sub-volume as a runtime sees it, after ours was refused. A runtime never reads the outermost dimensions.
 #[cold]
-fn lenient_volume(
+fn runtimes_volume(
     call: Call,
     element_size: usize,
     volume: &[usize],
     windows: [Window; 2],
-    refused: Error,
+    refusal: Error,
 ) -> Result<Option<Volume<2>>> {
-    let Some(dialect) = call.dialect() else { return Err(refused) };
-    let is_empty = if element_size == 0 { dialect.takes_empty_elements } else { volume.contains(&0) };
+    let Some(description) = call.runtime_description() else { return Err(refusal) };
+    let is_empty = if element_size == 0 { description.allows_empty_elements } else { volume.contains(&0) };
     let shape = if is_empty {
         None
     } else {
         Volume::new(element_size, volume, windows.map(|window| Window { is_open: true, ..window }))?
     };
-    if matches!(refused, Error::PastDimension { .. }) {
-        call.tolerate(Bend::ShortDimension, refused)?;
+    if matches!(refusal, Error::PastDimension { .. }) {
+        call.tolerate(Misuse::ShortDimension, refusal)?;
     }
     Ok(shape)
 }
@@ -110,18 +96,18 @@ pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usiz
     let (destination, source) = (ManagedDevice::open(to.place.device)?, ManagedDevice::open(from.place.device)?);
     let windows = [to.window("destination"), from.window("source")];
     // SAFETY: the caller's contract.
-    let delegate = |refused| unsafe { delegated::memcpy_rect(call, [to, from], element_size, volume, refused) };
+    let delegate = |refusal| unsafe { delegated::memcpy_rect(call, [to, from], element_size, volume, refusal) };
     let shape = Volume::new(element_size, volume, windows);
-    let shape = match shape.or_else(|refused| lenient_volume(call, element_size, volume, windows, refused)) {
+    let shape = match shape.or_else(|refusal| runtimes_volume(call, element_size, volume, windows, refusal)) {
         Ok(Some(shape)) => shape,
         Ok(None) => return Ok(()),
-        Err(refused) => return delegate(refused),
+        Err(refusal) => return delegate(refusal),
     };
     let written = destination.check("dst", Access::Write, to.place.address, shape.starts[0], shape.span(0));
     let read = source.check("src", Access::Read, from.place.address, shape.starts[1], shape.span(1));
     let (written, read) = match (written, read) {
         (Ok(written), Ok(read)) => (written, read),
-        (Err(refused), _) | (_, Err(refused)) => return delegate(refused),
+        (Err(refusal), _) | (_, Err(refusal)) => return delegate(refusal),
     };
     [source, destination].iter().for_each(|device| device.make_current(call));
     let firsts = [written.address, read.address];

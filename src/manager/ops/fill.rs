@@ -1,13 +1,15 @@
 //! Memset and the fills. Each is a check, and then the plugin's `data_fill` between two events.
 
-use super::access::Checked;
-use super::{Array, Call, ManagedDevice, Mode, Place, delegated, reserved, roster, table};
-use crate::error::{Error, Result};
+use super::delegated;
+use crate::error::{Error, Result, reserved};
+use crate::manager::validate::range::ValidRange;
+use crate::manager::{Array, Call, ManagedDevice, Mode, device_list};
+use crate::memory::table;
 use crate::plugin::{Access, DeviceTime, Fill, MemoryKind};
 use crate::shape::pattern::shortest_period;
 use crate::shape::region::Region;
 use crate::shape::volume::Volume;
-use ompt::Op;
+use ompt::{Op, Place};
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -40,7 +42,7 @@ impl Pattern {
     /// # Safety
     /// If the pattern passes the host's check it is readable, and only this call can change it.
     pub unsafe fn read<'a>(self, written: Range<usize>) -> Result<Cow<'a, [u8]>> {
-        roster()?.host().check("pattern", Access::Read, self.address, 0, self.size)?;
+        device_list()?.host().check("pattern", Access::Read, self.address, 0, self.size)?;
         // SAFETY: the caller's contract; the slice is kept only if nothing will write to it.
         let bytes = unsafe { std::slice::from_raw_parts(self.address as *const u8, self.size) };
         if self.address >= written.end || self.address + self.size <= written.start {
@@ -54,7 +56,7 @@ impl Pattern {
 
 impl ManagedDevice {
     /// # Safety
-    /// The regions passed [`Self::check`] as this kind of memory, and the pattern lies apart.
+    /// The regions passed [`Self::check`] as this kind of memory, and the pattern does not overlap them.
     #[inline]
     unsafe fn fill(&self, regions: &[Region], pattern: &[u8], memory: MemoryKind, timed: bool) -> Result<DeviceTime> {
         // SAFETY: the caller's contract.
@@ -62,9 +64,9 @@ impl ManagedDevice {
     }
 }
 
-impl Checked {
+impl ValidRange {
     /// # Safety
-    /// It was checked for writing `bytes`, and the pattern lies apart.
+    /// It was checked for writing `bytes`, and the pattern does not overlap those.
     #[inline(always)]
     unsafe fn fill(self, bytes: usize, pattern: &[u8], timed: bool) -> Result<DeviceTime> {
         self.expect_writes(bytes);
@@ -93,22 +95,22 @@ pub unsafe fn memset(call: Call, to: Place, value: u8, bytes: usize) -> Result<(
 #[inline(never)]
 unsafe fn check_and_set(call: Call, to: Place, value: u8, bytes: usize) -> Result<()> {
     if bytes == 0 {
-        return call.open_idly(to.device).map(drop);
+        return call.open_for_empty_call(to.device).map(drop);
     }
     let device = ManagedDevice::open(to.device).or_else(|error| call.memset_fallback(error))?;
     // SAFETY: the caller's contract.
     unsafe {
         match device.check("ptr", Access::Write, to.address, 0, bytes) {
             Ok(range) => set(call, device, range, value, bytes),
-            Err(refused) => delegated::memset(call, Place { device: device.key, ..to }, value, bytes, refused),
+            Err(refusal) => delegated::memset(call, Place { device: device.key, ..to }, value, bytes, refusal),
         }
     }
 }
 
 /// # Safety
-/// As for [`memset`]; `range` is what the device that was `named` made of it.
+/// As for [`memset`]; `range` has passed the check of the device that was `named`.
 #[inline(always)]
-unsafe fn set(call: Call, named: &ManagedDevice, range: Checked, value: u8, bytes: usize) -> Result<()> {
+unsafe fn set(call: Call, named: &ManagedDevice, range: ValidRange, value: u8, bytes: usize) -> Result<()> {
     call.perform(
         || call.op_on(Op::Memset, named, range.address, bytes),
         // SAFETY: the range was checked.
@@ -146,12 +148,12 @@ pub unsafe fn fill_rect(call: Call, to: Array, pattern: Pattern, volume: &[usize
 }
 
 /// # Safety
-/// As for [`fill`]; `first` is what the `device` that was named made of the span of `shape`.
+/// As for [`fill`]; `first` is the span of `shape`, which has passed the check of the `device` that was named.
 #[inline(always)]
-pub(super) unsafe fn fill_volume(
+pub unsafe fn fill_volume(
     call: Call,
     device: &ManagedDevice,
-    first: Checked,
+    first: ValidRange,
     shape: &Volume<1>,
     pattern: Pattern,
 ) -> Result<()> {
@@ -203,7 +205,7 @@ pub unsafe fn fill_batch(
         let checked = pattern.divides(bytes).and_then(|()| {
             match device.check("its pointer", Access::Write, address, 0, bytes)? {
                 // One plugin fills them all.
-                Checked { device: owner, .. } if owner.key != device.key => {
+                ValidRange { device: owner, .. } if owner.key != device.key => {
                     Err(Error::WrongDevice { address, owner: owner.number, device: device.number })
                 }
                 checked => Ok(checked),

@@ -1,7 +1,7 @@
 //! Copies whose sides overlap, with the result that the runtimes give on the host.
 
-use super::ManagedDevice;
 use crate::error::Result;
+use crate::manager::ManagedDevice;
 use crate::plugin::transfer::{RELAY_BYTES, RelayError, relay};
 use crate::plugin::{Direction, Transfer};
 

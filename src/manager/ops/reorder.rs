@@ -1,11 +1,11 @@
-//! Copies whose source runs against the destination, as in `a(1:n) = b(n:1:-1)`, or across it.
+//! Copies whose source is reversed, as in `a(1:n) = b(n:1:-1)`, or transposed.
 //!
 //! Such a source has pitches modulo 2⁶⁴, which no driver takes. Our kernel does; elsewhere the host puts the rows in
 //! order, a piece at a time.
 
-use super::access::Checked;
 use super::route::Route;
 use crate::error::{Result, reserved};
+use crate::manager::validate::range::ValidRange;
 use crate::plugin::{DeviceTime, Direction, Transfer, cpu};
 use crate::shape::region::{Corner, Extent, Layout};
 
@@ -14,7 +14,7 @@ const PIECE_BYTES: usize = 2 << 20;
 
 /// # Safety
 /// The boxes lie in the ranges that were checked, and share no byte.
-pub unsafe fn copy(written: Checked, read: Checked, whole: Transfer, timed: bool) -> Result<DeviceTime> {
+pub unsafe fn copy(written: ValidRange, read: ValidRange, whole: Transfer, timed: bool) -> Result<DeviceTime> {
     if let Route::Through(device, Direction::OnDevice) = Route::new(written, read)
         // SAFETY: the caller's contract, and the device reaches both sides.
         && let Some(time) = unsafe { device.plugin.data_reorder(&whole, timed) }.map_err(|cause| device.failure(cause))?
@@ -22,7 +22,7 @@ pub unsafe fn copy(written: Checked, read: Checked, whole: Transfer, timed: bool
         return Ok(time);
     }
     let bytes = whole.extent.bytes().min(PIECE_BYTES);
-    let buffer = |side: Checked| reserved::<u8>(if side.is_on_host() { 0 } else { bytes });
+    let buffer = |side: ValidRange| reserved::<u8>(if side.is_on_host() { 0 } else { bytes });
     let (mut outgoing, mut incoming) = (buffer(written)?, buffer(read)?);
     let pieces = whole.extent.pieces(bytes);
     for piece in (0..pieces.count()).map(|index| whole.part(pieces.get(index))) {

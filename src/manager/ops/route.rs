@@ -1,37 +1,35 @@
-//! Who moves the bytes of a copy.
+//! Picks who moves the bytes of a copy: the host, a plugin or the runtime.
 
-use super::access::Checked;
-use super::leniency::Bend;
-use super::{Call, ManagedDevice, overlap, roster};
+use super::overlap;
 use crate::error::{Error, Result};
-use crate::host_runtime::OffloadRuntime;
+use crate::manager::validate::range::ValidRange;
+use crate::manager::validate::tolerated_misuse::Misuse;
+use crate::manager::{Call, ManagedDevice, device_list};
 use crate::plugin::transfer::{RelayError, relay};
-use crate::plugin::{DeviceTime, Direction, MemoryKind, Transfer, cpu};
+use crate::plugin::{DeviceTime, Direction, Transfer, cpu};
+use crate::runtime::OffloadRuntime;
 use crate::shape::volume::Volume;
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
 pub enum Route {
-    /// No one: they are where they belong.
+    /// The source is the destination, so nothing moves.
     InPlace,
     /// The sides overlap, and [`overlap`] moves them within this device, or else within the host.
     Shift(Option<&'static ManagedDevice>),
+    /// The host's processors reach both sides.
     Host,
+    /// This device's plugin reaches both sides.
     Through(&'static ManagedDevice, Direction),
-    Relay {
-        to: &'static ManagedDevice,
-        from: &'static ManagedDevice,
-    },
-    Runtime {
-        runtime: &'static OffloadRuntime,
-        to: &'static ManagedDevice,
-        from: &'static ManagedDevice,
-    },
+    /// Between two devices, through a buffer on the host.
+    Relay { to: &'static ManagedDevice, from: &'static ManagedDevice },
+    /// Between two devices, by the runtime's routine.
+    Runtime { runtime: &'static OffloadRuntime, to: &'static ManagedDevice, from: &'static ManagedDevice },
 }
 
 impl Route {
     #[inline(always)]
-    pub fn new(written: Checked, read: Checked) -> Self {
+    pub fn new(written: ValidRange, read: ValidRange) -> Self {
         let (to, from) = (written.device, read.device);
         let is_peer = || {
             to.plugin.info().plugin == from.plugin.info().plugin && to.plugin.reaches(from.plugin.info(), read.address)
@@ -43,7 +41,11 @@ impl Route {
             _ if to.number == from.number || is_peer() => Self::Through(to, Direction::OnDevice),
             _ => {
                 let is_forwarded = to.ownership.is_forwarded() || from.ownership.is_forwarded();
-                match to.ownership.mapper().filter(|runtime| is_forwarded && runtime.dialect.copies_between_devices) {
+                match to
+                    .ownership
+                    .mapping_runtime()
+                    .filter(|runtime| is_forwarded && runtime.description.copies_between_devices)
+                {
                     Some(runtime) => Self::Runtime { runtime, to, from },
                     None => Self::Relay { to, from },
                 }
@@ -89,19 +91,11 @@ impl Route {
     /// array is its own device copy, and a correct program copies it onto itself.
     #[cold]
     pub fn overlapping(self, call: Call, to: usize, from: usize, same_shape: bool) -> Result<Self> {
-        if to == from && same_shape && roster()?.dialect.is_some() {
+        if to == from && same_shape && device_list()?.description.is_some() {
             return Ok(Self::InPlace);
         }
-        call.tolerate(Bend::Overlap, Error::Overlap { from, to })?;
+        call.tolerate(Misuse::Overlap, Error::Overlap { from, to })?;
         Ok(Self::Shift(if let Self::Through(device, _) = self { Some(device) } else { None }))
-    }
-}
-
-impl Checked {
-    /// Whether the host's processors work on it.
-    #[inline(always)]
-    pub(super) fn is_on_host(self) -> bool {
-        self.device.ownership.is_on_heap() || self.memory == MemoryKind::Pinned
     }
 }
 

@@ -1,17 +1,19 @@
-//! Fills and copies of array sections, which are in a device's memory or stand for their copy there.
+//! Fills and copies of array sections. A section is in a device's memory, or is host data that stands for its mapped copy.
 
-use super::access::{Checked, locate_anywhere};
 use super::fill::{Pattern, fill_volume};
+use super::reorder;
 use super::route::{Route, each_box};
-use super::{Call, ManagedDevice, default_device, reorder, roster, table};
 use crate::error::{Error, Result};
+use crate::manager::validate::range::{ValidRange, locate_anywhere};
+use crate::manager::{Call, HOST, ManagedDevice, default_device};
+use crate::memory::table;
 use crate::plugin::{Access, MemoryKind};
 use crate::shape::section::{Footprint, Section};
 use ompt::Op;
 
-/// A section's lowest byte on the device that it is meant on.
+/// The device that a section is to be used on, and its lowest byte there.
 #[derive(Clone, Copy)]
-struct Meant {
+struct Resolved {
     device: &'static ManagedDevice,
     address: usize,
 }
@@ -27,8 +29,8 @@ impl<'a> Side<'a> {
         Ok(Self { section, footprint: section.footprint()? })
     }
 
-    fn itself(&self, device: &'static ManagedDevice) -> Meant {
-        Meant { device, address: self.footprint.lowest }
+    fn itself(&self, device: &'static ManagedDevice) -> Resolved {
+        Resolved { device, address: self.footprint.lowest }
     }
 
     /// The offload device in one of whose blocks it lies, if the host cannot reach that.
@@ -38,7 +40,7 @@ impl<'a> Side<'a> {
     }
 
     /// Its copy on `device`, if it is mapped there.
-    fn mapped_on(&self, device: &'static ManagedDevice) -> Result<Option<Meant>> {
+    fn mapped_on(&self, device: &'static ManagedDevice) -> Result<Option<Resolved>> {
         if self.owner().is_some() {
             return Ok(None);
         }
@@ -46,19 +48,19 @@ impl<'a> Side<'a> {
         match [lowest, lowest + reach].map(|address| device.mapped_address(address)) {
             [0, 0] => Ok(None),
             [address, last] if address != 0 && last.wrapping_sub(address) == reach => {
-                Ok(Some(Meant { device, address }))
+                Ok(Some(Resolved { device, address }))
             }
             _ => Err(Error::PartlyMapped { argument: self.section.name, address: lowest, device: device.number }),
         }
     }
 
-    /// What it means on a device that the caller has named.
-    fn on(&self, device: &'static ManagedDevice) -> Result<Meant> {
+    /// Resolves it for a device that the caller has named.
+    fn on(&self, device: &'static ManagedDevice) -> Result<Resolved> {
         Ok(self.mapped_on(device)?.unwrap_or(self.itself(device)))
     }
 
-    /// What it means if no device is named and `likely` is the one at hand; `None` for host memory that is not mapped.
-    fn find(&self, likely: &'static ManagedDevice) -> Result<Option<Meant>> {
+    /// Resolves it if no device is named, trying `likely` first. `None` for host memory that is not mapped.
+    fn find(&self, likely: &'static ManagedDevice) -> Result<Option<Resolved>> {
         let lowest = self.footprint.lowest;
         if let Some(owner) = self.owner() {
             return Ok(Some(self.itself(ManagedDevice::open(owner)?)));
@@ -77,7 +79,7 @@ impl<'a> Side<'a> {
 
     /// Refuses what may be the compiler's copy of a mapped section. A device that takes host memory would fill it, and
     /// the values would reach the host's array and not the device's.
-    fn refuse_temporary(&self, Meant { device, address }: Meant) -> Result<()> {
+    fn refuse_temporary(&self, Resolved { device, address }: Resolved) -> Result<()> {
         let is_plain_host_memory = || {
             address == self.footprint.lowest
                 && table::find(address).is_none()
@@ -90,7 +92,7 @@ impl<'a> Side<'a> {
         Ok(())
     }
 
-    fn check(&self, Meant { device, address }: Meant, access: Access) -> Result<Checked> {
+    fn check(&self, Resolved { device, address }: Resolved, access: Access) -> Result<ValidRange> {
         let argument = self.section.name;
         device.check(argument, access, address, 0, self.footprint.volume.span(0)).map_err(|error| match error {
             Error::UnknownPointer { address, device } => Error::NotPresent { argument, address, device },
@@ -102,35 +104,36 @@ impl<'a> Side<'a> {
 /// Sets each element of a section to the one at `value`, in host memory.
 ///
 /// # Safety
-/// As for [`super::fill`].
+/// As for [`super::fill::fill`].
 pub unsafe fn fill_section(call: Call, section: &Section, device: Option<i32>, value: usize) -> Result<()> {
     let named = device.map(ManagedDevice::open).transpose()?;
     if section.is_empty() {
         return Ok(());
     }
     let side = Side::new(section)?;
-    let meant = match named {
+    let resolved = match named {
         Some(device) => side.on(device)?,
         None => {
             let likely = ManagedDevice::open(side.owner().map_or_else(|| default_device(call), Ok)?)?;
             side.find(likely)?.unwrap_or(side.itself(likely))
         }
     };
-    let (first, pattern) = (side.check(meant, Access::Write)?, Pattern { address: value, size: section.element_size });
-    side.refuse_temporary(meant)?;
+    let (first, pattern) =
+        (side.check(resolved, Access::Write)?, Pattern { address: value, size: section.element_size });
+    side.refuse_temporary(resolved)?;
     // SAFETY: the caller's contract, and the span was checked.
-    unsafe { fill_volume(call, meant.device, first, &side.footprint.volume, pattern) }
+    unsafe { fill_volume(call, resolved.device, first, &side.footprint.volume, pattern) }
 }
 
-/// What the destination and the source of a copy mean. Host memory that is not mapped is taken as it is, but only
+/// Resolves the destination and the source of a copy. Host memory that is not mapped is taken as it is, but only
 /// if the other side has a device.
-fn meanings(call: Call, sides: &[Side; 2], named: [Option<&'static ManagedDevice>; 2]) -> Result<[Meant; 2]> {
+fn resolve(call: Call, sides: &[Side; 2], named: [Option<&'static ManagedDevice>; 2]) -> Result<[Resolved; 2]> {
     let offload = named.into_iter().flatten().find(|device| !device.is_host()).map(|device| device.number);
     let known = offload.or_else(|| sides.iter().find_map(Side::owner));
     let likely = ManagedDevice::open(known.map_or_else(|| default_device(call), Ok)?)?;
-    let mean =
+    let resolve_side =
         |side: usize| named[side].map_or_else(|| sides[side].find(likely), |device| sides[side].on(device).map(Some));
-    let (to, from, host) = (mean(0)?, mean(1)?, ManagedDevice::open(roster::HOST)?);
+    let (to, from, host) = (resolve_side(0)?, resolve_side(1)?, ManagedDevice::open(HOST)?);
     let without = if to.is_none() && from.is_none() { likely } else { host };
     Ok([to.unwrap_or(sides[0].itself(without)), from.unwrap_or(sides[1].itself(without))])
 }
@@ -138,7 +141,7 @@ fn meanings(call: Call, sides: &[Side; 2], named: [Option<&'static ManagedDevice
 /// Copies each element of a section to the same place in another.
 ///
 /// # Safety
-/// As for [`super::memcpy`].
+/// As for [`crate::manager::memcpy`].
 pub unsafe fn copy_section(call: Call, to: &Section, from: &Section, devices: [Option<i32>; 2]) -> Result<()> {
     let [to_device, from_device] = devices.map(|device| device.map(ManagedDevice::open).transpose());
     let named = [to_device?, from_device?];
@@ -147,7 +150,7 @@ pub unsafe fn copy_section(call: Call, to: &Section, from: &Section, devices: [O
         return Ok(());
     }
     let sides = [Side::new(to)?, Side::new(from)?];
-    let [destination, source] = meanings(call, &sides, named)?;
+    let [destination, source] = resolve(call, &sides, named)?;
     let (written, read) = (sides[0].check(destination, Access::Write)?, sides[1].check(source, Access::Read)?);
     let (pairing, lowest) = (to.paired_with(from), [written.address, read.address]);
     let (shape, [to, from]) = (&pairing.volume, sides.each_ref().map(|side| &side.footprint.volume));

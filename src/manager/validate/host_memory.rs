@@ -1,7 +1,7 @@
 //! Host memory that ompmem did not allocate, about which only the kernel and the C library know.
 
-use crate::host_runtime;
 use crate::plugin::ALIGNMENT;
+use process::loader;
 use process::thread::uncancelled;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -28,10 +28,12 @@ pub fn has_headers() -> bool {
 
 /// False for an address that `malloc` cannot have returned. True proves nothing.
 pub fn may_be_from_malloc(address: usize) -> bool {
-    address.is_multiple_of(8)
-        && is_mapped(address)
-        && !host_runtime::is_static(address)
-        && !uncancelled(|| is_on_this_stack(address))
+    address.is_multiple_of(8) && is_mapped(address) && !is_static(address) && !uncancelled(|| is_on_this_stack(address))
+}
+
+/// Whether `address` is in the code or the static data of the program or a library.
+fn is_static(address: usize) -> bool {
+    loader::objects().iter().any(|object| object.holds(address))
 }
 
 fn is_on_this_stack(address: usize) -> bool {

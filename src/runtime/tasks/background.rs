@@ -1,6 +1,6 @@
 //! Threads for the long operations of a caller that has no team to share them with.
 
-use super::hosts::Work;
+use crate::runtime::host::Work;
 use process::{Gate, Once, thread};
 
 /// Less is done sooner than a thread starts.
@@ -18,8 +18,8 @@ pub fn run(work: Work, finish: Work) {
     extern "C" fn wait_at_exit() {
         process::contain_panic(|| Gate::BackgroundTasks.close());
     }
-    static ARRANGED: Once<()> = Once::new();
-    ARRANGED.get_or_make(|| process::at_exit(wait_at_exit));
+    static HAS_EXIT_HANDLER: Once<()> = Once::new();
+    HAS_EXIT_HANDLER.get_or_make(|| process::at_exit(wait_at_exit));
     let place = Gate::BackgroundTasks.enter_for_other();
     // libomp runs the tasks that no one waited for as it shuts down, when their memory may be gone.
     if Gate::BackgroundTasks.is_closed() {

@@ -1,9 +1,17 @@
-//! Work as a task of the host's runtime, which `taskwait` and depend clauses then order.
+//! Runs an asynchronous routine as a task of libomp or libgomp, so that `taskwait` and depend clauses order it.
+//!
+//! - The depend objects say which compiler built the caller, and so whose task it must be.
+//! - Where that cannot be told, the work is done before the call returns.
+//!
+//! It may call the rest of `runtime`.
 
-use super::depend::{Dependence, GccObject, List};
-use super::hosts::{LIBGOMP, LIBOMP, Libgomp, Libomp, Task, Work, libgomp_in_use};
-use super::{background, tool};
+mod background;
+pub(super) mod depend;
+
+use super::host::{LIBGOMP, LIBOMP, Libgomp, Libomp, Task, Work, libgomp_in_use};
+use super::tool;
 use crate::error::{Error, Result, reserved};
+use depend::{Dependence, GccObject, List};
 use std::ffi::{c_long, c_uint, c_void};
 use std::ptr::{self, null};
 use std::time::Duration;

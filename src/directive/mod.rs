@@ -1,0 +1,52 @@
+//! One value for a target directive of any compiler: its kind, its site, and the items of its clauses.
+//!
+//! - `intercept` decodes each compiler's call into a [`Directive`]. The profiler and the checker read only that.
+//! - A directive is plain data that points into the compiler's arrays. It needs no heap and has nothing to drop,
+//!   because a region that runs on the host may end its thread.
+//! - [`current`] has the directive that a thread is in, for the allocations and transfers that the runtime makes for it.
+//!
+//! It calls nothing.
+
+pub mod current;
+mod items;
+
+pub use items::{Array, Format, Item, Items, MapType};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A `target` region.
+    Target,
+    /// `target enter data`. clang compiles the start of `target data` in the same way.
+    EnterData,
+    /// `target exit data`, and under clang the end of `target data`.
+    ExitData,
+    Update,
+    /// The start of `target data`, where the compiler tells that apart.
+    DataBegin,
+    /// The end of the thread's innermost [`Kind::DataBegin`]. It has no site and no items of its own.
+    DataEnd,
+}
+
+/// Where a directive is in the program.
+#[derive(Clone, Copy)]
+pub struct Site {
+    /// The return address of its call of the runtime.
+    pub caller: usize,
+    /// The address of a C string `;file;function;line;column;;`, or 0.
+    pub source: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Directive {
+    pub kind: Kind,
+    pub site: Site,
+    pub items: Items,
+    /// Whether the runtime does only this directive's work during the call. If not, it may run other tasks meanwhile.
+    pub is_immediate: bool,
+    /// Whether the transfers that the runtime starts during the call are complete when it returns.
+    pub completes_transfers: bool,
+    /// Whether the runtime may start a download while the directive's kernel is still running.
+    pub overlaps_kernel: bool,
+    /// The device on which its kernel has run, if that has been seen.
+    pub ran_on: Option<i32>,
+}

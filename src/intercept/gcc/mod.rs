@@ -1,0 +1,21 @@
+//! Intercepts the code that GCC compiles, and its runtime libgomp.
+//!
+//! | File | Has | Change it for |
+//! |---|---|---|
+//! | [`entry_points`] | The `GOMP_target_*` calls that directives compile to, each decoded into a `Directive` | A new entry point |
+//! | [`items`] | Their map kinds, and how libgomp lays the items out in a block | A new map kind |
+//! | [`plugins`] | libgomp's look-ups in its plugins, and the versions of that interface that we know | A new GCC release |
+//! | [`operations`] | The plugins' allocations and transfers, for the profiler | A new `GOMP_OFFLOAD_*` function |
+//! | [`single_items`] | Mapping one item at a time, for the checker | |
+//!
+//! - libgomp has no OMPT, so its operations are seen where it calls its plugins.
+//! - A plugin of an unknown version is left alone.
+//!
+//! It may call `intercept::driver` and the layers below. What a release changes in its `omp_*` routines is a field of
+//! `runtime::Description`.
+
+pub mod entry_points;
+mod items;
+mod operations;
+pub mod plugins;
+mod single_items;

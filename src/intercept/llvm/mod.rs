@@ -1,0 +1,24 @@
+//! Intercepts the code that clang and flang compile, and their runtime libomptarget, from LLVM 19 on.
+//!
+//! | File | Has | Change it for |
+//! |---|---|---|
+//! | [`entry_points`] | The `__tgt_target_*` calls that directives compile to, each decoded into a `Directive` | A new entry point |
+//! | [`items`] | Their map types | A new map type |
+//! | [`registration`] | The exported functions by which a program starts and ends libomptarget | |
+//! | [`lookup`] | libomptarget's look-ups of its driver's functions, and the numbers that it gives its GPUs | A new way to load a driver |
+//! | [`tool_events`] | Its OMPT events, for the profiler | |
+//! | [`heap`] | Its cache and its host devices, for the checker | |
+//!
+//! - Everything is set up inside the first registration, before libomptarget looks for its devices.
+//! - The program's own OMPT tool gets the events that it would get without ompmem.
+//!
+//! It may call `intercept::driver` and the layers below. What a release changes in its `omp_*` routines is a field of
+//! `runtime::Description`.
+
+pub mod entry_points;
+mod heap;
+mod items;
+mod lookup;
+#[cfg(feature = "c-api")]
+mod registration;
+mod tool_events;

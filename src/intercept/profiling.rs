@@ -1,0 +1,30 @@
+//! Turns the profiler and the checker on, and sets the hooks that they need.
+
+use super::{exit, gcc, llvm};
+use crate::{checker, profiler};
+use process::loader::{self, Redirection};
+use process::thread::undisturbed;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// The hooks for the directives of every compiler.
+pub fn directive_hooks() -> impl Iterator<Item = Redirection> {
+    llvm::entry_points::redirections().into_iter().chain(gcc::entry_points::redirections())
+}
+
+/// If a setting asks for the profiler, intercepts the directives and exits of all code that is loaded, and returns true.
+pub fn start_if_wanted() -> bool {
+    static INTERCEPTED_AT: AtomicU64 = AtomicU64::new(0);
+    if !profiler::enable() {
+        return false;
+    }
+    checker::enable();
+    let loads = loader::loads();
+    if INTERCEPTED_AT.swap(loads, SeqCst) != loads {
+        profiler::blind_spots::on_missed_directive(|| _ = start_if_wanted());
+        let hooks = || directive_hooks().chain(exit::without_handlers()).chain([exit::with_handlers()]).collect();
+        // SAFETY: each hook makes the call that it replaces.
+        undisturbed(|| unsafe { loader::redirect_everywhere(hooks()) });
+    }
+    true
+}

@@ -1,0 +1,40 @@
+//! Calls the program's OpenMP runtime: libomp, libomptarget or libgomp. Their calls of us are in `intercept`.
+//!
+//! - A runtime has up to three roles, which different libraries may hold. One runs the host's tasks and keeps the
+//!   default device, one owns the offload devices and their mappings, and libomp starts the OMPT tool.
+//! - Each function is looked up in the runtime's own library, so link order cannot lead a call back to ompmem.
+//! - How a runtime's device routines behave is a [`Description`]. The layers above read its fields, and do not ask
+//!   which compiler they serve.
+//! - A runtime that has not started, has shut down or has been unloaded is not called.
+//!
+//! It may call `plugin` and `shape`.
+
+mod borrowed;
+pub mod callers;
+mod description;
+mod device_image;
+mod forwarded;
+mod host;
+pub mod libomptarget;
+mod loaded;
+mod offload;
+mod places;
+mod role;
+mod search;
+pub mod tasks;
+pub mod tool;
+mod uids;
+
+pub use borrowed::BorrowedContext;
+pub use description::Description;
+pub use device_image::{Binary, UNIFIED_SHARED_MEMORY};
+pub use forwarded::Forwarded;
+pub use host::DefaultDevice;
+pub use loaded::{
+    default_device, description, device_count, epoch, epoch_and_device_count, host_runtime_uids,
+    is_call_from_any_runtime, is_call_from_offload_runtime, is_present, keep_numbers, llvm_offload, offload,
+    other_offload,
+};
+pub use offload::OffloadRuntime;
+pub use places::cpus_of_places;
+pub use search::{loaded_drivers, notice, search, search_before_loading_drivers};
