@@ -1,4 +1,4 @@
-/* Sets device memory, reads it back, and shows what a mistake does.
+/* Sets device memory, reads it back, and shows the error for an out-of-bounds memset.
  *
  *   cc examples/memset.c -Iinclude -Ltarget/release -Wl,-rpath,target/release -lompmem
  */

@@ -109,7 +109,7 @@ static void set_ghosts(double *grid, double *face) {
     exchange_x(grid, face, inner + 1, 1, -1);
 }
 
-/* Weighted by position, so that a face in the wrong place shows. */
+/* Weighted by position, so that a face in the wrong place changes the sum. */
 static double checksum(const double *grid, size_t cells) {
     double *copy = malloc(cells * sizeof *copy), sum = 0;
     require(copy && !omp_target_memcpy(copy, grid, cells * sizeof *copy, 0, 0, host, device), "fetching the grid");

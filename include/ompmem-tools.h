@@ -58,7 +58,7 @@ typedef struct ompt_frame_t ompt_frame_t;
 #define ompt_time_none 0
 #define ompt_data_none {0}
 
-/* The events of devices. Those of threads, tasks and locks never happen in ompmem. */
+/* The device callbacks. ompmem never calls those for threads, tasks and locks. */
 typedef enum ompt_callbacks_t {
     ompt_callback_target = 8,
     ompt_callback_target_data_op = 9,
@@ -220,7 +220,7 @@ typedef ompt_record_ompt_t *(*ompt_get_record_ompt_t)(ompt_buffer_t *buffer, omp
 
 typedef void (*ompt_get_buffer_limits_t)(ompt_device_t *device, int *max_concurrent_allocs, size_t *recommended_bytes);
 
-/* What the addresses of a transfer_rect point to, for the length of the callback. `size` is an element's, in bytes.
+/* What the addresses of a transfer_rect point to; valid during the callback. `size` is the bytes of one element.
  * The arrays count elements and have `num_dims` entries, outermost first. */
 typedef struct ompt_subvolume_t {
     const void *base;

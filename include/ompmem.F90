@@ -1,6 +1,6 @@
 ! ompmem: OpenMP 6.0's device memory routines, and extensions to them. ompmem.h describes each.
 !
-! Compile this file with your program. The module passes on what the compiler's omp_lib has and
+! Compile this file with your program. The module re-exports what the compiler's omp_lib has and
 ! declares the rest, so a program may use it alone or beside omp_lib, with or without -fopenmp.
 ! It includes itself by name, to write ompx_fill and ompx_copy once for all types and kinds.
 !
@@ -215,7 +215,7 @@ module ompmem
   end interface
 
 #if defined(__GFORTRAN__)
-  ! One C function for all types, so that no logical section is copied on its way. The library compares the types.
+  ! One C function for all types, so that gfortran makes no temporary for a logical section. ompmem compares the types.
   interface ompx_copy
     procedure ompx_copy_any
   end interface
@@ -231,7 +231,7 @@ contains
 #include THIS_FILE
 #undef OMPMEM_PART
 
-  ! Why this thread's last refused or failed call was; empty if there has been none.
+  ! The error message of this thread's last refused or failed call; empty if there has been none.
   function ompx_target_last_error() result(message)
     character(:), allocatable :: message
     character(:), pointer :: text
@@ -348,7 +348,7 @@ end module
 #elif !defined(LITERAL)
 
 ! One type and kind: its interfaces in part 1, and its procedures in part 2.
-! gfortran takes a kind for one of C's, and does not warn, if max() has made it from one.
+! gfortran treats a kind as C-interoperable, and does not warn, if max() has derived it from one that is.
 #if BASE == INTEGERS
 #define ELEMENT integer(max(c_int8_t, WIDTH))
 #define CONVERT int
@@ -367,7 +367,7 @@ end module
 #define ELEMENT character(*, max(c_char, WIDTH))
 #endif
 
-! gfortran would copy a section such as points%x for any but a C function, to which no logical kind may go.
+! gfortran copies a section such as points%x unless it calls a C function, but C functions cannot take logical kinds.
 #if defined(__GFORTRAN__) && BASE != LOGICALS
 #define PLACE 1
 #define AS_C(label) bind(c, name=label)

@@ -2,8 +2,11 @@
  *
  * Usable from C99 and C++, alone or beside any omp.h, in either order.
  *
- * A refused call changes no byte. It returns NULL or a value that is not 0, prints the cause, and
- * leaves it in ompx_target_last_error(). Device -1 and omp_get_num_devices() are the host.
+ * A call with an invalid argument is refused, and changes no memory. It returns NULL or a non-zero
+ * value, prints the cause, and leaves it in ompx_target_last_error(). In a program with an OpenMP
+ * runtime, the omp_ routines still carry out the invalid calls that are harmless; see docs/drop-in.md.
+ *
+ * Device -1 and omp_get_num_devices() are the host.
  * Routines without "_async" have finished their work when they return.
  *
  * SPDX-License-Identifier: MIT OR Apache-2.0
@@ -24,7 +27,7 @@
 typedef void *omp_depend_t;
 #endif
 
-/* C++ wants a second declaration to repeat the first one's exception specification. */
+/* In C++, a redeclaration must repeat the first declaration's exception specification. */
 #ifdef __GOMP_NOTHROW
 #define OMPMEM_NOTHROW __GOMP_NOTHROW
 #else
@@ -49,31 +52,32 @@ int omp_is_initial_device(void) OMPMEM_NOTHROW;
 const char *omp_get_uid_from_device(int device_num) OMPMEM_NOTHROW;
 int omp_get_device_from_uid(const char *uid) OMPMEM_NOTHROW;
 
-/* Allocation. Blocks are aligned to 64 bytes, and omp_target_free takes all three kinds. */
+/* Allocation. omp_target_free frees all three kinds. Blocks are aligned to 64 bytes, except on a forwarded device: one
+ * that ompmem has no plugin for and leaves to the OpenMP runtime. Such a device has no pinned or shared memory. */
 
 void *omp_target_alloc(size_t size, int device_num) OMPMEM_NOTHROW;
 void omp_target_free(void *device_ptr, int device_num) OMPMEM_NOTHROW;
 
-/* Page-locked host memory, which the device copies fastest. Valid on that device and on the host. */
+/* Pinned (page-locked) host memory, which the device copies fastest. Valid on that device and on the host. */
 void *ompx_target_alloc_pinned(size_t size, int device_num) OMPMEM_NOTHROW;
 
-/* Managed memory, which moves to the side that uses it. Valid on that device and on the host. */
+/* Managed memory, which migrates to the side that uses it (except under HSA). Valid on that device and on the host. */
 void *ompx_target_alloc_shared(size_t size, int device_num) OMPMEM_NOTHROW;
 
-/* Gives the freed blocks that a device keeps for reuse back to its driver. Returns their bytes. */
+/* Empties the device's caching allocator. Returns the number of bytes given back to the driver. */
 size_t ompx_target_trim(int device_num) OMPMEM_NOTHROW;
 
 /* A device's memory in bytes. Pinned memory is the host's, and does not count. */
 typedef struct ompx_memory_info_t {
-    size_t total;  /* 0 for a device that only the OpenMP runtime knows */
-    size_t free;   /* what no process has allocated; the total less the two below, if the driver does not tell */
+    size_t total;  /* 0 for a forwarded device */
+    size_t free;   /* what no process has allocated; total - live - cached if the driver does not report it */
     size_t live;   /* what this process has allocated through ompmem and not freed */
-    size_t cached; /* the freed blocks that are kept for reuse */
+    size_t cached; /* the freed blocks that the caching allocator keeps */
 } ompx_memory_info_t;
 
 int ompx_target_memory_info(int device_num, ompx_memory_info_t *info) OMPMEM_NOTHROW;
 
-/* Fills. A pattern is in host memory, has any size and alignment, and starts at each range's first byte. */
+/* Fills. A pattern is in host memory, may have any size and alignment, and starts at each range's first byte. */
 
 void *omp_target_memset(void *ptr, int val, size_t count, int device_num) OMPMEM_NOTHROW;
 void *omp_target_memset_async(void *ptr, int val, size_t count, int device_num, int depobj_count,
@@ -94,7 +98,7 @@ int ompx_target_fill_rect(void *dst, const void *pattern, size_t element_size, i
 int ompx_target_fill_batch(void *const *dsts, const size_t *sizes, size_t count, const void *pattern,
                            size_t pattern_size, int device_num) OMPMEM_NOTHROW;
 
-/* Copies. The source and the destination may not share a byte. */
+/* Copies. The source and the destination must not overlap. */
 
 int omp_target_memcpy(void *dst, const void *src, size_t length, size_t dst_offset, size_t src_offset,
                       int dst_device_num, int src_device_num) OMPMEM_NOTHROW;
@@ -102,7 +106,7 @@ int omp_target_memcpy_async(void *dst, const void *src, size_t length, size_t ds
                             int dst_device_num, int src_device_num, int depobj_count,
                             omp_depend_t *depobj_list) OMPMEM_NOTHROW;
 
-/* With dst and src both NULL, these two return the most dimensions that they take. */
+/* With dst and src both NULL, these two return the maximum number of dimensions. */
 int omp_target_memcpy_rect(void *dst, const void *src, size_t element_size, int num_dims, const size_t *volume,
                            const size_t *dst_offsets, const size_t *src_offsets, const size_t *dst_dimensions,
                            const size_t *src_dimensions, int dst_device_num, int src_device_num) OMPMEM_NOTHROW;
@@ -132,8 +136,8 @@ typedef struct ompx_pointer_info_t {
 /* Describes the allocation that holds ptr, whether ompmem or a driver made it. */
 int ompx_target_pointer_info(const void *ptr, ompx_pointer_info_t *info) OMPMEM_NOTHROW;
 
-/* Why this thread's last refused or failed call was; "" if there has been none. Never NULL.
- * The text stays until the thread's next such call. */
+/* The error message of this thread's last refused or failed call; "" if there has been none. Never NULL.
+ * The text stays valid until the thread's next such call. */
 const char *ompx_target_last_error(void) OMPMEM_NOTHROW;
 
 #ifdef __cplusplus

@@ -1,7 +1,7 @@
 // ompmem for C++17: typed fills, a buffer that owns device memory, and an allocator of pinned memory.
 //
-// A refused or failed call throws ompmem::error, and a refusal changes no byte. Every call has finished its work when
-// it returns. ompmem.h describes the routines underneath.
+// A refused or failed call throws ompmem::error, and a refused call changes no memory. Every call has finished its work
+// when it returns. ompmem.h describes the routines underneath.
 //
 // SPDX-License-Identifier: MIT OR Apache-2.0
 #ifndef OMPMEM_HPP
@@ -52,12 +52,12 @@ template <class T> std::size_t bytes(std::size_t count) {
     return count * sizeof(T);
 }
 
-// The host's own number grows when a library brings devices.
+// Stores the host as -1, because its other number changes when a library that is loaded later adds devices.
 inline int lasting(int device) noexcept {
     return device == omp_get_initial_device() ? ompx_initial_device : device;
 }
 
-// Keeps an argument out of deduction, so that it is converted as in an assignment.
+// Excludes an argument from template deduction, so that it is converted as in an assignment.
 template <class T> struct same {
     using type = T;
 };
@@ -78,7 +78,7 @@ inline ompx_memory_info_t memory_info(int device = omp_get_default_device()) {
     return info;
 }
 
-// Elements in the memory of a device. They are not initialised.
+// Owns an array of uninitialised elements in the memory of a device.
 template <class T> class buffer {
     static_assert(std::is_trivially_copyable_v<T>, "elements are copied as bytes");
     static_assert(alignof(T) <= 64, "blocks are aligned to 64 bytes");
@@ -141,7 +141,7 @@ template <class T> class buffer {
         ompmem::fill(data_, size_, value, device_);
     }
 
-    // The other side is a buffer or a contiguous container on the host, with the same elements and as many.
+    // The other side is a buffer or a contiguous container on the host, with the same element type and count.
     template <class Container> void copy_from(const Container &source) {
         copy(*this, source);
     }
@@ -175,7 +175,8 @@ template <class T> class buffer {
     }
 };
 
-// Page-locked host memory, which its device copies fastest: std::vector<double, ompmem::pinned_allocator<double>>.
+// Allocates pinned (page-locked) host memory, which its device copies fastest:
+// std::vector<double, ompmem::pinned_allocator<double>>.
 template <class T> class pinned_allocator {
   public:
     using value_type = T;
