@@ -71,7 +71,7 @@ pub fn queue<'env, R>(body: impl for<'queue> FnOnce(&Queue<'queue, 'env>) -> Res
     crate::intercept::connect();
     std::thread::scope(|scope| {
         let (jobs, pending) = channel();
-        let worker = std::thread::Builder::new().name("ompmem queue".into()).spawn_scoped(scope, || serve(pending));
+        let worker = std::thread::Builder::new().name("ompmem queue".into()).spawn_scoped(scope, || run_jobs(pending));
         worker.map_err(|error| Error::Internal(format!("cannot start the queue's thread: {error}")))?;
         let queue = Queue { jobs, lifetimes: PhantomData };
         let result = body(&queue);
@@ -80,7 +80,7 @@ pub fn queue<'env, R>(body: impl for<'queue> FnOnce(&Queue<'queue, 'env>) -> Res
     })
 }
 
-fn serve(jobs: Receiver<Job>) {
+fn run_jobs(jobs: Receiver<Job>) {
     let mut outcome = Ok(());
     for job in jobs {
         match job {

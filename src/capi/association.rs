@@ -1,68 +1,33 @@
-//! Making and ending associations.
+//! The routines that associate and disassociate.
 
 use super::bypass::other_routine;
 use super::guard::{Returned, guard};
 use super::{call_of, failure, place};
+use crate::intercept::trampoline::{Outcome, decide_and_jump};
 use crate::manager::{self, TailCall};
 use std::ffi::{c_int, c_void};
 
-/// It is returned in two registers.
-#[repr(C)]
-struct Outcome {
-    status: c_int,
-    /// The address of a routine to go on to, or 0.
-    rest: usize,
-}
-
 impl Returned for Outcome {
-    const LAST_RESORT: Self = Self { status: c_int::LAST_RESORT, rest: 0 };
+    const LAST_RESORT: Self = Self::returning(c_int::LAST_RESORT as usize);
 }
 
-/// As `routine!`, for one with at most five arguments, whose body may leave the [`TailCall`] to the runtime.
+/// As `routine!`, for one whose body may end in a [`TailCall`] of the runtime's routine.
 macro_rules! shared_routine {
     (fn $name:ident($call:ident; $($argument:ident: $type:ty),* $(,)?) $body:block) => {
         #[unsafe(no_mangle)]
-        // SAFETY: the trampoline calls `body` on an aligned stack. It then either returns the status, or
-        // jumps to a routine of the same type with the stack and the arguments as they were.
+        // SAFETY: `body` takes these arguments, and gives a status or a routine of this type to jump to.
         #[unsafe(naked)]
         unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
             extern "C" fn body($($argument: $type,)* caller: f64) -> Outcome {
                 let $call = call_of(stringify!($name), caller);
-                if let Some(rest) = other_routine(concat!(stringify!($name), "\0"), $call) {
-                    return Outcome { status: 0, rest };
+                if let Some(other) = other_routine(concat!(stringify!($name), "\0"), $call) {
+                    return Outcome::jump_to(other);
                 }
-                guard(stringify!($name), $call.caller, || Outcome { status: failure($call), rest: 0 }, || {
-                    Ok(Outcome { status: 0, rest: $body?.map_or(0, |TailCall(address)| address) })
+                guard(stringify!($name), $call.caller, || Outcome::returning(failure($call) as usize), || {
+                    Ok($body?.map_or(Outcome::returning(0), |TailCall(routine)| Outcome::jump_to(routine)))
                 })
             }
-            #[cfg(target_arch = "x86_64")]
-            std::arch::naked_asm!(
-                ".cfi_startproc",
-                "movq xmm0, [rsp]",
-                ".irp saved, rdi, rsi, rdx, rcx, r8", "push \\saved", ".cfi_adjust_cfa_offset 8", ".endr",
-                "call {}",
-                "mov r11, rdx",
-                ".irp saved, r8, rcx, rdx, rsi, rdi", "pop \\saved", ".cfi_adjust_cfa_offset -8", ".endr",
-                "test r11, r11", "jz 2f", "jmp r11",
-                "2:", "ret",
-                ".cfi_endproc",
-                sym body
-            );
-            #[cfg(target_arch = "aarch64")]
-            std::arch::naked_asm!(
-                ".cfi_startproc",
-                "fmov d0, x30",
-                "stp x4, x30, [sp, -48]!", ".cfi_def_cfa_offset 48", ".cfi_offset x30, -40",
-                "stp x0, x1, [sp, 16]", "stp x2, x3, [sp, 32]",
-                "bl {}",
-                "mov x16, x1", "cbz x16, 2f",
-                "ldp x0, x1, [sp, 16]", "ldp x2, x3, [sp, 32]",
-                "2:", "ldp x4, x30, [sp], 48", ".cfi_def_cfa_offset 0", ".cfi_restore x30",
-                "cbz x16, 3f", "br x16",
-                "3:", "ret",
-                ".cfi_endproc",
-                sym body
-            );
+            decide_and_jump!(body)
         }
     };
 }

@@ -158,7 +158,7 @@ impl<'a> Batch<'a> {
         })
     }
 
-    /// Reads, and runs `then` before the last wait. `own` stands in for the buffer of a queue that has none.
+    /// Reads, and runs `then` before the last wait. `own` is the buffer for a queue that has none.
     fn read_then(
         &mut self,
         queue: &mut dyn CommandQueue,

@@ -1,5 +1,6 @@
 //! Intercepts the ways in which a program ends by itself, so that its profile is finished first.
 
+use super::trampoline::{Outcome, decide_and_jump};
 use crate::profiler::{exit, exit_hold};
 use process::loader::{self, Redirection};
 use std::ffi::c_int;
@@ -35,31 +36,14 @@ macro_rules! exit_hook {
 macro_rules! exec_hook {
     ($name:literal) => {{
         static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
-        extern "C" fn prepare() -> usize {
+        extern "C" fn prepare() -> Outcome {
             process::contain_panic(exit::before_exec);
-            ORIGINAL.load(SeqCst)
+            Outcome::jump_to(ORIGINAL.load(SeqCst))
         }
-        // SAFETY: it restores the stack and every register that can hold an argument of these functions.
+        // SAFETY: these functions take only pointers and integers, and it jumps to the one that the program meant to call.
         #[unsafe(naked)]
         unsafe extern "C" fn hook() {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::naked_asm!(
-                "push rdi", "push rsi", "push rdx", "push rcx", "push r8", "push r9", "push rax",
-                "call {}", "mov r11, rax",
-                "pop rax", "pop r9", "pop r8", "pop rcx", "pop rdx", "pop rsi", "pop rdi",
-                "jmp r11",
-                sym prepare,
-            );
-            #[cfg(target_arch = "aarch64")]
-            std::arch::naked_asm!(
-                "stp x29, x30, [sp, -80]!",
-                "stp x0, x1, [sp, 16]", "stp x2, x3, [sp, 32]", "stp x4, x5, [sp, 48]", "stp x6, x7, [sp, 64]",
-                "bl {}", "mov x16, x0",
-                "ldp x0, x1, [sp, 16]", "ldp x2, x3, [sp, 32]", "ldp x4, x5, [sp, 48]", "ldp x6, x7, [sp, 64]",
-                "ldp x29, x30, [sp], 80",
-                "br x16",
-                sym prepare,
-            );
+            decide_and_jump!(prepare)
         }
         Redirection { name: $name, hook: hook as unsafe extern "C" fn() as usize, original: &ORIGINAL }
     }};

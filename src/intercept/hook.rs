@@ -72,7 +72,7 @@ macro_rules! hooks {
                     let $original = || unsafe { process::loader::function_at::<Function>(ORIGINAL.load(SeqCst))($($argument),*) };
                     $crate::intercept::hook::guarded(|| $body).unwrap_or($failure)
                 }
-                // A hook stands for one library's function, and not for that of a second copy.
+                // A hook replaces one library's function, and not that of a second copy of the library.
                 let first = ORIGINAL.compare_exchange(0, found, SeqCst, SeqCst).err().unwrap_or(found);
                 return (first == found).then_some(hook as Function as usize);
             })*)*

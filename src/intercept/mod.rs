@@ -15,8 +15,9 @@
 //! | [`libraries`] | `dlsym`, `dlopen` and `free`, by which all other code reaches device memory |
 //! | [`exit`] | `exit`, `_exit` and `exec`, for the profiler |
 //!
-//! [`hook`] has the macros that declare hooks, [`directives`] what every directive's hook does, [`profiling`] the list of
-//! the profiler's hooks, and [`startup`] the library's constructor.
+//! [`hook`] and [`trampoline`] have the macros that declare hooks,
+//! [`directives`] what every directive's hook does, [`profiling`] the list of the profiler's hooks, and
+//! [`startup`] the library's constructor.
 //!
 //! It may call every layer but `capi` and `api`.
 
@@ -30,5 +31,6 @@ mod libraries;
 mod llvm;
 mod profiling;
 mod startup;
+pub mod trampoline;
 
 pub use startup::connect;

@@ -28,7 +28,7 @@ pub struct Pool {
     bins: Lock<Bins>,
     /// The most bytes that it is to keep.
     pub limit: AtomicUsize,
-    /// The bytes that it could not supply, all told.
+    /// The bytes that it could not supply so far.
     pub missed: AtomicUsize,
 }
 

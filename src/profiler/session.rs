@@ -162,7 +162,7 @@ fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     }
     stderr::keep_copy();
     let ring = Arc::new(Ring::private()?);
-    let theirs = ring.clone();
-    let started = thread::detach(Box::new(move || collector::run(&theirs, &setup, files, None)));
+    let for_thread = ring.clone();
+    let started = thread::detach(Box::new(move || collector::run(&for_thread, &setup, files, None)));
     started.map(|()| ring).map_err(|_| io::Error::other("the process may have no other thread"))
 }

@@ -1,8 +1,8 @@
 //! Intercepts `dlopen`, and empties the caches before new code is loaded.
 
-use super::trampoline::{Outcome, decide_and_jump};
 use crate::intercept::driver::functions::DRIVERS;
 use crate::intercept::hook::guarded;
+use crate::intercept::trampoline::{Outcome, decide_and_jump};
 use crate::memory::{interceptor, other_libraries};
 use crate::plugin::dynamic;
 use process::loader::{self, Object, Redirection};
@@ -13,8 +13,7 @@ use std::sync::atomic::Ordering::Acquire;
 static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
 
 pub fn redirection() -> Redirection {
-    // SAFETY: the trampoline calls on an aligned stack, and then jumps to `dlopen` with the stack and the arguments
-    // as they were.
+    // SAFETY: `open` takes these arguments, and gives a function of this type to jump to.
     #[unsafe(naked)]
     unsafe extern "C" fn hook(file: *const c_char, flags: usize) -> usize {
         decide_and_jump!(open)
@@ -23,12 +22,13 @@ pub fn redirection() -> Redirection {
     Redirection { name: c"dlopen", hook: hook as usize, original: &ORIGINAL }
 }
 
-unsafe extern "C" fn open(file: *const c_char, flags: usize, caller: usize) -> Outcome {
+unsafe extern "C" fn open(file: *const c_char, flags: usize, caller: f64) -> Outcome {
     if !file.is_null() && flags as i32 & libc::RTLD_NOLOAD == 0 && !interceptor::is_own_call() {
         // SAFETY: it is the argument of a call of `dlopen`.
-        guarded(|| brings_new_code(unsafe { CStr::from_ptr(file) }, caller).then(other_libraries::before_load));
+        let (file, caller) = (unsafe { CStr::from_ptr(file) }, caller.to_bits() as usize);
+        guarded(|| brings_new_code(file, caller).then(other_libraries::before_load));
     }
-    Outcome { result: 0, next: ORIGINAL.load(Acquire) }
+    Outcome::jump_to(ORIGINAL.load(Acquire))
 }
 
 /// A driver that loads a part of itself holds its locks, and cannot be called back.

@@ -1,9 +1,9 @@
 //! Intercepts `dlsym`, so that a look-up of a [wrapped function](functions) gives its wrapper.
 
 use super::redirect;
-use super::trampoline::{Outcome, decide_and_jump};
 use crate::intercept::driver::{functions, wrappers};
 use crate::intercept::hook::{Lookup, guarded};
+use crate::intercept::trampoline::{Outcome, decide_and_jump};
 use process::loader;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicUsize;
@@ -11,16 +11,15 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// It is exported, because the CUDA runtime looks the driver's functions up once, often before the first directive.
 #[unsafe(no_mangle)]
-// SAFETY: the trampoline calls on an aligned stack. It then either returns, or jumps to a function of the same type with
-// the stack and the arguments as they were.
+// SAFETY: `look_up` takes these arguments, and gives a result or a function of this type to jump to.
 #[unsafe(naked)]
 unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
     decide_and_jump!(look_up)
 }
 
 /// A sanitizer gets here before any constructor, and before its heap works. Its names take no heap.
-unsafe extern "C" fn look_up(handle: usize, name: *const c_char, _caller: usize) -> Outcome {
-    let pass_on = Outcome { result: 0, next: next_dlsym() };
+unsafe extern "C" fn look_up(handle: usize, name: *const c_char) -> Outcome {
+    let pass_on = Outcome::jump_to(next_dlsym());
     // Whoever asks for the next definition wraps the function too, and needs the original.
     if handle == libc::RTLD_NEXT as usize || name.is_null() {
         return pass_on;
@@ -31,10 +30,10 @@ unsafe extern "C" fn look_up(handle: usize, name: *const c_char, _caller: usize)
     // SAFETY: these are the arguments of a call of `dlsym`.
     let Some(purpose) = functions::purpose(unsafe { CStr::from_ptr(name) }) else { return pass_on };
     // SAFETY: as above.
-    match unsafe { loader::function_at::<Lookup>(pass_on.next)(handle, name) } {
+    match unsafe { loader::function_at::<Lookup>(next_dlsym())(handle, name) } {
         // The caller's own libraries may have it. If not, the message of `dlerror` is to name the caller.
         0 => pass_on,
-        function => Outcome { result: wrappers::wrap(function, purpose), next: 0 },
+        function => Outcome::returning(wrappers::wrap(function, purpose)),
     }
 }
 

@@ -7,6 +7,7 @@
 //! | Looks the function up, as the CUDA runtime does, static or shared | Our [`dlsym`], and `cuGetProcAddress` |
 //! | Is linked with the driver, as HIP is with HSA | Its global offset table, from when ompmem uses a GPU ([`redirect`]) |
 //!
+//! - The loader's answers depend on who calls it, so its hooks jump to it with the caller's return address in place.
 //! - Before [`dlopen`] loads new code, the caches are emptied.
 //! - `free` and `realloc` are intercepted once `omp_target_alloc` has given out a block of the [`heap`].
 //! - If a call may escape us, a runtime's GPUs get no cache.
@@ -17,4 +18,3 @@ mod dlopen;
 mod dlsym;
 mod heap;
 pub mod redirect;
-mod trampoline;

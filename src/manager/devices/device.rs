@@ -21,7 +21,7 @@ pub struct ManagedDevice {
     pub runtime_context: Option<&'static dyn RuntimeContext>,
     pub cache: CachingAllocator,
     pub associations: Associations,
-    /// Whether tools have been told of it, which happens at its first use.
+    /// Done at its first use, which is reported to tools.
     pub initialised: Once<()>,
 }
 
