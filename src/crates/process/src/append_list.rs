@@ -27,9 +27,10 @@ impl<T> AppendList<T> {
     pub fn insert(mut self: &Self, element: T, is_same: impl Fn(&T, &T) -> bool) -> &T {
         let mut node = Box::new((element, Self::new()));
         loop {
-            let refused = self.0.set(node);
+            // This gives the node back if the link is taken.
+            let linked = self.0.set(node);
             let (listed, rest) = self.0.get().expect("the link has just been set");
-            match refused {
+            match linked {
                 Err(back) if !is_same(listed, &back.0) => (self, node) = (rest, back),
                 _ => return listed,
             }

@@ -1,16 +1,17 @@
 //! Using file descriptors inside another program's process. Nothing here uses the heap or can cancel the thread.
 
+use crate::thread;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::ptr::null_mut;
 use std::time::Duration;
 
 /// A file's device and inode.
 pub type Identity = (u64, u64);
 
-/// `None` if the descriptor is closed.
+/// The file that a descriptor refers to. `None` if the descriptor is closed.
 pub fn identity(file: impl AsFd) -> Option<Identity> {
     rustix::fs::fstat(file).ok().map(|status| (status.st_dev, status.st_ino))
 }
@@ -51,14 +52,13 @@ const WRITE_SIGNALS: [libc::c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
 
 /// Runs `work` with the signals of a failed write blocked. One that it raises is delivered afterwards.
 pub fn deferring_write_signals<R>(work: impl FnOnce() -> R) -> R {
-    // SAFETY: zeroes are an empty set, and every pointer is to a local.
-    unsafe {
-        let [mut blocked, mut before] = std::mem::zeroed::<[libc::sigset_t; 2]>();
-        WRITE_SIGNALS.iter().for_each(|&signal| _ = libc::sigaddset(&mut blocked, signal));
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let _restore = crate::Finally(|| _ = libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()));
-        work()
+    // SAFETY: zeroes are an empty set.
+    let mut blocked = unsafe { std::mem::zeroed() };
+    for signal in WRITE_SIGNALS {
+        // SAFETY: the set is initialised, and the signal exists.
+        unsafe { libc::sigaddset(&mut blocked, signal) };
     }
+    thread::with_signals_blocked(&blocked, work)
 }
 
 /// Runs `work` so that a closed pipe or a limit on file size is only an error, and raises no signal.
@@ -71,7 +71,17 @@ pub fn without_write_signals<R>(work: impl FnOnce() -> R) -> R {
             libc::sigaddset(&mut raised, signal);
         }
         let result = work();
-        crate::thread::uncancelled(|| while libc::sigtimedwait(&raised, null_mut(), &std::mem::zeroed()) > 0 {});
+        // This takes the signals that `work` has raised, and leaves those that were pending before.
+        thread::uncancelled(|| while libc::sigtimedwait(&raised, null_mut(), &std::mem::zeroed()) > 0 {});
         result
     })
+}
+
+/// The process and the user at the other end of a Unix socket. The process is 0 if this one cannot see it.
+pub fn socket_peer(socket: BorrowedFd) -> io::Result<(u32, u32)> {
+    let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    let (socket, room) = (socket.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the pointers are to locals, and the size is that of the first.
+    let status = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, room, &mut size) };
+    if status == 0 { Ok((peer.pid as u32, peer.uid)) } else { Err(io::Error::last_os_error()) }
 }

@@ -1,6 +1,11 @@
-//! Knowing that this process is the child of a `fork`.
+//! Our fork handlers, and knowing that this process is a forked child.
+//!
+//! - State that a child must not trust is stamped with the [`generation`] in which it was made.
+//! - `fork` and our walks of the loader's list wait for each other, each for a limited time.
 
-use crate::{Gate, contain_panic, gate, thread};
+use crate::gate::{self, Gate, Inside};
+use crate::thread;
+use crate::unwind::contain_panic;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -23,10 +28,10 @@ thread_local! {
 /// that a reader needs, or wait for a reader.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// Before the program's threads exist: up to glibc 2.35, registering waits for a fork under way.
+/// Registers our handlers before the program's threads exist: up to glibc 2.35, registering waits for a fork under way.
 #[used]
 #[unsafe(link_section = ".init_array.00100")]
-static CONSTRUCTOR: extern "C" fn() = watch;
+static CONSTRUCTOR: extern "C" fn() = register_handlers;
 
 /// A number that is 0 in the process that loaded ompmem, and greater in a child than in its parent.
 #[inline]
@@ -40,8 +45,8 @@ pub fn in_every_child(handler: extern "C" fn()) {
     unsafe { libc::pthread_atfork(None, None, Some(handler)) };
 }
 
-/// A constructor that runs before ours can get here first.
-pub(crate) extern "C" fn watch() {
+/// Registers our fork handlers, once. Another library's constructor may get here before ours does.
+extern "C" fn register_handlers() {
     extern "C" fn before() {
         IS_OVERDUE.store(false, SeqCst);
         IS_FORKING.set(true);
@@ -70,8 +75,8 @@ extern "C" fn in_child() {
 }
 
 /// Brings the generation up to date before a wait: the program's handlers may run before ours.
-pub(crate) fn notice() {
-    watch();
+pub(crate) fn update_generation() {
+    register_handlers();
     if PROCESS.load(SeqCst) != std::process::id() {
         in_child();
     }
@@ -79,11 +84,11 @@ pub(crate) fn notice() {
 
 /// Enters [`Gate::LoaderList`] while no other thread forks, whose child would inherit the list's lock taken. `None` if
 /// a fork does not end in time.
-pub(crate) fn between_forks() -> Option<crate::Inside> {
+pub(crate) fn enter_loader_list() -> Option<Inside> {
     let is_forking = || FORKING.load(SeqCst) > usize::from(IS_FORKING.get());
     loop {
         if is_forking() {
-            notice();
+            update_generation();
             if !thread::wait_until(PATIENCE, || !is_forking() || IS_OVERDUE.load(SeqCst)) {
                 IS_OVERDUE.store(true, SeqCst);
             }

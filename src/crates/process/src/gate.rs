@@ -1,46 +1,48 @@
-//! Counting the threads that are inside something, so that its end can wait for them.
+//! Gates: counting the threads that are using something, so that whoever destroys it can wait for them.
 //!
-//! A thread enters first and then checks that the thing is still there; its end does the reverse.
+//! A user enters the gate first and then checks that the thing still exists. The destroyer does the reverse: it marks
+//! the thing as gone, and then waits until the gate is empty. `Gate::close`, in `exit.rs`, does both.
 
 use crate::sync::{self, AtomicBool, AtomicUsize, SHARDS};
-use crate::{Finally, loader, stack, thread};
+use crate::unwind::Finally;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-/// Something that must not end while threads are inside it.
+/// Something that must not be destroyed while threads are using it.
 #[derive(Debug, Clone, Copy)]
 pub enum Gate {
-    /// Work on our own threads, which `exit` waits for.
+    /// Protects the `_async` operations that run on our own threads from `exit`, which would cut them short.
     BackgroundTasks,
-    /// A driver's context that the OpenMP runtime destroys in an exit handler.
+    /// Protects our calls in a driver context that other code owns from that context's destruction, as by the exit
+    /// handler of the OpenMP runtime.
     RuntimeContext,
-    /// Drivers that tear themselves down in exit handlers.
+    /// Protects our calls of OpenCL from the exit handlers in which its drivers tear themselves down.
     Drivers,
-    /// A driver that the thread which expires cached blocks is calling, and which ends in an exit handler.
+    /// Protects the thread that frees expired cache blocks from the exit handler of the driver that it is calling.
     CacheExpiry,
-    /// libomptarget, which shuts down with its last user.
+    /// Protects our calls of libomptarget from its shutdown, which comes when its last user unregisters.
     Libomptarget,
-    /// The OMPT tool, whose finalizer frees what its callbacks use.
+    /// Protects the OMPT tool's running callbacks from its finalizer, which frees what they use.
     Tool,
-    /// The loader's list of objects, whose lock the child of a `fork` would find taken.
+    /// Protects a forked child from our walks of the loader's list, whose lock it would inherit taken.
     LoaderList,
 }
 
-/// How long [`Gate::close`] waits where the other threads may be waiting for it.
-const PATIENCE_UNDER_LOCKS: Duration = Duration::from_secs(5);
-
 const GATES: usize = Gate::LoaderList as usize + 1;
 
-/// Threads seldom share one, so entering costs the same however many do.
+/// A count for each gate, on a cache line that threads seldom share. So entering costs the same however many do.
 #[repr(align(128))]
 struct Shard([AtomicUsize; GATES]);
 
 static INSIDE: [Shard; SHARDS] = [const { Shard([const { AtomicUsize::new(0) }; GATES]) }; SHARDS];
 static CLOSED: [AtomicBool; GATES] = [const { AtomicBool::new(false) }; GATES];
 
+/// One thread's state.
 struct Local {
+    /// Chosen at its first entry.
     shard: Cell<Option<&'static Shard>>,
+    /// How often it is inside each gate.
     depths: [Cell<usize>; GATES],
 }
 
@@ -106,27 +108,15 @@ impl Gate {
         CLOSED[self as usize].load(SeqCst)
     }
 
-    /// Closes it for good, and waits for the other threads to leave.
-    ///
-    /// `exit` in a signal's handler or in a library's constructor may hold a lock that they need, and that it never
-    /// releases. Only there does the wait end after a few seconds.
-    pub fn close(self) {
+    /// Makes [`Self::try_enter`] fail from now on.
+    pub(crate) fn refuse_entry(self) {
         CLOSED[self as usize].store(true, SeqCst);
-        let may_hold_locks = || stack::is_in_signal_handler() || loader::is_calling();
-        if !self.others_leave_within(PATIENCE_UNDER_LOCKS) && !may_hold_locks() {
-            self.wait_for_others();
-        }
     }
 
-    /// Waits, without a limit, until every other thread that is inside now has left.
+    /// Waits at most `patience` until every other thread that is inside now has left. After `false`, the caller must
+    /// leave alone what they may be using.
     ///
-    /// The caller holds no lock that they need. It has also told threads that come later to leave at once, or else
-    /// they can keep it waiting.
-    pub fn wait_for_others(self) {
-        let _always = self.others_leave_within(Duration::MAX);
-    }
-
-    /// The same with a limit. After `false`, the caller must leave alone what they may be using.
+    /// The caller has made sure that threads which come later leave at once, or else they can keep it waiting.
     #[must_use]
     pub fn others_leave_within(self, patience: Duration) -> bool {
         // A thread that waits here does not count, so that two of them do not wait for each other.
@@ -135,14 +125,14 @@ impl Gate {
         let _come_back = Finally(|| _ = own.fetch_add(depth, SeqCst));
         // A thread keeps its shard, so each need be empty only once.
         let mut counts = INSIDE.iter().map(|shard| &shard.0[self as usize]).peekable();
-        thread::wait_until(patience, || {
+        sync::wait_until(patience, || {
             while counts.next_if(|count| count.load(SeqCst) == 0).is_some() {}
             counts.peek().is_none()
         })
     }
 }
 
-/// Leaves its gate when dropped, on any thread.
+/// A place in a gate that can be sent to another thread. Dropping it leaves the gate.
 pub struct Sent {
     gate: Gate,
     shard: &'static Shard,
@@ -167,7 +157,7 @@ impl Drop for Sent {
     }
 }
 
-/// Leaves its gate when dropped, on the thread that entered.
+/// A thread's own place in a gate. Dropping it leaves the gate.
 pub struct Inside {
     _place: Sent,
     depth: *const Cell<usize>,
@@ -182,18 +172,13 @@ impl Drop for Inside {
     }
 }
 
-/// For the child of a `fork`.
+/// Leaves only this thread's own entries counted. It is for a forked child, which has no other thread.
 pub(crate) fn forget_other_threads() {
     // A page that is only read stays shared with the parent.
-    let counts = INSIDE.iter().flat_map(|shard| &shard.0);
-    counts.filter(|count| count.load(SeqCst) != 0).for_each(|count| count.store(0, SeqCst));
+    for count in INSIDE.iter().flat_map(|shard| &shard.0).filter(|count| count.load(SeqCst) != 0) {
+        count.store(0, SeqCst);
+    }
     LOCAL.with(|local| local.shard().0.iter().zip(&local.depths).for_each(|(all, own)| all.store(own.get(), SeqCst)));
-}
-
-/// Has `handler` called at `exit`, before the handlers that drivers, runtimes and tools have registered so far.
-pub fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: the handler is safe to call, and libc runs it early if this library is unloaded.
-    unsafe { libc::atexit(handler) };
 }
 
 #[cfg(all(test, not(loom)))]
@@ -208,7 +193,7 @@ mod tests {
             scope.spawn(|| {
                 let _inside = gate.try_enter().unwrap();
                 entered.wait();
-                assert!(thread::wait_until(Duration::from_secs(30), || gate.is_closed()));
+                assert!(sync::wait_until(Duration::from_secs(30), || gate.is_closed()));
                 done.store(gate.try_enter().is_some(), SeqCst);
             });
             entered.wait();
@@ -235,7 +220,10 @@ mod tests {
             entered.wait();
             assert!(Gate::RuntimeContext.others_leave_within(Duration::from_secs(60)));
         };
-        std::thread::scope(|scope| (scope.spawn(wait_inside), wait_inside()).1);
+        std::thread::scope(|scope| {
+            scope.spawn(wait_inside);
+            wait_inside();
+        });
     }
 }
 

@@ -1,4 +1,28 @@
-//! How ompmem lives in another program's process: first use, `fork`, `exit`, threads and the loader.
+//! How ompmem lives in another program's process: first use, `fork`, `exit`, threads, locks and the dynamic loader.
+//!
+//! It calls only libc and the unwinder, and every other part of ompmem may call it. Its files, from the bottom up:
+//!
+//! | Files | Have |
+//! |---|---|
+//! | `unwind`, `cancel` | Clean-up and containment of panics, and deferring `pthread_cancel` |
+//! | [`sync`], `append_list`, [`thread`] | Atomics and polling waits, a lock-free list, and threads of our own |
+//! | `gate`, `fork` | Counting the threads that use something, and noticing a `fork` |
+//! | `lock`, `link_map` | Mutexes, and the walk over the loader's list |
+//! | [`stack`], [`loader`] | The caller's frames, and the loaded objects with their symbols |
+//! | `once`, `exit` | First use, and exit handlers |
+//! | [`descriptor`], [`stderr`], [`rank`], `sanitizer` | Files, and what the environment shows |
+//!
+//! # Which lock
+//!
+//! | The value is | Use |
+//! |---|---|
+//! | Never used by a forked child, such as the state of a GPU | `parking_lot::Mutex`, by [`lock_without_parking`] |
+//! | Used by a child, which can start again from the default | [`Lock`] |
+//! | Used by a child, which needs its contents | [`Durable`] |
+//! | Made at first use, also in a child | [`Once`] |
+//!
+//! The last three are our own because the locks of `std`, `parking_lot` and `once_cell::sync` stay taken for ever in a
+//! child if another thread held them at the `fork`.
 //!
 //! # Lock order
 //!
@@ -8,114 +32,54 @@
 //! | Order | What | Rule |
 //! |---|---|---|
 //! | 1 | The program's, the loader's, the runtimes' and the drivers' locks | Callers may hold them |
-//! | 2 | [`Once`], [`Gate`] | Held across foreign code, which may take those of 1. See below |
+//! | 2 | [`Once`], [`Gate`] | Held across foreign code, which may take those of 1. See "Waits" |
 //! | 3 | The loader's list, in [`loader::objects`] | Only the heap is used under it |
-//! | 4 | [`Lock`], [`Durable`] | Only the heap is used under one, and never a second |
+//! | 4 | [`Lock`], [`Durable`], `parking_lot::Mutex` | Only the heap is used under one, and never a second |
 //!
-//! `fork` holds none of them, because the program's own handlers run while it would. The child
-//! mends what a missing thread has left behind.
+//! A `parking_lot::Mutex` that exists to serialise certain calls of a driver is held across those calls and no others.
+//! Its declaration says so.
 //!
-//! They are our own because the child of a `fork` must be able to use them: those of `std`, `parking_lot` and
-//! `once_cell::sync` stay taken for ever if another thread held them.
+//! `fork` holds none of our locks, because the program's own fork handlers would run under them. Instead the child
+//! repairs what a missing thread has left behind.
 //!
 //! # Waits
 //!
-//! A wait for a thread that may be waiting for this one has a time limit. A wait that runs out proves nothing, so the
-//! caller then takes the choice that is safe whatever the other thread does: it leaves a library unused, or a tool
-//! unfinalised. Where there is no such choice, as before a driver's context is destroyed, the wait has no limit.
+//! A wait for a thread that may be waiting for this one has a time limit, called its *patience*. A wait that runs out
+//! proves nothing, so the caller then takes the choice that is safe whatever the other thread does: it leaves a library
+//! unused, or a tool unfinalised. Where there is no such choice, as before a driver's context is destroyed, the wait
+//! has no limit.
 //!
 //! # Cancellation
 //!
-//! A cancelled thread unwinds, which our frames do not bear. Whatever may reach a cancellation
-//! point runs in [`thread::uncancelled`].
+//! A cancelled thread unwinds by force, which Rust's frames do not allow. Whatever may reach a cancellation point runs
+//! in [`thread::uncancelled`].
 
 mod append_list;
+mod cancel;
 pub mod descriptor;
+mod exit;
 mod fork;
 mod gate;
+mod link_map;
 pub mod loader;
 mod lock;
 mod once;
 pub mod rank;
+mod sanitizer;
 pub mod stack;
 pub mod stderr;
 pub mod sync;
 pub mod thread;
+mod unwind;
 
 pub use append_list::AppendList;
+pub use exit::at_exit;
 pub use fork::{generation, in_every_child};
-pub use gate::{Gate, Inside, Sent, at_exit};
-pub use lock::{Durable, Lock};
+pub use gate::{Gate, Inside, Sent};
+pub use lock::{Durable, Lock, lock_without_parking};
 pub use once::Once;
-use std::os::fd::{AsRawFd, BorrowedFd};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-/// Runs `undo` when dropped, so also if a panic passes.
-pub struct Finally<F: FnMut()>(pub F);
-
-impl<F: FnMut()> Drop for Finally<F> {
-    #[inline]
-    fn drop(&mut self) {
-        (self.0)();
-    }
-}
-
-/// Runs `work` in a function that C calls, where a panic would abort the process. `None` means that it panicked, which
-/// the panic hook has reported.
-#[inline]
-pub fn contain_panic<R>(work: impl FnOnce() -> R) -> Option<R> {
-    // Dropping the payload can panic in turn.
-    let discard = |payload| catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(std::mem::forget);
-    catch_unwind(AssertUnwindSafe(work)).map_err(discard).ok()
-}
-
-/// A visitor that a C function calls for each item. A panic ends the visit, and goes on once that function has returned.
-struct Visit<'a, T> {
-    wants_more: &'a mut dyn FnMut(&T) -> bool,
-    panic: Option<Box<dyn std::any::Any + Send>>,
-}
-
-impl<'a, T> Visit<'a, T> {
-    /// `iterate` gets the address of a `Visit`, for its callback to call [`Self::step`] on.
-    fn run(wants_more: &'a mut dyn FnMut(&T) -> bool, iterate: impl FnOnce(*mut std::ffi::c_void)) {
-        let mut visit = Self { wants_more, panic: None };
-        iterate((&raw mut visit).cast());
-        if let Some(payload) = visit.panic {
-            std::panic::resume_unwind(payload);
-        }
-    }
-
-    /// Whether to go on to the next item.
-    fn step(&mut self, item: &T) -> bool {
-        let outcome = catch_unwind(AssertUnwindSafe(|| (self.wants_more)(item)));
-        outcome.map_err(|payload| self.panic = Some(payload)).unwrap_or(false)
-    }
-}
-
-/// The process and the user at the other end of a Unix socket. The process is 0 if this one cannot see it.
-pub fn socket_peer(socket: BorrowedFd) -> std::io::Result<(u32, u32)> {
-    let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
-    // SAFETY: the pointers are to locals, and the size is that of the first.
-    match unsafe {
-        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
-    } {
-        0 => Ok((peer.pid as u32, peer.uid)),
-        _ => Err(std::io::Error::last_os_error()),
-    }
-}
-
-/// Whether a sanitizer, valgrind or compute-sanitizer is checking the process's memory.
-pub fn has_sanitizer() -> bool {
-    // A heap that is checked gives not one byte more than was asked for, and any other rounds up.
-    // SAFETY: the block is from `malloc`, or NULL, which both functions take.
-    let is_exact = unsafe {
-        let block = std::hint::black_box(libc::malloc(1));
-        let size = libc::malloc_usable_size(block);
-        libc::free(block);
-        size == 1
-    };
-    is_exact || std::env::var_os("NV_SANITIZER_INJECTION_PORT_BASE").is_some()
-}
+pub use sanitizer::has_sanitizer;
+pub use unwind::{Finally, contain_panic};
 
 /// Whether `check` holds in the child of a fork.
 #[cfg(all(test, not(loom)))]

@@ -1,15 +1,44 @@
-//! Mutexes that the child of a `fork` can use, whatever other threads were doing.
+//! Mutexes: our own two, which a forked child can use whatever other threads were doing, and the way to take one of
+//! `parking_lot`'s.
 
-use crate::sync::{AtomicU32, AtomicUsize, RawMutex, yield_now};
-use crate::{Finally, fork};
+use crate::fork;
+use crate::sync::{AtomicU32, AtomicUsize, RawMutex, wait_until, yield_now};
+use crate::unwind::Finally;
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::fence;
+use std::time::Duration;
 
+/// Takes a `parking_lot` mutex. Use this and not its `lock`, on any thread that may be the program's.
+///
+/// While the mutex is taken this spins, then yields, then sleeps between tries. It never parks, for two reasons:
+///
+/// - A thread's first parking registers a thread-local destructor, for which glibc takes the loader's lock. A
+///   constructor that waits for this thread holds that lock, and both would wait for ever.
+/// - Parked threads are queued in one global table, which a forked child would inherit with dead entries.
+#[inline]
+pub fn lock_without_parking<T>(mutex: &parking_lot::Mutex<T>) -> parking_lot::MutexGuard<'_, T> {
+    /// The tries before the first sleep. They outlast any holder that is not in a driver's call or preempted.
+    const BUSY_TRIES: usize = 250;
+    let mut tries = 0;
+    loop {
+        if let Some(guard) = mutex.try_lock() {
+            return guard;
+        }
+        tries += 1;
+        match tries {
+            ..RawMutex::SPINS => std::hint::spin_loop(),
+            RawMutex::SPINS..BUSY_TRIES => yield_now(),
+            BUSY_TRIES.. => _ = wait_until(Duration::MAX, || !mutex.is_locked()),
+        }
+    }
+}
+
+/// What [`Lock`] and [`Durable`] share: a mutex that the first thread to use it in a forked child repairs.
 struct Mutex<T> {
     raw: RawMutex,
-    /// Twice the generation in which it was last found sound, plus one while a thread is looking.
-    sound_in: AtomicU32,
+    /// Twice the fork generation in which it was last checked, plus one while a thread is checking it.
+    checked_in: AtomicU32,
     value: UnsafeCell<T>,
 }
 
@@ -18,15 +47,15 @@ unsafe impl<T: Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
     const fn new(value: T) -> Self {
-        Self { raw: RawMutex::new(), sound_in: AtomicU32::new(0), value: UnsafeCell::new(value) }
+        Self { raw: RawMutex::new(), checked_in: AtomicU32::new(0), value: UnsafeCell::new(value) }
     }
 
-    /// `mend` gets a value that a thread of a parent process was changing. It must overwrite the
+    /// `repair` gets a value that a thread of a parent process was changing. It must overwrite the
     /// parts that may be broken, without reading or dropping them.
     #[inline]
-    fn with<R>(&self, mend: impl FnOnce(*mut T), work: impl FnOnce(&mut T) -> R) -> R {
-        if self.sound_in.load(Acquire) != 2 * fork::generation() || !self.raw.try_lock() {
-            self.wait(mend);
+    fn with<R>(&self, repair: impl FnOnce(*mut T), work: impl FnOnce(&mut T) -> R) -> R {
+        if !(self.is_checked() && self.raw.try_lock()) {
+            self.wait(repair);
         }
         // SAFETY: this thread holds the mutex, and so has the value to itself until it unlocks it.
         unsafe {
@@ -35,33 +64,43 @@ impl<T> Mutex<T> {
         }
     }
 
-    /// Takes the mutex.
+    /// Whether it is known that no thread of a parent process holds it.
+    #[inline]
+    fn is_checked(&self) -> bool {
+        self.checked_in.load(Acquire) == 2 * fork::generation()
+    }
+
+    /// Takes the mutex: by spinning if that is enough, and otherwise by sleeping.
     #[cold]
-    fn wait(&self, mend: impl FnOnce(*mut T)) {
-        let try_again = |_| (std::hint::spin_loop(), self.raw.try_lock()).1;
-        if self.sound_in.load(Acquire) != 2 * fork::generation() || !(0..RawMutex::SPINS).any(try_again) {
-            self.make_sound(mend);
+    fn wait(&self, repair: impl FnOnce(*mut T)) {
+        let try_again = |_| {
+            std::hint::spin_loop();
+            self.raw.try_lock()
+        };
+        if !(self.is_checked() && (0..RawMutex::SPINS).any(try_again)) {
+            self.check_after_fork(repair);
             self.raw.lock();
         }
     }
 
-    fn make_sound(&self, mend: impl FnOnce(*mut T)) {
-        fork::notice();
-        let sound = 2 * fork::generation();
-        let look = |seen: u32| (seen & !1 != sound).then_some(sound + 1);
-        if self.sound_in.fetch_update(SeqCst, SeqCst, look).is_ok() {
+    /// Frees the mutex if a thread of a parent process holds it. One thread does that, and the others wait for it.
+    fn check_after_fork(&self, repair: impl FnOnce(*mut T)) {
+        fork::update_generation();
+        let checked = 2 * fork::generation();
+        let start_checking = |seen: u32| (seen & !1 != checked).then_some(checked + 1);
+        if self.checked_in.fetch_update(SeqCst, SeqCst, start_checking).is_ok() {
             // SAFETY: no thread of this process has touched the mutex, and the others wait below.
             unsafe {
                 if self.raw.try_lock() {
                     self.raw.unlock();
                 } else {
-                    mend(self.value.get());
+                    repair(self.value.get());
                     self.raw.reset();
                 }
             }
-            self.sound_in.store(sound, Release);
+            self.checked_in.store(checked, Release);
         }
-        while self.sound_in.load(Acquire) != sound {
+        while self.checked_in.load(Acquire) != checked {
             yield_now();
         }
     }
@@ -106,12 +145,12 @@ impl<T: Default> Default for Durable<T> {
 
 impl<T: Clone> Durable<T> {
     fn with<R>(&self, work: impl FnOnce(&mut [T; 2]) -> R) -> R {
-        let mend = |copies: *mut [T; 2]| {
+        let repair = |copies: *mut [T; 2]| {
             let (copies, broken) = (copies.cast::<T>(), self.changing.load(SeqCst));
             // SAFETY: the pointer is to both copies, and the other one is whole.
             unsafe { copies.add(broken).write((*copies.add(1 - broken)).clone()) };
         };
-        self.copies.with(mend, work)
+        self.copies.with(repair, work)
     }
 
     /// Looks at the value, under the rules of [`Lock::with`].
@@ -137,6 +176,19 @@ mod tests {
     use super::*;
     use crate::holds_in_child;
     use std::sync::Barrier;
+
+    #[test]
+    fn a_thread_that_waits_long_for_a_parking_lot_mutex_gets_it() {
+        let mutex = parking_lot::Mutex::new(0);
+        std::thread::scope(|scope| {
+            let mut held = lock_without_parking(&mutex);
+            let waiter = scope.spawn(|| *lock_without_parking(&mutex));
+            std::thread::sleep(Duration::from_millis(20));
+            *held = 7;
+            drop(held);
+            assert_eq!(waiter.join().unwrap(), 7);
+        });
+    }
 
     #[test]
     fn a_child_keeps_a_free_lock_and_starts_a_held_one_again() {
@@ -205,7 +257,7 @@ mod models {
         for (was_held, expected) in [(true, 2), (false, 9)] {
             in_every_order(move || {
                 let mut lock = Lock::new(Cell::new(7));
-                lock.0.sound_in = AtomicU32::new(2 * (fork::generation() + 1));
+                lock.0.checked_in = AtomicU32::new(2 * (fork::generation() + 1));
                 lock.0.raw = RawMutex::left(was_held);
                 assert_eq!(counted_twice(lock), expected);
             });

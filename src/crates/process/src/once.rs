@@ -1,7 +1,11 @@
-//! What is done at first use, by code that may call drivers, tools and the loader.
+//! Lazy initialisation whose code may call drivers, tools and the loader.
+//!
+//! Unlike `once_cell::sync`, it survives a `fork`, a call from within the initialiser, and an initialiser that waits
+//! for another thread which needs the value. The thread that runs the initialiser is called the *maker*.
 
 use crate::sync::{AtomicBool, AtomicU64};
-use crate::{Finally, fork, loader, thread};
+use crate::unwind::Finally;
+use crate::{fork, loader, thread};
 use once_cell::race::OnceBox;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -27,10 +31,12 @@ impl<T> Default for Once<T> {
 
 /// What a thread finds when it has waited.
 enum Turn {
+    /// This thread is now the maker.
     Mine,
     /// The value is made, or this very thread is making it.
     Over,
-    Overdue,
+    /// This maker has not finished in time.
+    Overdue(u64),
 }
 
 impl<T> Once<T> {
@@ -62,14 +68,13 @@ impl<T> Once<T> {
     #[cold]
     #[inline(never)]
     fn make_or_race(&self, make: impl FnOnce() -> T) -> Option<&T> {
-        let patience = || if loader::is_calling() { Duration::ZERO } else { PATIENCE };
+        let patience = || if loader::is_in_constructor_or_destructor() { Duration::ZERO } else { PATIENCE };
         loop {
-            let (maker, turn) = self.wait(patience);
-            match turn {
+            match self.wait(patience) {
                 Turn::Over => return self.get(),
                 // One thread at a time joins the race, and the others wait for that one.
-                Turn::Overdue if self.maker.compare_exchange(maker, me(), SeqCst, SeqCst).is_err() => {}
-                Turn::Overdue | Turn::Mine => return Some(self.make(make)),
+                Turn::Overdue(maker) if self.maker.compare_exchange(maker, me(), SeqCst, SeqCst).is_err() => {}
+                Turn::Overdue(_) | Turn::Mine => return Some(self.make(make)),
             }
         }
     }
@@ -79,28 +84,29 @@ impl<T> Once<T> {
         thread::uncancelled(|| self.value.get_or_init(|| Box::new(make())))
     }
 
-    /// Also returns the maker that it waited for.
-    fn wait(&self, patience: impl Fn() -> Duration) -> (u64, Turn) {
-        fork::notice();
+    /// Becomes the maker if this process has none, and otherwise waits for the one that it has.
+    fn wait(&self, patience: impl Fn() -> Duration) -> Turn {
+        fork::update_generation();
         let me = me();
         loop {
             let maker = self.maker.load(SeqCst);
             if self.get().is_some() || maker == me {
-                return (maker, Turn::Over);
+                return Turn::Over;
             }
-            if maker == 0 || maker >> 32 != me >> 32 {
+            let is_in_parent_process = maker >> 32 != me >> 32;
+            if maker == 0 || is_in_parent_process {
                 if self.maker.compare_exchange(maker, me, SeqCst, SeqCst).is_ok() {
-                    return (me, Turn::Mine);
+                    return Turn::Mine;
                 }
             } else if !thread::wait_until(patience(), || self.get().is_some() || self.maker.load(SeqCst) != maker) {
-                return (maker, Turn::Overdue);
+                return Turn::Overdue(maker);
             }
         }
     }
 }
 
 impl Once<()> {
-    /// Has `effect` if no one has. Other threads wait for that, and go on without it if it takes too long.
+    /// Runs `effect` if no one has. Other threads wait for that, and go on without it if it takes too long.
     ///
     /// So this is for an effect that must not be repeated. One that must not be missed is for [`Self::get_or_make`].
     #[inline]
@@ -113,14 +119,15 @@ impl Once<()> {
     #[cold]
     #[inline(never)]
     fn run_or_pass(&self, effect: impl FnOnce()) {
-        match self.wait(|| if self.overdue.load(SeqCst) { Duration::ZERO } else { PATIENCE }).1 {
+        match self.wait(|| if self.overdue.load(SeqCst) { Duration::ZERO } else { PATIENCE }) {
             Turn::Mine => _ = self.make(effect),
             Turn::Over => {}
-            Turn::Overdue => self.overdue.store(true, SeqCst),
+            Turn::Overdue(_) => self.overdue.store(true, SeqCst),
         }
     }
 }
 
+/// This thread as a value of [`Once::maker`].
 fn me() -> u64 {
     u64::from(fork::generation()) << 32 | u64::from(thread::id())
 }

@@ -5,21 +5,17 @@ use std::hash::BuildHasher;
 
 type Names = &'static [&'static str];
 
-/// The variables with the rank, the number of ranks, the rank on this node, and what all ranks of one launch share.
-/// Slurm comes last, because an `mpirun` inside a Slurm job leaves the batch script's values in place.
+/// For each launcher, the variables with the rank, the number of ranks, the rank on this node, and what all ranks of
+/// one launch share. Slurm comes last, because an `mpirun` inside a Slurm job leaves the batch script's values in place.
 const LAUNCHERS: [(&str, Names, Names, Names); 4] = [
-    (
-        "OMPI_COMM_WORLD_RANK",
-        &["OMPI_COMM_WORLD_SIZE"],
-        &["OMPI_COMM_WORLD_LOCAL_RANK"],
-        // Up to version 4 the namespace has only 16 bits that differ, and the second is a random key.
-        &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"],
-    ),
+    ("OMPI_COMM_WORLD_RANK", &["OMPI_COMM_WORLD_SIZE"], &["OMPI_COMM_WORLD_LOCAL_RANK"], OPEN_MPI_JOB),
     // `srun` starts PMI and PMIx programs too.
     ("PMI_RANK", &["PMI_SIZE"], &["MPI_LOCALRANKID", "PMI_LOCAL_RANK", "SLURM_LOCALID"], &["PMI_JOBID"]),
     ("PMIX_RANK", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"], &["PMIX_NAMESPACE"]),
     ("SLURM_PROCID", &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"], &["SLURM_JOB_ID", "SLURM_STEP_ID"]),
 ];
+/// Up to Open MPI 4 the namespace has only 16 bits that differ, and the second variable is a random key.
+const OPEN_MPI_JOB: Names = &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"];
 
 /// What the launcher does not say is `None`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

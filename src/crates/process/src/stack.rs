@@ -1,6 +1,9 @@
-//! The calling thread's stack.
+//! The calling thread's stack, through the system's unwinder.
+//!
+//! An old unwinder reads the loader's list. So nothing is unwound while a forked child finds that list's lock taken.
 
-use crate::{Visit, loader};
+use crate::link_map;
+use crate::unwind::Visit;
 use std::ffi::{c_int, c_void};
 
 unsafe extern "C" {
@@ -36,7 +39,7 @@ impl Frame {
 
     /// The word of the stack that holds [`Self::address`], if it is where x86-64's calls put it.
     pub fn slot(&self) -> Option<usize> {
-        let slot = cfg!(target_arch = "x86_64").then(|| _Unwind_GetCFA(self).checked_sub(size_of::<usize>()))??;
+        let slot = _Unwind_GetCFA(self).checked_sub(size_of::<usize>()).filter(|_| cfg!(target_arch = "x86_64"))?;
         // SAFETY: it is the word below a stack pointer that a function of this thread has now.
         (unsafe { (slot as *const usize).read_unaligned() } == self.address()).then_some(slot)
     }
@@ -44,7 +47,7 @@ impl Frame {
 
 /// The start of the function that a return address is in, or 0.
 pub fn function_of(address: usize) -> usize {
-    if loader::is_stuck() { 0 } else { _Unwind_FindEnclosingFunction(address) }
+    if link_map::is_lock_stuck() { 0 } else { _Unwind_FindEnclosingFunction(address) }
 }
 
 /// Visits the frames, the innermost first, while `visit` returns true.
@@ -53,8 +56,7 @@ pub fn walk(mut visit: impl FnMut(&Frame) -> bool) {
         // SAFETY: it is the argument given below. Any value but 0 ends the walk.
         (frame.address() == 0 || !unsafe { (*visit.cast::<Visit<Frame>>()).step(frame) }).into()
     }
-    // An old unwinder reads the loader's list.
-    if !loader::is_stuck() {
+    if !link_map::is_lock_stuck() {
         // SAFETY: `step` takes its argument for what it is, and only during the call.
         Visit::run(&mut visit, |visit| _ = unsafe { _Unwind_Backtrace(step, visit) });
     }
@@ -68,11 +70,6 @@ pub fn has_frame(mut wanted: impl FnMut(&Frame) -> bool) -> bool {
         !found
     });
     found
-}
-
-/// Whether this thread is in a signal's handler, and so may hold any lock.
-pub(crate) fn is_in_signal_handler() -> bool {
-    has_frame(Frame::is_interrupted)
 }
 
 /// The body of a naked function that goes on to `$body`, with the return address as one more argument, an `f64`. A

@@ -52,7 +52,8 @@ pub fn is_standard_stream(number: RawFd) -> bool {
     // What `dup2` has put there, the program may still have under its first number.
     let has_source = || (0..SEARCHED).any(|other| other != number && identity(by_number(other)) == Some(present));
     let is_redirected = || descriptor::is_inheritable(file) && (rustix::termios::isatty(file) || has_source());
-    original == Some(present) || is_reopened(number) || original.is_some() && is_redirected()
+    let is_unchanged = original == Some(present);
+    is_unchanged || is_reopened(number) || (original.is_some() && is_redirected())
 }
 
 /// Descriptor 2 if that is the program's stderr, or else the copy of what it was.

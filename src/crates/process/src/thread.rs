@@ -1,19 +1,21 @@
-//! Threads of our own, and care for the program's.
+//! Threads of our own, and shielding the program's threads from signals and cancellation while they run our code.
 //!
-//! Ours are plain pthreads. Starting one of std's takes the loader's lock and the heap, and locks
-//! that a `fork` can inherit. None outlives its work, and the profiler's ends a process in which it is
-//! the last, so none keeps a process alive.
+//! - Ours are plain pthreads. Starting one of std's takes the loader's lock, the heap, and locks that a forked child
+//!   can inherit taken.
+//! - They block the program's signals.
+//! - None keeps a process alive: each ends with its work, and the profiler's calls `exit` if it is the last.
 
+pub use crate::cancel::uncancelled;
 pub use crate::sync::{id, wait_until};
-use crate::{Finally, contain_panic};
-use std::ffi::{c_int, c_void};
+use crate::unwind::{Finally, contain_panic};
+use std::ffi::c_void;
 use std::mem::{MaybeUninit, zeroed};
 use std::num::NonZero;
 use std::ptr::{self, null_mut};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-/// Whatever limit the program has on its own stacks.
+/// The smallest stack of our threads, whatever limit the program has on its own.
 const STACK_BYTES: usize = 2 << 20;
 
 /// A thread that is still to be joined.
@@ -72,22 +74,31 @@ pub fn exit_on_another() -> bool {
     detach(Box::new(|| unsafe { libc::exit(0) })).is_ok()
 }
 
-/// Runs `work` so that neither a signal's handler nor a cancellation finds it half done. Faults stay unblocked, for
-/// programs that handle them on purpose.
+/// Runs `work` with signals blocked and cancellation deferred, so that no handler finds it half done. SIGSEGV and
+/// SIGBUS stay unblocked, for programs that handle them on purpose.
 pub fn undisturbed<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: a signal set is plain bits, and every pointer is to a local.
     unsafe {
-        let (mut blocked, mut before): (libc::sigset_t, libc::sigset_t) = (zeroed(), zeroed());
+        let mut blocked = zeroed();
         libc::sigfillset(&mut blocked);
         libc::sigdelset(&mut blocked, libc::SIGSEGV);
         libc::sigdelset(&mut blocked, libc::SIGBUS);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let _restore = Finally(|| _ = libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()));
-        uncancelled(work)
+        with_signals_blocked(&blocked, || uncancelled(work))
     }
 }
 
-/// The thread leaves the program's signals to the program's own threads.
+/// Adds `signals` to this thread's mask while `work` runs.
+pub(crate) fn with_signals_blocked<R>(signals: &libc::sigset_t, work: impl FnOnce() -> R) -> R {
+    // SAFETY: a signal set is plain bits, and both pointers are to sets.
+    unsafe {
+        let mut before = zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, signals, &mut before);
+        let _restore = Finally(|| _ = libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()));
+        work()
+    }
+}
+
+/// Starts a thread that has signals blocked, so that the program's own threads get them.
 fn launch(run: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void) -> Option<Thread> {
     // SAFETY: the attributes are initialised before use, and both callers vouch for the argument.
     unsafe {
@@ -101,24 +112,12 @@ fn launch(run: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void)
     }
 }
 
-/// Runs `work` so that a request to cancel this thread waits for the program's own next cancellation point.
-#[inline]
-pub fn uncancelled<R>(work: impl FnOnce() -> R) -> R {
-    const PTHREAD_CANCEL_DISABLE: c_int = 1;
-    unsafe extern "C" {
-        safe fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
-    }
-    let mut before = PTHREAD_CANCEL_DISABLE;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before);
-    let _restore = Finally(|| _ = pthread_setcancelstate(before, &mut 0));
-    work()
-}
-
-/// How long a question waits for the loader's lock.
+/// How long a look-up waits for the loader's lock.
 pub(crate) const LOADER_PATIENCE: Duration = Duration::from_millis(200);
 
-/// The result of `work`, which takes one of the loader's locks, unless it is not done in time. It then goes on by itself.
-pub(crate) fn patiently<R: Copy + Send + Sync + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Option<R> {
+/// Runs `work`, which takes one of the loader's locks, on a helper thread. Returns `None` if it is not done within
+/// [`LOADER_PATIENCE`]; the helper then finishes by itself.
+pub(crate) fn run_on_helper<R: Copy + Send + Sync + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Option<R> {
     let result = Arc::new(OnceLock::new());
     let theirs = result.clone();
     detach(Box::new(move || _ = theirs.set(work()))).unwrap_or_else(|job| job());

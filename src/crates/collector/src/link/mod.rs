@@ -130,7 +130,7 @@ fn new_socket(flags: SocketFlags) -> io::Result<OwnedFd> {
 
 /// The process at the other end, if it is this user's.
 fn peer(socket: BorrowedFd) -> io::Result<u32> {
-    let (pid, user) = process::socket_peer(socket)?;
+    let (pid, user) = process::descriptor::socket_peer(socket)?;
     if user == rustix::process::geteuid().as_raw() { Ok(pid) } else { Err(io::ErrorKind::PermissionDenied.into()) }
 }
 

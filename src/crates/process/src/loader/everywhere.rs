@@ -1,6 +1,8 @@
 //! Sending all objects' calls of some functions to hooks, without exporting the names and without keeping any object loaded.
 
-use super::{Object, ask, first_definition, list};
+use super::list;
+use super::lookup::{ask_loader, first_definition, reopen};
+use super::object::Object;
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -24,7 +26,9 @@ pub unsafe fn redirect_everywhere(table: Vec<Redirection>) {
     let (table, mut users) = (Arc::new(table), Vec::new());
     list::find(|object| {
         // SAFETY: an object stays while the list is being read.
-        users.extend((!unsafe { pending(object, &table) }.is_empty()).then(|| object.clone()));
+        if !unsafe { pending(object, &table) }.is_empty() {
+            users.push(object.clone());
+        }
         false
     });
     for user in users {
@@ -35,16 +39,15 @@ pub unsafe fn redirect_everywhere(table: Vec<Redirection>) {
         }
         let table = table.clone();
         // SAFETY: the caller's contract. With the handle the object is relocated, and stays. It may have been loaded anew.
-        ask(move || unsafe {
-            let handle = libc::dlopen(user.path().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        ask_loader(move || unsafe {
+            let handle = reopen(user.path());
             if !handle.is_null() {
-                let find = |name: &CStr| {
-                    [libc::RTLD_DEFAULT, handle]
-                        .into_iter()
-                        .map(|it| libc::dlsym(it, name.as_ptr()) as usize)
-                        .find(|&it| it != 0)
-                };
-                list::find(|object| object.path() == user.path()).inspect(|object| redirect(object, &table, find));
+                let scopes = [libc::RTLD_DEFAULT, handle].into_iter();
+                let find =
+                    |name: &CStr| scopes.clone().map(|it| libc::dlsym(it, name.as_ptr()) as usize).find(|&it| it != 0);
+                if let Some(object) = list::find(|object| object.path() == user.path()) {
+                    redirect(&object, &table, find);
+                }
                 libc::dlclose(handle);
             }
             std::ptr::null_mut()
@@ -75,7 +78,8 @@ unsafe fn redirect(object: &Object, table: &[Redirection], find: impl Fn(&'stati
         let function = if function == *hook { original.load(SeqCst) } else { function };
         let first = original.compare_exchange(0, function, SeqCst, SeqCst).err().unwrap_or(function);
         // Until its first use a slot may lead back into its object. Anything else is someone else's hook.
-        if first == function && (held == function || object.holds(held)) {
+        let is_unhooked = held == function || object.holds(held);
+        if first == function && is_unhooked {
             // SAFETY: the caller's contract.
             unsafe { object.write_slot(slot, *hook) };
         }

@@ -1,6 +1,7 @@
 //! Sending one object's calls of an imported function elsewhere. Other objects' calls are not touched.
 
 use super::symbols;
+use crate::lock::Lock;
 use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
@@ -40,10 +41,13 @@ pub unsafe fn slots<T>(dynamic: &symbols::Dynamic, pick: impl Fn(&CStr) -> Optio
 /// Writes an entry, unless the system forbids it. The loader has made the whole pages of `relro` read-only.
 ///
 /// # Safety
-/// `slot` is such an entry of a loaded object, which no other thread is writing, and `function` can stand there.
+/// `slot` is such an entry of a loaded object, and `function` can stand there.
 pub unsafe fn write(slot: usize, relro: &Range<usize>, function: usize) -> bool {
+    /// Another writer could make the page read-only again too soon. It is our own kind of lock because a forked child
+    /// installs hooks in the libraries that it loads.
+    static WRITING: Lock<()> = Lock::new(());
     // SAFETY: the caller's contract. The page stays readable throughout, and gets its protection back.
-    unsafe {
+    WRITING.with(|()| unsafe {
         let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
         let is_protected = (relro.start & !(size - 1)..relro.end & !(size - 1)).contains(&slot);
         let protect = |access| !is_protected || libc::mprotect((slot & !(size - 1)) as *mut _, size, access) == 0;
@@ -53,5 +57,5 @@ pub unsafe fn write(slot: usize, relro: &Range<usize>, function: usize) -> bool 
         AtomicUsize::from_ptr(slot as *mut usize).store(function, SeqCst);
         protect(libc::PROT_READ);
         true
-    }
+    })
 }

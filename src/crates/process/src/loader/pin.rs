@@ -1,8 +1,9 @@
 //! Pinning a library that `dlopen` has brought, by opening it once more. Until then another thread may unload it, or may
 //! not have finished loading it.
 
-use super::{Object, is_calling, list};
-use crate::{Lock, fork, stack, thread};
+use super::object::Object;
+use super::{caller, list, lookup};
+use crate::{Lock, fork, thread};
 use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,7 +13,8 @@ enum State {
     Pinned,
 }
 
-/// A library that is not here is not pinned, or has been unloaded.
+/// A library that is not here is not pinned, or has been unloaded. It is our own kind of lock because a forked child
+/// looks for libraries too.
 static STATES: Lock<Vec<(Object, State)>> = Lock::new(Vec::new());
 
 fn state(library: &Object) -> Option<State> {
@@ -28,7 +30,7 @@ fn set_state(library: &Object, state: Option<State>) {
     });
 }
 
-pub fn is_pinned(library: &Object) -> bool {
+fn is_pinned(library: &Object) -> bool {
     library.is_permanent() || state(library) == Some(State::Pinned)
 }
 
@@ -37,24 +39,15 @@ pub fn is_requested(library: &Object) -> bool {
     state(library) == Some(State::Requested(fork::generation()))
 }
 
-/// Whether this thread is in a destructor that `dlclose` runs. The loader has then chosen what it unloads, and opening
-/// one of those libraries succeeds but does not keep it.
-pub fn is_in_dlclose() -> bool {
-    stack::has_frame(|frame| frame.function() == libc::dlclose as unsafe extern "C" fn(_) -> _ as usize)
-}
-
 /// Opens it, however long the loader is busy. Returns whether it is still there.
 pub fn open(library: &Object) -> bool {
     thread::uncancelled(|| {
-        // SAFETY: with RTLD_NOLOAD no code is loaded, and the handle is never closed. The message of a failure must not
-        // reach the program's next `dlerror`.
-        unsafe {
-            if libc::dlopen(library.path().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null() {
-                libc::dlerror();
-                return false;
-            }
+        if lookup::reopen(library.path()).is_null() {
+            // SAFETY: it has no preconditions. The message must not reach the program's next `dlerror`.
+            unsafe { libc::dlerror() };
+            return false;
         }
-        // It may have been loaded anew, at another address. A list that cannot be read does not tell.
+        // It may have been loaded anew, at another address. If the list cannot be read, it counts as gone.
         list::find(|object| object.is_same_as(library)).is_some()
     })
 }
@@ -71,8 +64,8 @@ pub fn pin_within(library: &Object, patience: Duration) -> bool {
     if is_pinned(library) {
         return true;
     }
-    let is_unloading = is_in_dlclose();
-    if is_calling() && !is_unloading {
+    let is_unloading = caller::is_in_dlclose();
+    if caller::is_in_constructor_or_destructor() && !is_unloading {
         return pin(library);
     }
     if !is_requested(library) {
@@ -85,14 +78,4 @@ pub fn pin_within(library: &Object, patience: Duration) -> bool {
     }
     thread::wait_until(if is_unloading { Duration::ZERO } else { patience }, || !is_requested(library));
     is_pinned(library)
-}
-
-/// Whether code that this thread is running needs the library, which is then ready, and stays until that code returns.
-pub fn is_needed_by_caller(library: &Object) -> bool {
-    let mut addresses = Vec::new();
-    stack::walk(|frame| {
-        addresses.push(frame.address());
-        true
-    });
-    list::is_needed_by(&addresses, library)
 }

@@ -21,17 +21,16 @@ pub struct Dynamic<'a> {
     pub span: &'a Range<usize>,
 }
 
-/// The contract of every method: the fields describe a loaded object.
 impl Dynamic<'_> {
     /// # Safety
-    /// See above.
+    /// The fields describe a loaded object.
     pub unsafe fn value(&self, tag: usize) -> Option<usize> {
         // SAFETY: the same contract.
         unsafe { self.values(tag) }.next()
     }
 
     /// # Safety
-    /// See above, for as long as the result is used.
+    /// The fields describe a loaded object, for as long as the result is used.
     unsafe fn values(&self, tag: usize) -> impl Iterator<Item = usize> + use<> {
         let first = self.address as *const [usize; 2];
         // SAFETY: the caller's contract. Tag 0 ends the section.
@@ -52,7 +51,7 @@ impl Dynamic<'_> {
     }
 
     /// # Safety
-    /// See above.
+    /// The fields describe a loaded object.
     pub unsafe fn table(&self, tag: usize) -> Option<usize> {
         // SAFETY: the same contract.
         let address = unsafe { self.value(tag) }?;
@@ -63,7 +62,7 @@ impl Dynamic<'_> {
     /// What gives the symbol with an index, and its name.
     ///
     /// # Safety
-    /// See above; and each index is one that the object's tables hold.
+    /// The fields describe a loaded object; and each index is one that the object's tables hold.
     pub unsafe fn symbols<'s>(&self) -> Option<impl Fn(u32) -> (&'s libc::Elf64_Sym, &'s CStr) + use<'s>> {
         // SAFETY: the caller's contract.
         unsafe {

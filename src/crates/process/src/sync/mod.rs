@@ -1,8 +1,12 @@
-//! What the locks and the lock-free structures are made of. With `--cfg loom`, models take their place, and tests try
-//! every order of the threads' steps.
+//! What the locks and the lock-free structures are made of: atomics, a raw mutex and a polling wait.
+//!
+//! - `real.rs` has the machine's own.
+//! - With `--cfg loom`, `model.rs` takes its place, and `scripts/models.sh` tries every order of the threads' steps.
+//!
+//! It calls only `cancel`.
 
 #[cfg(loom)]
-mod model;
+pub mod model;
 #[cfg(not(loom))]
 mod real;
 

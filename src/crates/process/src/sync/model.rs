@@ -201,7 +201,7 @@ pub use loom;
 #[doc(hidden)]
 macro_rules! model_thread_local {
     (static $name:ident: $type:ty = const $first:block $(;)?) => {
-        $crate::sync::loom::thread_local!(static $name: $type = $first);
+        $crate::sync::model::loom::thread_local!(static $name: $type = $first);
     };
 }
 

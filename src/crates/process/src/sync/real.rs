@@ -1,6 +1,6 @@
 //! The machine's own atomics, mutex and waits.
 
-use crate::thread::uncancelled;
+use crate::cancel::uncancelled;
 use std::cell::UnsafeCell;
 pub use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
 pub use std::thread::yield_now;
@@ -14,7 +14,7 @@ pub const SHARDS: usize = 64;
 pub(crate) struct RawMutex(UnsafeCell<libc::pthread_mutex_t>);
 
 impl RawMutex {
-    /// A holder is gone sooner than a thread is put to sleep.
+    /// The tries before a thread sleeps. Most holders are done sooner than a sleep could begin.
     pub const SPINS: usize = 50;
 
     pub const fn new() -> Self {
