@@ -1,4 +1,4 @@
-//! What a subscriber is told.
+//! The events that a subscriber gets.
 
 use std::time::{Duration, Instant};
 

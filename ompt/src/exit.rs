@@ -13,10 +13,10 @@ static DESTRUCTOR: extern "C" fn() = finish;
 
 extern "C" fn finish() {
     process::contain_panic(tool::finalize);
-    process::contain_panic(subscribers::dismiss_all);
+    process::contain_panic(subscribers::finish_all);
 }
 
 /// Refers to the destructor, so that a linker takes it out of a static library.
-pub(crate) fn arrange() {
+pub(crate) fn keep_destructor() {
     std::hint::black_box(&DESTRUCTOR);
 }

@@ -101,7 +101,10 @@ impl<T: Send + Sync + 'static> Published<T> {
             let expected = old.as_ref().map_or(ptr::null(), |old| old.slot).cast_mut();
             let replacement = ptr::from_ref(new).cast_mut();
             if self.current.compare_exchange(expected, replacement, SeqCst, SeqCst).is_ok() {
-                return old.inspect(|old| old.slot.retire());
+                if let Some(old) = &old {
+                    old.slot.retire();
+                }
+                return old;
             }
             new.retire();
         }

@@ -4,12 +4,13 @@
 //! falls behind.
 
 pub use crate::abi::GetCallback;
-use crate::device::Announced;
+use crate::device::Device;
+pub use crate::listeners::{active, keep_active};
 use crate::published::Reading;
-use crate::subscribers::{self, Roster};
-pub use crate::tool::Options;
+use crate::subscribers::{self, Registry};
 use crate::tool::{self, Report};
-use crate::{DataOp, Event, exit, ids, listeners};
+pub use crate::tool::{Options, has_tool, number_host_minus_one, set_host_device};
+use crate::{DataOp, Event, exit, ids};
 use std::time::{Duration, Instant};
 
 /// How an operation ended.
@@ -21,30 +22,13 @@ pub struct Outcome {
     pub device_time: Option<Duration>,
 }
 
-/// Whether anyone listens. While it is false, [`begin`] and [`instant`] need not be called.
-#[inline]
-pub fn active() -> bool {
-    listeners::any()
-}
-
-/// Makes [`active`] true for good, for a listener that the caller tells by itself.
-pub fn keep_active() {
-    listeners::add_other();
-}
-
-/// Whether a C tool is among the listeners.
-#[inline]
-pub fn has_tool() -> bool {
-    tool::is_listening()
-}
-
 /// Finds a C tool and initialises it; it is finalised when the process ends. Only the first call of
 /// this or [`attach`] has an effect.
 ///
-/// The tool's initializer may call memory routines. It hears of operations once it has returned,
-/// and then of the devices announced meanwhile.
+/// The tool's initializer may call memory routines. Its callbacks start once it has returned, and it then gets
+/// `device_initialize` for the devices that were announced meanwhile.
 pub fn start(options: Options) {
-    exit::arrange();
+    exit::keep_destructor();
     tool::start(options);
 }
 
@@ -54,36 +38,26 @@ pub fn start(options: Options) {
 /// # Safety
 /// `get_callback` must be that runtime's `ompt_get_callback`, and stay callable from any thread.
 pub unsafe fn attach(options: Options, get_callback: GetCallback) {
-    exit::arrange();
+    exit::keep_destructor();
     // SAFETY: the caller's promise.
     unsafe { tool::attach(options, get_callback) };
-}
-
-/// Corrects [`Options::host_device`], where it was not yet known at [`attach`].
-pub fn set_host_device(host_device: i32) {
-    tool::set_host_device(host_device);
-}
-
-/// Makes the C tool's events call the host -1, as those of the runtime that has the tool do.
-pub fn number_host_minus_one() {
-    tool::number_host_minus_one();
 }
 
 /// Announces an offload device. Call it once a device, before the device's first operation,
 /// whether or not anyone listens. `description` is `vendor;model`, as OpenMP wants it for a C tool;
 /// subscribers get the model.
 pub fn device_initialize(device: i32, description: &str) {
-    add_device(Announced::new(device, description, false));
+    add_device(Device::new(device, description, false));
 }
 
 /// As [`device_initialize`], for a device that no other runtime knows. It is announced, traced and
 /// finalised here even after [`attach`].
 pub fn own_device_initialize(device: i32, description: &str) {
-    add_device(Announced::new(device, description, true));
+    add_device(Device::new(device, description, true));
 }
 
-fn add_device(device: &'static Announced) {
-    tool::introduction::during(|| {
+fn add_device(device: &'static Device) {
+    tool::announcement::during(|| {
         subscribers::add_device(device);
         tool::announce(device);
     });
@@ -104,34 +78,34 @@ pub fn begin_for_subscribers(op: &DataOp) -> Span {
 pub fn instant(op: &DataOp) {
     let id = ids::unique();
     Report::instant(id, op);
-    tell_instant(id, op);
+    notify_instant(id, op);
 }
 
 /// As [`instant`], for an operation that another runtime reports to the C tool itself.
 pub fn instant_for_subscribers(op: &DataOp) {
-    tell_instant(ids::unique(), op);
+    notify_instant(ids::unique(), op);
 }
 
-fn tell_instant(id: u64, op: &DataOp) {
-    if let Some(roster) = subscribers::current() {
-        roster.tell(&Event::Instant { id, op });
+fn notify_instant(id: u64, op: &DataOp) {
+    if let Some(registry) = subscribers::current() {
+        registry.notify(&Event::Instant { id, op });
     }
 }
 
-/// An operation under way. Its end goes to exactly those who were told of its begin.
+/// An operation under way. Its end goes to exactly the listeners that got its begin.
 #[must_use = "listeners wait for `end`"]
 pub struct Span {
     id: u64,
     tool: Option<Report>,
-    subscribers: Option<(Reading<Roster>, Instant)>,
+    subscribers: Option<(Reading<Registry>, Instant)>,
 }
 
 impl Span {
     #[inline]
     fn open(id: u64, op: &DataOp, mut tool: Option<Report>) -> Self {
-        let subscribers = subscribers::current().map(|roster| {
-            roster.tell(&Event::Begin { id, op });
-            (roster, Instant::now())
+        let subscribers = subscribers::current().map(|registry| {
+            registry.notify(&Event::Begin { id, op });
+            (registry, Instant::now())
         });
         if let Some(report) = &mut tool {
             report.start_clock();
@@ -150,9 +124,9 @@ impl Span {
         if let Some(report) = &mut self.tool {
             report.stop_clock(outcome.device_time);
         }
-        if let Some((roster, started)) = self.subscribers {
+        if let Some((registry, started)) = self.subscribers {
             let Outcome { succeeded, device_time } = outcome;
-            roster.tell(&Event::End { id: self.id, op, succeeded, started, device_time });
+            registry.notify(&Event::End { id: self.id, op, succeeded, started, device_time });
         }
         if let Some(report) = self.tool {
             report.end(op);

@@ -1,6 +1,6 @@
-//! The Rust closures that listen to events, and the devices that they have been told about.
+//! The registry of the Rust closures that listen to events, and of the devices that have been announced.
 
-use crate::device::Announced;
+use crate::device::Device;
 use crate::published::{Published, Reading};
 use crate::{Event, listeners};
 use process::contain_panic;
@@ -15,7 +15,7 @@ pub(crate) struct Subscriber {
 
 impl Subscriber {
     #[inline]
-    pub(crate) fn tell(&self, event: &Event) {
+    pub(crate) fn notify(&self, event: &Event) {
         contain_panic(|| (self.closure)(event));
     }
 }
@@ -30,61 +30,61 @@ impl Drop for Subscriber {
 
 /// Subscribers and devices change together, so that each subscriber learns of each device once.
 #[derive(Clone, Default)]
-pub(crate) struct Roster {
+pub(crate) struct Registry {
     pub(crate) subscribers: Vec<Arc<Subscriber>>,
-    pub(crate) devices: Vec<&'static Announced>,
+    pub(crate) devices: Vec<&'static Device>,
 }
 
-impl Roster {
+impl Registry {
     #[inline]
-    pub(crate) fn tell(&self, event: &Event) {
+    pub(crate) fn notify(&self, event: &Event) {
         for subscriber in &self.subscribers {
-            subscriber.tell(event);
+            subscriber.notify(event);
         }
     }
 }
 
-static ROSTER: Published<Roster> = Published::new();
+static REGISTRY: Published<Registry> = Published::new();
 
-/// Changes the roster and returns the one before.
-pub(crate) fn edit(mut change: impl FnMut(&mut Roster)) -> Option<Reading<Roster>> {
-    ROSTER.update(|old| {
-        let mut roster = old.cloned().unwrap_or_default();
-        change(&mut roster);
-        roster
+/// Changes the registry and returns the one before.
+pub(crate) fn edit(mut change: impl FnMut(&mut Registry)) -> Option<Reading<Registry>> {
+    REGISTRY.update(|old| {
+        let mut registry = old.cloned().unwrap_or_default();
+        change(&mut registry);
+        registry
     })
 }
 
 /// The subscribers of this moment, if there are any.
 #[inline]
-pub(crate) fn current() -> Option<Reading<Roster>> {
-    if listeners::any_subscriber() { ROSTER.read() } else { None }
+pub(crate) fn current() -> Option<Reading<Registry>> {
+    if listeners::any_subscriber() { REGISTRY.read() } else { None }
 }
 
 /// The devices announced so far, in that order.
-pub(crate) fn devices() -> Vec<&'static Announced> {
-    ROSTER.read().map(|roster| roster.devices.clone()).unwrap_or_default()
+pub(crate) fn devices() -> Vec<&'static Device> {
+    REGISTRY.read().map(|registry| registry.devices.clone()).unwrap_or_default()
 }
 
-pub(crate) fn introduction(device: &Announced) -> Event<'_> {
+pub(crate) fn initialize_event(device: &Device) -> Event<'_> {
     Event::DeviceInitialize { device: device.number, description: device.model() }
 }
 
-pub(crate) fn add_device(device: &'static Announced) {
-    if let Some(before) = edit(|roster| roster.devices.push(device)) {
-        before.tell(&introduction(device));
+pub(crate) fn add_device(device: &'static Device) {
+    if let Some(before) = edit(|registry| registry.devices.push(device)) {
+        before.notify(&initialize_event(device));
     }
 }
 
 /// Gives every subscriber its last events and drops it.
-pub(crate) fn dismiss_all() {
+pub(crate) fn finish_all() {
     if !listeners::any_subscriber() {
         return;
     }
-    if let Some(before) = edit(|roster| roster.subscribers.clear()) {
+    if let Some(before) = edit(|registry| registry.subscribers.clear()) {
         for device in &before.devices {
-            before.tell(&Event::DeviceFinalize { device: device.number });
+            before.notify(&Event::DeviceFinalize { device: device.number });
         }
-        before.tell(&Event::Exit);
+        before.notify(&Event::Exit);
     }
 }

@@ -1,6 +1,6 @@
 //! Subscribing a closure to events.
 
-use crate::subscribers::{Subscriber, edit, introduction};
+use crate::subscribers::{Subscriber, edit, initialize_event};
 use crate::{Event, exit, ids, listeners};
 use std::sync::Arc;
 
@@ -10,19 +10,20 @@ use std::sync::Arc;
 /// It may call memory routines (whose events it then gets too), subscribe and unsubscribe. If it
 /// panics, the operation and the other subscribers go on, and it stays subscribed.
 ///
-/// Begins and ends come in pairs: `f` hears nothing of an operation that began before it
+/// Begins and ends come in pairs: `f` gets no event of an operation that began before it
 /// subscribed, and gets the end of each one whose begin it saw, even after unsubscribing.
 pub fn subscribe(f: impl Fn(&Event) + Send + Sync + 'static) -> Subscription {
-    exit::arrange();
+    exit::keep_destructor();
     let subscriber = Arc::new(Subscriber { id: ids::unique(), closure: Box::new(f) });
     listeners::add_subscriber();
-    let mut introduced = 0;
-    edit(|roster| {
-        for device in &roster.devices[introduced..] {
-            subscriber.tell(&introduction(device));
+    // The closure runs again if the registry changes meanwhile, and must not announce a device twice.
+    let mut announced = 0;
+    edit(|registry| {
+        for device in &registry.devices[announced..] {
+            subscriber.notify(&initialize_event(device));
         }
-        introduced = roster.devices.len();
-        roster.subscribers.push(subscriber.clone());
+        announced = registry.devices.len();
+        registry.subscribers.push(subscriber.clone());
     });
     Subscription { id: subscriber.id }
 }
@@ -37,7 +38,7 @@ pub struct Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        edit(|roster| roster.subscribers.retain(|subscriber| subscriber.id != self.id));
+        edit(|registry| registry.subscribers.retain(|subscriber| subscriber.id != self.id));
         listeners::remove_subscriber();
     }
 }

@@ -4,9 +4,10 @@
 
 use ompt::runtime::{self, Outcome};
 use ompt::{DataOp, Event, Op, Place, Subscription, subscribe};
+use parking_lot::Mutex;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const DONE: Outcome = Outcome { succeeded: true, device_time: None };
@@ -38,11 +39,11 @@ impl Log {
     fn of(device: i32) -> (Self, Subscription) {
         let log = Self::default();
         let writer = log.clone();
-        (log, subscribe(move |event| writer.0.lock().unwrap().extend(describe(event, device))))
+        (log, subscribe(move |event| writer.0.lock().extend(describe(event, device))))
     }
 
     fn text(&self) -> String {
-        self.0.lock().unwrap().join(" ")
+        self.0.lock().join(" ")
     }
 }
 
@@ -75,9 +76,9 @@ fn an_end_carries_the_id_and_the_outcome() {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let writer = seen.clone();
     let _subscription = subscribe(move |event| match *event {
-        Event::Begin { id, op, .. } if op.destination.device == 3 => writer.lock().unwrap().push((id, true, None)),
+        Event::Begin { id, op, .. } if op.destination.device == 3 => writer.lock().push((id, true, None)),
         Event::End { id, op, succeeded, device_time, .. } if op.destination.device == 3 => {
-            writer.lock().unwrap().push((id, succeeded, device_time));
+            writer.lock().push((id, succeeded, device_time));
         }
         _ => {}
     });
@@ -85,7 +86,7 @@ fn an_end_carries_the_id_and_the_outcome() {
     let span = runtime::begin(&op);
     assert!(!span.wants_device_time());
     span.end(&op, Outcome { succeeded: false, device_time });
-    let seen = seen.lock().unwrap();
+    let seen = seen.lock();
     assert_eq!(*seen, [(seen[0].0, true, None), (seen[0].0, false, device_time)]);
 }
 
@@ -93,10 +94,10 @@ fn an_end_carries_the_id_and_the_outcome() {
 fn a_closure_may_report_operations_and_unsubscribe_itself() {
     let own = Arc::new(Mutex::new(None));
     let slot = own.clone();
-    *own.lock().unwrap() = Some(subscribe(move |event| {
+    *own.lock() = Some(subscribe(move |event| {
         if describe(event, 4).as_deref() == Some("begin1") {
             perform(4, 2);
-            drop(slot.lock().unwrap().take());
+            drop(slot.lock().take());
         }
     }));
     let (log, _subscription) = Log::of(4);

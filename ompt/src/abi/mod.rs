@@ -1,11 +1,14 @@
 //! The part of OpenMP 6.0's C interface that the runtime uses. `include/ompmem-tools.h` is its twin.
 //!
-//! C enumerations are integers here, because a tool can pass any value.
+//! - C enumerations are integers here, because a tool can pass any value.
+//! - `tests.rs` compares the declarations with the header.
+//!
+//! It calls nothing.
 
 #[cfg(test)]
 mod tests;
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 /// The `_OPENMP` value of version 6.0.
 pub(crate) const OPENMP_VERSION: c_uint = 202411;
@@ -73,6 +76,15 @@ pub(crate) type Data = u64;
 
 /// `ompt_function_lookup_t`
 pub(crate) type Lookup = unsafe extern "C" fn(name: *const c_char) -> *const c_void;
+
+/// The name that a tool passes to a [`Lookup`]. NULL gives the empty name.
+///
+/// # Safety
+/// `name` is NULL or a C string that outlives the result.
+pub(crate) unsafe fn looked_up<'a>(name: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    if name.is_null() { b"" } else { unsafe { CStr::from_ptr(name) }.to_bytes() }
+}
 
 /// `ompt_get_callback_t`
 pub type GetCallback = unsafe extern "C" fn(event: c_int, callback: *mut *mut c_void) -> c_int;

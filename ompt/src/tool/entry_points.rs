@@ -1,27 +1,22 @@
 //! The functions that a tool's initializer can look up.
 //!
 //! This runtime has no teams, tasks, places or locks, and each inquiry gives OpenMP's answer for
-//! "there is none". Where the answer ignores the arguments, they are declared but unused.
+//! "there is none".
 
 use super::callbacks::{get_callback, set_callback};
 use crate::abi::{self, Data};
 use crate::ids;
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
-
-type Out = *mut c_void;
 
 /// The `ompt_function_lookup_t` for the host.
 ///
 /// # Safety
 /// `name` is NULL or a C string.
 pub(super) unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
-    if name.is_null() {
-        return ptr::null();
-    }
     // SAFETY: the caller's promise.
-    match unsafe { CStr::from_ptr(name) }.to_bytes() {
+    match unsafe { abi::looked_up(name) } {
         b"ompt_set_callback" => set_callback as _,
         b"ompt_get_callback" => get_callback as _,
         b"ompt_finalize_tool" => finalize_tool as _,
@@ -31,21 +26,17 @@ pub(super) unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
         b"ompt_get_proc_id" => get_proc_id as _,
         b"ompt_get_thread_data" => get_thread_data as _,
         b"ompt_get_state" => get_state as _,
-        b"ompt_enumerate_states" | b"ompt_enumerate_mutex_impls" => enumerate_nothing as _,
-        b"ompt_get_num_places" => get_num_places as _,
         b"ompt_get_place_num" => get_place_num as _,
-        b"ompt_get_place_proc_ids" => get_place_proc_ids as _,
-        b"ompt_get_partition_place_nums" => get_partition_place_nums as _,
-        b"ompt_get_parallel_info" => get_parallel_info as _,
-        b"ompt_get_task_info" => get_task_info as _,
         b"ompt_get_task_memory" => get_task_memory as _,
-        b"ompt_get_target_info" => get_target_info as _,
+        b"ompt_enumerate_states" | b"ompt_enumerate_mutex_impls" => there_is_none as _,
+        b"ompt_get_num_places" | b"ompt_get_place_proc_ids" | b"ompt_get_partition_place_nums" => there_is_none as _,
+        b"ompt_get_parallel_info" | b"ompt_get_task_info" | b"ompt_get_target_info" => there_is_none as _,
         _ => ptr::null(),
     }
 }
 
 extern "C" fn finalize_tool() {
-    process::contain_panic(super::end::finalize);
+    process::contain_panic(super::finalize::finalize);
 }
 
 extern "C" fn get_unique_id() -> u64 {
@@ -86,11 +77,9 @@ extern "C" fn get_state(wait_id: Option<&mut u64>) -> c_int {
     abi::STATE_UNDEFINED
 }
 
-extern "C" fn enumerate_nothing(_current: c_int, _next: Out, _next_name: Out) -> c_int {
-    0
-}
-
-extern "C" fn get_num_places() -> c_int {
+/// Every inquiry whose answer is 0 and that writes nothing. Their arguments differ, but on x86-64 and AArch64 a
+/// function may leave any number of arguments unread.
+extern "C" fn there_is_none() -> c_int {
     0
 }
 
@@ -98,36 +87,9 @@ extern "C" fn get_place_num() -> c_int {
     -1
 }
 
-extern "C" fn get_place_proc_ids(_place: c_int, _size: c_int, _ids: Out) -> c_int {
-    0
-}
-
-extern "C" fn get_partition_place_nums(_size: c_int, _places: Out) -> c_int {
-    0
-}
-
-extern "C" fn get_parallel_info(_level: c_int, _parallel: Out, _team_size: Out) -> c_int {
-    0
-}
-
-extern "C" fn get_task_info(
-    _level: c_int,
-    _flags: Out,
-    _task: Out,
-    _frame: Out,
-    _parallel: Out,
-    _thread: Out,
-) -> c_int {
-    0
-}
-
-extern "C" fn get_task_memory(address: Option<&mut Out>, size: Option<&mut usize>, _block: c_int) -> c_int {
+extern "C" fn get_task_memory(address: Option<&mut *mut c_void>, size: Option<&mut usize>, _block: c_int) -> c_int {
     if let (Some(address), Some(size)) = (address, size) {
         (*address, *size) = (ptr::null_mut(), 0);
     }
-    0
-}
-
-extern "C" fn get_target_info(_device: Out, _target_id: Out, _host_op_id: Out) -> c_int {
     0
 }

@@ -1,4 +1,4 @@
-//! The end of the C tool's life, which it may ask for itself.
+//! Finalising the C tool: at the end of the process, or when it calls `ompt_finalize_tool`.
 
 use super::state::{FOREIGN, OWN};
 use super::{callbacks, search, trace};
@@ -18,7 +18,8 @@ struct Ending {
 // SAFETY: any thread may finalise the tool.
 unsafe impl Send for Ending {}
 
-/// One whose callbacks did not return in time.
+/// A tool whose callbacks did not return in time. It is our own kind of lock because a forked child finalises the tool
+/// too.
 static POSTPONED: Lock<Option<Ending>> = Lock::new(None);
 
 /// Ends the reports, finalises the devices that we announced and then the tool, if it is our own.
@@ -26,12 +27,13 @@ static POSTPONED: Lock<Option<Ending>> = Lock::new(None);
 /// The finalizers free what the callbacks use. If another thread stays in a callback, they are left to the next call.
 pub(crate) fn finalize() {
     let Some(ending) = stop_reporting().or_else(|| POSTPONED.with(Option::take)) else { return };
-    if !(Gate::Tool.others_leave_within(trace::PATIENCE) && trace::end_all()) {
+    let are_callbacks_over = Gate::Tool.others_leave_within(trace::PATIENCE) && trace::end_all();
+    if !are_callbacks_over {
         search::warn(format_args!("the OMPT tool is not finalised, because another thread is still in a callback"));
         return POSTPONED.with(|postponed| *postponed = Some(ending));
     }
     for device in subscribers::devices() {
-        if device.known_to_tool.load(SeqCst)
+        if device.is_ours_to_finalize.load(SeqCst)
             && let Some(callback) = ending.device_finalize
         {
             // SAFETY: the tool registered the function for this event.

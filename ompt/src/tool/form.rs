@@ -5,7 +5,7 @@ use super::state::{Options, known_as};
 use crate::abi::{self, data_op};
 use crate::{DataOp, Op, Place, Subvolume};
 
-#[derive(Debug, PartialEq)]
+/// The type of an operation, and the callback's two pairs of an address and a device.
 pub(super) struct Form {
     pub(super) optype: i32,
     pub(super) first: Place,

@@ -1,23 +1,25 @@
 //! One operation on its way to the C tool.
 
 use super::form::Form;
-use super::state::{foreign, is_listening, options};
-use super::trace::{self, Trace};
-use super::{callbacks, introduction};
+use super::state::{foreign, has_tool, options};
+use super::trace::{Trace, clock};
+use super::{announcement, callbacks};
 use crate::abi::{self, scope};
 use crate::{DataOp, Op, ids};
 use process::Gate;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::ptr::with_exposed_provenance;
 use std::time::Duration;
 
-/// Keeps our ids apart from those of another runtime, which counts from 1 too.
-const APART: u64 = 1 << 48;
+/// Set in our ids for a foreign tool. It keeps them distinct from those of another runtime, which counts from 1 too.
+const FOREIGN_ID_TAG: u64 = 1 << 48;
 
 /// The callback is chosen at the begin, so a tool that registers meanwhile gets no lone end.
 #[derive(Clone, Copy)]
 enum Callback {
+    /// `target_data_op_emi`, which is called at the begin and at the end.
     Emi(abi::DataOpEmi),
+    /// The older `target_data_op`.
     Once(abi::DataOpOnce),
     None,
 }
@@ -37,14 +39,14 @@ pub(crate) struct Report {
 impl Report {
     #[inline]
     fn new(id: u64, op: &DataOp) -> Option<Self> {
-        if !is_listening() || introduction::comes_too_early(op) {
+        if !has_tool() || announcement::comes_too_early(op) {
             return None;
         }
         let callback = (callbacks::data_op_emi().map(Callback::Emi))
             .or_else(|| callbacks::data_op_once().map(Callback::Once))
             .unwrap_or(Callback::None);
         let trace = Trace::recording(op.destination.device).or_else(|| Trace::recording(op.source.device));
-        let host_op_id = if foreign().is_some() { id | APART } else { id };
+        let host_op_id = if foreign().is_some() { id | FOREIGN_ID_TAG } else { id };
         Some(Self { callback, trace, time: 0, end_time: 0, target_task_data: 0, target_data: 0, host_op_id })
     }
 
@@ -66,7 +68,7 @@ impl Report {
     #[inline]
     pub(crate) fn start_clock(&mut self) {
         if self.is_traced() {
-            self.time = trace::now();
+            self.time = clock::now();
         }
     }
 
@@ -74,7 +76,7 @@ impl Report {
     #[inline]
     pub(crate) fn stop_clock(&mut self, device_time: Option<Duration>) {
         if self.is_traced() {
-            self.end_time = trace::now();
+            self.end_time = clock::now();
             if let Some(device_time) = device_time {
                 self.time = self.time.max(self.end_time.saturating_sub(device_time.as_nanos() as u64));
             }
@@ -125,44 +127,26 @@ impl Report {
     /// Call it inside the gate.
     fn call(&mut self, endpoint: c_int, op: &DataOp) {
         // The tool may have been finalised since the report was made.
-        if !is_listening() {
+        if !has_tool() {
             return;
         }
-        let pointer = with_exposed_provenance::<c_void>;
         // The older callback comes once: after the work, or before it where that ends the memory's life.
         let once_at = if op.op == Op::Delete { scope::BEGIN } else { scope::END };
-        Form::with(op, options(), |&Form { optype, first, second }| match self.callback {
-            // SAFETY: the tool registered the function for this event; the pointers outlast the call.
-            Callback::Emi(callback) => unsafe {
-                callback(
-                    endpoint,
-                    &mut self.target_task_data,
-                    &mut self.target_data,
-                    &mut self.host_op_id,
-                    optype,
-                    pointer(first.address),
-                    first.device,
-                    pointer(second.address),
-                    second.device,
-                    op.bytes,
-                    pointer(op.caller),
-                );
-            },
-            // SAFETY: as above.
-            Callback::Once(callback) if endpoint == once_at || endpoint == scope::BEGINEND => unsafe {
-                callback(
-                    self.target_data,
-                    self.host_op_id,
-                    optype,
-                    pointer(first.address),
-                    first.device,
-                    pointer(second.address),
-                    second.device,
-                    op.bytes,
-                    pointer(op.caller),
-                );
-            },
-            Callback::Once(_) | Callback::None => {}
+        let Self { target_task_data: task, target_data: target, host_op_id: id, .. } = self;
+        Form::with(op, options(), |&Form { optype, first, second }| {
+            let [addr1, addr2, caller] = [first.address, second.address, op.caller].map(with_exposed_provenance);
+            let (device1, device2) = (first.device, second.device);
+            match self.callback {
+                // SAFETY: the tool registered the function for this event; the pointers outlast the call.
+                Callback::Emi(callback) => unsafe {
+                    callback(endpoint, task, target, id, optype, addr1, device1, addr2, device2, op.bytes, caller);
+                },
+                // SAFETY: as above.
+                Callback::Once(callback) if endpoint == once_at || endpoint == scope::BEGINEND => unsafe {
+                    callback(*target, *id, optype, addr1, device1, addr2, device2, op.bytes, caller);
+                },
+                Callback::Once(_) | Callback::None => {}
+            }
         });
     }
 }

@@ -36,17 +36,18 @@ unsafe extern "C" {
 /// Asks each candidate in turn, until one wants to be the tool.
 pub(super) fn find() -> Option<Tool> {
     let mut log = Log::open();
-    if !enabled() {
+    if !is_enabled() {
         log.line(format_args!("OMP_TOOL is not enabled: no tool is started"));
         return None;
     }
-    in_process(&mut log).or_else(|| in_libraries(&mut log)).or_else(|| {
+    let tool = in_process(&mut log).or_else(|| in_libraries(&mut log));
+    if tool.is_none() {
         log.line(format_args!("no tool is started"));
-        None
-    })
+    }
+    tool
 }
 
-fn enabled() -> bool {
+fn is_enabled() -> bool {
     let value = env::var_os("OMP_TOOL").unwrap_or_default();
     match value.as_bytes().trim_ascii().to_ascii_lowercase().as_slice() {
         b"" | b"enabled" => true,
@@ -70,9 +71,14 @@ fn in_process(log: &mut Log) -> Option<Tool> {
     [linked, loaded].into_iter().flatten().find_map(|entry| ask(entry, &"the process", log))
 }
 
-fn in_libraries(log: &mut Log) -> Option<Tool> {
+/// Whether the program is set-user-ID or the like, so that it must not trust a path from the environment.
+fn is_privileged() -> bool {
     // SAFETY: it has no preconditions.
-    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+fn in_libraries(log: &mut Log) -> Option<Tool> {
+    if is_privileged() {
         log.line(format_args!("a privileged program ignores OMP_TOOL_LIBRARIES"));
         return None;
     }
@@ -103,14 +109,10 @@ fn load(path: &OsStr) -> Result<StartTool, String> {
     // SAFETY: the user named the library as a tool for this process.
     let library = unsafe { Library::open(Some(path), RTLD_LAZY) }
         .map_err(|error| error.source().unwrap_or(&error).to_string())?;
-    let entry = entry_of(&library).ok_or_else(|| format!("{} has no ompt_start_tool", path.display()))?;
+    // SAFETY: OpenMP fixes the type of the function with this name.
+    let entry = *unsafe { library.get(ENTRY) }.map_err(|_| format!("{} has no ompt_start_tool", path.display()))?;
     std::mem::forget(library);
     Ok(entry)
-}
-
-fn entry_of(library: &Library) -> Option<StartTool> {
-    // SAFETY: OpenMP fixes the type of the function with this name.
-    unsafe { library.get::<StartTool>(ENTRY) }.ok().map(|symbol| *symbol)
 }
 
 fn ask(entry: StartTool, owner: &dyn fmt::Display, log: &mut Log) -> Option<Tool> {
@@ -137,13 +139,11 @@ impl Log {
     fn open() -> Self {
         let value = env::var_os("OMP_TOOL_VERBOSE_INIT").unwrap_or_default();
         let value = value.as_bytes().trim_ascii();
-        // SAFETY: it has no preconditions.
-        let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
         match value.to_ascii_lowercase().as_slice() {
             b"" | b"disabled" => Self::Nowhere,
             b"stdout" => Self::Stdout,
             b"stderr" => Self::Stderr,
-            _ if privileged => Self::Stderr,
+            _ if is_privileged() => Self::Stderr,
             // It may be the job's log, under a name such as /dev/stdout.
             _ => match File::options().append(true).create(true).open(OsStr::from_bytes(value)) {
                 Ok(file) => Self::File(file),

@@ -1,24 +1,13 @@
-//! The life of the C tool: found, initialised and told of devices.
+//! Starting our own tool or attaching to a foreign one, and announcing devices to it.
 
-mod callbacks;
-mod end;
-mod entry_points;
-mod form;
-pub(crate) mod introduction;
-mod report;
-mod search;
-mod state;
-mod trace;
-
+use super::state::{FOREIGN, OWN, Options, claim, foreign, own_is_active};
+use super::trace::entry_points::{DOCUMENTATION, lookup};
+use super::trace::{self, Trace, clock};
+use super::{announcement, callbacks, entry_points, search};
 use crate::abi::GetCallback;
-use crate::device::Announced;
+use crate::device::Device;
 use crate::{listeners, subscribers};
-pub(crate) use end::finalize;
 use process::Gate;
-pub(crate) use report::Report;
-pub use state::Options;
-use state::{FOREIGN, OWN, claim, foreign, own_is_active};
-pub(crate) use state::{is_listening, number_host_minus_one, set_host_device};
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -37,8 +26,8 @@ pub(crate) fn start(options: Options) {
     };
     tracing::debug!(accepted, "ran the OMPT tool's initializer");
     if accepted {
-        watch_process();
-        introduction::during(|| {
+        register_exit_and_fork_handlers();
+        announcement::during(|| {
             OWN.store(tool, SeqCst);
             listeners::add_tool();
             subscribers::devices().into_iter().for_each(announce);
@@ -48,7 +37,7 @@ pub(crate) fn start(options: Options) {
 
 /// Call it after the tool is loaded and initialised, so that the exit handler runs before the
 /// destructors of the tool's static objects, which its buffer callbacks use.
-fn watch_process() {
+fn register_exit_and_fork_handlers() {
     extern "C" fn at_exit() {
         process::contain_panic(trace::end_all);
     }
@@ -64,29 +53,30 @@ fn watch_process() {
 /// As [`crate::runtime::attach`].
 pub(crate) unsafe fn attach(options: Options, get_callback: GetCallback) {
     if claim(options) {
-        watch_process();
+        register_exit_and_fork_handlers();
         FOREIGN.store(get_callback as _, SeqCst);
         listeners::add_tool();
     }
 }
 
-/// Tells the tool of a device, unless it knows or its runtime will tell it.
-pub(crate) fn announce(device: &'static Announced) {
+/// Calls the tool's `device_initialize`, unless that has been done or is the job of the tool's own runtime.
+pub(crate) fn announce(device: &'static Device) {
     let _inside = Gate::Tool.enter();
-    if !(own_is_active() || device.ours_alone && foreign().is_some()) {
-        device.is_introduced.fetch_or(foreign().is_some(), SeqCst);
+    let is_ours_to_announce = own_is_active() || (device.is_ours_alone && foreign().is_some());
+    if !is_ours_to_announce {
+        device.is_announced.fetch_or(foreign().is_some(), SeqCst);
         return;
     }
-    if device.known_to_tool.swap(true, SeqCst) {
+    if device.is_ours_to_finalize.swap(true, SeqCst) {
         return;
     }
     if let Some(callback) = callbacks::device_initialize() {
         if foreign().is_some() {
-            trace::follow_host_clock();
+            clock::follow_host_clock();
         }
-        let (kind, handle) = (device.c_description().as_ptr(), ptr::from_ref(trace::Trace::add(device.number)).cast());
+        let (kind, handle) = (device.description.as_ptr(), ptr::from_ref(Trace::add(device.number)).cast());
         // SAFETY: the tool registered the function for this event; the pointers last for ever.
-        unsafe { callback(device.number, kind, handle, trace::lookup, trace::DOCUMENTATION.as_ptr()) };
+        unsafe { callback(device.number, kind, handle, lookup, DOCUMENTATION.as_ptr()) };
     }
-    device.is_introduced.store(true, SeqCst);
+    device.is_announced.store(true, SeqCst);
 }

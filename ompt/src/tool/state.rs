@@ -1,4 +1,4 @@
-//! Who has the C tool, and how operations are put to it.
+//! Which runtime has the C tool, and the form in which operations are reported to it.
 
 use crate::abi::{GetCallback, StartToolResult};
 use std::ffi::c_void;
@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 
-/// How operations are put to a C tool.
+/// How operations are reported to a C tool.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     /// The host's device number, which is also the number of offload devices.
@@ -39,11 +39,13 @@ pub(super) fn options() -> Options {
     Options { host_device: HOST_DEVICE.load(Relaxed), strict: STRICT.load(Relaxed) }
 }
 
-pub(crate) fn set_host_device(host_device: i32) {
+/// Corrects [`Options::host_device`], where it was not yet known at [`attach`](crate::runtime::attach).
+pub fn set_host_device(host_device: i32) {
     HOST_DEVICE.store(host_device, Relaxed);
 }
 
-pub(crate) fn number_host_minus_one() {
+/// Makes the C tool's events call the host -1, as those of the runtime that has the tool do.
+pub fn number_host_minus_one() {
     HOST_IS_MINUS_ONE.store(true, Relaxed);
 }
 
@@ -64,7 +66,8 @@ pub(super) fn foreign() -> Option<GetCallback> {
     unsafe { std::mem::transmute(FOREIGN.load(SeqCst)) }
 }
 
+/// Whether a C tool is among the listeners.
 #[inline]
-pub(crate) fn is_listening() -> bool {
+pub fn has_tool() -> bool {
     own_is_active() || foreign().is_some()
 }

@@ -9,7 +9,7 @@ static HOST_AHEAD: AtomicU64 = AtomicU64::new(0);
 
 /// Every device's clock: nanoseconds of `CLOCK_MONOTONIC`.
 #[inline]
-pub(in crate::tool) fn now() -> u64 {
+pub fn now() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is writable, and this clock always exists.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
@@ -17,12 +17,12 @@ pub(in crate::tool) fn now() -> u64 {
 }
 
 /// A time of [`now`] as `omp_get_wtime` would have given it.
-pub(super) fn on_host(time: u64) -> f64 {
+pub fn on_host(time: u64) -> f64 {
     time as f64 / 1e9 + f64::from_bits(HOST_AHEAD.load(SeqCst))
 }
 
 /// Measures the other runtime's `omp_get_wtime` against our clock, once. libomp's counts from 1970.
-pub(in crate::tool) fn follow_host_clock() {
+pub fn follow_host_clock() {
     let Some(wtime) = loader::first_definition(c"omp_get_wtime") else { return };
     // SAFETY: OpenMP fixes the type of the function with this name.
     let wtime: extern "C" fn() -> f64 = unsafe { loader::function_at(wtime) };

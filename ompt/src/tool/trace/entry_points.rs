@@ -1,27 +1,25 @@
 //! The functions that a tool can look up for a device. A handle that is not a device's is refused.
 
 use super::buffer::Cursor;
-use super::{BATCH, EMI_RECORDS, OLDER_RECORDS, PAUSED, STARTED, Trace, all, clock};
-use crate::abi::{BufferComplete, BufferRequest, TraceRecord, callback, record, set};
+use super::clock;
+use super::recorder::{BATCH, EMI_RECORDS, OLDER_RECORDS, PAUSED, STARTED, TRACES, Trace};
+use crate::abi::{self, BufferComplete, BufferRequest, TraceRecord, callback, record, set};
 use process::contain_panic;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 type Handle = *const c_void;
 
-pub(in crate::tool) const DOCUMENTATION: &CStr =
+pub const DOCUMENTATION: &CStr =
     c"OpenMP 6.0's tracing entry points, with OMPT records of data operations. Times are nanoseconds of CLOCK_MONOTONIC.";
 
 /// The `ompt_function_lookup_t` for every device.
 ///
 /// # Safety
 /// `name` is NULL or a C string.
-pub(in crate::tool) unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
-    if name.is_null() {
-        return ptr::null();
-    }
+pub unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
     // SAFETY: the caller's promise.
-    match unsafe { CStr::from_ptr(name) }.to_bytes() {
+    match unsafe { abi::looked_up(name) } {
         b"ompt_get_device_time" => get_device_time as _,
         b"ompt_translate_time" => translate_time as _,
         b"ompt_set_trace_ompt" => set_trace_ompt as _,
@@ -39,7 +37,7 @@ pub(in crate::tool) unsafe extern "C" fn lookup(name: *const c_char) -> *const c
 }
 
 fn trace_of(device: Handle) -> Option<&'static Trace> {
-    all().find(|&trace| ptr::addr_eq(trace, device))
+    TRACES.iter().find(|&trace| ptr::addr_eq(trace, device))
 }
 
 extern "C" fn get_device_time(_device: Handle) -> u64 {
@@ -85,7 +83,9 @@ extern "C" fn start_trace(device: Handle, request: Option<BufferRequest>, comple
 }
 
 extern "C" fn pause_trace(device: Handle, pause: c_int) -> c_int {
-    trace_of(device).map(|trace| trace.switch(PAUSED, pause != 0)).is_some().into()
+    let Some(trace) = trace_of(device) else { return 0 };
+    trace.switch(PAUSED, pause != 0);
+    1
 }
 
 extern "C" fn flush_trace(device: Handle) -> c_int {
@@ -93,7 +93,8 @@ extern "C" fn flush_trace(device: Handle) -> c_int {
 }
 
 extern "C" fn stop_trace(device: Handle) -> c_int {
-    trace_of(device).inspect(|trace| trace.switch(STARTED, false));
+    let Some(trace) = trace_of(device) else { return 0 };
+    trace.switch(STARTED, false);
     flush_trace(device)
 }
 
