@@ -66,10 +66,7 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2]) {
     }
     for ((name, run), sum) in ["before", "after"].into_iter().zip(runs).zip(&sums) {
         let notes = Vec::from_iter(job::missing_ranks(run).into_iter().chain(sum.notes.iter().cloned()));
-        if !notes.is_empty() {
-            page.text += &format!("\nNot in the summary {name}:\n");
-            notes.iter().for_each(|note| page.paragraph("  - ", note));
-        }
+        page.list(&format!("Not in the summary {name}"), &notes);
     }
 }
 

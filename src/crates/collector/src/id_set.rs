@@ -32,6 +32,8 @@ impl IdSet<'_> {
 
     pub fn add(self, id: u64) {
         let places = self.places(id);
-        places.iter().find(|place| [0, id].contains(&place.load(Acquire))).unwrap_or(&places[0]).store(id, Release);
+        let free_or_same = places.iter().find(|place| [0, id].contains(&place.load(Acquire)));
+        // If all are taken, another number is forgotten.
+        free_or_same.unwrap_or(&places[0]).store(id, Release);
     }
 }

@@ -1,17 +1,35 @@
-//! The part of ompmem's profiler that does not run on the program's threads.
+//! The collector: the part of ompmem's profiler and checker that does not run on the program's threads.
 //!
-//! Those only put [records](record) with raw addresses into a [ring]. A [collector](run) reads the ring, names the
-//! addresses, and writes the [summary] and the trace. Under `ompmem run` it is in [another process](link), which
-//! outlives a killed program. Otherwise it is a thread of the program.
+//! Those threads only write [records](record) with raw addresses. Under `ompmem run` the collector is a thread of
+//! [another process](link), which outlives a killed program. Otherwise it is a thread of the program. [`run`] takes
+//! each record through the stages:
+//!
+//! | Stage | Folder | Does |
+//! |---|---|---|
+//! | Read | [`ring`] | Carries the records out of the program's threads |
+//! | Name | `sites` | Turns addresses into functions, files and lines |
+//! | Analyse | `analysis`, `checker` | Adds operations up and finds waste; words the checker's findings |
+//! | Write | `output` | Writes the [summary], the trace and the reports |
+//!
+//! It knows no device or OpenMP runtime, and of ompmem's code calls only the `process` crate.
 #![allow(missing_docs, reason = "only ompmem's library and command use this crate")]
 
 mod analysis;
+mod checker;
 pub mod id_set;
 pub mod life;
 pub mod link;
+mod output;
 pub mod record;
 pub mod ring;
+mod run;
+mod setup;
+mod sites;
 pub mod summary;
 pub mod text;
 
-pub use analysis::{Files, MAX_DEPTH, Naming, Setup, Target, backtrace, run};
+pub use output::open::Files;
+pub use run::run;
+pub use setup::{Naming, Setup, Target};
+pub use sites::backtrace;
+pub use summary::MAX_DEPTH;

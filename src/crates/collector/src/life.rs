@@ -1,4 +1,6 @@
-//! What `/proc` and the kernel tell about a process. What is public uses no heap, so it works in a handler.
+//! Whether processes and threads are alive, from `/proc` and pidfds.
+//!
+//! The `pub` functions use no heap, so they work in a signal handler.
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
@@ -9,7 +11,7 @@ use std::fmt::Arguments;
 use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-/// How often a process is looked for where the kernel, before Linux 5.3, does not tell of its end.
+/// How often a process is looked for where the kernel, before Linux 5.3, has no pidfd to signal its end.
 const LOOK_AGAIN: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 fn read<'a>(path: Arguments, text: &'a mut [u8]) -> Result<&'a [u8], Errno> {
@@ -31,10 +33,8 @@ fn threads(pid: u32) -> u32 {
         Ok(stat) => {
             // The first thread is counted until the process is reaped.
             let is_first_gone = matches!(field(stat, 3), Some("Z" | "X"));
-            field(stat, 20)
-                .and_then(|count| count.parse::<u32>().ok())
-                .unwrap_or(0)
-                .saturating_sub(is_first_gone.into())
+            let count: u32 = field(stat, 20).and_then(|count| count.parse().ok()).unwrap_or(0);
+            count.saturating_sub(is_first_gone.into())
         }
         // A process that is out of descriptors learns nothing.
         Err(Errno::MFILE | Errno::NFILE) => u32::MAX,

@@ -1,4 +1,7 @@
-//! What a program tells its collector.
+//! The records that a program sends to its collector: an [`Op`] for each operation, and a [`Fact`] for all else.
+//!
+//! A program may be linked with another release than the command's, so any change here raises `PROTOCOL` in
+//! `link/protocol.rs`.
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 use serde::{Deserialize, Serialize};
@@ -7,7 +10,7 @@ use std::ffi::OsString;
 /// The host's number in records and files.
 pub const HOST: i32 = -1;
 
-/// For a stack, whose numbers are odd: that of the innermost data region that the thread has opened.
+/// In [`Op::stack`], stands for the stack of the innermost data region that the thread has opened. Real ids are odd.
 pub const OPEN_REGION: u64 = 2;
 
 /// Nanoseconds of `CLOCK_MONOTONIC`.
@@ -43,7 +46,7 @@ pub enum Kind {
     Release,
     /// The contents of a transfer that has a record of its own.
     Digest,
-    /// The checker has put guards around the program's bytes of the allocation whose record follows.
+    /// The checker has put redzones around the program's bytes of the allocation whose record follows.
     Redzones,
 }
 
@@ -110,7 +113,7 @@ pub struct Op {
     pub bytes: u64,
     pub start: u64,
     pub duration: u64,
-    /// For an allocation, what tells its host data from other data. For a directive, its time outside its operations.
+    /// For an allocation, a number that identifies its host data. For a directive, its time outside its operations.
     /// For a digest, the hash.
     pub detail: u64,
 }
@@ -122,32 +125,24 @@ impl Op {
     }
 }
 
-/// What is told seldom, and before any [`Op`] that refers to it.
+/// A record that is rare and of any length. It is sent before any [`Op`] that refers to it.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Fact {
-    Stack {
-        id: u64,
-        stack: Stack,
-    },
-    /// With its place as the compiler passes it.
-    Variable {
-        id: u64,
-        place: String,
-    },
-    Device {
-        number: i32,
-        name: String,
-    },
-    Refusal {
-        stack: u64,
-        routine: String,
-        message: String,
-    },
+    /// Defines the id of a call stack.
+    Stack { id: u64, stack: Stack },
+    /// Defines the id of a variable, with its place as the compiler passes it.
+    Variable { id: u64, place: String },
+    /// Names a device.
+    Device { number: i32, name: String },
+    /// A routine has returned an error.
+    Refusal { stack: u64, routine: String, message: String },
     /// The allocations and transfers of the OpenMP runtime with this name are recorded.
     Watched(String),
-    /// Something is not.
+    /// A sentence on something that is not recorded.
     BlindSpot(String),
+    /// The checker has found wrong bytes.
     Fault(Fault),
+    /// The checker has found a wrong call.
     Misuse(Misuse),
     /// The checker has had to leave something out.
     Unchecked(String),
@@ -168,11 +163,16 @@ pub struct Fault {
     pub bytes: u64,
 }
 
+/// What is wrong with the bytes. `checker/mod.rs` says how to add a kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Violation {
+    /// The redzone before the block was written.
     Underrun,
+    /// The redzone after the block was written.
     Overrun,
+    /// The block was written while it was in the quarantine.
     WriteAfterFree,
+    /// Downloaded bytes still hold the poison that a new block is filled with.
     Uninitialised,
 }
 
@@ -195,7 +195,7 @@ pub struct Misuse {
     pub verdict: Verdict,
     pub stack: u64,
     pub message: String,
-    /// One in the block that the message is about.
+    /// An address in the block that the message is about.
     pub address: Option<u64>,
 }
 

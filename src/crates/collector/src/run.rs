@@ -1,36 +1,20 @@
-//! Reading one process's ring until that process ends, and writing its summary and its trace.
+//! The collector's main loop: reading one process's ring until that process ends, and writing its summary and its trace.
 
-mod blind_spots;
-mod checks;
-#[cfg_attr(not(feature = "source-lines"), path = "no_debug_file.rs")]
-mod debug_file;
-mod files;
-mod history;
-mod ledger;
-mod names;
-mod output;
-mod setup;
-mod tally;
-mod trace;
-mod waste;
-
+use crate::analysis::blind_spots::BlindSpots;
+use crate::analysis::tally::Tally;
 use crate::life;
+use crate::output::open::Files;
+use crate::output::write::Outputs;
 use crate::record::{self, Fact};
 use crate::ring::{Entry, Reader, Ring, State, TICK};
-pub use crate::summary::MAX_DEPTH;
+use crate::setup::{Setup, Stage};
 use crate::summary::Summary;
-use blind_spots::BlindSpots;
-pub use files::Files;
-pub use names::backtrace;
-use output::Outputs;
 use process::Finally;
-use setup::Stage;
-pub use setup::{Naming, Setup, Target};
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
-use tally::Tally;
 
-/// The summary file is kept no older than a twentieth of the run so far, within these limits.
+/// A *draft* is the summary file as it is written while the program runs. It is kept no older than a twentieth
+/// of the run so far, within these limits.
 const DRAFT_AGE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
 
 /// Collects for the process `other`, or else for this one.
@@ -42,19 +26,19 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
     let mut outputs = Outputs::new(setup, files);
     let mut tally = ManuallyDrop::new(Tally::new(setup, pid, outputs.has_trace()));
     let mut blind_spots = BlindSpots::new(pid);
-    let (mut looked, mut drafted, mut is_exiting) = (started, started, false);
+    let (mut last_tick, mut last_draft, mut is_exiting) = (started, started, false);
     // Whether records have come since the last draft, and since the last report.
     let (mut is_undrafted, mut is_unreported) = (true, true);
     let summary = |tally: &Tally, blind_spots: &BlindSpots, stage, end: u64| {
-        let notes = blind_spots.notes(stage, tally.is_overfull());
-        let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment()));
+        let notes = blind_spots.notes(stage, tally.past.is_full());
+        let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment));
         Summary::merged(&[Summary { process: setup.process.clone(), elapsed_nanoseconds, notes, ..tally.summary() }])
     };
     loop {
-        let (state, asked, moment) = (ring.state(), reader.unanswered_request(), record::now());
-        let is_tick = looked.elapsed() >= TICK;
+        let (state, request, moment) = (ring.state(), reader.unanswered_request(), record::now());
+        let is_tick = last_tick.elapsed() >= TICK;
         if is_tick {
-            looked = Instant::now();
+            last_tick = Instant::now();
             // The program's own threads have all ended, which ends a process.
             if other.is_none() && state == State::Running && !is_exiting && life::is_last_thread() {
                 is_exiting = process::thread::exit_on_another();
@@ -65,20 +49,23 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
             match record {
                 Entry::Op(op) => tally.count(op),
                 Entry::Fact(Fact::Stack { id, stack }) => {
-                    tally.learn_stack(id, &stack).into_iter().for_each(|deciding| ring.deciding_stacks().add(deciding))
+                    if let Some(deciding) = tally.names.learn(id, &stack) {
+                        ring.deciding_stacks().add(deciding);
+                    }
                 }
-                Entry::Fact(Fact::Watched(runtime)) => blind_spots.watch(runtime),
+                Entry::Fact(Fact::Watched(runtime)) => blind_spots.watched.push(runtime),
                 Entry::Fact(Fact::BlindSpot(note)) => blind_spots.add(note),
                 Entry::Fact(fact) => {
                     tally.learn(fact);
-                    outputs.tell(|page| tally.print_new_findings(page));
+                    outputs.print_if_checking(|page| tally.print_new_findings(page));
                 }
                 Entry::Damaged => blind_spots.add("A call whose record the program has overwritten.".into()),
             }
             outputs.trace(tally.events(), false);
         });
         let is_over = state != State::Running;
-        if is_over || asked.is_some() {
+        // A process asks for a report before `exec`, which may fail, so the ring then stays open.
+        if is_over || request.is_some() {
             let stage = if state == State::Exited { Stage::Exited } else { Stage::Killed };
             if is_over {
                 outputs.end_trace(tally.events())
@@ -90,16 +77,18 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
                 outputs.report(|| summary(&tally, &blind_spots, stage, moment), |page| tally.print_check(page, stage));
             }
             (is_undrafted, is_unreported) = (false, false);
-            asked.into_iter().for_each(|request| reader.answer(request));
+            if let Some(request) = request {
+                reader.answer(request);
+            }
         }
         if is_over {
             break;
         }
         outputs.trace(tally.events(), is_tick);
-        if is_undrafted && drafted.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]) {
+        if is_undrafted && last_draft.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]) {
             blind_spots.look();
             outputs.draft(|| summary(&tally, &blind_spots, Stage::Running, moment));
-            (drafted, is_undrafted) = (Instant::now(), false);
+            (last_draft, is_undrafted) = (Instant::now(), false);
         }
         reader.sleep();
     }

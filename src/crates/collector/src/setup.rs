@@ -33,15 +33,16 @@ pub struct Naming {
 /// A file that the collector is to write.
 #[derive(Serialize, Deserialize)]
 pub struct Target {
-    pub(super) path: OsString,
+    pub(crate) path: OsString,
     /// Whether it can only be added to: a pipe, a device, or a file that the process has open for its own output.
-    pub(super) is_stream: bool,
+    pub(crate) is_stream: bool,
     /// Which file it is, or why it could not be opened.
-    pub(super) opened: Result<Identity, String>,
+    pub(crate) opened: Result<Identity, String>,
 }
 
+/// How far the process has come.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
+pub(crate) enum Stage {
     Running,
     Exited,
     /// The program is gone without `exit`: by a signal, `_exit` or `exec`.

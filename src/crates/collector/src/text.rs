@@ -31,8 +31,13 @@ pub fn time(nanoseconds: u64) -> String {
 
 /// [`Plain`] text in at most `columns`, without its middle if it needs more.
 pub fn fitted(text: &str, columns: usize) -> String {
-    fn within(characters: impl Iterator<Item = char>, mut room: usize) -> usize {
-        let fits = |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+    /// The bytes of the first characters that fit into `room` columns.
+    fn within(characters: impl Iterator<Item = char>, room: usize) -> usize {
+        let mut used = 0;
+        let fits = |c: &char| {
+            used += c.width().unwrap_or(0);
+            used <= room
+        };
         characters.take_while(fits).map(char::len_utf8).sum()
     }
     let text = Plain(text).to_string();
@@ -54,9 +59,11 @@ pub fn bare(function: &str) -> String {
     let (mut name, mut depth) = (String::new(), 0usize);
     for c in function.chars() {
         let operator = name.trim_end_matches(|c| "<>-=(".contains(c));
-        let is_operators = operator.ends_with("operator") && !(c == '(' && operator.len() < name.len());
+        let starts_parameters = c == '(' && operator.len() < name.len();
+        // The brackets of `operator<<` or `operator()` belong to the name.
+        let is_operator_sign = operator.ends_with("operator") && !starts_parameters && name.len() - operator.len() < 3;
         match c {
-            _ if depth == 0 && is_operators && name.len() - operator.len() < 3 => name.push(c),
+            _ if depth == 0 && is_operator_sign => name.push(c),
             '<' | '(' => depth += 1,
             '>' | ')' => depth = depth.saturating_sub(1),
             _ if depth == 0 => name.push(c),
@@ -101,6 +108,14 @@ impl Page {
         self.text.push('\n');
     }
 
+    /// A titled list with a paragraph for each item. Nothing is printed if there is none.
+    pub fn list(&mut self, title: &str, items: &[String]) {
+        if !items.is_empty() {
+            let _ = writeln!(self.text, "\n{title}:");
+            items.iter().for_each(|item| self.paragraph("  - ", item));
+        }
+    }
+
     /// A column whose heading starts with `>` is aligned to the right. A last cell that fits in neither of its forms
     /// gets a line of its own.
     pub fn table<const N: usize>(
@@ -129,11 +144,8 @@ impl Page {
             for column in 0..fixed {
                 let cell = fitted(&cells[column], widths[column]);
                 let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
-                let _ = if is_right[column] {
-                    write!(line, "  {padding}{cell}")
-                } else {
-                    write!(line, "  {cell}{padding}")
-                };
+                let (before, after) = if is_right[column] { (&*padding, "") } else { ("", &*padding) };
+                let _ = write!(line, "  {before}{cell}{after}");
             }
             let mut last = cells.get(fixed).map(|cell| fitted(cell, self.width - 6));
             let mut forms = last.clone().into_iter().chain(shorter.map(|cell| Plain(&cell).to_string()));

@@ -1,6 +1,6 @@
 //! What a summary lacks.
 
-use super::setup::Stage;
+use crate::setup::Stage;
 use crate::summary::UNFINISHED_NOTE;
 
 /// A part of a library's path, the runtime whose watching makes it no concern, and what is missed otherwise.
@@ -19,28 +19,22 @@ const LIBRARIES: [(&str, Option<&str>, &str); 4] = [
     ("/libnvomp.so", None, "The directives of NVIDIA's OpenMP runtime."),
 ];
 
-/// The note for a summary that does not reach to the program's `exit`.
-pub fn missing_end(stage: Stage) -> Option<&'static str> {
-    match stage {
-        Stage::Running => Some(UNFINISHED_NOTE),
-        Stage::Killed => Some(
-            "The end of the run: the process was killed, or left by `_exit` or `exec`. What it had allocated counts as \
-             never freed.",
-        ),
-        Stage::Exited => None,
-    }
-}
+const KILLED_NOTE: &str = "The end of the run: the process was killed, or left by `_exit` or `exec`. What it had \
+                           allocated counts as never freed.";
 
+/// What is known so far to be missing from one process's summary.
+#[derive(Default)]
 pub struct BlindSpots {
     pid: u32,
     is_loaded: [bool; LIBRARIES.len()],
-    watched: Vec<String>,
+    /// The OpenMP runtimes whose own allocations and transfers are recorded.
+    pub watched: Vec<String>,
     notes: Vec<String>,
 }
 
 impl BlindSpots {
     pub fn new(pid: u32) -> Self {
-        let mut blind_spots = Self { pid, is_loaded: Default::default(), watched: Vec::new(), notes: Vec::new() };
+        let mut blind_spots = Self { pid, ..Self::default() };
         blind_spots.look();
         blind_spots
     }
@@ -50,10 +44,6 @@ impl BlindSpots {
         let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
         let maps = String::from_utf8_lossy(&maps);
         self.is_loaded.iter_mut().zip(LIBRARIES).for_each(|(is_loaded, (path, ..))| *is_loaded |= maps.contains(path));
-    }
-
-    pub fn watch(&mut self, runtime: String) {
-        self.watched.push(runtime);
     }
 
     pub fn add(&mut self, note: String) {
@@ -68,7 +58,12 @@ impl BlindSpots {
         let libraries = LIBRARIES.iter().zip(self.is_loaded).filter(|(it, is_loaded)| *is_loaded && is_missed(it.1));
         let forgotten =
             is_overfull.then_some("Some repeats: there were more different blocks and transfers than are remembered.");
-        let notes = missing_end(stage).into_iter().chain(libraries.map(|(it, _)| it.2)).chain(forgotten);
+        let missing_end = match stage {
+            Stage::Running => Some(UNFINISHED_NOTE),
+            Stage::Killed => Some(KILLED_NOTE),
+            Stage::Exited => None,
+        };
+        let notes = missing_end.into_iter().chain(libraries.map(|(it, _)| it.2)).chain(forgotten);
         notes.map(String::from).chain(self.notes.iter().cloned()).collect()
     }
 }

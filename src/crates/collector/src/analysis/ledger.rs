@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// What is counted apart.
+/// The kinds of memory that are counted separately.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Memory {
     Device,
@@ -17,7 +17,7 @@ pub struct Block {
     pub memory: Memory,
     /// The row of its allocation.
     pub row: usize,
-    /// What tells its host data from other data.
+    /// Identifies its host data.
     pub identity: u64,
     /// Whether one like it had been freed before.
     pub is_repeat: bool,

@@ -1,17 +1,18 @@
 //! Adding a process's operations up, by site and variable.
 
-use super::checks::Checks;
 use super::ledger::{Block, Ledger, Memory};
-use super::names::{Names, RUNTIME};
-use super::setup::{Setup, Stage};
 use super::trace::Trace;
 use super::waste::{Past, Streak, Waste};
-use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, Stack, flag};
+use crate::checker;
+use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, flag};
+use crate::setup::{Setup, Stage};
+use crate::sites::{Names, RUNTIME};
 use crate::summary::{Calls, DeviceNumber, DeviceUse, Finding, Leak, Refusal, Summary, Totals};
 use crate::text::Page;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// What the operations of one row have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     kind: Kind,
@@ -27,6 +28,7 @@ struct Row {
     totals: Totals,
     /// For each kind of [`Waste`].
     wasted: [Totals; 3],
+    /// The text with which each of its events in the trace starts.
     slice_start: Box<[u8]>,
 }
 
@@ -66,19 +68,21 @@ impl Thread {
     }
 }
 
+/// Everything that is known of one process so far.
 pub struct Tally {
-    names: Names,
+    pub names: Names,
     rows: Vec<Row>,
     indices: FxHashMap<Key, usize>,
     threads: FxHashMap<u32, Thread>,
     ledger: Ledger,
-    past: Past,
+    pub past: Past,
     device_names: BTreeMap<i32, String>,
     /// The count and the first message, by stack and routine.
     refusals: BTreeMap<(u64, String), (u64, String)>,
     trace: Option<Trace>,
-    checks: Option<Checks>,
-    first_moment: u64,
+    checker: Option<checker::Report>,
+    /// When the collector began.
+    pub first_moment: u64,
 }
 
 impl Tally {
@@ -93,7 +97,7 @@ impl Tally {
             device_names: BTreeMap::new(),
             refusals: BTreeMap::new(),
             trace: traces.then(|| Trace::new(&setup.process)),
-            checks: setup.checks.then(|| Checks::new(setup.process.clone())),
+            checker: setup.checks.then(|| checker::Report::new(setup.process.clone())),
             first_moment: record::now(),
         }
     }
@@ -104,19 +108,7 @@ impl Tally {
         self.trace.as_mut().map(|trace| &mut trace.text)
     }
 
-    pub fn first_moment(&self) -> u64 {
-        self.first_moment
-    }
-
-    pub fn is_overfull(&self) -> bool {
-        self.past.is_full()
-    }
-
-    /// As [`Names::learn`].
-    pub fn learn_stack(&mut self, id: u64, stack: &Stack) -> Option<u64> {
-        self.names.learn(id, stack)
-    }
-
+    /// Takes a fact that is neither a stack nor about blind spots.
     pub fn learn(&mut self, fact: Fact) {
         match fact {
             Fact::Variable { id, place } => self.names.learn_variable(id, &place),
@@ -124,28 +116,29 @@ impl Tally {
             Fact::Refusal { stack, routine, message } => {
                 self.refusals.entry((self.names.representative(stack), routine)).or_insert((0, message)).0 += 1
             }
-            fact => self.checks.iter_mut().for_each(|checks| checks.learn(&fact, &self.names)),
+            fact => self.checker.iter_mut().for_each(|checker| checker.learn(&fact, &self.names)),
         }
     }
 
     pub fn print_new_findings(&mut self, page: &mut Page) {
-        self.checks.iter_mut().for_each(|checks| checks.print_new(page, &self.names));
+        self.checker.iter_mut().for_each(|checker| checker.print_new(page, &self.names));
     }
 
     pub fn print_check(&self, page: &mut Page, stage: Stage) {
-        self.checks.iter().for_each(|checks| checks.print_end(page, &self.names, stage == Stage::Exited));
+        self.checker.iter().for_each(|checker| checker.print_end(page, &self.names, stage == Stage::Exited));
     }
 
+    /// Takes an operation.
     pub fn count(&mut self, op: Op) {
         let thread = self.threads.entry(op.thread).or_default();
         let op = thread.placed(op);
         // There is a row for each site, however many call paths lead to it.
         let op = &Op { stack: self.names.representative(op.stack), ..op };
-        if let Some(checks) = &mut self.checks {
-            checks.history.follow(op);
+        if let Some(checker) = &mut self.checker {
+            checker.history.follow(op);
         }
         match op.kind {
-            Kind::Digest => return self.compare(op),
+            Kind::Digest => return self.check_for_duplicate(op),
             Kind::Redzones => return,
             _ => {}
         }
@@ -185,7 +178,9 @@ impl Tally {
         self.charge(account, if is_directive { op.detail } else { op.duration });
         if matches!(op.within, Kind::EnterData | Kind::ExitData | Kind::Update) {
             let thread = self.threads.entry(op.thread).or_default();
-            thread.started.extend(is_moved_for_directive.then_some((account, bytes)));
+            if is_moved_for_directive {
+                thread.started.push((account, bytes));
+            }
             thread.idle_from = op.start + op.duration;
         }
     }
@@ -239,7 +234,7 @@ impl Tally {
         }
     }
 
-    fn compare(&mut self, digest: &Op) {
+    fn check_for_duplicate(&mut self, digest: &Op) {
         let block = if digest.within == Kind::Memcpy { None } else { self.block_of(digest) };
         if block.is_none_or(|block| block.memory != Memory::Runtime) && self.past.is_duplicate(digest) {
             let row = self.row(digest, digest.within, block);
@@ -248,7 +243,7 @@ impl Tally {
         }
     }
 
-    /// What the operation does not say of itself, its `block` may.
+    /// The index of the operation's row. An operation without a variable or a site takes that of its `block`.
     #[inline]
     fn row(&mut self, op: &Op, kind: Kind, block: Option<Block>) -> usize {
         let variable = if op.has(flag::RUNTIME) { RUNTIME } else { op.variable };
@@ -267,12 +262,8 @@ impl Tally {
             return index;
         }
         let slice_start = self.trace.as_ref().map(|trace| trace.slice_start(&self.calls(key, Totals::default())));
-        self.rows.push(Row {
-            key,
-            totals: Totals::default(),
-            wasted: Default::default(),
-            slice_start: slice_start.unwrap_or_default(),
-        });
+        let slice_start = slice_start.unwrap_or_default();
+        self.rows.push(Row { key, totals: Totals::default(), wasted: Default::default(), slice_start });
         *self.indices.entry(key).or_insert(self.rows.len() - 1)
     }
 

@@ -9,12 +9,15 @@ const SMALL: u64 = 16 << 10;
 /// Fewer small transfers at a site are not worth a change.
 const MANY: u64 = 16;
 /// The most blocks, and the most contents, that are remembered.
-const MEMORY: usize = 1 << 20;
+const MOST_REMEMBERED: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Waste {
+    /// An allocation for which a freed block could have been kept.
     Repeat,
+    /// A small transfer that could have been part of the one before.
     Small,
+    /// A transfer of bytes that the destination has had before.
     Duplicate,
 }
 
@@ -37,7 +40,7 @@ impl Waste {
 /// What the process has done before. Each entry is a device, a size, and an identity or a hash.
 #[derive(Default)]
 pub struct Past {
-    /// With how many of them no later block has taken the place of.
+    /// The freed blocks, with how many of each kind no later allocation has matched yet.
     freed: FxHashMap<(i32, u64, u64), u64>,
     contents: FxHashSet<(i32, u64, u64)>,
 }
@@ -45,7 +48,7 @@ pub struct Past {
 impl Past {
     pub fn free(&mut self, device: i32, bytes: u64, identity: u64) {
         let entry = (device, bytes, identity);
-        if self.freed.len() < MEMORY || self.freed.contains_key(&entry) {
+        if self.freed.len() < MOST_REMEMBERED || self.freed.contains_key(&entry) {
             *self.freed.entry(entry).or_default() += 1;
         }
     }
@@ -53,21 +56,23 @@ impl Past {
     /// Whether a block that has been freed could have been kept for this.
     pub fn is_repeat(&mut self, allocation: &Op) -> bool {
         let spare = self.freed.get_mut(&(allocation.device, allocation.bytes, allocation.detail));
-        spare.filter(|spare| **spare > 0).map(|spare| *spare -= 1).is_some()
+        let Some(count @ 1..) = spare else { return false };
+        *count -= 1;
+        true
     }
 
     /// Whether the destination has sent or received these bytes before.
     pub fn is_duplicate(&mut self, digest: &Op) -> bool {
         let [from, to] = [digest.source, digest.device].map(|device| (device, digest.bytes, digest.detail));
         let is_duplicate = self.contents.contains(&to);
-        if self.contents.len() < MEMORY {
+        if self.contents.len() < MOST_REMEMBERED {
             self.contents.extend([from, to]);
         }
         is_duplicate
     }
 
     pub fn is_full(&self) -> bool {
-        self.freed.len().max(self.contents.len()) >= MEMORY
+        self.freed.len().max(self.contents.len()) >= MOST_REMEMBERED
     }
 }
 
@@ -80,8 +85,8 @@ impl Streak {
     #[inline]
     pub fn continues(&mut self, op: &Op) -> bool {
         // What a runtime sends on its own account while it maps, such as a pointer, is not the program's to pack.
-        let is_runtimes =
-            op.has(flag::RUNTIME) || op.has(flag::UNLISTED) && op.kind == Kind::Upload && op.within != Kind::Update;
+        let is_unlisted_upload = op.has(flag::UNLISTED) && op.kind == Kind::Upload && op.within != Kind::Update;
+        let is_runtimes = op.has(flag::RUNTIME) || is_unlisted_upload;
         match op.kind {
             Kind::Target | Kind::Memset => self.0 = None,
             kind if kind.is_copy() && !is_runtimes => {

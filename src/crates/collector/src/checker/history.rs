@@ -5,10 +5,10 @@ use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
 
 /// The freed blocks that are remembered for each device. That is more than its quarantine holds.
-const GRAVES: usize = 1 << 14;
+const MOST_FREED: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
-pub struct Life {
+pub struct Block {
     pub device: i32,
     pub address: u64,
     pub bytes: u64,
@@ -16,7 +16,7 @@ pub struct Life {
     /// The stacks of its allocation and its free.
     pub allocated: u64,
     pub freed: Option<u64>,
-    /// Tells it from other blocks at its address.
+    /// Distinguishes it from other blocks at its address.
     serial: u64,
 }
 
@@ -24,77 +24,78 @@ pub struct Life {
 struct Thread {
     /// That of its last operation.
     stack: u64,
-    /// The bytes between the guards of the block that it is allocating.
-    guarded: Option<u64>,
+    /// The bytes between the redzones of the block that it is allocating.
+    usable_bytes: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct History {
-    /// By address. Blocks that have guards never share one, whatever their devices.
-    blocks: BTreeMap<u64, Life>,
+    /// By address. Blocks that have redzones never share one, whatever their devices.
+    blocks: BTreeMap<u64, Block>,
     /// The addresses and serials of each device's freed blocks, the oldest first.
-    graves: FxHashMap<i32, VecDeque<(u64, u64)>>,
+    freed: FxHashMap<i32, VecDeque<(u64, u64)>>,
     threads: FxHashMap<u32, Thread>,
     pub allocations: u64,
-    /// How many of those had no guards, by device.
-    pub unguarded: BTreeMap<i32, u64>,
+    /// How many of those had no redzones, by device.
+    pub without_redzones: BTreeMap<i32, u64>,
 }
 
 impl History {
+    /// Takes note of an operation. It gets every one, in order.
     pub fn follow(&mut self, op: &Op) {
         let thread = self.threads.entry(op.thread).or_default();
         match op.kind {
             Kind::Digest => return,
-            Kind::Redzones => return thread.guarded = Some(op.bytes),
+            Kind::Redzones => return thread.usable_bytes = Some(op.bytes),
             _ => thread.stack = op.stack,
         }
         match op.kind {
             Kind::Alloc | Kind::Map if !op.has(flag::FAILED | flag::RUNTIME) => {
-                let guarded = thread.guarded.take();
-                self.allocate(op, guarded);
+                let usable_bytes = thread.usable_bytes.take();
+                self.allocate(op, usable_bytes);
             }
             Kind::Release => self.free(op),
             _ => {}
         }
     }
 
-    fn allocate(&mut self, op: &Op, guarded: Option<u64>) {
+    fn allocate(&mut self, op: &Op, usable_bytes: Option<u64>) {
         let Op { device, address, variable, .. } = *op;
-        let bytes = guarded.unwrap_or(op.bytes);
+        let bytes = usable_bytes.unwrap_or(op.bytes);
         self.allocations += 1;
-        if guarded.is_none() {
-            *self.unguarded.entry(device).or_default() += 1;
+        if usable_bytes.is_none() {
+            *self.without_redzones.entry(device).or_default() += 1;
         }
         while let Some((&stale, _)) = self.blocks.range(address..address.saturating_add(bytes)).next() {
             self.blocks.remove(&stale);
         }
-        let life =
-            Life { device, address, bytes, variable, allocated: op.stack, freed: None, serial: self.allocations };
-        self.blocks.insert(address, life);
+        let (allocated, serial) = (op.stack, self.allocations);
+        self.blocks.insert(address, Block { device, address, bytes, variable, allocated, freed: None, serial });
     }
 
     fn free(&mut self, op: &Op) {
-        let Some(life) = self.blocks.get_mut(&op.address).filter(|life| life.freed.is_none()) else { return };
-        life.freed = Some(op.stack);
-        let graves = self.graves.entry(life.device).or_default();
-        graves.push_back((life.address, life.serial));
-        if let Some((address, serial)) = (graves.len() > GRAVES).then(|| graves.pop_front()).flatten()
-            && self.blocks.get(&address).is_some_and(|life| life.serial == serial)
+        let Some(block) = self.blocks.get_mut(&op.address).filter(|block| block.freed.is_none()) else { return };
+        block.freed = Some(op.stack);
+        let freed = self.freed.entry(block.device).or_default();
+        freed.push_back((block.address, block.serial));
+        if freed.len() > MOST_FREED
+            && let Some((address, serial)) = freed.pop_front()
+            && self.blocks.get(&address).is_some_and(|block| block.serial == serial)
         {
             self.blocks.remove(&address);
         }
     }
 
     /// The block that holds an address or ends there, or that did so last.
-    pub fn at(&self, address: u64) -> Option<Life> {
-        self.blocks.range(..=address).next_back().map(|it| *it.1).filter(|life| address - life.address <= life.bytes)
+    pub fn at(&self, address: u64) -> Option<Block> {
+        self.blocks.range(..=address).next_back().map(|it| *it.1).filter(|block| address - block.address <= block.bytes)
     }
 
     pub fn last_stack(&self, thread: u32) -> u64 {
         self.threads.get(&thread).map_or(0, |thread| thread.stack)
     }
 
-    pub fn live(&self) -> impl Iterator<Item = &Life> {
-        self.blocks.values().filter(|life| life.freed.is_none())
+    pub fn live(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.values().filter(|block| block.freed.is_none())
     }
 }

@@ -1,9 +1,10 @@
 //! The monitor of an `ompmem run`: it answers the run's processes, and has a collector's thread for each profiled one.
 
-use super::{REQUEST_BYTES, Request, Run, peer, receive, send};
-use crate::analysis::{self, Files, Setup};
+use super::protocol::{REQUEST_BYTES, Request, Run, peer, receive, send};
 use crate::life::{self, Watched};
+use crate::output::open::Files;
 use crate::ring::{Ring, State};
+use crate::setup::Setup;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
 use std::collections::BTreeSet;
@@ -22,10 +23,10 @@ struct Profiled {
 
 /// What the run's first process has said last.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum First {
+enum FirstProcess {
     /// Its program is without the library.
     #[default]
-    Unreached,
+    WithoutLibrary,
     /// It will ask for the run's result.
     Loaded,
     /// It has asked, or will not.
@@ -34,7 +35,7 @@ enum First {
 
 #[derive(Default)]
 struct Monitor {
-    first: First,
+    first: FirstProcess,
     was_called: bool,
     has_failed: bool,
     /// The ranks whose plain file names are taken.
@@ -60,7 +61,11 @@ pub fn serve(run: &Run, ready: impl FnOnce(), never_called: impl Fn()) -> io::Re
         loop {
             match net::accept(&listener) {
                 Ok(socket) => unread.push(socket),
-                Err(error) => break is_over |= error != Errno::AGAIN,
+                Err(error) => {
+                    // Anything but an empty queue means that no more requests can be taken.
+                    is_over |= error != Errno::AGAIN;
+                    break;
+                }
             }
         }
         monitor.notice_ends();
@@ -76,7 +81,7 @@ pub fn serve(run: &Run, ready: impl FnOnce(), never_called: impl Fn()) -> io::Re
     }
     // A process that comes later collects for itself.
     drop((listener, unread));
-    if !monitor.was_called && monitor.first == First::Unreached {
+    if !monitor.was_called && monitor.first == FirstProcess::WithoutLibrary {
         never_called();
     }
     while !monitor.running.is_empty() {
@@ -91,22 +96,22 @@ impl Monitor {
     fn handle(&mut self, request: Request, socket: UnixStream, pid: u32, is_first: bool, never_called: impl Fn()) {
         let answer = |yes: bool| _ = net::send(&socket, &[yes.into()], SendFlags::NOSIGNAL);
         match request {
-            Request::Loaded if is_first => self.first = First::Loaded,
-            Request::Leaving if is_first => self.first = First::Unreached,
+            Request::Loaded if is_first => self.first = FirstProcess::Loaded,
+            Request::Leaving if is_first => self.first = FirstProcess::WithoutLibrary,
             Request::Finish if is_first => {
                 self.notice_ends();
                 self.await_collectors();
-                if !self.was_called && self.first != First::Done {
+                if !self.was_called && self.first != FirstProcess::Done {
                     never_called();
                 }
-                self.first = First::Done;
+                self.first = FirstProcess::Done;
                 answer(self.has_failed);
             }
             // It has the first process's number in another PID namespace.
             Request::Loaded | Request::Leaving | Request::Finish => {}
             Request::Called => {
                 self.was_called = true;
-                self.first = if is_first { First::Done } else { self.first };
+                self.first = if is_first { FirstProcess::Done } else { self.first };
             }
             Request::Claim { rank } => {
                 self.was_called = true;
@@ -114,7 +119,7 @@ impl Monitor {
             }
             Request::Fail => {
                 self.has_failed = true;
-                answer(self.first == First::Loaded);
+                answer(self.first == FirstProcess::Loaded);
             }
             Request::Collect { image } => {
                 self.was_called = true;
@@ -154,7 +159,7 @@ fn start_collector(socket: UnixStream, pid: u32, image: u64) -> Option<Profiled>
         let files = Files::received(is_sent.map(|is_sent| is_sent.then(|| files.next()).flatten()));
         send(&socket, b"!", &[file.as_fd()])?;
         drop((socket, file));
-        analysis::run(&theirs, &setup, files, Some(pid));
+        crate::run::run(&theirs, &setup, files, Some(pid));
         Ok(())
     };
     Some(Profiled { process, image, ring, collector: std::thread::Builder::new().spawn(collect).ok()? })

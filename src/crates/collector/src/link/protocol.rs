@@ -1,14 +1,9 @@
-//! How the processes of an `ompmem run` talk to its monitor, over a socket that only this machine has.
-//!
-//! The command becomes the program, so what concerns the whole run is done by the [monitor](serve), a process of its
-//! own. Each connection carries one [`Request`]. This file has the programs' side.
+//! The requests to a run's monitor, their transport, and the side of the processes that send them.
 
-mod monitor;
-
-use crate::analysis::{Files, Setup};
 use crate::life;
+use crate::output::open::Files;
 use crate::ring::Ring;
-pub use monitor::serve;
+use crate::setup::Setup;
 use rustix::io::retry_on_intr;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
@@ -23,7 +18,7 @@ use std::os::unix::net::UnixStream;
 const PROTOCOL: u32 = 4;
 const ROOM_FOR_FILES: usize = rustix::cmsg_space!(ScmRights(3));
 /// A request is JSON, and padded with spaces to this length.
-const REQUEST_BYTES: usize = 64;
+pub const REQUEST_BYTES: usize = 64;
 
 /// The variable that names the run to its processes.
 pub const VARIABLE: &str = "OMPMEM_RUN";
@@ -76,7 +71,7 @@ impl Run {
     }
 
     /// The socket that its processes connect to. Accepting does not block.
-    fn listen(&self) -> io::Result<OwnedFd> {
+    pub(super) fn listen(&self) -> io::Result<OwnedFd> {
         let listener = new_socket(SocketFlags::NONBLOCK)?;
         net::bind(&listener, &self.address()?)?;
         net::listen(&listener, i32::MAX)?;
@@ -129,12 +124,12 @@ fn new_socket(flags: SocketFlags) -> io::Result<OwnedFd> {
 }
 
 /// The process at the other end, if it is this user's.
-fn peer(socket: BorrowedFd) -> io::Result<u32> {
+pub fn peer(socket: BorrowedFd) -> io::Result<u32> {
     let (pid, user) = process::descriptor::socket_peer(socket)?;
     if user == rustix::process::geteuid().as_raw() { Ok(pid) } else { Err(io::ErrorKind::PermissionDenied.into()) }
 }
 
-fn send(socket: &UnixStream, bytes: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
+pub fn send(socket: &UnixStream, bytes: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
     let mut room = [MaybeUninit::uninit(); ROOM_FOR_FILES];
     let mut control = SendAncillaryBuffer::new(&mut room);
     control.push(SendAncillaryMessage::ScmRights(files));
@@ -142,7 +137,7 @@ fn send(socket: &UnixStream, bytes: &[u8], files: &[BorrowedFd]) -> io::Result<(
     socket.shutdown(std::net::Shutdown::Write)
 }
 
-fn receive(mut socket: &UnixStream) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+pub fn receive(mut socket: &UnixStream) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
     let (mut room, mut bytes) = ([MaybeUninit::uninit(); ROOM_FOR_FILES], vec![0]);
     let mut control = RecvAncillaryBuffer::new(&mut room);
     net::recvmsg(socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?;

@@ -1,9 +1,8 @@
 //! Opening the profiler's files: which process gets which name, and which files may be emptied.
 
-use super::blind_spots;
-use super::setup::{Stage, Target};
-use super::trace::{self, Trace};
-use crate::summary::{Process, Summary};
+use crate::analysis::trace::{self, Trace};
+use crate::setup::Target;
+use crate::summary::{Process, Summary, UNFINISHED_NOTE};
 use process::descriptor::{self, Identity, by_number, identity};
 use process::stderr;
 use rustix::fs::OFlags;
@@ -19,6 +18,7 @@ pub(super) const SUMMARY: usize = 1;
 /// Both formats name their process within so many bytes.
 const HEAD_BYTES: u64 = 4096;
 
+/// The open files that a process gives to its collector.
 pub struct Files {
     /// The trace and the summary file.
     pub(super) files: [Option<File>; 2],
@@ -56,7 +56,7 @@ fn first_contents(index: usize, process: &Process) -> Vec<u8> {
     if index == TRACE {
         return [&Trace::new(process).text, trace::END].concat();
     }
-    let notes = Vec::from_iter(blind_spots::missing_end(Stage::Running).map(String::from));
+    let notes = vec![UNFINISHED_NOTE.into()];
     summary_text(&Summary::merged(&[Summary { process: process.clone(), notes, ..Summary::default() }]))
 }
 
@@ -123,7 +123,7 @@ fn claim_name(path: &Path, process: &Process, is_first: bool) -> (PathBuf, io::R
         let path = tagged(&path, &format!("pid{}{suffix}", process.pid));
         match File::create_new(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => count += 1,
-            file => return (path, file.inspect(|file| _ = file.try_lock())),
+            file => return (path, file.map(locked)),
         }
     }
 }
@@ -164,5 +164,11 @@ pub(super) fn reopen(target: &Target) -> Option<File> {
         return descriptor::duplicate(by_number(number)).ok().map(File::from);
     }
     let file = File::from(descriptor::duplicate(File::options().write(true).open(&target.path).ok()?).ok()?);
-    (identity(&file)? == *target.opened.as_ref().ok()?).then_some(file).inspect(|file| _ = file.try_lock())
+    (identity(&file)? == *target.opened.as_ref().ok()?).then(|| locked(file))
+}
+
+/// The lock keeps other processes from replacing the file. Some file systems have none, which is no error.
+fn locked(file: File) -> File {
+    let _ = file.try_lock();
+    file
 }

@@ -2,9 +2,9 @@
 //!
 //! A collector has its signals blocked, so a closed pipe or a limit on file size is only an error.
 
-use super::files::{self, Files, SUMMARY, TRACE};
-use super::setup::{Setup, Target};
-use super::trace;
+use super::open::{self, Files, SUMMARY, TRACE};
+use crate::analysis::trace;
+use crate::setup::{Setup, Target};
 use crate::summary::Summary;
 use crate::text::{Page, Plain};
 use process::descriptor::{self, identity};
@@ -84,7 +84,7 @@ impl<'a> Outputs<'a> {
     }
 
     fn store(&mut self, summary: &Summary) {
-        let mut text = files::summary_text(summary);
+        let mut text = open::summary_text(summary);
         if self.is_stream(SUMMARY) {
             return self.append(SUMMARY, &text);
         }
@@ -97,11 +97,11 @@ impl<'a> Outputs<'a> {
     }
 
     /// Prints what `write` puts on a page, if the checker is on.
-    pub fn tell(&self, write: impl FnOnce(&mut Page)) {
+    pub fn print_if_checking(&self, write: impl FnOnce(&mut Page)) {
         if self.setup.checks {
             let mut page = self.page();
             write(&mut page);
-            self.say(&page.text);
+            self.print(&page.text);
         }
     }
 
@@ -109,7 +109,7 @@ impl<'a> Outputs<'a> {
         Page::for_output(self.stderrs().next().unwrap_or(rustix::stdio::stderr()))
     }
 
-    /// Stores and prints the summary, and prints the checker's last words.
+    /// Stores and prints the summary, and prints the checker's final report.
     pub fn report(&mut self, summary: impl FnOnce() -> Summary, check: impl FnOnce(&mut Page)) {
         if self.files[SUMMARY].is_some() || self.setup.prints_summary {
             let summary = summary();
@@ -118,10 +118,10 @@ impl<'a> Outputs<'a> {
                 let mut page = self.page();
                 page.paragraph("", &format!("ompmem summary of {}", summary.process));
                 summary.print(&mut page);
-                self.say(&page.text);
+                self.print(&page.text);
             }
         }
-        self.tell(check);
+        self.print_if_checking(check);
     }
 
     pub fn close(mut self) {
@@ -146,7 +146,7 @@ impl<'a> Outputs<'a> {
 
     fn write(&mut self, index: usize, write: impl FnOnce(&File) -> io::Result<()>) {
         let (Some(_), Some(target)) = (&self.files[index], &self.setup.targets[index]) else { return };
-        let Some(file) = self.take_if_ours(index).or_else(|| files::reopen(target)) else {
+        let Some(file) = self.take_if_ours(index).or_else(|| open::reopen(target)) else {
             return self.complain(index, "the program closed it");
         };
         match write(&file) {
@@ -158,7 +158,7 @@ impl<'a> Outputs<'a> {
     fn complain(&self, index: usize, why: &str) {
         if let Some(Target { path, .. }) = self.setup.targets[index].as_ref().filter(|_| !self.setup.is_quiet) {
             let path = path.to_string_lossy();
-            self.say(&format!("ompmem: cannot write the {} to {}: {why}\n", NAMES[index], Plain(&path)));
+            self.print(&format!("ompmem: cannot write the {} to {}: {why}\n", NAMES[index], Plain(&path)));
         }
     }
 
@@ -167,8 +167,11 @@ impl<'a> Outputs<'a> {
         self.stderr.iter().map(AsFd::as_fd).chain(stderr::current())
     }
 
-    fn say(&self, text: &str) {
+    fn print(&self, text: &str) {
         let mut rest = text.as_bytes();
-        self.stderrs().for_each(|stderr| _ = descriptor::write_all(stderr, &mut rest, None));
+        // What one stream does not take goes to the next.
+        for stderr in self.stderrs() {
+            let _ = descriptor::write_all(stderr, &mut rest, None);
+        }
     }
 }

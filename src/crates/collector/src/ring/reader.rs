@@ -1,16 +1,21 @@
 //! The collector's side of a ring.
 
-use super::{LAST_PIECE, OP, Ring, SLOTS, TICK};
+use super::memory::{LAST_PIECE, OP, Ring, SLOTS};
 use crate::record::{Fact, Op};
 use rustc_hash::FxHashMap;
 use rustix::thread::futex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
+
+/// The longest that the reader sleeps.
+pub const TICK: Duration = Duration::from_millis(100);
 
 /// In a slot's `free_from`: no ticket may claim it.
 const PINNED: u64 = u64::MAX;
 /// Writers learn of new room after so many slots.
 const STEP: u64 = 512;
 
+/// A record as it is read.
 pub enum Entry {
     Op(Op),
     Fact(Fact),
@@ -33,24 +38,24 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// For the calling thread.
     pub fn new(ring: &'a Ring) -> Self {
-        ring.get().reader_thread.store(process::thread::id(), Relaxed);
+        ring.memory().reader_thread.store(process::thread::id(), Relaxed);
         Self { ring, position: 0, bell: 0, pinned: Vec::new(), texts: Default::default() }
     }
 
     /// Sleeps until there is much to read or a writer waits, or for a [`TICK`].
     pub fn sleep(&mut self) {
-        let bell = &self.ring.get().bell;
+        let bell = &self.ring.memory().bell;
         let _ = futex::wait(bell, futex::Flags::empty(), self.bell, futex::Timespec::try_from(TICK).ok().as_ref());
         self.bell = bell.load(SeqCst);
     }
 
     /// The number of the last call of [`Ring::request_report`], if that waits for an [answer](Self::answer).
     pub fn unanswered_request(&self) -> Option<u64> {
-        Some(self.ring.get().requests.load(SeqCst)).filter(|&last| last != self.ring.get().answers.load(Relaxed))
+        Some(self.ring.memory().requests.load(SeqCst)).filter(|&last| last != self.ring.memory().answers.load(Relaxed))
     }
 
     pub fn answer(&self, request: u64) {
-        self.ring.get().answers.store(request, Release);
+        self.ring.memory().answers.store(request, Release);
     }
 
     /// Gives `each` every record that was finished before this call. One that was finished before another was begun
@@ -58,7 +63,7 @@ impl<'a> Reader<'a> {
     pub fn read(&mut self, mut each: impl FnMut(Entry)) {
         let ring = self.ring;
         // The writers of later tickets still wait for room.
-        let end = ring.get().head.0.load(Acquire).min(self.position + SLOTS);
+        let end = ring.memory().head.0.load(Acquire).min(self.position + SLOTS);
         for ticket in std::mem::take(&mut self.pinned) {
             if self.take(ticket, &mut each) {
                 // The tickets that have been passed over meanwhile must still fail.
@@ -79,10 +84,10 @@ impl<'a> Reader<'a> {
             }
             self.position += 1;
             if self.position.is_multiple_of(STEP) {
-                ring.get().tail.0.store(self.position, Release);
+                ring.memory().tail.0.store(self.position, Release);
             }
         }
-        ring.get().tail.0.store(self.position, Release);
+        ring.memory().tail.0.store(self.position, Release);
     }
 
     /// Reads a ticket's slot and returns true, if that is done.

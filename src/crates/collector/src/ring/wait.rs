@@ -2,7 +2,7 @@
 //!
 //! Giving up costs at most a part of the profile: nothing is freed or reused because a wait has run out.
 
-use super::{Ring, SLOTS, State};
+use super::memory::{Ring, SLOTS, State};
 use crate::life;
 use process::thread::wait_until;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -24,52 +24,53 @@ const AT_THE_END: Patience = Patience { locked_out: Duration::from_millis(200), 
 /// A `fork` of a large process holds the heap's locks for seconds.
 const FOR_ROOM: Patience = Patience { locked_out: Duration::from_secs(60), busy: Duration::MAX };
 
+/// Waits until the reader has dealt with the last record in the slot of `ticket`. Returns false if the ring is closed.
+#[cold]
+pub fn wait_for_room(ring: &Ring, ticket: u64) -> bool {
+    if !ring.wait_for(FOR_ROOM, || ticket < ring.memory().tail.0.load(Acquire) + SLOTS) {
+        ring.close();
+    }
+    ring.state() != State::Closed
+}
+
 impl Ring {
     fn is_reader_locked_out(&self) -> bool {
         let futex = self.reader_thread().and_then(life::awaited_futex);
-        futex.is_some_and(|futex| futex != self.get().bell.as_ptr() as usize)
+        futex.is_some_and(|futex| futex != self.memory().bell.as_ptr() as usize)
     }
 
     /// Waits until `done`, or until the ring is closed. Returns false if it has given up.
     fn wait_for(&self, patience: Patience, mut done: impl FnMut() -> bool) -> bool {
         self.wake();
-        let (mut tail, mut advanced, mut ran) = (0, Instant::now(), Instant::now());
+        let (mut tail, mut last_advanced, mut last_ran) = (0, Instant::now(), Instant::now());
         while !wait_until(LOOK, || self.state() == State::Closed || done()) {
             if self.reader != std::process::id() && life::has_ended(self.reader) {
                 self.close();
             }
-            let before = std::mem::replace(&mut tail, self.get().tail.0.load(Relaxed));
+            let before = std::mem::replace(&mut tail, self.memory().tail.0.load(Relaxed));
             if tail != before {
-                advanced = Instant::now();
+                last_advanced = Instant::now();
             }
             if tail != before || !self.is_reader_locked_out() {
-                ran = Instant::now();
+                last_ran = Instant::now();
             }
-            if ran.elapsed() > patience.locked_out || advanced.elapsed() > patience.busy {
+            if last_ran.elapsed() > patience.locked_out || last_advanced.elapsed() > patience.busy {
                 return false;
             }
         }
         true
     }
 
-    #[cold]
-    pub(super) fn wait_for_room(&self, ticket: u64) -> bool {
-        if !self.wait_for(FOR_ROOM, || ticket < self.get().tail.0.load(Acquire) + SLOTS) {
-            self.close();
-        }
-        self.state() != State::Closed
-    }
-
     /// Waits until the reader has dealt with the records so far.
     pub fn flush(&self) {
-        let head = self.get().head.0.load(Relaxed);
-        self.wait_for(AT_THE_END, || head <= self.get().tail.0.load(Acquire));
+        let head = self.memory().head.0.load(Relaxed);
+        self.wait_for(AT_THE_END, || head <= self.memory().tail.0.load(Acquire));
     }
 
     /// Waits until the reader has written everything as it would at the end. The ring stays open.
     pub fn request_report(&self) -> bool {
-        let request = self.get().requests.fetch_add(1, SeqCst) + 1;
-        self.wait_for(AT_THE_END, || self.get().answers.load(Acquire) >= request)
+        let request = self.memory().requests.fetch_add(1, SeqCst) + 1;
+        self.wait_for(AT_THE_END, || self.memory().answers.load(Acquire) >= request)
     }
 
     /// Takes no more records, and waits until the reader has done its work. Returns false if it has given up.

@@ -1,8 +1,8 @@
-//! From a stack of raw addresses to the site in the program's own code.
+//! Choosing the frames that are a stack's site, and the names of variables.
 
 use super::debug_file::Objects;
-use super::setup::Naming;
 use crate::record::Stack;
+use crate::setup::Naming;
 use crate::summary::{MAX_DEPTH, Site};
 use crate::text::bare;
 use rustc_hash::FxHashMap;
@@ -72,7 +72,9 @@ impl Names {
             self.sites.push((site.clone(), id));
             self.sites.len() - 1
         });
-        [id].into_iter().chain(deciding).for_each(|id| _ = self.by_stack.entry(id).or_insert(index));
+        for id in [id].into_iter().chain(deciding) {
+            self.by_stack.entry(id).or_insert(index);
+        }
         deciding
     }
 
@@ -110,7 +112,9 @@ impl Names {
                 break;
             }
             if first.is_none() {
-                stack.directive.iter().for_each(|directive| _ = place_at(directive, &mut frames[0]));
+                if let Some(directive) = &stack.directive {
+                    place_at(directive, &mut frames[0]);
+                }
                 leave_rust_interface(&mut frames);
                 first = Some(frames[0].clone());
             }
@@ -161,12 +165,11 @@ fn place_at(directive: &str, frame: &mut Site) -> Option<()> {
     let mut fields = directive.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';').skip(1);
     let (line, function, file) =
         (fields.next()?.parse().ok().filter(|&line| line != 0)?, fields.next()?, fields.next()?);
+    let has_same_name = |known: &String| Path::new(known).file_name() == Path::new(file).file_name();
     let file = match frame.file.clone() {
         // flang gives no file.
         known if file == "FIRModule" => known?,
-        known => {
-            known.filter(|known| Path::new(known).file_name() == Path::new(file).file_name()).unwrap_or(file.into())
-        }
+        known => known.filter(has_same_name).unwrap_or(file.into()),
     };
     *frame = Site { function: Some(function.into()), file: Some(file), line: Some(line), ..Site::default() };
     Some(())

@@ -2,10 +2,6 @@
 //!
 //! No type here has a flattened or untyped field, which would make reading keep a tree of the whole file.
 
-mod print;
-
-pub(crate) use print::callers;
-pub use print::moves_bytes;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,6 +33,7 @@ pub struct Summary {
     pub findings: Vec<Finding>,
 }
 
+/// The notes for a file of the first release, which has none.
 fn without_directives() -> Vec<String> {
     vec!["The release that wrote the file did not see directives and refused calls.".into()]
 }
@@ -48,7 +45,7 @@ pub struct Process {
     pub host: String,
     pub pid: u32,
     pub program: String,
-    /// Tells it from other processes with its number. It stays the same through `exec`.
+    /// Distinguishes it from other processes with its number. It stays the same through `exec`.
     pub id: Option<String>,
     /// The same in all ranks of one launch, if the launcher names that.
     pub job: Option<String>,
@@ -171,10 +168,8 @@ fn add<const N: usize>(sums: [&mut u64; N], terms: [u64; N]) {
 impl AddAssign for Totals {
     #[inline]
     fn add_assign(&mut self, Self { calls, failed, bytes, nanoseconds }: Self) {
-        add(
-            [&mut self.calls, &mut self.failed, &mut self.bytes, &mut self.nanoseconds],
-            [calls, failed, bytes, nanoseconds],
-        );
+        let sums = [&mut self.calls, &mut self.failed, &mut self.bytes, &mut self.nanoseconds];
+        add(sums, [calls, failed, bytes, nanoseconds]);
     }
 }
 

@@ -1,7 +1,7 @@
 //! A summary for people.
 
-use super::finding::*;
-use super::{DeviceNumber, Finding, MAX_DEPTH, Process, Site, Summary, Totals};
+use super::format::finding::*;
+use super::format::{DeviceNumber, Finding, MAX_DEPTH, Process, Site, Summary, Totals};
 use crate::text::{Page, Row, bare, fitted, size, time};
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
@@ -30,15 +30,10 @@ impl Summary {
             page.table("Refused calls", ["routine", ">calls", "site, and the first message"], rows);
         }
         self.print_findings(page);
-        if !self.notes.is_empty() {
-            page.text += "\nNot in this summary:\n";
-            self.notes.iter().for_each(|note| page.paragraph("  - ", note));
-        }
+        page.list("Not in this summary", &self.notes);
         if self.calls.iter().any(|calls| calls.site.object.is_some()) {
-            page.paragraph(
-                "\n",
-                "Compile with -g to get the lines of all sites, and from LLVM the names of variables.",
-            );
+            let advice = "Compile with -g to get the lines of all sites, and from LLVM the names of variables.";
+            page.paragraph("\n", advice);
         }
     }
 
@@ -62,8 +57,10 @@ impl Summary {
 
     fn print_memory(&self, page: &mut Page) {
         let peaks = self.devices.iter().flat_map(|it| {
-            let apart = [(it.pinned_peak_bytes, "pinned host memory"), (it.runtime_peak_bytes, "the runtime's own")];
-            let all = [(it.peak_bytes, it.name.as_str())].into_iter().chain(apart.into_iter().filter(|it| it.0 > 0));
+            let other_kinds =
+                [(it.pinned_peak_bytes, "pinned host memory"), (it.runtime_peak_bytes, "the runtime's own")];
+            let all =
+                [(it.peak_bytes, it.name.as_str())].into_iter().chain(other_kinds.into_iter().filter(|it| it.0 > 0));
             all.map(|(bytes, name)| [it.device.to_string(), size(bytes), name.into()])
         });
         if !self.devices.is_empty() {
@@ -88,10 +85,8 @@ impl Summary {
         for (rank, finding) in (1..).zip(first) {
             let Finding { site, variable, calls, needless_calls, bytes, nanoseconds, .. } = finding;
             let (title, what, remedy) = wording(finding);
-            page.paragraph(
-                &format!("  {rank}. "),
-                &format!("{}, {title}: {}", time(*nanoseconds), site.with(variable)),
-            );
+            let headline = format!("{}, {title}: {}", time(*nanoseconds), site.with(variable));
+            page.paragraph(&format!("  {rank}. "), &headline);
             let count = format!("{needless_calls} of {calls} {what}, {} in all. {remedy}", size(*bytes));
             callers(site).chain([count]).for_each(|line| page.paragraph("     ", &line));
         }
@@ -103,11 +98,11 @@ impl Summary {
             it.site.row(&it.variable, [time(it.nanoseconds), it.title().into(), calls, String::new()])
         });
         page.table("Lesser findings", [">time", "finding", ">calls", "site"], rows);
-        let mut told = Vec::from_iter(first.iter().map(wording));
+        let mut explained = Vec::from_iter(first.iter().map(wording));
         for words @ (title, _, remedy) in rest.iter().map(wording) {
-            if !told.contains(&words) {
+            if !explained.contains(&words) {
                 page.paragraph("  - ", &format!("For \"{title}\": {remedy}"));
-                told.push(words);
+                explained.push(words);
             }
         }
     }

@@ -1,0 +1,15 @@
+//! The profiler's analysis: from one process's records to the figures of its summary and the events of its trace.
+//!
+//! - `tally.rs` gets every record, and adds operations up by site and variable. It uses the next three.
+//! - `ledger.rs` has the live allocations, from which come peaks and leaks.
+//! - `waste.rs` finds needless work: repeated allocations, small transfers and duplicate transfers.
+//! - `trace.rs` formats the trace's events.
+//! - `blind_spots.rs` notes what the summary lacks.
+//!
+//! It writes no file. It may call `checker`, `sites`, `record`, `setup`, `summary` and `text`.
+
+pub mod blind_spots;
+mod ledger;
+pub mod tally;
+pub mod trace;
+mod waste;
