@@ -4,7 +4,7 @@ use crate::abi::TraceRecord;
 use std::ffi::c_void;
 
 /// An `ompt_buffer_cursor_t`. It carries the end of the records with it, because the entry points
-/// that read one are not told the buffer's size.
+/// that read one do not get the buffer's size.
 #[derive(Clone, Copy)]
 pub(super) struct Cursor {
     offset: u32,

@@ -1,4 +1,4 @@
-//! The collector's main loop: reading one process's ring until that process ends, and writing its summary and its trace.
+//! The collector's main loop: reading one process's ring until that process ends, and writing its summary and trace.
 
 use crate::analysis::blind_spots::BlindSpots;
 use crate::analysis::tally::Tally;
@@ -57,7 +57,9 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
                 Entry::Fact(Fact::BlindSpot(note)) => blind_spots.add(note),
                 Entry::Fact(fact) => {
                     tally.learn(fact);
-                    outputs.print_if_checking(|page| tally.print_new_findings(page));
+                    if let Tally { checker: Some(checker), names, .. } = &mut *tally {
+                        outputs.print_page(|page| checker.print_new(page, names));
+                    }
                 }
                 Entry::Damaged => blind_spots.add("A call whose record the program has overwritten.".into()),
             }
@@ -74,7 +76,10 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
             }
             if is_unreported || stage == Stage::Exited {
                 blind_spots.look();
-                outputs.report(|| summary(&tally, &blind_spots, stage, moment), |page| tally.print_check(page, stage));
+                outputs.report(|| summary(&tally, &blind_spots, stage, moment));
+                if let Some(checker) = &tally.checker {
+                    outputs.print_page(|page| checker.print_end(page, &tally.names, stage == Stage::Exited));
+                }
             }
             (is_undrafted, is_unreported) = (false, false);
             if let Some(request) = request {

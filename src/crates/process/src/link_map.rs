@@ -14,7 +14,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-/// What [`loads`](crate::loader::loads) gives while the list cannot be locked. Libraries that `dlopen` has brought may then be left out of it.
+/// What `loader::loads` gives while the list cannot be locked. Libraries that `dlopen` has brought
+/// may then be left out of it.
 pub const UNKNOWN_LOADS: u64 = u64::MAX;
 
 type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
@@ -82,7 +83,7 @@ pub fn is_lock_stuck() -> bool {
     !is_free()
 }
 
-/// Whether this is a child whose only other thread is the helper of [`is_lock_stuck`], so that none can change the list.
+/// Whether this is a child whose only other thread is the helper of [`is_lock_stuck`]. None can then change the list.
 fn has_no_other_threads() -> bool {
     let threads = thread::uncancelled(|| std::fs::read_dir("/proc/self/task").map(Iterator::count));
     threads.is_ok_and(|count| count <= 2) && SEEN_FREE.load(SeqCst) != u64::from(fork::generation())

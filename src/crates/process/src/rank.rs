@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 type Names = &'static [&'static str];
 
 /// For each launcher, the variables with the rank, the number of ranks, the rank on this node, and what all ranks of
-/// one launch share. Slurm comes last, because an `mpirun` inside a Slurm job leaves the batch script's values in place.
+/// one launch share. Slurm comes last, because an `mpirun` inside a Slurm job inherits the batch script's values.
 const LAUNCHERS: [(&str, Names, Names, Names); 4] = [
     ("OMPI_COMM_WORLD_RANK", &["OMPI_COMM_WORLD_SIZE"], &["OMPI_COMM_WORLD_LOCAL_RANK"], OPEN_MPI_JOB),
     // `srun` starts PMI and PMIx programs too.

@@ -21,7 +21,7 @@ pub fn contain_panic<R>(work: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(work)).map_err(discard).ok()
 }
 
-/// A visitor that a C function calls for each item. A panic ends the visit, and goes on once that function has returned.
+/// A visitor that a C function calls for each item. A panic ends the visit, and resumes when that function returns.
 pub struct Visit<'a, T> {
     wants_more: &'a mut dyn FnMut(&T) -> bool,
     panic: Option<Box<dyn std::any::Any + Send>>,

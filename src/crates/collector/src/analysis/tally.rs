@@ -5,10 +5,9 @@ use super::trace::Trace;
 use super::waste::{Past, Streak, Waste};
 use crate::checker;
 use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, flag};
-use crate::setup::{Setup, Stage};
-use crate::sites::{Names, RUNTIME};
+use crate::setup::Setup;
+use crate::sites::{Names, RUNTIME, UNKNOWN_SITE};
 use crate::summary::{Calls, DeviceNumber, DeviceUse, Finding, Leak, Refusal, Summary, Totals};
-use crate::text::Page;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -80,7 +79,8 @@ pub struct Tally {
     /// The count and the first message, by stack and routine.
     refusals: BTreeMap<(u64, String), (u64, String)>,
     trace: Option<Trace>,
-    checker: Option<checker::Report>,
+    /// The checker's findings, if it is on.
+    pub checker: Option<checker::Report>,
     /// When the collector began.
     pub first_moment: u64,
 }
@@ -118,14 +118,6 @@ impl Tally {
             }
             fact => self.checker.iter_mut().for_each(|checker| checker.learn(&fact, &self.names)),
         }
-    }
-
-    pub fn print_new_findings(&mut self, page: &mut Page) {
-        self.checker.iter_mut().for_each(|checker| checker.print_new(page, &self.names));
-    }
-
-    pub fn print_check(&self, page: &mut Page, stage: Stage) {
-        self.checker.iter().for_each(|checker| checker.print_end(page, &self.names, stage == Stage::Exited));
     }
 
     /// Takes an operation.
@@ -253,7 +245,7 @@ impl Tally {
             key.variable = if self.names.variable(variable).is_some() { variable } else { made.variable };
             if kind == Kind::Unmap && made.kind == Kind::Alloc {
                 key.kind = Kind::Free;
-            } else if kind == Kind::Unmap && !self.names.is_named(key.stack) {
+            } else if kind == Kind::Unmap && self.names.index(key.stack) == UNKNOWN_SITE {
                 // A runtime's own thread ends a `nowait` directive.
                 key.stack = made.stack;
             }

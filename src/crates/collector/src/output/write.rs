@@ -96,32 +96,25 @@ impl<'a> Outputs<'a> {
         });
     }
 
-    /// Prints what `write` puts on a page, if the checker is on.
-    pub fn print_if_checking(&self, write: impl FnOnce(&mut Page)) {
-        if self.setup.checks {
-            let mut page = self.page();
-            write(&mut page);
-            self.print(&page.text);
-        }
+    /// Prints what `write` puts on a page.
+    pub fn print_page(&self, write: impl FnOnce(&mut Page)) {
+        let mut page = Page::for_output(self.stderrs().next().unwrap_or(rustix::stdio::stderr()));
+        write(&mut page);
+        self.print(&page.text);
     }
 
-    fn page(&self) -> Page {
-        Page::for_output(self.stderrs().next().unwrap_or(rustix::stdio::stderr()))
-    }
-
-    /// Stores and prints the summary, and prints the checker's final report.
-    pub fn report(&mut self, summary: impl FnOnce() -> Summary, check: impl FnOnce(&mut Page)) {
+    /// Stores and prints the summary, as far as each was asked for.
+    pub fn report(&mut self, summary: impl FnOnce() -> Summary) {
         if self.files[SUMMARY].is_some() || self.setup.prints_summary {
             let summary = summary();
             self.store(&summary);
             if self.setup.prints_summary {
-                let mut page = self.page();
-                page.paragraph("", &format!("ompmem summary of {}", summary.process));
-                summary.print(&mut page);
-                self.print(&page.text);
+                self.print_page(|page| {
+                    page.paragraph("", &format!("ompmem summary of {}", summary.process));
+                    summary.print(page);
+                });
             }
         }
-        self.print_if_checking(check);
     }
 
     pub fn close(mut self) {

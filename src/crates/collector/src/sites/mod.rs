@@ -10,4 +10,4 @@
 mod debug_file;
 mod names;
 
-pub use names::{Names, RUNTIME, backtrace};
+pub use names::{Names, RUNTIME, UNKNOWN_SITE, backtrace};

@@ -36,6 +36,8 @@ const WRAPPERS: &[&str] = &[
 
 /// The variable of what a runtime does for itself.
 pub const RUNTIME: u64 = u64::MAX;
+/// The [`Names::index`] of a stack that has no site.
+pub const UNKNOWN_SITE: usize = 0;
 
 pub struct Names {
     naming: Naming,
@@ -86,11 +88,7 @@ impl Names {
 
     /// The same for all stacks that have the same site.
     pub fn index(&self, stack: u64) -> usize {
-        self.by_stack.get(&stack).copied().unwrap_or(0)
-    }
-
-    pub fn is_named(&self, stack: u64) -> bool {
-        self.index(stack) != 0
+        self.by_stack.get(&stack).copied().unwrap_or(UNKNOWN_SITE)
     }
 
     pub fn site(&self, stack: u64) -> Site {

@@ -32,7 +32,8 @@ pub unsafe fn slots<T>(dynamic: &symbols::Dynamic, pick: impl Fn(&CStr) -> Optio
             .flatten()
             .filter(|it| GLOB_DAT_AND_JUMP_SLOT.contains(&(it.r_info as u32)))
             .filter_map(|it| {
-                Some((dynamic.bias.wrapping_add(it.r_offset as usize), pick(symbols((it.r_info >> 32) as u32).1)?))
+                let (_, name) = symbols((it.r_info >> 32) as u32);
+                Some((dynamic.bias.wrapping_add(it.r_offset as usize), pick(name)?))
             })
             .collect()
     }

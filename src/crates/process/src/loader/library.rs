@@ -70,7 +70,8 @@ impl Library {
         Self { object, stays: AtomicBool::new(true) }
     }
 
-    /// Has it pinned as soon as the loader is free, and waits at most `patience` for that. Returns whether it is pinned.
+    /// Has it pinned as soon as the loader is free, and waits at most `patience` for that.
+    /// Returns whether it is pinned.
     #[inline]
     pub fn pin_within(&self, patience: Duration) -> bool {
         self.stays.load(Acquire) || self.note_pinned(pin::pin_within(self, patience))
@@ -78,9 +79,10 @@ impl Library {
 
     /// The same without a limit, except in a destructor that `dlclose` runs.
     pub fn pin(&self) -> bool {
-        self.pin_within(Duration::ZERO) || !caller::is_in_dlclose() && self.note_pinned(pin::pin(self))
+        self.pin_within(Duration::ZERO) || (!caller::is_in_dlclose() && self.note_pinned(pin::pin(self)))
     }
 
+    /// Remembers a success, and returns whether it is pinned by now.
     fn note_pinned(&self, is_pinned: bool) -> bool {
         self.stays.fetch_or(is_pinned, Release) || is_pinned
     }
@@ -136,7 +138,8 @@ impl Library {
         ask_loader(question).filter(|&address| address != 0)
     }
 
-    /// Sends its calls of the imported function `name` to `function`. Returns whether it has any, and they now go there.
+    /// Sends its calls of the imported function `name` to `function`.
+    /// Returns whether it has any, and they now go there.
     ///
     /// # Safety
     /// `function` can stand for that one for ever, and no other thread is redirecting calls of this library.

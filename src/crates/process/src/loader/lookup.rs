@@ -35,7 +35,7 @@ pub fn keep(name: &CStr) -> Option<bool> {
     ask_loader(move || reopen(&name)).map(|handle| handle != 0)
 }
 
-/// The address that a call of `name` from the program reaches. `None` also if only the loader can tell, and it is busy.
+/// The address that a call of `name` from the program reaches. `None` also if only the loader knows, and it is busy.
 pub fn first_definition(name: &'static CStr) -> Option<usize> {
     look_up(name).ok()?
 }
