@@ -10,6 +10,7 @@ pub struct Backend {
     pub discover: fn(&Request) -> Found,
 }
 
+/// What [`Backend::discover`] needs to decide whether its driver is worth starting.
 pub struct Request<'a> {
     /// Whether `OMPMEM_PLUGINS` names this plugin.
     pub named: bool,
@@ -19,6 +20,7 @@ pub struct Request<'a> {
     pub vendors_so_far: &'a [&'a str],
 }
 
+/// The result of [`Backend::discover`].
 #[derive(Default)]
 pub struct Found {
     pub devices: Vec<Box<dyn Plugin>>,
@@ -27,6 +29,7 @@ pub struct Found {
 }
 
 impl Found {
+    /// No device, for this reason.
     pub fn nothing(note: impl Into<String>) -> Self {
         Self { devices: Vec::new(), notes: vec![note.into()] }
     }

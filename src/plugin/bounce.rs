@@ -1,11 +1,12 @@
 //! A contiguous copy between pageable memory and a device, through one queue's pinned buffer.
 //!
 //! Only the caller talks to the driver, whose lock would cost more than a copy of this size. The
-//! crew helps with the host's side.
+//! helper threads of [`cpu::crew`] share the copy between the pageable memory and the buffer.
 
 use super::cpu::{self, threads};
 use super::{CommandQueue, Direction, Result, STAGING_BYTES, Transfer};
 use crate::config::DEFAULT_THREADS;
+use crate::shape::region::Layout;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -24,10 +25,9 @@ const CACHED_UP_TO: usize = 256 << 10;
 /// See [`CommandQueue`]. The transfer is contiguous, is not `OnDevice`, and fits [`CommandQueue::staging`], which is idle.
 pub unsafe fn copy(queue: &mut dyn CommandQueue, transfer: &Transfer, is_helped: bool) -> Result<bool> {
     let Some(buffer) = queue.staging() else { return Ok(false) };
-    let (to, from, bytes, direction) =
-        (transfer.to.address, transfer.from.address, transfer.extent.bytes(), transfer.direction);
-    let (pieces, threads) =
-        (bytes.div_ceil(PIECE), [if is_helped { (bytes / BYTES_PER_THREAD).min(DEFAULT_THREADS) } else { 1 }, 1]);
+    let Transfer { to: Layout { address: to, .. }, from: Layout { address: from, .. }, extent, direction } = *transfer;
+    let (bytes, pieces) = (extent.bytes(), extent.bytes().div_ceil(PIECE));
+    let threads = [if is_helped { (bytes / BYTES_PER_THREAD).min(DEFAULT_THREADS) } else { 1 }, 1];
     let on_host =
         if direction == Direction::Download && bytes <= CACHED_UP_TO { cpu::copy_alone } else { cpu::copy_past_cache };
     // SAFETY: the caller's contract. Each piece goes to one thread, and is sent only once it is packed.
@@ -44,6 +44,7 @@ pub unsafe fn copy(queue: &mut dyn CommandQueue, transfer: &Transfer, is_helped:
             });
             return Ok(true);
         }
+        // `packed` has a bit for each piece that is in the buffer.
         let (packed, mut sent, mut result) = (AtomicU32::new(0), 0, Ok(()));
         let pack = |index| {
             copy_piece(buffer, from, index);

@@ -1,4 +1,4 @@
-//! What a device must do for the manager.
+//! The [`Plugin`] trait: what a device must do for the manager.
 
 use super::{CommandQueue, DeviceInfo, DeviceTime, Fill, Located, Mark, MemoryKind, Piece, Result, Transfer};
 use crate::shape::region::Region;
@@ -38,7 +38,7 @@ pub trait Plugin: Send + Sync {
         Ok(())
     }
 
-    /// The driver rounds every allocation up to a multiple of this, in a way that no caller can tell.
+    /// The driver rounds every allocation up to a multiple of this, in a way that no caller can notice.
     fn granule(&self) -> usize {
         1
     }
@@ -60,7 +60,7 @@ pub trait Plugin: Send + Sync {
         None
     }
 
-    /// The device's memory that no process has allocated, if its driver tells.
+    /// The device's memory that no process has allocated, if its driver reports that.
     fn free_bytes(&self) -> Result<Option<usize>> {
         Ok(None)
     }
@@ -70,7 +70,7 @@ pub trait Plugin: Send + Sync {
         0
     }
 
-    /// Vouches for an address that this device can use, whoever allocated it. Any integer is safe
+    /// Describes an address that this device can use, whoever allocated it. Any integer is safe
     /// to ask about; ordinary host memory and other devices' memory give `None`.
     fn locate(&self, address: usize) -> Option<Located>;
 
@@ -137,9 +137,9 @@ pub trait Plugin: Send + Sync {
 pub(super) unsafe fn zero_by_fills<P: Plugin + ?Sized>(plugin: &P, ranges: &[Range<usize>]) -> Result<()> {
     ranges.iter().try_for_each(|range| {
         let regions = &[Region::linear(range.start, range.len())];
+        let fill = Fill { regions, pattern: &[0], memory: MemoryKind::Device, timed: false };
         // SAFETY: the caller's contract.
-        unsafe { plugin.data_fill(&Fill { regions, pattern: &[0], memory: MemoryKind::Device, timed: false }) }
-            .map(drop)
+        unsafe { plugin.data_fill(&fill) }.map(drop)
     })
 }
 

@@ -1,4 +1,4 @@
-//! Drivers that are opened at run time, so that one build runs with and without them.
+//! Opening a driver at run time, so that one build runs with and without it, and calling its functions.
 
 use process::loader;
 use std::error::Error;
@@ -77,3 +77,26 @@ macro_rules! driver_api {
     };
 }
 pub(crate) use driver_api;
+
+/// `call!(api.function(arguments))` calls a driver, and has `api.check` turn its status into a `Result`. `api` may be a
+/// field, such as `self.api`. With `_` as the first argument, it returns what the driver wrote there. It needs an
+/// `unsafe` block.
+macro_rules! call {
+    ($api:ident.$function:ident(_ $(, $argument:expr)*)) => {{
+        let mut written = Default::default();
+        $api.check(stringify!($function), ($api.$function)(&raw mut written $(, $argument)*)).map(|()| written)
+    }};
+    ($api:ident.$function:ident($($argument:expr),*)) => {
+        $api.check(stringify!($function), ($api.$function)($($argument),*))
+    };
+    ($owner:ident.$field:ident.$($rest:tt)+) => {{
+        let field = &$owner.$field;
+        call!(field.$($rest)+)
+    }};
+}
+pub(crate) use call;
+
+/// A driver's text: the bytes before the first zero.
+pub fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into()
+}

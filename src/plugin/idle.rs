@@ -1,7 +1,8 @@
-//! The queues of a device that no call is using.
+//! The pool of a device's queues that no call is using.
 
 use super::Result;
-use process::Lock;
+use parking_lot::Mutex;
+use process::lock_without_parking;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::AcqRel;
@@ -10,30 +11,26 @@ use std::sync::atomic::Ordering::AcqRel;
 pub struct Idle<T> {
     /// A boxed queue or NULL. One call at a time gets by with this, and takes no lock.
     top: AtomicPtr<T>,
-    rest: Lock<Vec<Box<T>>>,
+    rest: Mutex<Vec<Box<T>>>,
 }
 
 impl<T> Default for Idle<T> {
     fn default() -> Self {
-        Self::new()
+        Self { top: AtomicPtr::default(), rest: Mutex::default() }
     }
 }
 
 impl<T> Idle<T> {
-    pub const fn new() -> Self {
-        Self { top: AtomicPtr::new(ptr::null_mut()), rest: Lock::new(Vec::new()) }
-    }
-
     /// Lends `work` the queue that was used last, or a new one from `make`.
     #[inline]
     pub fn lend<R>(&self, make: impl FnOnce() -> Result<T>, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
-        let mut queue = match self.replace_top(None).or_else(|| self.rest.with(Vec::pop)) {
+        let mut queue = match self.replace_top(None).or_else(|| lock_without_parking(&self.rest).pop()) {
             Some(queue) => queue,
             None => Box::new(make()?),
         };
         let result = work(&mut queue);
         if let Some(other) = self.replace_top(Some(queue)) {
-            self.rest.with(|rest| rest.push(other));
+            lock_without_parking(&self.rest).push(other);
         }
         result
     }

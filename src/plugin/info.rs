@@ -65,19 +65,15 @@ impl DeviceInfo {
         same && self.plugin != other.plugin
     }
 
+    /// Whether a trait of `OMP_AVAILABLE_DEVICES`, such as `vendor(amd)`, selects it.
     pub(crate) fn has(&self, name: Trait, value: &str) -> bool {
         let is = |text: &str| text.eq_ignore_ascii_case(value);
         match name {
-            Trait::Kind => {
-                is("any")
-                    || is("nohost")
-                    || (is("gpu") && self.kind == DeviceKind::Gpu)
-                    || (is("cpu") && self.kind == DeviceKind::Cpu)
-            }
+            Trait::Kind if is("gpu") => self.kind == DeviceKind::Gpu,
+            Trait::Kind if is("cpu") => self.kind == DeviceKind::Cpu,
+            Trait::Kind => is("any") || is("nohost"),
             Trait::Vendor => is(&self.vendor),
-            Trait::Arch => {
-                is(&self.arch) || self.arch.strip_suffix("64").is_some_and(|family| family == "nvptx" && is(family))
-            }
+            Trait::Arch => is(&self.arch) || (self.arch == "nvptx64" && is("nvptx")),
             Trait::Isa => is(&self.isa),
             Trait::Uid => is(&self.uid),
         }

@@ -1,4 +1,9 @@
-//! The ways to fill memory, tried fastest first.
+//! The ways to fill memory, tried fastest first. The list is called the *ladder*, and each way a [`Rung`]:
+//!
+//! - *stores*: the host's processors write the pattern;
+//! - *native*: the driver's own fill;
+//! - *kernel*: our fill kernel;
+//! - *doubling*: a short seed is uploaded, and copied on the device to twice its length until the range is full.
 //!
 //! | Memory | Order |
 //! |---|---|
@@ -7,7 +12,7 @@
 //! | on the device | native or kernel, then doubling |
 //!
 //! The driver's fill comes before our kernel where the queue prefers it, as for one contiguous
-//! range, and otherwise after it. A forced rung replaces all but doubling.
+//! range, and otherwise after it. A rung that `OMPMEM_FILL` forces replaces all but doubling.
 
 use super::queue::submit;
 use super::{CommandQueue, DeviceTime, Direction, Fill, MemoryKind, Plugin, Result, Transfer, cpu, run};
@@ -43,7 +48,7 @@ pub unsafe fn fill<P: Plugin + ?Sized>(plugin: &P, fill: &Fill) -> Result<Device
 /// The host can write the regions.
 #[inline(always)]
 unsafe fn store(regions: &[Region], pattern: &[u8]) {
-    took(Rung::Stores, pattern);
+    log_rung(Rung::Stores, pattern);
     for region in regions {
         // SAFETY: the caller's contract.
         unsafe { cpu::fill(region, pattern) };
@@ -51,7 +56,7 @@ unsafe fn store(regions: &[Region], pattern: &[u8]) {
 }
 
 #[inline]
-fn took(rung: Rung, pattern: &[u8]) {
+fn log_rung(rung: Rung, pattern: &[u8]) {
     tracing::trace!(?rung, period = pattern.len(), "fill");
 }
 
@@ -70,7 +75,7 @@ unsafe fn on_queue<P: Plugin + ?Sized>(plugin: &P, fill: &Fill, forced: Option<R
             let is_allowed = allowed(Rung::Native) && region.extent.width <= longest;
             let done = is_allowed && queue.native_fill(region, pattern)?;
             if done {
-                took(Rung::Native, pattern);
+                log_rung(Rung::Native, pattern);
             }
             Ok(done)
         };
@@ -79,7 +84,7 @@ unsafe fn on_queue<P: Plugin + ?Sized>(plugin: &P, fill: &Fill, forced: Option<R
             return Ok(());
         }
         if allowed(Rung::Kernel) && queue.kernel_fill(regions, pattern)? {
-            took(Rung::Kernel, pattern);
+            log_rung(Rung::Kernel, pattern);
             return Ok(());
         }
         for region in regions {
@@ -94,7 +99,7 @@ unsafe fn on_queue<P: Plugin + ?Sized>(plugin: &P, fill: &Fill, forced: Option<R
             }
             let row = Region::linear(region.at.address, region.extent.width);
             if region.extent.is_linear() || !native(queue, &row)? {
-                took(Rung::Doubling, pattern);
+                log_rung(Rung::Doubling, pattern);
                 double_row(queue, &row, seed_of(pattern, &mut seed))?;
             }
             repeat_row(queue, region)?;

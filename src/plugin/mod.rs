@@ -1,8 +1,28 @@
-//! What a device must do for the manager, and the algorithms that all devices share.
+//! The plugins, each of which connects one kind of driver to ompmem, and the algorithms that they share.
 //!
-//! A plugin implements [`Plugin`] and [`CommandQueue`] over its driver, and gets fills ([`ladder`]) and
-//! copies ([`transfer`]) of every shape from them. It validates nothing, because
-//! the manager has, and it cannot reach tools. Addresses are plain integers.
+//! **To add a plugin, follow "Adding a plugin" in `docs/plugins.md`.** In short: make a folder here with a `BACKEND`,
+//! list it in [`BACKENDS`] below, and implement [`Plugin`] and [`CommandQueue`]. `host/mod.rs` is the smallest example.
+//!
+//! - A plugin allocates, copies contiguous bytes and waits. The shared code builds fills and copies of every shape
+//!   from those, and uses whatever faster commands the plugin offers.
+//! - It validates nothing, because the manager has.
+//! - It reports nothing to tools, so its internal copies are never seen.
+//! - No command outlives the call that queued it.
+//! - A forked child never calls a device with a driver that its parent had opened: the manager refuses such calls.
+//!   So the locks here are `parking_lot`'s.
+//! - Addresses are plain integers.
+//!
+//! | Files | Have |
+//! |---|---|
+//! | `backend`, `contract`, `queue`, `runtime_context` | What a plugin implements |
+//! | `info`, `work` | The values that pass between the manager and a plugin |
+//! | [`ladder`], [`transfer`] | The ways to fill and to copy, fastest first |
+//! | `pageable`, `bounce`, `staged` | Copies of pageable host memory through pinned buffers |
+//! | [`dynamic`], [`idle`], `poll` | Opening and calling a driver, a pool of queues, and waiting without sleep |
+//! | [`cpu`], `gpu`, [`rocr`] | What several plugins share: the host's stores, streams and kernels, AMD's runtime |
+//! | [`cuda`], [`hip`], [`hsa`], [`level_zero`], [`opencl`], [`host`] | The plugins. None imports another |
+//!
+//! It may call `shape`, `log`, `config`, `error` and the `process` crate.
 
 mod backend;
 mod bounce;

@@ -1,6 +1,7 @@
-//! Who stages a contiguous copy from or to pageable memory, as `benches/directives.c` shows on an H100.
+//! How a contiguous copy from or to pageable memory is staged through pinned memory: by the driver or by us.
 //!
-//! The driver stages on one thread, and one of ours is no faster.
+//! The driver stages on one thread, and one of ours is no faster. So we do it only where helper threads pay. The limits
+//! are those that `benches/directives.c` shows on an H100.
 
 use super::cpu::{crew, threads};
 use super::{Direction, STAGING_BYTES, Transfer, poll};
@@ -17,24 +18,26 @@ const HUGE: usize = 128 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Way {
+    /// The driver gets the pageable address.
     Driver,
-    /// [`super::bounce`], with the crew.
+    /// Through one pinned buffer, which helper threads pack or unpack: [`super::bounce`].
     Bounce,
-    /// [`super::staged`].
+    /// Through two pinned buffers for each thread: [`super::staged`].
     Lanes,
 }
 
 #[inline]
 pub fn way(transfer: &Transfer) -> Way {
     let (bytes, is_upload) = (transfer.extent.bytes(), transfer.direction == Direction::Upload);
+    let helped_from = if is_upload { 2 * HELPED_FROM } else { HELPED_FROM };
     match bytes {
-        _ if bytes < HELPED_FROM << usize::from(is_upload) || threads::budget() < 2 => Way::Driver,
+        _ if bytes < helped_from || threads::budget() < 2 => Way::Driver,
         HUGE.. => Way::Lanes,
         _ if config::get().is_packed_with_ranks => Way::Driver,
         LARGE_UPLOAD.. if is_upload => Way::Lanes,
         _ if !poll::is_allowed() => Way::Driver,
         _ if bytes > STAGING_BYTES => Way::Lanes,
-        _ if crew::is_in_demand() || bytes >= WAKING_FROM && is_upload => Way::Bounce,
+        _ if crew::is_in_demand() || (is_upload && bytes >= WAKING_FROM) => Way::Bounce,
         _ => Way::Driver,
     }
 }

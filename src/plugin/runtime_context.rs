@@ -1,4 +1,4 @@
-//! What a plugin adds to serve the driver calls of an OpenMP runtime, in that runtime's context.
+//! What a plugin adds to serve the driver calls that are intercepted from an OpenMP runtime, in that runtime's context.
 
 use super::{Plugin, Result, Transfer};
 
@@ -6,6 +6,7 @@ use super::{Plugin, Result, Transfer};
 #[derive(Debug, Clone, Copy)]
 pub struct RuntimeStream(pub usize);
 
+/// A device that works in an OpenMP runtime's context, and can order its work with that runtime's streams.
 pub trait RuntimeContext: Plugin {
     /// Does a contiguous upload or download after the work on `stream`, and waits for it. Returns
     /// `false`, with the copy still to do, where the driver's own command is better.

@@ -1,7 +1,8 @@
 //! Copies between pageable memory and a device, through the pinned buffers of several queues.
 //!
 //! Each thread takes pieces of the box and alternates between two queues, so that it packs or
-//! unpacks one buffer while the device works on the other. Pieces cross the bus packed.
+//! unpacks one buffer while the device works on the other. Pieces cross the bus packed. A queue with its buffer
+//! is called a *lane*.
 
 use super::cpu::{self, threads};
 use super::queue::submit;
@@ -44,7 +45,7 @@ pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, whole: &Transfer) -> Result<b
         }
         let mut work = |lanes: &mut [Lane]| {
             // SAFETY: the parts are of the caller's boxes, and each goes to one thread.
-            let count = unsafe { pump(lanes, &mut parts, unpack) }?;
+            let count = unsafe { copy_through(lanes, &mut parts, unpack) }?;
             copied.fetch_add(count, Ordering::Relaxed);
             Ok(())
         };
@@ -112,7 +113,11 @@ impl<'a> Lane<'a> {
 ///
 /// # Safety
 /// Each piece is valid and fits a staging buffer.
-unsafe fn pump(lanes: &mut [Lane], pieces: &mut dyn Iterator<Item = Transfer>, unpack: Unpack) -> Result<usize> {
+unsafe fn copy_through(
+    lanes: &mut [Lane],
+    pieces: &mut dyn Iterator<Item = Transfer>,
+    unpack: Unpack,
+) -> Result<usize> {
     let mut count = 0;
     for piece in pieces {
         let lane = &mut lanes[count % lanes.len()];

@@ -1,4 +1,11 @@
-//! The ways to copy a box, tried fastest first.
+//! The ways to copy a box, and which is taken.
+//!
+//! | The copy is | It goes |
+//! |---|---|
+//! | Within the device, or with pinned host memory | Straight to the queue |
+//! | Contiguous, with pageable memory | As [`pageable::way`] says: to the driver, or through pinned buffers |
+//! | Strided, with pageable memory | Packed, through pinned buffers ([`staged`]) |
+//! | Between devices that cannot reach each other | Through the host ([`relay`]) |
 
 use super::pageable::{self, Way};
 use super::queue::submit;
@@ -13,21 +20,18 @@ pub const RELAY_BYTES: usize = 16 << 20;
 pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
     let extent = transfer.extent;
     let is_linear = transfer.is_packed() && transfer.direction != Direction::OnDevice;
-    let way = match is_linear.then(|| pageable::way(transfer)) {
-        Some(Way::Driver) if extent.bytes() > plugin.stages_up_to() => Way::Lanes,
-        way => way.unwrap_or(Way::Lanes),
-    };
-    let pinned = |host: Layout| {
+    let mut way = if is_linear { pageable::way(transfer) } else { Way::Lanes };
+    if way == Way::Driver && extent.bytes() > plugin.stages_up_to() {
+        way = Way::Lanes;
+    }
+    let is_pinned = |host: Layout| {
         plugin.locate(host.address).is_some_and(|found| {
             found.memory == MemoryKind::Pinned
                 && found.bounds.is_some_and(|bounds| host.address + host.span(extent) <= bounds.end)
         })
     };
-    let reachable = match transfer.direction {
-        Direction::OnDevice => true,
-        Direction::Upload => way != Way::Driver && pinned(transfer.from),
-        Direction::Download => way != Way::Driver && pinned(transfer.to),
-    };
+    // The driver finds out for itself, so it is not asked twice.
+    let reachable = transfer.host_side().is_none_or(|host| way != Way::Driver && is_pinned(host));
     // SAFETY: the caller's contract, and `reachable` says whether a host side is pinned.
     unsafe {
         if way == Way::Lanes && !reachable && staged::copy(plugin, transfer)? {
@@ -58,15 +62,11 @@ pub unsafe fn relay(destination: &dyn Plugin, source: &dyn Plugin, transfer: &Tr
     (0..pieces.count()).try_for_each(|index| {
         let piece = transfer.part(pieces.get(index));
         let host = Layout::packed(buffer.as_mut_ptr() as usize, piece.extent);
-        // SAFETY: a piece fits the buffer, which the first copy fills before the second reads it.
-        unsafe {
-            source
-                .data_copy(&Transfer { to: host, direction: Direction::Download, ..piece }, false)
-                .map_err(RelayError::Source)?;
-            destination
-                .data_copy(&Transfer { from: host, direction: Direction::Upload, ..piece }, false)
-                .map_err(RelayError::Destination)?;
-        }
-        Ok(())
+        let download = Transfer { to: host, direction: Direction::Download, ..piece };
+        let upload = Transfer { from: host, direction: Direction::Upload, ..piece };
+        // SAFETY: the caller's contract, and a piece fits the buffer.
+        unsafe { source.data_copy(&download, false) }.map_err(RelayError::Source)?;
+        // SAFETY: the same, and the download has filled the buffer.
+        unsafe { destination.data_copy(&upload, false) }.map_err(RelayError::Destination).map(drop)
     })
 }

@@ -15,7 +15,7 @@ pub const ALIGNMENT: usize = 64;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Located {
     pub memory: MemoryKind,
-    /// The allocation that holds it, if the driver can tell.
+    /// The allocation that holds it, if the driver knows that.
     pub bounds: Option<Range<usize>>,
 }
 
@@ -76,6 +76,16 @@ impl Transfer {
     /// The part of size `extent` that starts at `corner`.
     pub fn part(&self, (corner, extent): (Corner, Extent)) -> Self {
         Self { to: self.to.moved_to(corner), from: self.from.moved_to(corner), extent, ..*self }
+    }
+
+    /// The side that is in host memory, if there is one.
+    #[inline]
+    pub fn host_side(&self) -> Option<Layout> {
+        match self.direction {
+            Direction::Upload => Some(self.from),
+            Direction::Download => Some(self.to),
+            Direction::OnDevice => None,
+        }
     }
 
     /// Whether neither side has gaps.

@@ -55,6 +55,11 @@ impl Extent {
         (0..self.slices).flat_map(move |z| (0..self.rows).map(move |y| Corner { x: 0, y, z }))
     }
 
+    /// Each slice, as its corner and size.
+    pub fn each_slice(self) -> impl Iterator<Item = (Corner, Self)> {
+        (0..self.slices).map(move |z| (Corner { x: 0, y: 0, z }, Self { slices: 1, ..self }))
+    }
+
     /// Cuts the box into pieces of at most `bytes` bytes.
     pub fn pieces(self, bytes: usize) -> Pieces {
         let width = self.width.min(bytes);

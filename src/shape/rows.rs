@@ -34,7 +34,9 @@ impl Rows {
             rows.lowest = if descends { first.wrapping_sub(reach) } else { first };
             rows.span = rows.span.checked_add(reach)?;
             rows.bytes = rows.bytes.checked_mul(count)?;
-            rows.axes.extend((reach > 0).then_some((count, step)));
+            if reach > 0 {
+                rows.axes.push((count, step));
+            }
         }
         Some(rows)
     }

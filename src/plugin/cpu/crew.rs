@@ -1,10 +1,12 @@
-//! Helpers that are kept between calls, for copies that take less time than starting a thread.
+//! The *crew*: a pool of helper threads that are kept between calls, for copies that take less time than starting a
+//! thread.
 //!
 //! They work for one call at a time. After it they poll for the next, then sleep, and then end. The
 //! caller offers tickets and starts on the work; it waits only for helpers that took one in time.
 
 use crate::plugin::poll;
-use process::{Finally, Lock, Once, thread};
+use parking_lot::Mutex;
+use process::{Finally, Once, thread};
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
@@ -17,7 +19,7 @@ type Help<'a> = &'a (dyn Fn() + Sync);
 
 /// Whether a call has the crew.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-static IS_DISMISSED: AtomicBool = AtomicBool::new(false);
+static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 static HELP: AtomicPtr<Help> = AtomicPtr::new(ptr::null_mut());
 static TICKETS: Count = Count::new();
 static FINISHED: Count = Count::new();
@@ -63,14 +65,16 @@ impl Count {
 /// Notes a call that is over before sleeping helpers are awake. Returns whether it follows another so closely that
 /// they are awake still, or are worth waking for the next.
 pub fn is_in_demand() -> bool {
-    static LAST: Lock<Option<Instant>> = Lock::new(None);
+    static LAST_CALL: Mutex<Option<Instant>> = Mutex::new(None);
     let now = Instant::now();
-    LAST.with(|last| last.replace(now)).is_some_and(|last| now - last < POLL_FOR)
+    // If another thread has the lock, its call is as close as can be.
+    let Some(mut last_call) = LAST_CALL.try_lock() else { return true };
+    last_call.replace(now).is_some_and(|last| now - last < POLL_FOR)
 }
 
 fn is_in_this_process() -> bool {
     let first_use = || {
-        process::at_exit(dismiss);
+        process::at_exit(stop_helpers);
         process::generation()
     };
     GENERATION.get_or_make(first_use) == Some(&process::generation())
@@ -79,7 +83,7 @@ fn is_in_this_process() -> bool {
 /// Does `work` while up to `count` helpers do `help`. Returns `false`, having done neither, if the crew is not free.
 /// New helpers run on `cpus`.
 pub fn try_with(count: u32, cpus: &libc::cpu_set_t, help: Help, work: impl FnOnce()) -> bool {
-    if !is_in_this_process() || IS_DISMISSED.load(SeqCst) || IS_TAKEN.swap(true, SeqCst) {
+    if !is_in_this_process() || IS_STOPPED.load(SeqCst) || IS_TAKEN.swap(true, SeqCst) {
         return false;
     }
     HELP.store((&raw const help).cast_mut().cast(), SeqCst);
@@ -111,7 +115,7 @@ fn serve(cpus: &libc::cpu_set_t) {
     // SAFETY: the size is the set's.
     unsafe { libc::sched_setaffinity(0, size_of_val(cpus), cpus) };
     let mut last_work = Instant::now();
-    while last_work.elapsed() < SLEEP_FOR && !IS_DISMISSED.load(SeqCst) {
+    while last_work.elapsed() < SLEEP_FOR && !IS_STOPPED.load(SeqCst) {
         if TICKETS.value.fetch_update(SeqCst, SeqCst, |tickets| tickets.checked_sub(1)).is_err() {
             TICKETS.wait(0);
             continue;
@@ -124,8 +128,8 @@ fn serve(cpus: &libc::cpu_set_t) {
 }
 
 /// At `exit`, or when a module that has linked us statically is unloaded.
-extern "C" fn dismiss() {
-    IS_DISMISSED.store(true, SeqCst);
+extern "C" fn stop_helpers() {
+    IS_STOPPED.store(true, SeqCst);
     if is_in_this_process() {
         thread::wait_until(SLEEP_FOR, || {
             TICKETS.futex(libc::FUTEX_WAKE, i32::MAX as u32);

@@ -1,4 +1,10 @@
 //! Fills and copies that the host's processors do themselves.
+//!
+//! - A fill never reads its destination, which may be write-combined (`stores.rs`, `permute.rs`).
+//! - A large fill or copy is shared among threads ([`threads`], [`crew`]), and a very large fill bypasses the cache.
+//! - Under a sanitizer every byte goes through `memset` or `memcpy` on the calling thread, so that it sees them.
+//!
+//! It may call `poll`, `shape` and `config`.
 
 pub mod crew;
 #[cfg(target_arch = "x86_64")]

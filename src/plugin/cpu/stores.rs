@@ -1,6 +1,6 @@
 //! Writing a pattern with wide stores. The destination may be write-combined, so it is never read.
 
-use super::rows::{CACHE_LINE, copy_alone};
+use super::rows::{CACHE_LINE, copy_alone, each_row};
 use crate::shape::region::{Extent, Layout};
 use std::mem::MaybeUninit;
 use std::ptr;
@@ -93,7 +93,7 @@ impl<'a> Filler<'a> {
         }
         let length = period + width.min(BLOCK);
         let ring = storage.as_mut_ptr().cast::<u8>();
-        // No step reads the ring: a load that spans fresh stores has to wait for them all.
+        // No step reads the ring: a load that spans recent stores has to wait for them all.
         // SAFETY: `length` fits the storage. Only the steps of a short pattern write past it, by less
         // than two words, and those rings are far from the storage's end. Each read lies in the pattern.
         unsafe {
@@ -117,20 +117,15 @@ impl<'a> Filler<'a> {
     /// Fills a box whose rows start at byte `phase` of the pattern.
     ///
     /// # Safety
-    /// The box is writable, no wider than [`Self::new`] was told, and `phase` is below the period.
+    /// The box is writable, no wider than the `width` of [`Self::new`], and `phase` is below the period.
     pub unsafe fn fill(&self, at: Layout, extent: Extent, phase: usize, cache: Cache) {
         if phase + extent.width <= self.ring.len() && cache == Cache::Use {
             let row = Layout { address: self.ring[phase..].as_ptr() as usize, row_pitch: 0, slice_pitch: 0 };
             // SAFETY: the ring holds a whole row from `phase` on.
             return unsafe { copy_alone(at, row, extent) };
         }
-        for z in 0..extent.slices {
-            for y in 0..extent.rows {
-                let row = at.address + y * at.row_pitch + z * at.slice_pitch;
-                // SAFETY: the caller's contract.
-                unsafe { self.fill_row(row as *mut u8, extent.width, phase, cache) };
-            }
-        }
+        // SAFETY: the caller's contract.
+        each_row(at, at, extent, |row, _| unsafe { self.fill_row(row, extent.width, phase, cache) });
         if cache == Cache::Bypass {
             fence();
         }
@@ -256,7 +251,7 @@ pub unsafe fn copy_past_cache(to: *mut u8, from: *const u8, bytes: usize) {
     }
 }
 
-/// Orders the stores that bypassed the cache before whatever tells another thread that they are done.
+/// Orders the stores that bypassed the cache before whatever signals their end to another thread.
 pub fn fence() {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE.

@@ -21,7 +21,7 @@ pub type Work<'a> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) + Sync);
 /// The threads at work on large operations, under the fork generation in which they were counted.
 static BUSY: AtomicU64 = AtomicU64::new(0);
 
-/// One thread's place in the count.
+/// One thread's place in the budget, which it gives back when dropped.
 struct Seat(());
 
 impl Seat {
@@ -102,11 +102,15 @@ pub fn share(pieces: usize, wanted: usize, work: Work) {
     job.end();
 }
 
-/// The same with the first number of threads, of the crew. If that is not free, the second number are started.
-/// `between` may be called on this thread, before it takes a piece.
+/// As [`share`], on up to `of_crew` threads of the [`crew`], this one included. If another call has the crew, it is
+/// [`share`] with `started` threads. `between` may be called on this thread, before it takes a piece.
 pub fn share_with_crew(pieces: usize, [of_crew, started]: [usize; 2], between: &mut dyn FnMut(), work: Work) {
     let job = Job::new(pieces, work);
-    let mut own_part = || job.run(|| (between(), true).1);
+    let mut before_each_piece = || {
+        between();
+        true
+    };
+    let mut own_part = || job.run(&mut before_each_piece);
     if of_crew.min(pieces) < 2 {
         own_part();
         return job.end();
@@ -171,7 +175,8 @@ fn limit_on(cpus: &libc::cpu_set_t, most: usize) -> usize {
 /// Does `work` beside up to `count` threads, and joins them. Each takes a small frame, where a list
 /// with room for all would be too much for a small stack.
 fn with_helpers(count: usize, start: &dyn Fn() -> Option<Thread>, work: impl FnOnce()) {
-    let Some(thread) = (count > 0).then(start).flatten() else { return work() };
+    let started = if count > 0 { start() } else { None };
+    let Some(thread) = started else { return work() };
     with_helpers(count - 1, start, work);
     thread.join();
 }

@@ -130,10 +130,7 @@ impl Api {
                 _ => c"an unknown error",
             }
         };
-        DriverError::Call {
-            call: call.trim_end_matches("_v2"),
-            code: status.into(),
-            name: name.to_string_lossy().into(),
-        }
+        let (call, name) = (call.trim_end_matches("_v2"), name.to_string_lossy().into());
+        DriverError::Call { call, code: status.into(), name }
     }
 }

@@ -1,7 +1,8 @@
 //! One CUDA device's commands.
 
 use super::api::{self, Api, Memcpy3d, Side};
-use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call};
+use crate::plugin::dynamic::call;
+use crate::plugin::gpu::{Driver, Handle, Location, THREADS};
 use crate::plugin::idle::Idle;
 use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer, poll};
 use crate::shape::region::{Layout, Region};
@@ -43,7 +44,7 @@ impl Cuda {
             is_runtimes_context: false,
             sleeps: AtomicBool::new(false),
             token: AtomicUsize::new(0),
-            side_streams: Idle::new(),
+            side_streams: Idle::default(),
         }
     }
 
@@ -54,9 +55,8 @@ impl Cuda {
 
     /// Reads whether the current context sleeps.
     pub fn note_flags(&self) -> Result<()> {
-        let api = self.api;
         // SAFETY: it takes only room for its result.
-        let flags: u32 = unsafe { call!(api.cuCtxGetFlags(_)) }?;
+        let flags: u32 = unsafe { call!(self.api.cuCtxGetFlags(_)) }?;
         self.sleeps.store(flags & api::CTX_SCHED_BLOCKING_SYNC != 0, Ordering::Relaxed);
         Ok(())
     }
@@ -92,21 +92,20 @@ impl Cuda {
     /// # Safety
     /// The stream is of the current context.
     pub unsafe fn is_independent_of_ours(&self, stream: Handle) -> Result<bool> {
-        let (api, mut flags) = (self.api, 0);
+        let mut flags = 0;
         if self.is_runtimes_context && stream != 0 {
             // SAFETY: the caller's contract.
-            unsafe { call!(api.cuStreamGetFlags(stream, &mut flags)) }?;
+            unsafe { call!(self.api.cuStreamGetFlags(stream, &mut flags)) }?;
         }
         Ok(flags & api::STREAM_NON_BLOCKING != 0)
     }
 
     /// Gives `submit` a side stream, and waits for what it has put there.
     fn on_side_stream<R>(&self, submit: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
-        let api = self.api;
         // SAFETY: the stream is of the current context, and the first call takes only room for it.
         unsafe {
             self.side_streams.lend(
-                || call!(api.cuStreamCreate(_, api::STREAM_NON_BLOCKING)),
+                || call!(self.api.cuStreamCreate(_, api::STREAM_NON_BLOCKING)),
                 |&mut stream| {
                     let submitted = submit(stream);
                     self.synchronize(stream).and(submitted)
@@ -154,16 +153,14 @@ impl Driver for Cuda {
     }
 
     fn leave(&self, _: Handle) -> Result<()> {
-        let api = self.api;
         // SAFETY: see above.
-        unsafe { call!(api.cuCtxPopCurrent_v2(_)) }.map(drop)
+        unsafe { call!(self.api.cuCtxPopCurrent_v2(_)) }.map(drop)
     }
 
     #[inline]
     fn swap_capture_mode(&self, mut mode: u32) -> Result<u32> {
-        let api = self.api;
         // SAFETY: see above.
-        unsafe { call!(api.cuThreadExchangeStreamCaptureMode(&mut mode)) }.map(|()| mode)
+        unsafe { call!(self.api.cuThreadExchangeStreamCaptureMode(&mut mode)) }.map(|()| mode)
     }
 
     fn in_context_of(&self, address: usize) -> Option<Self> {
@@ -176,14 +173,11 @@ impl Driver for Cuda {
         let (api, context) = (self.api, self.context()?);
         // SAFETY: see above.
         unsafe {
-            // libgomp is content with any context of the device.
-            let is_content = || self.is_runtimes_context && call!(api.cuCtxGetDevice(_)) == Ok(self.device);
+            // libgomp accepts any context of the device.
+            let is_good_enough = || self.is_runtimes_context && call!(api.cuCtxGetDevice(_)) == Ok(self.device);
             let current: Handle = call!(api.cuCtxGetCurrent(_))?;
-            if current == context || current != 0 && is_content() {
-                Ok(())
-            } else {
-                call!(api.cuCtxSetCurrent(context))
-            }
+            let can_stay = current == context || (current != 0 && is_good_enough());
+            if can_stay { Ok(()) } else { call!(api.cuCtxSetCurrent(context)) }
         }
     }
 
@@ -200,10 +194,11 @@ impl Driver for Cuda {
         // SAFETY: these calls take any address and need no context. Only such a mapping has a handle.
         unsafe {
             let mut handle = 0;
-            ((api.cuMemRetainAllocationHandle)(&mut handle, address) == 0).then(|| {
-                (api.cuMemRelease)(handle);
-                call!(api.cuMemGetAccess(_, &Location::device(self.ordinal), address)).unwrap_or(0)
-            })
+            if (api.cuMemRetainAllocationHandle)(&mut handle, address) != 0 {
+                return None;
+            }
+            (api.cuMemRelease)(handle);
+            Some(call!(api.cuMemGetAccess(_, &Location::device(self.ordinal), address)).unwrap_or(0))
         }
     }
 
@@ -214,31 +209,27 @@ impl Driver for Cuda {
     }
 
     fn free_bytes(&self) -> Result<usize> {
-        let api = self.api;
         // SAFETY: it takes only room for its results.
-        unsafe { call!(api.cuMemGetInfo_v2(_, &mut 0)) }
+        unsafe { call!(self.api.cuMemGetInfo_v2(_, &mut 0)) }
     }
 
     fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
-        let api = self.api;
         // SAFETY: see above.
         unsafe {
             match memory {
-                MemoryKind::Device => call!(api.cuMemAlloc_v2(_, bytes)),
-                MemoryKind::Pinned => call!(api.cuMemHostAlloc(_, bytes, api::MEMHOSTALLOC_PORTABLE_DEVICEMAP)),
-                MemoryKind::Shared => call!(api.cuMemAllocManaged(_, bytes, api::MEM_ATTACH_GLOBAL)),
+                MemoryKind::Device => call!(self.api.cuMemAlloc_v2(_, bytes)),
+                MemoryKind::Pinned => call!(self.api.cuMemHostAlloc(_, bytes, api::MEMHOSTALLOC_PORTABLE_DEVICEMAP)),
+                MemoryKind::Shared => call!(self.api.cuMemAllocManaged(_, bytes, api::MEM_ATTACH_GLOBAL)),
             }
         }
     }
 
     unsafe fn free(&self, address: usize, memory: MemoryKind) -> Result<()> {
-        let api = self.api;
         // SAFETY: see above.
         unsafe {
-            if memory == MemoryKind::Pinned {
-                call!(api.cuMemFreeHost(address))
-            } else {
-                call!(api.cuMemFree_v2(address))
+            match memory {
+                MemoryKind::Pinned => call!(self.api.cuMemFreeHost(address)),
+                MemoryKind::Device | MemoryKind::Shared => call!(self.api.cuMemFree_v2(address)),
             }
         }
     }
@@ -260,7 +251,8 @@ impl Driver for Cuda {
         if is_taken { freed } else { unsafe { self.free(address, MemoryKind::Device) } }
     }
 
-    /// The driver frees a byte in the block's stead. A wait for the context would ruin another thread's capture.
+    /// `cuMemFree` waits for the device, so one byte is freed in place of the block.
+    /// A wait for the context would ruin another thread's capture.
     fn wait_as_for_free(&self) -> Result<()> {
         // The next one is allocated first, so that the page stays, and this takes 3 µs and not 200.
         let token = || self.alloc(1, MemoryKind::Device);
@@ -279,11 +271,10 @@ impl Driver for Cuda {
     }
 
     unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<bool> {
-        let api = self.api;
         self.on_side_stream(|stream| {
             // SAFETY: see above.
             let fill =
-                |range: &Range<usize>| unsafe { call!(api.cuMemsetD8Async(range.start, 0, range.len(), stream)) };
+                |range: &Range<usize>| unsafe { call!(self.api.cuMemsetD8Async(range.start, 0, range.len(), stream)) };
             ranges.iter().try_for_each(fill).map(|()| true)
         })
     }
@@ -296,10 +287,8 @@ impl Driver for Cuda {
             api::MEMORYTYPE_DEVICE if ordinal as i32 == self.ordinal => MemoryKind::Device,
             _ => return None,
         };
-        Some(Located {
-            memory,
-            bounds: Some(start..start.saturating_add(size)).filter(|bounds| bounds.contains(&address)),
-        })
+        let bounds = Some(start..start.saturating_add(size)).filter(|bounds| bounds.contains(&address));
+        Some(Located { memory, bounds })
     }
 
     fn enable_peer(&self, ordinal: usize) -> Result<bool> {
@@ -322,31 +311,26 @@ impl Driver for Cuda {
     }
 
     fn new_stream(&self) -> Result<Handle> {
-        let api = self.api;
+        self.note_flags()?;
+        let flags = if self.is_runtimes_context { api::STREAM_DEFAULT } else { api::STREAM_NON_BLOCKING };
         // SAFETY: see above.
-        unsafe {
-            self.note_flags()?;
-            call!(api.cuStreamCreate(
-                _,
-                if self.is_runtimes_context { api::STREAM_DEFAULT } else { api::STREAM_NON_BLOCKING }
-            ))
-        }
+        unsafe { call!(self.api.cuStreamCreate(_, flags)) }
     }
 
     unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
-        let api = self.api;
         // SAFETY: see above.
-        unsafe { if self.poll_instead_of_sleeping(stream)? { Ok(()) } else { call!(api.cuStreamSynchronize(stream)) } }
+        unsafe {
+            if self.poll_instead_of_sleeping(stream)? { Ok(()) } else { call!(self.api.cuStreamSynchronize(stream)) }
+        }
     }
 
     unsafe fn copy(&self, stream: Handle, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
-        let api = self.api;
         // SAFETY: see above.
         unsafe {
             match direction {
-                Direction::Upload => call!(api.cuMemcpyHtoDAsync_v2(to, from, bytes, stream)),
-                Direction::Download => call!(api.cuMemcpyDtoHAsync_v2(to, from, bytes, stream)),
-                Direction::OnDevice => call!(api.cuMemcpyAsync(to, from, bytes, stream)),
+                Direction::Upload => call!(self.api.cuMemcpyHtoDAsync_v2(to, from, bytes, stream)),
+                Direction::Download => call!(self.api.cuMemcpyDtoHAsync_v2(to, from, bytes, stream)),
+                Direction::OnDevice => call!(self.api.cuMemcpyAsync(to, from, bytes, stream)),
             }
         }
     }
@@ -389,11 +373,10 @@ impl Driver for Cuda {
     }
 
     fn load_kernels(&self, names: [&CStr; 3]) -> Result<[Handle; 3]> {
-        let api = self.api;
         // SAFETY: see above; the PTX ends with a zero.
         unsafe {
-            let module = call!(api.cuModuleLoadData(_, PTX.as_ptr()))?;
-            let [a, b, c] = names.map(|name| call!(api.cuModuleGetFunction(_, module, name.as_ptr())));
+            let module = call!(self.api.cuModuleLoadData(_, PTX.as_ptr()))?;
+            let [a, b, c] = names.map(|name| call!(self.api.cuModuleGetFunction(_, module, name.as_ptr())));
             Ok([a?, b?, c?])
         }
     }
@@ -407,20 +390,17 @@ impl Driver for Cuda {
     }
 
     fn new_event(&self) -> Result<Handle> {
-        let api = self.api;
         // SAFETY: see above.
-        unsafe { call!(api.cuEventCreate(_, 0)) }
+        unsafe { call!(self.api.cuEventCreate(_, 0)) }
     }
 
     unsafe fn record(&self, stream: Handle, event: Handle) -> Result<()> {
-        let api = self.api;
         // SAFETY: see above.
-        unsafe { call!(api.cuEventRecord(event, stream)) }
+        unsafe { call!(self.api.cuEventRecord(event, stream)) }
     }
 
     unsafe fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32> {
-        let api = self.api;
         // SAFETY: see above.
-        unsafe { call!(api.cuEventElapsedTime(_, start, end)) }
+        unsafe { call!(self.api.cuEventElapsedTime(_, start, end)) }
     }
 }

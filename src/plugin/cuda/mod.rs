@@ -1,20 +1,26 @@
-//! NVIDIA's GPUs, through the driver API.
+//! The `cuda` plugin: NVIDIA's GPUs, through the driver API.
 //!
-//! Work is in a device's primary context, which CUDA's runtime and libomptarget use too, so pointers
-//! pass freely between them and us. Beside libgomp it is in the context that libgomp has made.
+//! - Work is in a device's primary context, which CUDA's runtime and libomptarget use too. So pointers pass freely
+//!   between them and us.
+//! - Beside libgomp, work is in the context that libgomp has made.
+//! - `driver.rs` has the commands, and `runtime_context.rs` the copies that are intercepted from a runtime.
+//!
+//! It may call `gpu` and the shared files of `plugin`.
 
 mod api;
 mod driver;
 mod runtime_context;
 
-use super::gpu::{Gpu, Handle, call, text};
+use super::dynamic::{call, text};
+use super::gpu::{Gpu, Handle};
 use super::{Backend, DeviceInfo, DriverError, Found, Request, Result, RuntimeContext, dynamic};
 use api::Api;
 pub use api::{ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_UNKNOWN};
 use driver::Cuda;
 use once_cell::race::OnceBox;
 
-pub const BACKEND: Backend = Backend { name: "cuda", discover };
+pub const BACKEND: Backend =
+    Backend { name: "cuda", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
 
 const NO_GPU: &str = "the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES";
 
@@ -75,21 +81,17 @@ impl Library {
     }
 }
 
-fn discover(_: &Request) -> Found {
-    let api = match Library::open() {
-        Ok(Library(api)) => api,
-        Err(error) => {
-            return Found::nothing(format!("{error}; NVIDIA GPUs need NVIDIA's driver, version 470 or later"));
-        }
-    };
+/// An error is the reason why there is no device.
+fn discover(_: &Request) -> Result<Found, String> {
+    let advice = "NVIDIA GPUs need NVIDIA's driver, version 470 or later";
+    let Library(api) = Library::open().map_err(|error| format!("{error}; {advice}"))?;
+    let open = |ordinal| open(api, ordinal).map(|(driver, info)| Box::new(Gpu::new(driver, info)) as _);
     // SAFETY: neither call takes anything but room for its result.
     match unsafe { call!(api.cuInit(0)).and_then(|()| call!(api.cuDeviceGetCount(_))) } {
-        Ok(0) => Found::nothing(NO_GPU),
-        Err(DriverError::Call { code, .. }) if code == i64::from(api::ERROR_NO_DEVICE) => Found::nothing(NO_GPU),
-        Err(error) => Found::nothing(format!("{error}; check that nvidia-smi works")),
-        Ok(count) => {
-            Found::each(count, |ordinal| open(api, ordinal).map(|(driver, info)| Box::new(Gpu::new(driver, info)) as _))
-        }
+        Ok(0) => Err(NO_GPU.into()),
+        Err(DriverError::Call { code, .. }) if code == i64::from(api::ERROR_NO_DEVICE) => Err(NO_GPU.into()),
+        Err(error) => Err(format!("{error}; check that nvidia-smi works")),
+        Ok(count) => Ok(Found::each(count, open)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! A CUDA device at work for an OpenMP runtime.
+//! The copies and waits that are intercepted from an OpenMP runtime on a CUDA device.
 
 use super::driver::Cuda;
 use crate::config;
@@ -24,18 +24,21 @@ impl RuntimeContext for Gpu<Cuda> {
         let (driver, way) = (self.driver(), pageable::way(transfer));
         let solo_up_to =
             if driver.sleeps() && !config::get().is_packed_with_ranks { STAGING_BYTES } else { SMALL_DOWNLOAD };
-        let is_ours = way != Way::Driver || !is_upload && bytes <= solo_up_to && poll::is_allowed();
+        let is_solo_download = || !is_upload && bytes <= solo_up_to && poll::is_allowed();
+        let are_we_faster = way != Way::Driver || is_solo_download();
         // SAFETY: the caller's contract.
         unsafe {
             // The driver may stage such an upload without waiting for the kernels before it.
             let must_not_block = is_upload && bytes < pageable::LARGE_UPLOAD;
-            if !is_ours || driver.knows(host.address) || must_not_block && !driver.poll(stream, STREAM_PATIENCE)? {
+            let is_pageable = || !driver.knows(host.address);
+            if !are_we_faster || !is_pageable() || (must_not_block && !driver.poll(stream, STREAM_PATIENCE)?) {
                 return Ok(false);
             }
             // The driver refuses a copy that leaves its allocation, but might take each of our pieces.
             let stays_inside =
                 || driver.address_range(device.address).is_ok_and(|all| bytes <= all.end - device.address);
-            if way != Way::Driver && !stays_inside() || way == Way::Lanes && driver.is_independent_of_ours(stream)? {
+            let overruns = way != Way::Driver && !stays_inside();
+            if overruns || (way == Way::Lanes && driver.is_independent_of_ours(stream)?) {
                 return Ok(false);
             }
             if way == Way::Lanes {
@@ -43,7 +46,7 @@ impl RuntimeContext for Gpu<Cuda> {
             }
             let mut is_done = false;
             self.with_queue(&mut |ours| {
-                let mut queue = Theirs { driver, stream, staging: ours.staging(), is_busy: false };
+                let mut queue = RuntimeQueue { driver, stream, staging: ours.staging(), is_busy: false };
                 let submitted = bounce::copy(&mut queue, transfer, way == Way::Bounce).map(|done| is_done = done);
                 submitted.and(queue.synchronize())
             })?;
@@ -63,14 +66,14 @@ impl RuntimeContext for Gpu<Cuda> {
 }
 
 /// The runtime's stream with a buffer of ours, so that one wait serves a download and the kernel before it.
-struct Theirs<'a> {
+struct RuntimeQueue<'a> {
     driver: &'a Cuda,
     stream: Handle,
     staging: Option<usize>,
     is_busy: bool,
 }
 
-impl CommandQueue for Theirs<'_> {
+impl CommandQueue for RuntimeQueue<'_> {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
         self.is_busy = true;
         // SAFETY: the same contract, and the stream is of the current context.

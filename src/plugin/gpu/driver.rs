@@ -1,7 +1,7 @@
-//! What CUDA, HIP and HSA each supply, and the help that they get with it.
+//! The [`Driver`] trait: what CUDA, HIP and HSA each supply.
 
 use crate::plugin::{Direction, Located, MemoryKind, Result, Transfer};
-use crate::shape::region::{Corner, Extent, Layout, Region};
+use crate::shape::region::{Extent, Layout, Region};
 use std::ffi::CStr;
 use std::ops::Range;
 
@@ -143,37 +143,10 @@ pub trait Driver: Send + Sync + Sized + 'static {
     unsafe fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32>;
 }
 
-/// Each slice of a box, as its corner and size.
-pub fn slices(extent: Extent) -> impl Iterator<Item = (Corner, Extent)> {
-    (0..extent.slices).map(move |z| (Corner { x: 0, y: 0, z }, Extent { slices: 1, ..extent }))
-}
-
-/// The same box with a value in every pitch, if the drivers can take its rows.
+/// The layout with a value in every pitch, if its row pitch and its rows in a slice fit the drivers' 31 bits.
 pub(super) fn for_driver(at: Layout, extent: Extent) -> Option<Layout> {
     let row_pitch = if extent.rows > 1 { at.row_pitch } else { extent.width };
     let slice_pitch = if extent.slices > 1 { at.slice_pitch } else { row_pitch * extent.rows };
-    [row_pitch, slice_pitch / row_pitch].iter().all(|&n| i32::try_from(n).is_ok()).then_some(Layout {
-        row_pitch,
-        slice_pitch,
-        ..at
-    })
-}
-
-/// `call!(api.function(arguments))` calls a driver and has `api.check` judge its status. With `_` as
-/// the first argument, it returns what the driver wrote there. It needs an `unsafe` block.
-macro_rules! call {
-    ($api:ident.$function:ident(_ $(, $argument:expr)*)) => {{
-        let mut written = Default::default();
-        $api.check(stringify!($function), ($api.$function)(&raw mut written $(, $argument)*)).map(|()| written)
-    }};
-    ($api:ident.$function:ident($($argument:expr),*)) => {
-        $api.check(stringify!($function), ($api.$function)($($argument),*))
-    };
-}
-
-pub(crate) use call;
-
-/// The text before the first zero byte.
-pub fn text(bytes: &[u8]) -> String {
-    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into()
+    let fits = i32::try_from(row_pitch).is_ok() && i32::try_from(slice_pitch / row_pitch).is_ok();
+    fits.then_some(Layout { row_pitch, slice_pitch, ..at })
 }

@@ -1,4 +1,8 @@
 //! The arguments of the kernels in `kernels/kernels.cu`, and how their work is divided.
+//!
+//! A thread writes an aligned *slot* of 16 bytes at a time, and does so for a few *turns*. The threads that share a row
+//! are its *lanes*, and a long row is cut into *tiles*. A *ring* is the pattern, repeated far enough that a slot can be
+//! read at any offset in it.
 
 use crate::shape::pattern::repeat_into;
 use crate::shape::region::{Extent, Layout};
@@ -75,16 +79,8 @@ impl Grid {
         let tiles = (slots / (lanes * turns)).max(1);
         let turns = slots.div_ceil(lanes * tiles) as u32;
         let tiles = slots.div_ceil(lanes * turns as usize);
-        Self {
-            width,
-            rows,
-            row_count: extent.row_count(),
-            first_block: 0,
-            tiles,
-            lane_bits: lanes.ilog2(),
-            turns,
-            skew_mask,
-        }
+        let (row_count, lane_bits) = (extent.row_count(), lanes.ilog2());
+        Self { width, rows, row_count, first_block: 0, tiles, lane_bits, turns, skew_mask }
     }
 
     /// The launches that cover the box, each with its number of blocks. HIP counts a launch's

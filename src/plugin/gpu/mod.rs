@@ -1,5 +1,11 @@
-//! The plugin that CUDA, HIP and HSA share. Each supplies a [`Driver`]; streams, kernels and the choice
-//! between a kernel and the driver's own command are here.
+//! The [`Plugin`] that CUDA, HIP and HSA share. Each supplies only a [`Driver`].
+//!
+//! - Each call makes the device current, and leaves the thread's context as it found it.
+//! - Each concurrent call has a stream of its own, from a pool (`stream.rs`).
+//! - Our kernels are embedded (`kernels/`, `bundle.rs`) and loaded at first use. Without them the driver does the work.
+//! - `choice.rs` says when a kernel beats the driver's own command, and `launch.rs` divides a kernel's work.
+//!
+//! It may call `cpu` and the shared files of `plugin`, and none of the three plugins.
 
 pub mod bundle;
 mod choice;
@@ -13,13 +19,11 @@ use super::{
     Access, CommandQueue, DeviceInfo, DeviceTime, Fill, Located, MemoryKind, Piece, Plugin, Result, Transfer, ladder,
     run, transfer,
 };
-pub(crate) use driver::call;
-#[cfg(feature = "hip")]
-pub use driver::slices;
-pub use driver::{Driver, Handle, Location, text};
+pub use driver::{Driver, Handle, Location};
 pub use launch::THREADS;
+use parking_lot::Mutex;
 use process::thread::uncancelled;
-use process::{Lock, Once};
+use process::{Once, lock_without_parking};
 use std::ops::Range;
 use stream::{Stream, Worker};
 
@@ -32,12 +36,12 @@ pub struct Gpu<D> {
     streams: Idle<Stream>,
     kernels: Once<Option<[Handle; 3]>>,
     /// The ordinals asked about, and whether this device reaches each.
-    peers: Lock<Vec<(usize, bool)>>,
+    peers: Mutex<Vec<(usize, bool)>>,
 }
 
 impl<D: Driver> Gpu<D> {
     pub fn new(driver: D, info: DeviceInfo) -> Self {
-        Self { driver, info, streams: Idle::new(), kernels: Once::new(), peers: Lock::default() }
+        Self { driver, info, streams: Idle::default(), kernels: Once::new(), peers: Mutex::default() }
     }
 
     pub fn driver(&self) -> &D {
@@ -53,10 +57,8 @@ impl<D: Driver> Gpu<D> {
         let _ = mode.and_then(|mode| self.driver.swap_capture_mode(mode));
         // The work is done or has its own error, and an allocation must not be lost.
         if let Some(Err(error)) = before.map(|before| self.driver.leave(before)) {
-            crate::log::refusal(format_args!(
-                "ompmem: the thread's current {} device was not restored: {error}",
-                self.info.plugin
-            ));
+            let plugin = self.info.plugin;
+            crate::log::refusal(format_args!("ompmem: the thread's current {plugin} device was not restored: {error}"));
         }
         result
     }
@@ -156,17 +158,21 @@ impl<D: Driver> Plugin for Gpu<D> {
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn CommandQueue) -> Result<()>) -> Result<()> {
         self.current(|driver| {
             self.streams.lend(
-                || driver.new_stream().map(Stream::new),
+                || driver.new_stream().map(|handle| Stream { handle, ..Stream::default() }),
                 |stream| work(&mut Worker { driver, kernels: &self.kernels, name: &self.info.name, stream }),
             )
         })
     }
 
     fn reaches(&self, other: &DeviceInfo, address: usize) -> bool {
-        let known = self.peers.with(|peers| peers.iter().find(|peer| peer.0 == other.ordinal).map(|peer| peer.1));
+        let known = lock_without_parking(&self.peers).iter().find(|peer| peer.0 == other.ordinal).map(|peer| peer.1);
         let is_enabled = known.unwrap_or_else(|| {
-            let answer = uncancelled(|| self.current(|driver| driver.enable_peer(other.ordinal)));
-            answer.inspect(|&reaches| self.peers.with(|peers| peers.push((other.ordinal, reaches)))).unwrap_or(false)
+            // After an error the driver is asked again next time.
+            let Ok(answer) = uncancelled(|| self.current(|driver| driver.enable_peer(other.ordinal))) else {
+                return false;
+            };
+            lock_without_parking(&self.peers).push((other.ordinal, answer));
+            answer
         });
         is_enabled && self.driver.can_read_peer_at(address)
     }
@@ -177,10 +183,9 @@ impl<D: Driver> Plugin for Gpu<D> {
 
     unsafe fn data_fill(&self, fill: &Fill) -> Result<DeviceTime> {
         let is_on_host = fill.memory == MemoryKind::Shared && !D::HAS_MANAGED_MEMORY;
+        let memory = if is_on_host { MemoryKind::Pinned } else { fill.memory };
         // SAFETY: the same contract.
-        unsafe {
-            ladder::fill(self, &Fill { memory: if is_on_host { MemoryKind::Pinned } else { fill.memory }, ..*fill })
-        }
+        unsafe { ladder::fill(self, &Fill { memory, ..*fill }) }
     }
 
     unsafe fn data_copy(&self, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {

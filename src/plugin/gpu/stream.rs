@@ -1,7 +1,7 @@
 //! A stream as a [`CommandQueue`].
 
 use super::choice::{self, Way};
-use super::driver::{Driver, Handle, for_driver, slices};
+use super::driver::{Driver, Handle, for_driver};
 use super::launch::{self, CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
 use crate::config;
 use crate::plugin::{CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer, cpu};
@@ -20,18 +20,13 @@ const FILL_TURNS: usize = 2;
 const COPY_TURNS: usize = 4;
 
 /// A stream, and what it has needed so far.
+#[derive(Default)]
 pub struct Stream {
-    handle: Handle,
-    staging: Option<usize>,
+    pub handle: Handle,
+    pub staging: Option<usize>,
     /// [`STAGING_BYTES`] of device memory.
-    scratch: Option<usize>,
-    events: [Option<Handle>; 2],
-}
-
-impl Stream {
-    pub fn new(handle: Handle) -> Self {
-        Self { handle, staging: None, scratch: None, events: [None; 2] }
-    }
+    pub scratch: Option<usize>,
+    pub events: [Option<Handle>; 2],
 }
 
 /// A stream that is lent out, with its device current.
@@ -43,13 +38,13 @@ pub struct Worker<'a, D> {
     pub stream: &'a mut Stream,
 }
 
-fn made(slot: &mut Option<usize>, make: impl FnOnce() -> Result<usize>) -> Result<usize> {
+fn get_or_make(slot: &mut Option<usize>, make: impl FnOnce() -> Result<usize>) -> Result<usize> {
     slot.map_or_else(|| Ok(*slot.insert(make()?)), Ok)
 }
 
-/// A stream keeps its buffers for good, so under a memory checker, which would call them leaks, it has none.
+/// A stream keeps its buffers for good, so under a sanitizer, which would call them leaks, it has none.
 fn buffer(slot: &mut Option<usize>, driver: &impl Driver, memory: MemoryKind) -> Option<usize> {
-    if config::get().under_sanitizer { None } else { made(slot, || driver.alloc(STAGING_BYTES, memory)).ok() }
+    if config::get().under_sanitizer { None } else { get_or_make(slot, || driver.alloc(STAGING_BYTES, memory)).ok() }
 }
 
 impl<'a, D: Driver> Worker<'a, D> {
@@ -149,13 +144,13 @@ impl<'a, D: Driver> Worker<'a, D> {
 
 impl<D: Driver> CommandQueue for Worker<'_, D> {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, direction: Direction) -> Result<()> {
-        // SAFETY: the same contract.
-        unsafe {
-            match (D::PREFERS_KERNELS && direction == Direction::OnDevice).then(|| self.kernels()).flatten() {
-                Some(kernels) => self.launch_copy(kernels, &Transfer::linear(to, from, bytes, direction), COPY_TURNS),
-                None => self.driver.copy(self.stream.handle, to, from, bytes, direction),
-            }
+        let wants_kernel = D::PREFERS_KERNELS && direction == Direction::OnDevice;
+        if wants_kernel && let Some(kernels) = self.kernels() {
+            // SAFETY: the same contract.
+            return unsafe { self.launch_copy(kernels, &Transfer::linear(to, from, bytes, direction), COPY_TURNS) };
         }
+        // SAFETY: the same contract.
+        unsafe { self.driver.copy(self.stream.handle, to, from, bytes, direction) }
     }
 
     fn synchronize(&mut self) -> Result<()> {
@@ -175,21 +170,19 @@ impl<D: Driver> CommandQueue for Worker<'_, D> {
             _ => return Ok(false),
         };
         let (extent, size) = (region.extent, pattern.len());
-        let Some(at) = (if extent.is_linear() {
+        let at = if extent.is_linear() {
             Some(Layout::packed(region.at.address, extent))
         } else {
             for_driver(region.at, extent)
-        }) else {
-            return Ok(false);
         };
+        let Some(at) = at else { return Ok(false) };
         if (at.address | at.row_pitch | at.slice_pitch) & (size - 1) != 0 {
             return Ok(false);
         }
-        for (corner, extent) in slices(extent) {
+        for (corner, extent) in extent.each_slice() {
+            let slice = Region { at: at.moved_to(corner), extent };
             // SAFETY: a slice of the caller's region. The driver takes all of them or none.
-            if !unsafe {
-                self.driver.fill(self.stream.handle, &Region { at: at.moved_to(corner), extent }, value, size)
-            }? {
+            if !unsafe { self.driver.fill(self.stream.handle, &slice, value, size) }? {
                 return Ok(false);
             }
         }
@@ -224,14 +217,13 @@ impl<D: Driver> CommandQueue for Worker<'_, D> {
         let whole = Transfer { to, from, ..*transfer };
         // SAFETY: the caller's box, or a slice of it, with pitches that the driver takes.
         let copy = |transfer: &Transfer| unsafe { self.driver.copy_box(self.stream.handle, transfer) };
-        if [to, from]
-            .iter()
-            .all(|at| at.slice_pitch.is_multiple_of(at.row_pitch) && at.slice_pitch / at.row_pitch >= extent.rows)
-        {
+        let has_whole_rows =
+            |at: Layout| at.slice_pitch.is_multiple_of(at.row_pitch) && at.slice_pitch / at.row_pitch >= extent.rows;
+        if has_whole_rows(to) && has_whole_rows(from) {
             return copy(&whole);
         }
         let alone = |at: Layout| Layout { slice_pitch: at.row_pitch * extent.rows, ..at };
-        for part in slices(extent).map(|slice| whole.part(slice)) {
+        for part in extent.each_slice().map(|slice| whole.part(slice)) {
             // The slices that are done by then are copied again, which does no harm.
             if !copy(&Transfer { to: alone(part.to), from: alone(part.from), ..part })? {
                 return Ok(false);
@@ -242,11 +234,10 @@ impl<D: Driver> CommandQueue for Worker<'_, D> {
 
     unsafe fn kernel_copy_box(&mut self, transfer: &Transfer) -> Result<bool> {
         let way = choice::way_to_copy(transfer);
-        let Some(kernels) = (way != Way::Driver || D::PREFERS_KERNELS).then(|| self.kernels()).flatten() else {
-            return Ok(false);
-        };
+        let wants_kernel = way != Way::Driver || D::PREFERS_KERNELS;
+        let Some(kernels) = (if wants_kernel { self.kernels() } else { None }) else { return Ok(false) };
         let Transfer { to, from, extent, direction } = *transfer;
-        let scratch = (way == Way::Repack).then(|| self.scratch()).flatten();
+        let scratch = if way == Way::Repack { self.scratch() } else { None };
         // SAFETY: the same contract. A box to repack fits the scratch memory, which is this stream's.
         unsafe {
             match scratch.map(|scratch| Layout::packed(scratch, extent)) {
@@ -269,7 +260,7 @@ impl<D: Driver> CommandQueue for Worker<'_, D> {
     }
 
     fn mark(&mut self, mark: Mark) -> Result<()> {
-        let event = made(&mut self.stream.events[mark as usize], || self.driver.new_event())?;
+        let event = get_or_make(&mut self.stream.events[mark as usize], || self.driver.new_event())?;
         // SAFETY: the stream and the event are this device's.
         unsafe { self.driver.record(self.stream.handle, event) }
     }

@@ -1,4 +1,4 @@
-//! The part of HIP's runtime that we use. It is the same from ROCm 5 to 7, but for [`Later`].
+//! The part of HIP's runtime that we use. It is the same from ROCm 5 to 7, but for [`OptionalApi`].
 //!
 //! `hip-runtime-sys` makes the status a Rust enum, for which the codes of a newer ROCm would be
 //! undefined behaviour. So its functions are called through types that return an integer, and in
@@ -14,7 +14,7 @@ pub const ERROR_OUT_OF_MEMORY: u32 = sys::hipError_t::hipErrorOutOfMemory as u32
 pub const ERROR_PEER_ACCESS_ALREADY_ENABLED: u32 = sys::hipError_t::hipErrorPeerAccessAlreadyEnabled as u32;
 pub const ATTRIBUTE_IS_MANAGED: u32 = sys::hipPointer_attribute::HIP_POINTER_ATTRIBUTE_IS_MANAGED as u32;
 pub const ATTRIBUTE_DEVICE_ORDINAL: u32 = sys::hipPointer_attribute::HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL as u32;
-/// The runtime tells each side's kind from its address.
+/// The runtime infers each side's kind from its address.
 pub const MEMCPY_DEFAULT: u32 = sys::hipMemcpyKind::hipMemcpyDefault as u32;
 
 /// The legacy properties, as bytes.
@@ -76,13 +76,13 @@ linked_api! {
 
 /// The functions that HIP 5.0 and 5.1 lack. Linking them would keep a program from starting there.
 #[derive(Clone, Copy)]
-pub struct Later {
+pub struct OptionalApi {
     pub get_uuid: Option<unsafe extern "C" fn(*mut [u8; 16], c_int) -> u32>,
     pub get_access: Option<unsafe extern "C" fn(*mut u64, *const Location, usize) -> u32>,
     pub swap_capture_mode: Option<unsafe extern "C" fn(*mut u32) -> u32>,
 }
 
-impl Later {
+impl OptionalApi {
     pub fn find() -> Self {
         let hip = loader::libraries(|library| library.file_starts_with("libamdhip64.so")).into_iter().next();
         // SAFETY: the types are those of HIP's header.

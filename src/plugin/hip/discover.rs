@@ -1,36 +1,39 @@
 //! Listing HIP's devices.
 
-use super::api::{API, Later, Properties};
+use super::api::{API, OptionalApi, Properties};
 use super::driver::Hip;
-use crate::plugin::gpu::{Gpu, call, text};
+use crate::plugin::dynamic::{call, text};
+use crate::plugin::gpu::Gpu;
 use crate::plugin::rocr::{self, Agent, Library};
 use crate::plugin::{Backend, DeviceInfo, Found, Plugin, Request, Result};
 use hip_runtime_sys::hipDeviceProp_t;
 use std::mem::offset_of;
 
-pub const BACKEND: Backend = Backend { name: "hip", discover };
+pub const BACKEND: Backend =
+    Backend { name: "hip", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
 
 const ADVICE: &str = "check that rocminfo lists a GPU, that you may open /dev/kfd, and HIP_VISIBLE_DEVICES";
 
-fn discover(_: &Request) -> Found {
+/// An error is the reason why there is no device.
+fn discover(_: &Request) -> Result<Found, String> {
     // SAFETY: neither call takes anything but room for its result.
-    match API.quietly(|| unsafe { call!(API.hipInit(0)).and_then(|()| call!(API.hipGetDeviceCount(_))) }) {
-        Ok(0) => Found::nothing(format!("HIP sees no GPU; {ADVICE}")),
-        Err(error) => Found::nothing(format!("{error}; {ADVICE}")),
-        Ok(count) => match Library::open().and_then(|hsa| hsa.start().map_err(|error| error.to_string())) {
-            Ok(machine) => Found::each(count, |ordinal| open(ordinal, Later::find(), &machine.gpus)),
-            Err(error) => Found::nothing(format!("{error}; the plugin needs the HSA runtime that HIP uses")),
-        },
+    let count = API.quietly(|| unsafe { call!(API.hipInit(0)).and_then(|()| call!(API.hipGetDeviceCount(_))) });
+    let count = count.map_err(|error| format!("{error}; {ADVICE}"))?;
+    if count == 0 {
+        return Err(format!("HIP sees no GPU; {ADVICE}"));
     }
+    let machine = Library::open().and_then(|hsa| hsa.start().map_err(|error| error.to_string()));
+    let machine = machine.map_err(|error| format!("{error}; the plugin needs the HSA runtime that HIP uses"))?;
+    Ok(Found::each(count, |ordinal| open(ordinal, OptionalApi::find(), &machine.gpus)))
 }
 
 /// `gpus` are HSA's, of which `HIP_VISIBLE_DEVICES` may have hidden some and changed the order.
-fn open(ordinal: i32, later: Later, gpus: &[Agent]) -> Result<Box<dyn Plugin>> {
+fn open(ordinal: i32, optional: OptionalApi, gpus: &[Agent]) -> Result<Box<dyn Plugin>> {
     let (mut properties, mut uuid) = (Properties([0; _]), [0; 16]);
     // SAFETY: each call gets room for its result; the symbol without a suffix keeps ROCm 5's layout.
     let version: i32 = unsafe {
         call!(API.hipGetDeviceProperties(&mut properties, ordinal))?;
-        API.check("hipDeviceGetUuid", later.get_uuid.map_or(0, |get| get(&mut uuid, ordinal)))?;
+        API.check("hipDeviceGetUuid", optional.get_uuid.map_or(0, |get| get(&mut uuid, ordinal)))?;
         call!(API.hipRuntimeGetVersion(_))?
     };
     macro_rules! field {
@@ -47,10 +50,11 @@ fn open(ordinal: i32, later: Later, gpus: &[Agent]) -> Result<Box<dyn Plugin>> {
     let mut agents = Vec::new();
     for &gpu in gpus {
         let seen = gpu.describe()?;
-        agents
-            .extend((seen.pci == identity.pci && identity.uuid.is_none_or(|it| seen.uuid == Some(it))).then_some(gpu));
+        if seen.pci == identity.pci && identity.uuid.is_none_or(|it| seen.uuid == Some(it)) {
+            agents.push(gpu);
+        }
     }
-    let driver = Hip::new(ordinal, &identity.isa, version, later, agents)?;
+    let driver = Hip::new(ordinal, &identity.isa, version, optional, agents)?;
     let (plugin, memory) = (BACKEND.name, field!(totalGlobalMem: u64));
     Ok(Box::new(Gpu::new(driver, DeviceInfo { plugin, ordinal: ordinal as usize, memory, ..identity })))
 }

@@ -1,14 +1,16 @@
 //! One HIP device's commands.
 
-use super::api::{self, API, Later};
+use super::api::{self, API, OptionalApi};
+use crate::plugin::dynamic::call;
 use crate::plugin::gpu::bundle::{Bundle, CONCRETE, GENERIC};
-use crate::plugin::gpu::{Driver, Handle, Location, THREADS, call, slices};
+use crate::plugin::gpu::{Driver, Handle, Location, THREADS};
 use crate::plugin::rocr::{Agent, Whose};
 use crate::plugin::{Direction, DriverError, Located, MemoryKind, Result, Transfer};
-use crate::shape::region::Region;
+use crate::shape::region::{Extent, Region};
 use hip_runtime_sys as sys;
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
+use std::ptr::null_mut;
 
 /// HIP 6.4, the first to load code for generic targets.
 const GENERIC_FROM: i32 = 60_400_000;
@@ -17,7 +19,7 @@ const WHOLE_ADDRESS_SPACE: usize = 1 << 56;
 
 pub struct Hip {
     ordinal: i32,
-    later: Later,
+    optional: OptionalApi,
     bundle: Option<Bundle>,
     /// The same GPU under HSA, or one of the partitions of a GPU.
     agent: Agent,
@@ -35,11 +37,11 @@ fn own_range(address: usize) -> Option<Range<usize>> {
 
 impl Hip {
     /// `agents` are those of HSA's that it may be.
-    pub fn new(ordinal: i32, isa: &str, version: i32, later: Later, agents: Vec<Agent>) -> Result<Self> {
+    pub fn new(ordinal: i32, isa: &str, version: i32, optional: OptionalApi, agents: Vec<Agent>) -> Result<Self> {
         let agent = *agents.first().ok_or(DriverError::Unsupported("HSA does not list it".into()))?;
         // ROCm 5 aborts on a bundle that has nothing for the device, so it is never shown one.
         let bundle = CONCRETE.code_for(isa).map(|_| CONCRETE).or((version >= GENERIC_FROM).then_some(GENERIC));
-        Ok(Self { ordinal, later, bundle, agent, is_agent_certain: agents.len() == 1 })
+        Ok(Self { ordinal, optional, bundle, agent, is_agent_certain: agents.len() == 1 })
     }
 
     /// The caller keeps HIP's errors quiet.
@@ -72,14 +74,12 @@ impl Hip {
 impl Driver for Hip {
     fn enter(&self) -> Result<Option<Handle>> {
         // SAFETY: see above.
-        unsafe {
-            let before: i32 = call!(API.hipGetDevice(_))?;
-            if before == self.ordinal {
-                Ok(None)
-            } else {
-                call!(API.hipSetDevice(self.ordinal)).map(|()| Some(before as Handle))
-            }
+        let before: i32 = unsafe { call!(API.hipGetDevice(_)) }?;
+        if before == self.ordinal {
+            return Ok(None);
         }
+        // SAFETY: see above.
+        unsafe { call!(API.hipSetDevice(self.ordinal)) }.map(|()| Some(before as Handle))
     }
 
     fn leave(&self, before: Handle) -> Result<()> {
@@ -89,14 +89,14 @@ impl Driver for Hip {
 
     fn swap_capture_mode(&self, mut mode: u32) -> Result<u32> {
         // SAFETY: see above.
-        let status = self.later.swap_capture_mode.map_or(0, |swap| unsafe { swap(&mut mode) });
+        let status = self.optional.swap_capture_mode.map_or(0, |swap| unsafe { swap(&mut mode) });
         API.check("hipThreadExchangeStreamCaptureMode", status).map(|()| mode)
     }
 
     /// `hipMemRetainAllocationHandle` would crash HIP 6 on any other memory.
     fn mapping_flags(&self, address: usize) -> Option<u64> {
         // A HIP that has no such mappings may succeed and write nothing.
-        let (get_access, mut flags) = (self.later.get_access?, u64::MAX);
+        let (get_access, mut flags) = (self.optional.get_access?, u64::MAX);
         // SAFETY: the call takes any address.
         let status = API.quietly(|| unsafe { get_access(&mut flags, &Location::device(self.ordinal), address) });
         (status == 0 && flags != u64::MAX).then_some(flags)
@@ -177,22 +177,12 @@ impl Driver for Hip {
     }
 
     unsafe fn copy_box(&self, stream: Handle, transfer: &Transfer) -> Result<bool> {
-        let submitted = slices(transfer.extent).try_for_each(|slice| {
+        let submitted = transfer.extent.each_slice().try_for_each(|slice| {
             let Transfer { to, from, extent, .. } = transfer.part(slice);
-            let (width, rows, kind) = (extent.width, extent.rows, api::MEMCPY_DEFAULT);
+            let (to_pitch, from_pitch, kind) = (to.row_pitch, from.row_pitch, api::MEMCPY_DEFAULT);
+            let (to, from, Extent { width, rows, .. }) = (to.address, from.address, extent);
             // SAFETY: see above.
-            unsafe {
-                call!(API.hipMemcpy2DAsync(
-                    to.address,
-                    to.row_pitch,
-                    from.address,
-                    from.row_pitch,
-                    width,
-                    rows,
-                    kind,
-                    stream
-                ))
-            }
+            unsafe { call!(API.hipMemcpy2DAsync(to, to_pitch, from, from_pitch, width, rows, kind, stream)) }
         });
         submitted.map(|()| true)
     }
@@ -227,19 +217,7 @@ impl Driver for Hip {
         let argument = std::ptr::from_ref(argument).cast::<c_void>();
         // SAFETY: see above.
         unsafe {
-            call!(API.hipModuleLaunchKernel(
-                kernel,
-                blocks,
-                1,
-                1,
-                THREADS,
-                1,
-                1,
-                0,
-                stream,
-                &argument,
-                std::ptr::null_mut()
-            ))
+            call!(API.hipModuleLaunchKernel(kernel, blocks, 1, 1, THREADS, 1, 1, 0, stream, &argument, null_mut()))
         }
     }
 

@@ -1,4 +1,10 @@
-//! The host itself, and offload devices whose memory is separate allocations on the host.
+//! The `host` plugin: the host itself, and offload devices whose memory is separate allocations on the host.
+//!
+//! - There is one such device if no other plugin has found any, or as many as `OMPMEM_HOST_DEVICES` says.
+//! - Memory comes from the C heap, so these devices survive `fork`.
+//! - Every command is done at once, by the host's processors.
+//!
+//! It may call `cpu` and the shared files of `plugin`.
 
 use super::{
     ALIGNMENT, Backend, CommandQueue, DeviceInfo, DeviceKind, DeviceTime, Direction, DriverError, Fill, Found, Located,
@@ -34,12 +40,10 @@ fn discover(request: &Request) -> Found {
         None if by_default == 0 => {
             Found::nothing("not needed beside other devices; set OMPMEM_HOST_DEVICES=N to add some")
         }
-        count => Found {
-            devices: (0..count.unwrap_or(by_default))
-                .map(|ordinal| Box::new(Host::offload_device(ordinal)) as _)
-                .collect(),
-            notes: Vec::new(),
-        },
+        count => {
+            let count = count.unwrap_or(by_default) as i32;
+            Found::each(count, |ordinal| Ok(Box::new(Host::offload_device(ordinal as usize))))
+        }
     }
 }
 

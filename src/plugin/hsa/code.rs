@@ -1,7 +1,8 @@
 //! Loading our kernels onto one GPU.
 
+use crate::plugin::dynamic::{call, text};
+use crate::plugin::gpu::Handle;
 use crate::plugin::gpu::bundle::{CONCRETE, GENERIC};
-use crate::plugin::gpu::{Handle, call, text};
 use crate::plugin::rocr::Agent;
 use crate::plugin::rocr::api::{self, get, list};
 use crate::plugin::{DriverError, Result};

@@ -5,7 +5,8 @@ use super::code::{self, Kernel};
 use super::memory::{GRANULE, Pools};
 use super::packets::PacketQueue;
 use super::stream::{self, Stream};
-use crate::plugin::gpu::{Driver, Handle, call};
+use crate::plugin::dynamic::call;
+use crate::plugin::gpu::{Driver, Handle};
 use crate::plugin::rocr::api::get;
 use crate::plugin::rocr::{Agent, Whose};
 use crate::plugin::{Direction, DriverError, Located, MemoryKind, Result, Transfer};
@@ -43,11 +44,7 @@ impl Hsa {
 
     /// Whether the GPU has access to the side of a copy that is on the host, if there is one.
     fn reaches_host_side(&self, transfer: &Transfer) -> bool {
-        let host = match transfer.direction {
-            Direction::Upload => transfer.from,
-            Direction::Download => transfer.to,
-            Direction::OnDevice => return true,
-        };
+        let Some(host) = transfer.host_side() else { return true };
         let bounds = self.locate(host.address).and_then(|found| found.bounds);
         bounds.is_some_and(|bounds| host.address + host.span(transfer.extent) <= bounds.end)
     }

@@ -1,6 +1,7 @@
 //! The pools that one GPU allocates from.
 
-use crate::plugin::gpu::{Handle, call};
+use crate::plugin::dynamic::call;
+use crate::plugin::gpu::Handle;
 use crate::plugin::rocr::api::{self, get, list};
 use crate::plugin::rocr::{Agent, Machine};
 use crate::plugin::{DriverError, Result};
@@ -70,17 +71,13 @@ impl Pools {
                 return Ok(address);
             }
             let (count, users) = (pool.users.len() as u32, pool.users.as_ptr());
-            match (api.hsa_amd_agents_allow_access)(count, users, std::ptr::null(), address) {
-                0 => Ok(address),
-                status => {
-                    let _ = self.free(address);
-                    let is_full = status == api::ERROR_OUT_OF_RESOURCES;
-                    Err(if is_full {
-                        DriverError::OutOfMemory
-                    } else {
-                        api.error("hsa_amd_agents_allow_access", status)
-                    })
-                }
+            let status = (api.hsa_amd_agents_allow_access)(count, users, std::ptr::null(), address);
+            if status != 0 {
+                let _ = self.free(address);
+            }
+            match status {
+                api::ERROR_OUT_OF_RESOURCES => Err(DriverError::OutOfMemory),
+                _ => api.check("hsa_amd_agents_allow_access", status).map(|()| address),
             }
         }
     }
@@ -109,7 +106,9 @@ impl Pool {
             // SAFETY: the caller's contract.
             let access: u32 =
                 unsafe { get!(api.hsa_amd_agent_memory_pool_get_info(gpu.handle, handle, api::AGENT_POOL_ACCESS)) }?;
-            users.extend((access != api::ACCESS_NEVER_ALLOWED).then_some(gpu.handle));
+            if access != api::ACCESS_NEVER_ALLOWED {
+                users.push(gpu.handle);
+            }
         }
         Ok(Self { handle, users })
     }

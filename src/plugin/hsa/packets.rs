@@ -4,10 +4,11 @@
 
 use super::code::Kernel;
 use crate::plugin::Result;
-use crate::plugin::gpu::{Handle, THREADS, call};
+use crate::plugin::dynamic::call;
+use crate::plugin::gpu::{Handle, THREADS};
 use crate::plugin::rocr::Agent;
 use crate::plugin::rocr::api::{self, Api};
-use process::Lock;
+use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Release, SeqCst};
@@ -52,8 +53,9 @@ pub struct PacketQueue {
     queue: &'static api::HsaQueue,
     /// The status with which the runtime has stopped it, or 0.
     stopped: &'static AtomicU32,
-    /// Under it the doorbell's values rise, and each names a packet that is complete.
-    writer: Lock<()>,
+    /// Serialises the writers, so that the doorbell's values rise and each names a complete packet. It is held across
+    /// HSA's calls that read and write the queue's indices and its doorbell, which take no lock.
+    writer: Mutex<()>,
 }
 
 impl PacketQueue {
@@ -64,21 +66,13 @@ impl PacketQueue {
         }
         let (api, stopped, mut queue) = (gpu.api(), &*Box::leak(Box::default()), std::ptr::null());
         let (data, unknown) = (std::ptr::from_ref::<AtomicU32>(stopped).cast(), u32::MAX);
+        let kind = api::QUEUE_MULTI;
         // SAFETY: the runtime does not change these fields of a queue, and it is destroyed only before anyone has it.
         unsafe {
-            call!(api.hsa_queue_create(
-                gpu.handle,
-                PACKETS,
-                api::QUEUE_MULTI,
-                on_error,
-                data,
-                unknown,
-                unknown,
-                &mut queue
-            ))?;
+            call!(api.hsa_queue_create(gpu.handle, PACKETS, kind, on_error, data, unknown, unknown, &mut queue))?;
             call!(api.hsa_amd_profiling_set_profiler_enabled(queue, 1))
                 .inspect_err(|_| _ = (api.hsa_queue_destroy)(queue))?;
-            Ok(Self { api, queue: &*queue, stopped, writer: Lock::default() })
+            Ok(Self { api, queue: &*queue, stopped, writer: Mutex::default() })
         }
     }
 
@@ -92,8 +86,9 @@ impl PacketQueue {
     /// What the packet names is valid until it has lowered `signal`.
     pub unsafe fn submit(&self, Packet(words): Packet, signal: Handle) -> Result<()> {
         let (api, queue) = (self.api, self.queue);
+        let _only_writer = process::lock_without_parking(&self.writer);
         // SAFETY: the slot has been read by the GPU, and it looks no further than the header until that is stored.
-        self.writer.with(|()| unsafe {
+        unsafe {
             let index = (api.hsa_queue_load_write_index_relaxed)(queue);
             self.is_running()?;
             while index - (api.hsa_queue_load_read_index_scacquire)(queue) >= queue.size.into() {
@@ -107,7 +102,7 @@ impl PacketQueue {
             AtomicU32::from_ptr(slot.cast()).store(words[0] as u32, Release);
             (api.hsa_queue_store_write_index_screlease)(queue, index + 1);
             (api.hsa_signal_store_screlease)(queue.doorbell, index as i64);
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,8 @@
 use super::code::{ARGUMENT_BYTES, Kernel};
 use super::memory::Pools;
 use super::packets::{Packet, PacketQueue};
-use crate::plugin::gpu::{Handle, call};
+use crate::plugin::dynamic::call;
+use crate::plugin::gpu::Handle;
 use crate::plugin::rocr::Agent;
 use crate::plugin::rocr::api::{self, Api, Pitched, get};
 use crate::plugin::{Direction, Result, Transfer};
@@ -17,8 +18,8 @@ use std::ptr::null;
 const SLOTS: usize = 32;
 /// What passes of pageable memory between two waits.
 pub const BUFFER_BYTES: usize = 64 << 10;
-/// How often in a second a wait looks whether it is in vain.
-const LOOKS: u64 = 4;
+/// How often in a second a wait checks for commands that have failed.
+const CHECKS_PER_SECOND: u64 = 4;
 
 #[derive(Clone, Copy, Default)]
 struct Command {
@@ -33,7 +34,7 @@ pub struct Stream {
     api: &'static Api,
     gpu: Handle,
     cpu: Handle,
-    /// The clock's ticks between two looks.
+    /// The clock's ticks between two such checks.
     patience: u64,
     /// Pinned memory: each slot's arguments, and then the buffer.
     memory: usize,
@@ -61,7 +62,7 @@ impl Stream {
             api: gpu.api(),
             gpu: gpu.handle,
             cpu: pools.cpu.handle,
-            patience: ticks_per_second(gpu.api())? / LOOKS,
+            patience: ticks_per_second(gpu.api())? / CHECKS_PER_SECOND,
             memory: pools.alloc(&pools.arguments, SLOTS * ARGUMENT_BYTES + BUFFER_BYTES)?,
             signals: [0; SLOTS],
             commands: [Command::default(); SLOTS],
@@ -85,7 +86,7 @@ impl Stream {
         while let Some(last) = self.pending().last()
             && self.await_fall(last.signal) != 0
         {
-            result = result.and(self.pass_over_failures());
+            result = result.and(self.clear_failed_commands());
         }
         (self.count, self.buffered) = (0, 0);
         result
@@ -93,7 +94,7 @@ impl Stream {
 
     /// Lowers the signals of commands that have failed, so that nothing waits for them for ever.
     #[cold]
-    fn pass_over_failures(&self) -> Result<()> {
+    fn clear_failed_commands(&self) -> Result<()> {
         let mut result = Ok(());
         for &Command { signal, queue, .. } in self.pending() {
             // SAFETY: our signals are never destroyed.
@@ -115,11 +116,8 @@ impl Stream {
     /// Sees that there is a slot, and waits here for a command that the next one `cannot_follow`. A queue or an
     /// engine that waits holds up all other streams, and the program's own work.
     fn make_room(&mut self, cannot_follow: impl FnOnce(&Command) -> bool) -> Result<()> {
-        if self.count == SLOTS || self.pending().last().is_some_and(cannot_follow) {
-            self.synchronize()
-        } else {
-            Ok(())
-        }
+        let must_wait = self.count == SLOTS || self.pending().last().is_some_and(cannot_follow);
+        if must_wait { self.synchronize() } else { Ok(()) }
     }
 
     /// The signal of the next slot, which is free.

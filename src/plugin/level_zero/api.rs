@@ -52,24 +52,24 @@ impl Api {
         // SAFETY: the types are those of `ze_api.h`.
         Ok(Box::leak(Box::new(unsafe { Self::load(&library) }?)))
     }
-}
 
-macro_rules! call {
-    ($api:ident.$name:ident($($argument:expr),* $(,)?)) => {
-        $crate::plugin::level_zero::api::check(stringify!($name), ($api.$name)($($argument),*))
-    };
-}
-pub(super) use call;
-
-pub fn check(call: &'static str, status: Status) -> Result<()> {
-    match status {
-        ZE_RESULT_SUCCESS => Ok(()),
-        ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY | ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY => Err(DriverError::OutOfMemory),
-        // Even relaxed limits end at the size of the device's memory.
-        ZE_RESULT_ERROR_UNSUPPORTED_SIZE if call.starts_with("zeMemAlloc") => Err(DriverError::OutOfMemory),
-        _ => {
-            let name = STATUSES.iter().find(|known| known.1 == status).map_or("an unknown status", |known| known.0);
-            Err(DriverError::Call { call, code: status.into(), name: name.into() })
+    /// A call's status as a `Result`.
+    pub fn check(&self, call: &'static str, status: Status) -> Result<()> {
+        match status {
+            ZE_RESULT_SUCCESS => Ok(()),
+            ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY | ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY => Err(DriverError::OutOfMemory),
+            // Even relaxed limits end at the size of the device's memory.
+            ZE_RESULT_ERROR_UNSUPPORTED_SIZE if call.starts_with("zeMemAlloc") => Err(DriverError::OutOfMemory),
+            _ => {
+                let name = STATUSES.iter().find(|known| known.1 == status).map_or("an unknown status", |known| known.0);
+                Err(DriverError::Call { call, code: status.into(), name: name.into() })
+            }
         }
     }
+}
+
+/// What `call` writes to the place that it is given.
+pub fn written<T: Default>(call: impl FnOnce(&mut T) -> Result<()>) -> Result<T> {
+    let mut value = T::default();
+    call(&mut value).map(|()| value)
 }

@@ -1,7 +1,8 @@
 //! A device in its driver's context, and its memory.
 
-use super::api::{Api, call};
+use super::api::{Api, written};
 use super::sys::*;
+use crate::plugin::dynamic::call;
 use crate::plugin::{ALIGNMENT, MemoryKind, Result};
 
 /// What discovery learnt of a device.
@@ -39,27 +40,22 @@ impl Context {
             let chain = if memory == MemoryKind::Pinned { &mut on_host.pNext } else { &mut on_device.pNext };
             *chain = (&raw const relaxed).cast();
         }
-        let mut address = 0;
         // SAFETY: the device is of the context's driver, and the descriptors outlive the call.
-        unsafe {
+        written(|to| unsafe {
             match memory {
-                MemoryKind::Device => {
-                    call!(api.zeMemAllocDevice(handle, &on_device, bytes, ALIGNMENT, device, &mut address))
-                }
-                MemoryKind::Pinned => call!(api.zeMemAllocHost(handle, &on_host, bytes, ALIGNMENT, &mut address)),
+                MemoryKind::Device => call!(api.zeMemAllocDevice(handle, &on_device, bytes, ALIGNMENT, device, to)),
+                MemoryKind::Pinned => call!(api.zeMemAllocHost(handle, &on_host, bytes, ALIGNMENT, to)),
                 MemoryKind::Shared => {
-                    call!(api.zeMemAllocShared(handle, &on_device, &on_host, bytes, ALIGNMENT, device, &mut address))
+                    call!(api.zeMemAllocShared(handle, &on_device, &on_host, bytes, ALIGNMENT, device, to))
                 }
             }
-        }
-        .map(|()| address)
+        })
     }
 
     /// # Safety
     /// `address` came from [`Self::alloc`], and no command in flight or to come uses it.
     pub(super) unsafe fn free(&self, address: usize) -> Result<()> {
-        let api = self.api;
         // SAFETY: the caller's contract.
-        unsafe { call!(api.zeMemFree(self.handle, address)) }
+        unsafe { call!(self.api.zeMemFree(self.handle, address)) }
     }
 }

@@ -1,9 +1,10 @@
 //! A device as a [`Plugin`].
 
-use super::api::{Api, call};
+use super::api::{Api, written};
 use super::context::{Context, Hardware};
 use super::queue::Commands;
 use super::sys::*;
+use crate::plugin::dynamic::call;
 use crate::plugin::idle::Idle;
 use crate::plugin::{
     CommandQueue, DeviceInfo, DeviceTime, Fill, Located, MemoryKind, Plugin, Result, Transfer, ladder, transfer,
@@ -30,11 +31,9 @@ pub(super) struct ZeDevice {
 impl ZeDevice {
     fn context(&self) -> Result<Context> {
         let Driver { api, handle: driver, ref context, .. } = *self.driver;
-        let &handle = context.get_or_try_init(|| {
-            let mut context = Handle::NULL;
-            // SAFETY: the driver is the loader's.
-            unsafe { call!(api.zeContextCreate(driver, &ze_context_desc_t::default(), &mut context)) }.map(|()| context)
-        })?;
+        // SAFETY: the driver is the loader's.
+        let create = || written(|to| unsafe { call!(api.zeContextCreate(driver, &ze_context_desc_t::default(), to)) });
+        let &handle = context.get_or_try_init(create)?;
         Ok(Context { api, handle, hardware: self.hardware })
     }
 }
@@ -82,24 +81,22 @@ impl Plugin for ZeDevice {
     }
 
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn CommandQueue) -> Result<()>) -> Result<()> {
-        self.queues.lend(
-            || Commands::new(self.context()?),
-            |queue| {
-                if queue.is_lost() {
-                    *queue = Commands::new(self.context()?)?;
-                }
-                work(queue)
-            },
-        )
+        let make = || Commands::new(self.context()?);
+        self.queues.lend(make, |queue| {
+            if queue.is_lost {
+                *queue = make()?;
+            }
+            work(queue)
+        })
     }
 
     fn reaches(&self, other: &DeviceInfo, _: usize) -> bool {
-        let api = self.driver.api;
-        self.driver.devices.iter().find(|device| device.0 == other.ordinal).is_some_and(|&(_, peer)| {
-            let mut reaches = 0;
-            // SAFETY: both devices are this driver's.
-            unsafe { call!(api.zeDeviceCanAccessPeer(self.hardware.handle, peer, &mut reaches)) }.is_ok()
-                && reaches != 0
-        })
+        let Some(&(_, peer)) = self.driver.devices.iter().find(|device| device.0 == other.ordinal) else {
+            return false;
+        };
+        // SAFETY: both devices are this driver's.
+        let answer =
+            written(|to| unsafe { call!(self.driver.api.zeDeviceCanAccessPeer(self.hardware.handle, peer, to)) });
+        answer.is_ok_and(|can_access: u8| can_access != 0)
     }
 }

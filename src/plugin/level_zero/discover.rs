@@ -1,42 +1,35 @@
 //! Finding Level Zero's GPUs.
 
-use super::api::{Api, call};
+use super::api::Api;
 use super::context::Hardware;
 use super::device::{Driver, ZeDevice};
 use super::sys::*;
+use crate::plugin::dynamic::{call, text};
 use crate::plugin::idle::Idle;
 use crate::plugin::{Backend, DeviceInfo, DeviceKind, DriverError, Found, Request, Result};
 use once_cell::sync::OnceCell;
-use std::ffi::CStr;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 const INTEL: u32 = 0x8086;
 
-pub const BACKEND: Backend = Backend { name: "level_zero", discover };
+pub const BACKEND: Backend =
+    Backend { name: "level_zero", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
 
-fn discover(request: &Request) -> Found {
+/// An error is the reason why there is no device.
+fn discover(request: &Request) -> Result<Found, String> {
     // The second is WSL's.
     if !request.named && !["/dev/dri", "/dev/dxg"].iter().any(|node| Path::new(node).exists()) {
-        return Found::nothing("not started, as the machine has no /dev/dri and so no Intel GPU");
+        return Err("not started, as the machine has no /dev/dri and so no Intel GPU".into());
     }
-    let api = match Api::open() {
-        Ok(api) => api,
-        Err(why) => return Found::nothing(why),
-    };
+    let api = Api::open()?;
     // SAFETY: `list` gives room for as many items as it says.
     let drivers = unsafe {
         call!(api.zeInit(ZE_INIT_FLAG_GPU_ONLY)).and_then(|()| list(|count, to| call!(api.zeDriverGet(count, to))))
     };
-    let drivers = match drivers {
-        Ok(drivers) => drivers,
-        Err(error) => {
-            return Found::nothing(format!(
-                "{error}: it needs an Intel GPU, its driver, and access to /dev/dri/renderD*"
-            ));
-        }
-    };
+    let advice = "it needs an Intel GPU, its driver, and access to /dev/dri/renderD*";
+    let drivers = drivers.map_err(|error| format!("{error}: {advice}"))?;
     let mut found = Found::default();
     for handle in drivers {
         // SAFETY: as above, and the driver is the loader's.
@@ -51,13 +44,13 @@ fn discover(request: &Request) -> Found {
         let devices = described.iter().map(|(info, hardware)| (info.ordinal, hardware.handle)).collect();
         let driver = Arc::new(Driver { api, handle, devices, context: OnceCell::new() });
         for (info, hardware) in described {
-            found.devices.push(Box::new(ZeDevice { info, hardware, driver: driver.clone(), queues: Idle::new() }));
+            found.devices.push(Box::new(ZeDevice { info, hardware, driver: driver.clone(), queues: Idle::default() }));
         }
     }
     if found.devices.is_empty() && found.notes.is_empty() {
         found.notes.push("no Level Zero driver has a GPU".into());
     }
-    found
+    Ok(found)
 }
 
 /// Calls a function that first counts its items and then writes them.
@@ -83,22 +76,20 @@ fn describe(api: &Api, handle: Handle, ordinal: usize) -> Result<(DeviceInfo, Ha
             call!(api.zeDevicePciGetPropertiesExt(handle, &mut pci)).is_ok(),
         )
     };
-    let name = CStr::from_bytes_until_nul(&properties.name).unwrap_or_default().to_string_lossy().into_owned();
+    let name = text(&properties.name);
     // Compute engines fill with longer patterns than copy engines, and move device memory faster.
     let group = [ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE, ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY]
         .into_iter()
         .find_map(|flag| groups.iter().position(|group| group.flags & flag != 0 && group.numQueues > 0))
         .ok_or_else(|| DriverError::Unsupported(format!("{name} has no engine that copies")))?;
     let uuid = Some(properties.uuid).filter(|&uuid| uuid != [0; 16]);
+    let id = uuid.map_or(ordinal.to_string(), |uuid| format!("{:032x}", u128::from_be_bytes(uuid)));
     let intel = properties.vendorId == INTEL;
     let info = DeviceInfo {
         plugin: BACKEND.name,
         ordinal,
         name,
-        uid: uuid.map_or_else(
-            || format!("LEVEL-ZERO-{ordinal}"),
-            |uuid| format!("LEVEL-ZERO-{:032x}", u128::from_be_bytes(uuid)),
-        ),
+        uid: format!("LEVEL-ZERO-{id}"),
         kind: if properties.kind == ZE_DEVICE_TYPE_GPU { DeviceKind::Gpu } else { DeviceKind::Other },
         vendor: if intel { "intel" } else { "unknown" }.into(),
         arch: "spirv64".into(),

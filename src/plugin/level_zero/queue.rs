@@ -1,8 +1,9 @@
 //! An immediate command list, put in order by barriers and waited for through an event.
 
-use super::api::call;
+use super::api::written;
 use super::context::Context;
 use super::sys::*;
+use crate::plugin::dynamic::call;
 use crate::plugin::{
     ALIGNMENT, CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer,
 };
@@ -35,7 +36,8 @@ pub struct Commands {
     unordered: Unordered,
     /// Whether `done` must be reset before it is used again.
     signalled: bool,
-    lost: bool,
+    /// Whether a wait was given up, so that the list and its event are in an unknown state.
+    pub is_lost: bool,
     /// Pinned memory, made at first use.
     staging: Option<usize>,
     timestamps: Option<usize>,
@@ -52,10 +54,6 @@ impl Commands {
         let pool = ze_event_pool_desc_t { flags: ZE_EVENT_POOL_FLAG_HOST_VISIBLE, count: 1, ..Default::default() };
         let event =
             ze_event_desc_t { signal: ZE_EVENT_SCOPE_FLAG_HOST, wait: ZE_EVENT_SCOPE_FLAG_HOST, ..Default::default() };
-        let made = |make: &dyn Fn(&mut Handle) -> Result<()>| {
-            let mut handle = Handle::NULL;
-            make(&mut handle).map(|()| handle)
-        };
         let mut queue = Self {
             context,
             list: Handle::NULL,
@@ -63,28 +61,22 @@ impl Commands {
             done: Handle::NULL,
             unordered: Unordered::Nothing,
             signalled: false,
-            lost: false,
+            is_lost: false,
             staging: None,
             timestamps: None,
         };
         // SAFETY: the device is of the context's driver. If a step fails, `drop` undoes the others.
         unsafe {
-            queue.list = made(&|to| call!(api.zeCommandListCreateImmediate(handle, hardware.handle, &list, to)))?;
-            queue.pool = made(&|to| call!(api.zeEventPoolCreate(handle, &pool, 1, &hardware.handle, to)))?;
-            queue.done = made(&|to| call!(api.zeEventCreate(queue.pool, &event, to)))?;
+            queue.list = written(|to| call!(api.zeCommandListCreateImmediate(handle, hardware.handle, &list, to)))?;
+            queue.pool = written(|to| call!(api.zeEventPoolCreate(handle, &pool, 1, &hardware.handle, to)))?;
+            queue.done = written(|to| call!(api.zeEventCreate(queue.pool, &event, to)))?;
         }
         Ok(queue)
     }
 
-    /// Whether a wait was given up, so that the list and its event are in an unknown state.
-    pub fn is_lost(&self) -> bool {
-        self.lost
-    }
-
     fn barrier(&self, signal: Handle) -> Result<()> {
-        let api = self.context.api;
         // SAFETY: the list and the event are ours.
-        unsafe { call!(api.zeCommandListAppendBarrier(self.list, signal, 0, null())) }
+        unsafe { call!(self.context.api.zeCommandListAppendBarrier(self.list, signal, 0, null())) }
     }
 
     /// Makes the next command follow all earlier ones. Lists that keep order themselves came late
@@ -102,46 +94,34 @@ impl Commands {
         // SAFETY: the event is ours, and it is reset only when no command is to signal it.
         unsafe {
             if self.signalled {
-                persist(|| call!(api.zeEventHostReset(done)))?;
+                with_retries(|| call!(api.zeEventHostReset(done)))?;
             }
             self.signalled = true;
-            persist(|| self.barrier(done))?;
-            persist(|| call!(api.zeEventHostSynchronize(done, u64::MAX)))
+            with_retries(|| self.barrier(done))?;
+            with_retries(|| call!(api.zeEventHostSynchronize(done, u64::MAX)))
         }
     }
 
     /// # Safety
     /// See [`CommandQueue`]. The box is one of those that [`region_step`] gives.
     unsafe fn copy_region(&self, Transfer { to, from, extent, .. }: Transfer) -> Result<()> {
-        let api = self.context.api;
         let [width, height, depth] = [extent.width, extent.rows, extent.slices].map(|size| size as u32);
         let region = ze_copy_region_t { width, height, depth, ..Default::default() };
         let [(to_row, to_slice), (from_row, from_slice)] = [to, from].map(|at| {
             let row = if extent.rows > 1 { at.row_pitch } else { extent.width };
             (row as u32, if extent.slices > 1 { at.slice_pitch } else { row * extent.rows } as u32)
         });
-        let (to, from) = (to.address, from.address);
+        let (api, to, from) = (self.context.api, to.address, from.address);
+        let copy = api.zeCommandListAppendMemoryCopyRegion;
         // SAFETY: the caller's contract; the driver copies `region` at once.
-        unsafe {
-            call!(api.zeCommandListAppendMemoryCopyRegion(
-                self.list,
-                to,
-                &region,
-                to_row,
-                to_slice,
-                from,
-                &region,
-                from_row,
-                from_slice,
-                Handle::NULL,
-                0,
-                null()
-            ))
-        }
+        let status = unsafe {
+            copy(self.list, to, &region, to_row, to_slice, from, &region, from_row, from_slice, Handle::NULL, 0, null())
+        };
+        api.check("zeCommandListAppendMemoryCopyRegion", status)
     }
 }
 
-fn persist(attempt: impl Fn() -> Result<()>) -> Result<()> {
+fn with_retries(attempt: impl Fn() -> Result<()>) -> Result<()> {
     (1..WAIT_ATTEMPTS).fold(attempt(), |result, _| result.or_else(|_| attempt()))
 }
 
@@ -159,15 +139,15 @@ fn region_step(&Transfer { to, from, extent, .. }: &Transfer) -> Option<Extent> 
 
 impl CommandQueue for Commands {
     unsafe fn copy(&mut self, to: usize, from: usize, bytes: usize, _: Direction) -> Result<()> {
-        let api = self.context.api;
         self.keep_order()?;
+        let api = self.context.api;
         // SAFETY: the same contract.
         unsafe { call!(api.zeCommandListAppendMemoryCopy(self.list, to, from, bytes, Handle::NULL, 0, null())) }
     }
 
     fn synchronize(&mut self) -> Result<()> {
         if self.unordered != Unordered::Nothing {
-            self.wait().inspect_err(|_| self.lost = true)?;
+            self.wait().inspect_err(|_| self.is_lost = true)?;
             self.unordered = Unordered::Nothing;
         }
         Ok(())
@@ -217,13 +197,13 @@ impl CommandQueue for Commands {
     }
 
     fn mark(&mut self, mark: Mark) -> Result<()> {
-        let api = self.context.api;
         let timestamps = match self.timestamps {
             Some(address) => address,
             None => *self.timestamps.insert(self.context.alloc(ALIGNMENT, MemoryKind::Pinned)?),
         };
         self.keep_order()?;
         let slot = timestamps + mark as usize * size_of::<u64>();
+        let api = self.context.api;
         // SAFETY: the slot is aligned pinned memory that lives as long as the list.
         unsafe { call!(api.zeCommandListAppendWriteGlobalTimestamp(self.list, slot, Handle::NULL, 0, null())) }
     }

@@ -27,6 +27,12 @@ macro_rules! functions {
         }
 
         impl $table {
+            /// A call's status as a `Result`.
+            #[inline]
+            pub fn check(&self, call: &'static str, status: cl_int) -> Result<()> {
+                if status == CL_SUCCESS { Ok(()) } else { Err(error(call, status)) }
+            }
+
             /// The error is the name of a function that is missing.
             ///
             /// # Safety
@@ -148,29 +154,16 @@ impl Drop for Owned {
     }
 }
 
-/// Calls a function that returns its status.
-macro_rules! call {
-    ($($table:ident).+ => $name:ident($($argument:expr),* $(,)?)) => {
-        $crate::plugin::opencl::api::check(stringify!($name), ($($table).+.$name)($($argument),*))
-    };
-}
-
-/// Calls a function that returns a pointer, and whose last parameter, left out here, takes the status.
+/// As [`dynamic::call`] for a function that returns a pointer, and whose last parameter takes the status. That
+/// parameter is left out here.
 macro_rules! create {
-    ($($table:ident).+ => $name:ident($($argument:expr),* $(,)?)) => {{
+    ($table:ident.$name:ident($($argument:expr),*)) => {{
         let mut status = opencl_sys::CL_SUCCESS;
-        let made = ($($table).+.$name)($($argument,)* &mut status);
-        $crate::plugin::opencl::api::check(stringify!($name), status).map(|()| made)
+        let made = ($table.$name)($($argument,)* &mut status);
+        $table.check(stringify!($name), status).map(|()| made)
     }};
 }
-
-pub(super) use call;
 pub(super) use create;
-
-#[inline]
-pub fn check(call: &'static str, status: cl_int) -> Result<()> {
-    if status == CL_SUCCESS { Ok(()) } else { Err(error(call, status)) }
-}
 
 #[cold]
 fn error(call: &'static str, status: cl_int) -> DriverError {
@@ -201,7 +194,7 @@ pub fn text(query: impl Fn(usize, *mut c_void, *mut usize) -> cl_int) -> String 
     query(0, std::ptr::null_mut(), &mut size);
     let mut bytes = vec![0u8; size];
     query(size, bytes.as_mut_ptr().cast(), std::ptr::null_mut());
-    CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy().trim().into()
+    dynamic::text(&bytes).trim().into()
 }
 
 /// Reads a value in the same way.

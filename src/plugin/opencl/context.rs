@@ -5,7 +5,8 @@ use super::ledger::Ledger;
 use crate::plugin::{DriverError, MemoryKind, Result};
 use once_cell::sync::OnceCell;
 use opencl_sys::{CL_CONTEXT_PLATFORM, cl_context_properties};
-use process::{Gate, Lock};
+use parking_lot::Mutex;
+use process::Gate;
 
 /// How a device has pointers.
 #[derive(Clone, Copy)]
@@ -50,7 +51,7 @@ pub(super) struct Context {
     pub(super) hardware: Hardware,
     /// Built at first use; `None` if that failed.
     pub(super) program: OnceCell<Option<Program>>,
-    pub(super) ledger: Lock<Ledger>,
+    pub(super) ledger: Mutex<Ledger>,
     pub(super) handle: Owned,
 }
 
@@ -66,11 +67,11 @@ impl Context {
         let properties = [CL_CONTEXT_PLATFORM as cl_context_properties, platform.0 as cl_context_properties, 0];
         // SAFETY: the list ends with 0, the device is of that platform, and the new context is ours.
         let handle = unsafe {
-            let context = create!(api => clCreateContext(properties.as_ptr(), 1, &id.0, None, std::ptr::null_mut()))?;
+            let context = create!(api.clCreateContext(properties.as_ptr(), 1, &id.0, None, std::ptr::null_mut()))?;
             Owned::new(context, api.clReleaseContext)
         };
         close_at_exit();
-        Ok(Self { hardware, program: OnceCell::new(), ledger: Lock::default(), handle })
+        Ok(Self { hardware, program: OnceCell::new(), ledger: Mutex::default(), handle })
     }
 }
 

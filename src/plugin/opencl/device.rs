@@ -19,7 +19,7 @@ pub(super) struct ClDevice {
 
 impl ClDevice {
     pub(super) fn new(info: DeviceInfo, hardware: Hardware) -> Self {
-        Self { info, hardware, context: OnceCell::new(), queues: Idle::new() }
+        Self { info, hardware, context: OnceCell::new(), queues: Idle::default() }
     }
 
     fn context(&self) -> Result<&Arc<Context>> {
@@ -58,15 +58,11 @@ impl Plugin for ClDevice {
     }
 
     fn with_queue(&self, work: &mut dyn FnMut(&mut dyn CommandQueue) -> Result<()>) -> Result<()> {
-        while_open(|| {
-            self.queues.lend(
-                || Commands::new(self.context()?.clone()),
-                |queue| {
-                    let result = work(queue);
-                    queue.stop_timing();
-                    result
-                },
-            )
-        })
+        let work_and_stop_timing = |queue: &mut Commands| {
+            let result = work(queue);
+            queue.stop_timing();
+            result
+        };
+        while_open(|| self.queues.lend(|| Commands::new(self.context()?.clone()), work_and_stop_timing))
     }
 }

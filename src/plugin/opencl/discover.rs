@@ -1,11 +1,12 @@
 //! Finding OpenCL's devices, without loading its drivers where they have nothing to add.
 
-use super::api::{self, Api, Handle, Usm, check};
+use super::api::{self, Api, Handle, Usm};
 use super::context::{Hardware, Pointers, close_at_exit};
 use super::device::ClDevice;
 use super::native;
 use crate::plugin::{Backend, DeviceInfo, DeviceKind, Found, Request, Result};
 use opencl_sys::*;
+use std::ffi::c_void;
 use std::fmt::Write;
 use std::path::Path;
 use std::ptr::null_mut;
@@ -17,27 +18,24 @@ const VENDORS: [(u32, &str); 5] =
 /// The nodes of GPUs and accelerators that may have no render node.
 const OTHER_NODES: [&str; 8] = ["dri", "nvidiactl", "kfd", "dxg", "accel", "mali0", "kgsl-3d0", "galcore"];
 
-pub const BACKEND: Backend = Backend { name: "opencl", discover };
+pub const BACKEND: Backend =
+    Backend { name: "opencl", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
 
-fn discover(request: &Request) -> Found {
+/// An error is the reason why there is no device.
+fn discover(request: &Request) -> Result<Found, String> {
     if !request.named && !may_add_a_device(Path::new("/"), request.vendors_so_far) {
-        return Found::nothing(
-            "not started, as the machine shows no GPU that needs it; name it in OMPMEM_PLUGINS to use it, also on CPUs",
-        );
+        let advice = "name it in OMPMEM_PLUGINS to use it, also on CPUs";
+        return Err(format!("not started, as the machine shows no GPU that needs it; {advice}"));
     }
-    let api = match Api::open() {
-        Ok(api) => api,
-        Err(why) => return Found::nothing(why),
-    };
+    let api = Api::open()?;
     // SAFETY: `handles` gives room for `count` handles.
-    let platforms = handles("clGetPlatformIDs", |count, to, found| unsafe { (api.clGetPlatformIDs)(count, to, found) });
-    match platforms {
-        Ok(platforms) if platforms.is_empty() => {
-            Found::nothing("no OpenCL driver is registered in /etc/OpenCL/vendors or OCL_ICD_VENDORS, or none loads")
-        }
-        Ok(platforms) => survey(api, &platforms, request),
-        Err(error) => Found::nothing(error.to_string()),
+    let platforms =
+        handles(api, "clGetPlatformIDs", |count, to, found| unsafe { (api.clGetPlatformIDs)(count, to, found) });
+    let platforms = platforms.map_err(|error| error.to_string())?;
+    if platforms.is_empty() {
+        return Err("no OpenCL driver is registered in /etc/OpenCL/vendors or OCL_ICD_VENDORS, or none loads".into());
     }
+    Ok(list_devices(api, &platforms, request))
 }
 
 /// Listing the platforms loads every vendor's driver and compiler, so ask the kernel first whether
@@ -57,22 +55,24 @@ fn vendor_named(id: u32) -> &'static str {
     VENDORS.iter().find(|vendor| vendor.0 == id).map_or("unknown", |vendor| vendor.1)
 }
 
+/// Calls a function that first counts its handles and then writes them.
 fn handles(
+    api: &Api,
     call: &'static str,
-    list: impl Fn(cl_uint, *mut *mut std::ffi::c_void, *mut cl_uint) -> cl_int,
+    list: impl Fn(cl_uint, *mut *mut c_void, *mut cl_uint) -> cl_int,
 ) -> Result<Vec<Handle>> {
     let mut count = 0;
     let status = list(0, null_mut(), &mut count);
     if matches!((status, count), (CL_PLATFORM_NOT_FOUND_KHR | CL_DEVICE_NOT_FOUND, _) | (CL_SUCCESS, 0)) {
         return Ok(Vec::new());
     }
-    check(call, status)?;
+    api.check(call, status)?;
     let mut handles = vec![null_mut(); count as usize];
-    check(call, list(count, handles.as_mut_ptr(), null_mut()))?;
+    api.check(call, list(count, handles.as_mut_ptr(), null_mut()))?;
     Ok(handles.into_iter().map(Handle).collect())
 }
 
-fn survey(api: &'static Api, platforms: &[Handle], request: &Request) -> Found {
+fn list_devices(api: &'static Api, platforms: &[Handle], request: &Request) -> Found {
     let mut found = Found::default();
     for &platform in platforms {
         // SAFETY: the platform is the loader's, and `text` gives room for `size` bytes.
@@ -80,7 +80,7 @@ fn survey(api: &'static Api, platforms: &[Handle], request: &Request) -> Found {
             (api.clGetPlatformInfo)(platform.0, CL_PLATFORM_NAME, size, to, needed)
         });
         // SAFETY: likewise for `handles`.
-        let ids = handles("clGetDeviceIDs", |count, to, found| unsafe {
+        let ids = handles(api, "clGetDeviceIDs", |count, to, found| unsafe {
             (api.clGetDeviceIDs)(platform.0, CL_DEVICE_TYPE_ALL, count, to, found)
         });
         let ids = ids.unwrap_or_else(|error| {
@@ -153,7 +153,7 @@ impl Probe {
     }
 
     fn extended<T: bytemuck::Pod>(&self, extension: &str, name: cl_device_info) -> Option<T> {
-        self.has(extension).then(|| self.get(name))?
+        if self.has(extension) { self.get(name) } else { None }
     }
 
     fn info(&self, ordinal: usize) -> DeviceInfo {
@@ -175,9 +175,8 @@ impl Probe {
             _ => ("", None),
         };
         // Runtimes for CPUs make up their UUIDs.
-        let uuid = self
-            .extended("cl_khr_device_uuid", CL_DEVICE_UUID_KHR)
-            .filter(|&uuid| uuid != [0; 16] && kind != DeviceKind::Cpu);
+        let uuid = self.extended("cl_khr_device_uuid", CL_DEVICE_UUID_KHR);
+        let uuid = uuid.filter(|&uuid| uuid != [0; 16] && kind != DeviceKind::Cpu);
         DeviceInfo {
             plugin: BACKEND.name,
             ordinal,
@@ -194,9 +193,8 @@ impl Probe {
     }
 
     fn pci(&self) -> Option<[u32; 3]> {
-        if let Some([domain, bus, device, _]) =
-            self.extended::<[u32; 4]>("cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR)
-        {
+        let standard = self.extended::<[u32; 4]>("cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR);
+        if let Some([domain, bus, device, _]) = standard {
             return Some([domain, bus, device]);
         }
         // AMD's union: its type, 17 unused bytes, then the bus, device and function. It has no domain.

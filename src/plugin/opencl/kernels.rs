@@ -1,7 +1,8 @@
 //! Building and launching the kernels of `kernels.cl`.
 
-use super::api::{self, Owned, call, create};
+use super::api::{self, Owned, create};
 use super::context::{Context, Hardware, Program};
+use crate::plugin::dynamic::call;
 use crate::plugin::{Result, Transfer};
 use crate::shape::pattern::repeat_into;
 use crate::shape::region::{Extent, Layout, Region};
@@ -34,19 +35,23 @@ impl Program {
         let mut log = String::new();
         // SAFETY: the source comes with its length, the program is ours, and `text` gives room for `size` bytes.
         let built = unsafe {
-            create!(api => clCreateProgramWithSource(context.handle.raw(), 1, &mut SOURCE.as_ptr().cast(), &SOURCE.len())).and_then(|program| {
-                let handle = Owned::new(program, api.clReleaseProgram);
-                call!(api => clBuildProgram(program, 1, &id.0, options.as_ptr(), None, null_mut())).inspect_err(|_| {
-                    log = api::text(|size, to, needed| (api.clGetProgramBuildInfo)(program, id.0, CL_PROGRAM_BUILD_LOG, size, to, needed));
-                })?;
-                Ok(Self { handle, group })
-            })
+            create!(api.clCreateProgramWithSource(context.handle.raw(), 1, &mut SOURCE.as_ptr().cast(), &SOURCE.len()))
+                .and_then(|program| {
+                    let handle = Owned::new(program, api.clReleaseProgram);
+                    call!(api.clBuildProgram(program, 1, &id.0, options.as_ptr(), None, null_mut())).inspect_err(
+                        |_| {
+                            log = api::text(|size, to, needed| {
+                                (api.clGetProgramBuildInfo)(program, id.0, CL_PROGRAM_BUILD_LOG, size, to, needed)
+                            });
+                        },
+                    )?;
+                    Ok(Self { handle, group })
+                })
         };
-        built
-            .inspect_err(
-                |error| tracing::warn!(%error, log, "no OpenCL kernels: odd fills and strided copies will be slower"),
-            )
-            .ok()
+        if let Err(error) = &built {
+            tracing::warn!(%error, log, "no OpenCL kernels: odd fills and strided copies will be slower");
+        }
+        built.ok()
     }
 }
 
@@ -121,7 +126,7 @@ impl Kernels {
         let api = context.hardware.api;
         // SAFETY: the program is built, and the new kernel is ours.
         let kernel = |name: &CStr| unsafe {
-            create!(api => clCreateKernel(program.handle.raw(), name.as_ptr()))
+            create!(api.clCreateKernel(program.handle.raw(), name.as_ptr()))
                 .map(|kernel| Owned::new(kernel, api.clReleaseKernel))
         };
         Ok(Some(Self {
@@ -186,12 +191,8 @@ impl Kernels {
             if regions.len() > 1 && self.context.set_reached(self.fill_batch.raw(), regions).is_ok() {
                 let arguments =
                     [Pointer(copy + upload.table_offset), Number(regions.len()), Number(upload.period), Pointer(copy)];
-                return self.launch(
-                    queue,
-                    &self.fill_batch,
-                    regions.iter().map(|region| grid(region).groups).sum(),
-                    &arguments,
-                );
+                let groups = regions.iter().map(|region| grid(region).groups).sum();
+                return self.launch(queue, &self.fill_batch, groups, &arguments);
             }
             regions.iter().try_for_each(|region| {
                 let Grid { words, groups } = grid(region);
@@ -232,7 +233,7 @@ impl Kernels {
         // SAFETY: the caller's contract; the driver copies each argument, and the kernel is this queue's alone.
         unsafe {
             let set =
-                |index, bytes: &[u8]| call!(api => clSetKernelArg(kernel, index, bytes.len(), bytes.as_ptr().cast()));
+                |index, bytes: &[u8]| call!(api.clSetKernelArg(kernel, index, bytes.len(), bytes.as_ptr().cast()));
             for (index, argument) in (1..).zip(arguments) {
                 match argument {
                     Pointer(address) => self.context.set_pointer(kernel, index, *address),
@@ -243,7 +244,7 @@ impl Kernels {
             (0..groups).step_by(GROUPS_PER_LAUNCH).try_for_each(|first| {
                 set(0, bytes_of(&first))?;
                 let items = (groups - first).min(GROUPS_PER_LAUNCH) * self.group;
-                call!(api => clEnqueueNDRangeKernel(queue, kernel, 1, null(), &items, &self.group, 0, null(), null_mut()))
+                call!(api.clEnqueueNDRangeKernel(queue, kernel, 1, null(), &items, &self.group, 0, null(), null_mut()))
             })
         }
     }

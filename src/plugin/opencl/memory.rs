@@ -1,17 +1,31 @@
 //! The calls that differ between USM and SVM.
 
-use super::api::{call, create};
+use super::api::create;
 use super::context::{Context, Hardware, Pointers};
+use crate::plugin::dynamic::call;
 use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
 use crate::shape::region::Region;
 use opencl_sys::*;
+use parking_lot::Mutex;
+use process::lock_without_parking;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-/// Held across each allocation and free of SVM. NVIDIA's `clSVMAlloc` returns NULL at random, with
-/// memory to spare, if other threads are doing either. The child of a `fork` never gets here.
+/// Serialises the driver's allocations and frees of SVM, and so is held across those calls. NVIDIA's `clSVMAlloc`
+/// returns NULL at random, with memory to spare, if other threads are doing either.
 static SVM_TURN: Mutex<()> = Mutex::new(());
+
+/// Queues a command that neither waits for an event nor signals one: with the first function on a device with USM, and
+/// with the second on one with SVM. Both take the arguments that follow.
+macro_rules! enqueue {
+    ($context:ident, $of_usm:ident, $of_svm:ident, $($argument:expr),*) => {
+        match &$context.hardware.pointers {
+            Pointers::Usm { usm, .. } => call!(usm.$of_usm($($argument,)* 0, null(), null_mut())),
+            Pointers::Svm { .. } => call!($context.hardware.api.$of_svm($($argument,)* 0, null(), null_mut())),
+        }
+    };
+}
 
 impl Context {
     pub fn alloc(&self, bytes: usize, memory: MemoryKind) -> Result<usize> {
@@ -27,11 +41,11 @@ impl Context {
                 "its OpenCL driver allocates at most {largest_allocation} bytes at once, not {bytes}"
             )));
         }
-        if !self.ledger.with(|ledger| ledger.reserve(bytes, memory, capacity)) {
+        if !lock_without_parking(&self.ledger).reserve(bytes, memory, capacity) {
             return Err(DriverError::OutOfMemory);
         }
         let made = self.ask_driver(bytes, memory);
-        self.ledger.with(|ledger| ledger.settle(made.as_ref().ok().copied(), bytes, memory));
+        lock_without_parking(&self.ledger).settle(made.as_ref().ok().copied(), bytes, memory);
         made
     }
 
@@ -43,17 +57,17 @@ impl Context {
             match (pointers, memory) {
                 (Pointers::Svm { .. }, _) => {
                     let grain = if memory == MemoryKind::Device { 0 } else { CL_MEM_SVM_FINE_GRAIN_BUFFER };
-                    let _turn = SVM_TURN.lock();
+                    let _turn = lock_without_parking(&SVM_TURN);
                     Ok((api.clSVMAlloc)(context, CL_MEM_READ_WRITE | grain, bytes, alignment))
                 }
                 (Pointers::Usm { usm, .. }, MemoryKind::Device) => {
-                    create!(usm => clDeviceMemAllocINTEL(context, id.0, null(), bytes, alignment))
+                    create!(usm.clDeviceMemAllocINTEL(context, id.0, null(), bytes, alignment))
                 }
                 (Pointers::Usm { usm, .. }, MemoryKind::Pinned) => {
-                    create!(usm => clHostMemAllocINTEL(context, null(), bytes, alignment))
+                    create!(usm.clHostMemAllocINTEL(context, null(), bytes, alignment))
                 }
                 (Pointers::Usm { usm, .. }, MemoryKind::Shared) => {
-                    create!(usm => clSharedMemAllocINTEL(context, id.0, null(), bytes, alignment))
+                    create!(usm.clSharedMemAllocINTEL(context, id.0, null(), bytes, alignment))
                 }
             }
         };
@@ -68,14 +82,14 @@ impl Context {
     /// # Safety
     /// `address` came from [`Self::alloc`], and no command in flight or to come uses it.
     pub unsafe fn free(&self, address: usize) -> Result<()> {
-        self.ledger.with(|ledger| ledger.remove(address));
+        lock_without_parking(&self.ledger).remove(address);
         let (context, address) = (self.handle.raw(), address as *mut c_void);
         // SAFETY: the caller's contract.
         unsafe {
             match &self.hardware.pointers {
-                Pointers::Usm { usm, .. } => return call!(usm => clMemFreeINTEL(context, address)),
+                Pointers::Usm { usm, .. } => return call!(usm.clMemFreeINTEL(context, address)),
                 Pointers::Svm { .. } => {
-                    let _turn = SVM_TURN.lock();
+                    let _turn = lock_without_parking(&SVM_TURN);
                     (self.hardware.api.clSVMFree)(context, address);
                 }
             }
@@ -86,46 +100,28 @@ impl Context {
     /// # Safety
     /// `queue` is of this context, and both ranges stay valid until it has finished.
     pub unsafe fn copy(&self, queue: cl_command_queue, to: usize, from: usize, bytes: usize) -> Result<()> {
-        let (api, to, from) = (self.hardware.api, to as *mut c_void, from as *const c_void);
+        let (to, from) = (to as *mut c_void, from as *const c_void);
         // SAFETY: the caller's contract.
-        unsafe {
-            match &self.hardware.pointers {
-                Pointers::Usm { usm, .. } => {
-                    call!(usm => clEnqueueMemcpyINTEL(queue, CL_FALSE, to, from, bytes, 0, null(), null_mut()))
-                }
-                Pointers::Svm { .. } => {
-                    call!(api => clEnqueueSVMMemcpy(queue, CL_FALSE, to, from, bytes, 0, null(), null_mut()))
-                }
-            }
-        }
+        unsafe { enqueue!(self, clEnqueueMemcpyINTEL, clEnqueueSVMMemcpy, queue, CL_FALSE, to, from, bytes) }
     }
 
     /// # Safety
     /// As for [`Self::copy`], and the range was allocated in this context.
     pub unsafe fn fill(&self, queue: cl_command_queue, to: usize, pattern: &[u8], bytes: usize) -> Result<()> {
-        let (api, to, period, pattern) = (self.hardware.api, to as *mut c_void, pattern.len(), pattern.as_ptr().cast());
+        let (to, period, pattern) = (to as *mut c_void, pattern.len(), pattern.as_ptr().cast());
         // SAFETY: the caller's contract.
-        unsafe {
-            match &self.hardware.pointers {
-                Pointers::Usm { usm, .. } => {
-                    call!(usm => clEnqueueMemFillINTEL(queue, to, pattern, period, bytes, 0, null(), null_mut()))
-                }
-                Pointers::Svm { .. } => {
-                    call!(api => clEnqueueSVMMemFill(queue, to, pattern, period, bytes, 0, null(), null_mut()))
-                }
-            }
-        }
+        unsafe { enqueue!(self, clEnqueueMemFillINTEL, clEnqueueSVMMemFill, queue, to, pattern, period, bytes) }
     }
 
     /// # Safety
     /// `kernel` is of this context and no other thread uses it.
     pub unsafe fn set_pointer(&self, kernel: cl_kernel, index: cl_uint, address: usize) -> Result<()> {
-        let (api, address) = (self.hardware.api, address as *const c_void);
+        let address = address as *const c_void;
         // SAFETY: the caller's contract.
         unsafe {
             match &self.hardware.pointers {
-                Pointers::Usm { usm, .. } => call!(usm => clSetKernelArgMemPointerINTEL(kernel, index, address)),
-                Pointers::Svm { .. } => call!(api => clSetKernelArgSVMPointer(kernel, index, address)),
+                Pointers::Usm { usm, .. } => call!(usm.clSetKernelArgMemPointerINTEL(kernel, index, address)),
+                Pointers::Svm { .. } => call!(self.hardware.api.clSetKernelArgSVMPointer(kernel, index, address)),
             }
         }
     }
@@ -138,7 +134,7 @@ impl Context {
         let Hardware { api, ref pointers, .. } = self.hardware;
         // SAFETY: the caller's contract, and the size is the value's.
         let set = |name, value: &[u8]| unsafe {
-            call!(api => clSetKernelExecInfo(kernel, name, value.len(), value.as_ptr().cast()))
+            call!(api.clSetKernelExecInfo(kernel, name, value.len(), value.as_ptr().cast()))
         };
         let (mut bases, mut last) = (Vec::new(), 0..0);
         for &Region { at, .. } in regions {
@@ -167,7 +163,7 @@ impl Context {
 
     /// No one else can allocate in this context, so the ledger has everything.
     pub fn locate(&self, address: usize) -> Option<Located> {
-        self.ledger.with(|ledger| ledger.locate(address))
+        lock_without_parking(&self.ledger).locate(address)
     }
 }
 

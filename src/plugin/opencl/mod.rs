@@ -1,4 +1,13 @@
-//! Any OpenCL device that has pointers: Intel's unified shared memory (USM) or shared virtual memory (SVM).
+//! The `opencl` plugin: any OpenCL device that has pointers, by Intel's unified shared memory (USM) or by shared
+//! virtual memory (SVM).
+//!
+//! - Unless `OMPMEM_PLUGINS` names it, it is started only for a GPU whose vendor no earlier plugin serves.
+//! - Its kernels are compiled at first use. Without a compiler the driver's commands do all the work.
+//! - It keeps its own list of allocations (`ledger.rs`), because SVM cannot be asked about an address.
+//! - Calls stop at `exit`, before the drivers tear themselves down.
+//! - `discover.rs` lists the devices, `device.rs` is the `Plugin`, and `queue.rs` the `CommandQueue`.
+//!
+//! It may call the shared files of `plugin`.
 
 mod api;
 mod context;

@@ -1,10 +1,11 @@
 //! An in-order command queue, with the memory and kernels that its commands use.
 
-use super::api::{self, Owned, call, create};
+use super::api::{self, Owned, create};
 use super::context::Context;
 use super::kernels::{self, Kernels, Upload};
 use super::memory::Block;
 use super::native;
+use crate::plugin::dynamic::call;
 use crate::plugin::{CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer};
 use crate::shape::pattern::repeat_into;
 use crate::shape::region::{Layout, Region};
@@ -42,7 +43,7 @@ fn new_queue(context: &Context, properties: cl_command_queue_properties) -> Resu
     let api = context.hardware.api;
     // SAFETY: the device is the context's, and the new queue is ours.
     unsafe {
-        let queue = create!(api => clCreateCommandQueue(context.handle.raw(), context.hardware.id.0, properties))?;
+        let queue = create!(api.clCreateCommandQueue(context.handle.raw(), context.hardware.id.0, properties))?;
         Ok(Owned::new(queue, api.clReleaseCommandQueue))
     }
 }
@@ -95,9 +96,19 @@ impl Commands {
         let (api, context, access) = (self.context.hardware.api, self.context.handle.raw(), CL_MAP_READ | CL_MAP_WRITE);
         // SAFETY: the new buffer is ours, and the mapping covers it and is waited for.
         unsafe {
-            let raw = create!(api => clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES, null_mut()))?;
+            let raw = create!(api.clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES, null_mut()))?;
             let _buffer = Owned::new(raw, api.clReleaseMemObject);
-            let address = create!(api => clEnqueueMapBuffer(self.raw(), raw, CL_TRUE, access, 0, STAGING_BYTES, 0, null(), null_mut()))?;
+            let address = create!(api.clEnqueueMapBuffer(
+                self.raw(),
+                raw,
+                CL_TRUE,
+                access,
+                0,
+                STAGING_BYTES,
+                0,
+                null(),
+                null_mut()
+            ))?;
             Ok(Staging::Mapped { address: address as usize, _buffer })
         }
     }
@@ -112,9 +123,8 @@ impl CommandQueue for Commands {
     }
 
     fn synchronize(&mut self) -> Result<()> {
-        let api = self.context.hardware.api;
         // SAFETY: the queue is ours.
-        unsafe { call!(api => clFinish(self.raw())) }?;
+        unsafe { call!(self.context.hardware.api.clFinish(self.raw())) }?;
         self.upload = None;
         self.scratch.take_if(|block| block.bytes > STAGING_BYTES);
         Ok(())
@@ -213,7 +223,7 @@ impl CommandQueue for Commands {
         let mut event = null_mut();
         // SAFETY: the queue is ours, and so is the new event.
         unsafe {
-            call!(api => clEnqueueMarkerWithWaitList(queue.raw(), 0, null(), &mut event))?;
+            call!(api.clEnqueueMarkerWithWaitList(queue.raw(), 0, null(), &mut event))?;
             self.marks[mark as usize] = Some(Owned::new(event, api.clReleaseEvent));
         }
         Ok(())

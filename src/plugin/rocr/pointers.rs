@@ -1,8 +1,9 @@
 //! What the runtime knows of an address.
 
-use super::Agent;
 use super::api::{self, PointerInfo, get};
-use crate::plugin::gpu::{Handle, call};
+use super::runtime::Agent;
+use crate::plugin::dynamic::call;
+use crate::plugin::gpu::Handle;
 use crate::plugin::{Located, MemoryKind};
 use std::ops::Range;
 
@@ -95,7 +96,7 @@ impl Agent {
         };
         self.system_has(api::SYSTEM_SVM_ACCESSIBLE_BY_DEFAULT)
             || self.whose(address) == Whose::Locked
-            || self.system_has(api::SYSTEM_SVM_SUPPORTED) && kernel_says_so()
+            || (self.system_has(api::SYSTEM_SVM_SUPPORTED) && kernel_says_so())
     }
 
     /// Whether it is an APU with XNACK, on which every pointer is valid on both sides.

@@ -1,16 +1,10 @@
-//! ROCr, AMD's implementation of HSA, on which both of our plugins for AMD's GPUs stand.
-//!
-//! Everything in a process that uses such a GPU shares this one runtime: HIP, libomptarget, libgomp
-//! and we. So it alone knows every pointer.
+//! Starting the runtime, and its agents.
 
-pub mod api;
-mod pointers;
-
-use super::gpu::{Handle, call, text};
-use super::{DeviceInfo, Result, dynamic};
-use api::{Api, GetAccess, get, list};
+use super::api::{self, Api, GetAccess, get, list};
+use crate::plugin::dynamic::{self, call, text};
+use crate::plugin::gpu::Handle;
+use crate::plugin::{DeviceInfo, Result};
 use once_cell::race::OnceBox;
-pub use pointers::Whose;
 
 pub const FILE: &str = "libhsa-runtime64.so.1";
 pub const ADVICE: &str = "check that rocminfo lists a GPU, that you may open /dev/kfd, and ROCR_VISIBLE_DEVICES";
@@ -18,7 +12,7 @@ pub const ADVICE: &str = "check that rocminfo lists a GPU, that you may open /de
 /// The runtime, which is opened once.
 pub struct Library {
     pub api: Api,
-    get_access: Option<GetAccess>,
+    pub(super) get_access: Option<GetAccess>,
 }
 
 impl Library {
@@ -63,7 +57,7 @@ pub struct Machine {
 /// A GPU, or the CPUs of a NUMA node.
 #[derive(Clone, Copy)]
 pub struct Agent {
-    library: &'static Library,
+    pub(super) library: &'static Library,
     pub handle: Handle,
 }
 
