@@ -1,4 +1,9 @@
-//! What ompmem writes to stderr: the log that `OMPMEM_LOG` selects, and refusals.
+//! What ompmem writes to stderr: the log that `OMPMEM_LOG` selects, and the messages of refused calls.
+//!
+//! - It takes no lock and uses no thread-local, so it works in destructors and in a forked child.
+//! - Messages of refused calls are limited in number, and are built without the heap.
+//!
+//! It may call `config` and the `process` crate.
 
 use crate::config;
 use process::stderr;
@@ -25,8 +30,8 @@ pub fn start() {
 
 /// Prints the problems with the settings, once.
 pub fn tell_problems() {
-    static IS_TOLD: AtomicBool = AtomicBool::new(false);
-    if !IS_TOLD.swap(true, Ordering::Relaxed) {
+    static IS_PRINTED: AtomicBool = AtomicBool::new(false);
+    if !IS_PRINTED.swap(true, Ordering::Relaxed) {
         config::get().problems.iter().for_each(|problem| say(format_args!("ompmem: {problem}")));
     }
 }
@@ -67,6 +72,7 @@ pub fn refusal(message: Arguments) {
     }
 }
 
+/// Prints a line of any length, whatever `OMPMEM_LOG` is.
 pub fn write_line(line: String) {
     stderr::write((line + "\n").as_bytes());
 }

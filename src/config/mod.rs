@@ -1,4 +1,11 @@
-//! The settings, read once from the environment.
+//! The settings, from environment variables. `docs/settings.md` has a row for each, and a test checks that.
+//!
+//! - They are read once, at the first call. Those that are needed before `main` are read apart from the rest, because
+//!   the program may still set the others: [`serves_maps`] and [`profiling()`].
+//! - Case and surrounding spaces do not matter, and an empty value counts as unset.
+//! - A bad value is ignored, with a message in [`Config::problems`] that names the valid ones.
+//!
+//! It may call the `process` crate, and the `collector` crate for the types of its settings.
 
 mod profiling;
 mod reader;
@@ -7,7 +14,7 @@ pub mod traits;
 use once_cell::race::OnceBox;
 pub use profiling::{Checking, Profiling, debug_folder, profiling};
 pub use reader::parse_size;
-use reader::{Reader, choice, number, switch, variable};
+use reader::{Reader, number, one_of, switch, variable};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use traits::{DefaultDevice, Selector};
@@ -15,7 +22,11 @@ use traits::{DefaultDevice, Selector};
 /// The most host-backed devices that `OMPMEM_HOST_DEVICES` can ask for.
 const MAX_HOST_DEVICES: usize = 256;
 
+/// The largest value of `OMPMEM_THREADS`.
+const MAX_THREADS: usize = 256;
+
 pub const DEFAULT_THREADS: usize = 8;
+const DEFAULT_CREW_THREADS: usize = 12;
 pub const DEFAULT_CACHE_LIMIT: usize = 512 << 20;
 
 /// `OMP_TARGET_OFFLOAD`.
@@ -39,6 +50,7 @@ pub enum Rung {
 pub struct Config {
     /// Plugin names in lower case, in the order given.
     pub plugins: Option<Vec<String>>,
+    /// How many host-backed devices there are, if the user has said.
     pub host_devices: Option<usize>,
     /// The most threads that large fills and copies use together, callers included.
     pub threads: usize,
@@ -54,13 +66,16 @@ pub struct Config {
     pub passive: bool,
     /// Whether the ranks of a job on this node have fewer than four CPUs each.
     pub is_packed_with_ranks: bool,
-    /// Whether a memory checker is to see every block at its own size, every free, and every access.
+    /// Whether a sanitizer is to see every block at its own size, every free, and every access.
     pub under_sanitizer: bool,
+    /// The way to fill that `OMPMEM_FILL` forces.
     pub forced_rung: Option<Rung>,
+    /// Whether a tool gets operations in OpenMP 6.0's form, and not in LLVM's.
     pub strict_ompt: bool,
     /// Whether we number the devices even in a program that has an OpenMP runtime.
     pub standalone: bool,
     pub log: Option<Targets>,
+    /// Whether `OMPMEM_LOG=off` silences errors too.
     pub quiet: bool,
     /// Whether a C routine that fails ends the program.
     pub aborts: bool,
@@ -80,19 +95,20 @@ pub fn get() -> &'static Config {
 
 /// `OMPMEM_MAPS`. It is needed before the program starts, which may still set the others.
 pub fn serves_maps() -> bool {
-    Reader { variable: &variable, problems: Vec::new() }.serves_maps()
+    read_serves_maps(&mut Reader { variable: &variable, problems: Vec::new() })
 }
 
-impl Reader<'_> {
-    fn serves_maps(&mut self) -> bool {
-        self.get("OMPMEM_MAPS", switch).unwrap_or(true)
-    }
+fn read_serves_maps(reader: &mut Reader) -> bool {
+    reader.get("OMPMEM_MAPS", switch).unwrap_or(true)
 }
 
 impl Config {
-    fn read(variable: &dyn Fn(&str) -> Option<String>, has_checker: bool) -> Self {
+    fn read(variable: &dyn Fn(&str) -> Option<String>, has_sanitizer: bool) -> Self {
         let mut reader = Reader { variable, problems: Vec::new() };
         let log = reader.get("OMPMEM_LOG", log_filter);
+        let ompt_forms = [("compatible", false), ("6.0", true)];
+        let modes = [("auto", false), ("standalone", true)];
+        let on_errors = [("return", false), ("abort", true)];
         let rungs = [
             ("native", Rung::Native),
             ("stores", Rung::Stores),
@@ -105,37 +121,31 @@ impl Config {
             ("disabled", OffloadPolicy::Disabled),
         ];
         let given_limit = reader.get("OMPMEM_CACHE_LIMIT", parse_size);
-        let cache_limit = given_limit.unwrap_or(if has_checker { 0 } else { DEFAULT_CACHE_LIMIT });
-        let threads = reader.get("OMPMEM_THREADS", |text| number(text, 1, MAX_THREADS));
-        // For the messages, if they are bad.
-        reader.serves_maps();
+        let cache_limit = given_limit.unwrap_or(if has_sanitizer { 0 } else { DEFAULT_CACHE_LIMIT });
+        let threads = reader.get("OMPMEM_THREADS", number(1, MAX_THREADS));
+        // These are read elsewhere too. Here it is only for the messages about bad values.
+        read_serves_maps(&mut reader);
         reader.profile();
         Self {
             plugins: reader.get("OMPMEM_PLUGINS", |text| Ok(names(text))).filter(|names| !names.is_empty()),
-            host_devices: reader.get("OMPMEM_HOST_DEVICES", |text| number(text, 0, MAX_HOST_DEVICES)),
+            host_devices: reader.get("OMPMEM_HOST_DEVICES", number(0, MAX_HOST_DEVICES)),
             threads: threads.unwrap_or(DEFAULT_THREADS),
-            crew_threads: threads.unwrap_or(12),
+            crew_threads: threads.unwrap_or(DEFAULT_CREW_THREADS),
             cache_limit,
             has_cache_limit: given_limit.is_some(),
             cache_expires: reader.get("OMPMEM_CACHE_EXPIRY", switch).unwrap_or(true),
             // The runtime has values of its own, and its own message for a bad one.
             passive: variable("OMP_WAIT_POLICY").is_some_and(|policy| policy.trim().eq_ignore_ascii_case("passive")),
             is_packed_with_ranks: is_packed_with_ranks(variable),
-            under_sanitizer: has_checker && cache_limit == 0,
-            forced_rung: reader.get("OMPMEM_FILL", |text| choice(text, &rungs)),
-            strict_ompt: reader
-                .get("OMPMEM_OMPT", |text| choice(text, &[("compatible", false), ("6.0", true)]))
-                .unwrap_or(false),
-            standalone: reader
-                .get("OMPMEM_MODE", |text| choice(text, &[("auto", false), ("standalone", true)]))
-                .unwrap_or(false),
+            under_sanitizer: has_sanitizer && cache_limit == 0,
+            forced_rung: reader.get("OMPMEM_FILL", one_of(&rungs)),
+            strict_ompt: reader.get("OMPMEM_OMPT", one_of(&ompt_forms)).unwrap_or(false),
+            standalone: reader.get("OMPMEM_MODE", one_of(&modes)).unwrap_or(false),
             quiet: log.as_ref().is_some_and(|log| log.default_level() == Some(LevelFilter::OFF)),
             log,
-            aborts: reader
-                .get("OMPMEM_ERRORS", |text| choice(text, &[("return", false), ("abort", true)]))
-                .unwrap_or(false),
+            aborts: reader.get("OMPMEM_ERRORS", one_of(&on_errors)).unwrap_or(false),
             device_by_rank: reader.get("OMPMEM_DEVICE_BY_RANK", switch).unwrap_or(false),
-            offload: reader.get("OMP_TARGET_OFFLOAD", |text| choice(text, &offloads)).unwrap_or(OffloadPolicy::Default),
+            offload: reader.get("OMP_TARGET_OFFLOAD", one_of(&offloads)).unwrap_or(OffloadPolicy::Default),
             available_devices: reader.get("OMP_AVAILABLE_DEVICES", traits::available_devices),
             default_device: reader.get("OMP_DEFAULT_DEVICE", traits::default_device).unwrap_or_default(),
             problems: reader.problems,
@@ -150,9 +160,6 @@ fn is_packed_with_ranks(variable: &dyn Fn(&str) -> Option<String>) -> bool {
     // SAFETY: sysconf takes any name.
     ranks.is_some_and(|ranks| ranks > 1 && ranks > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } / 4)
 }
-
-/// The largest value of `OMPMEM_THREADS`.
-const MAX_THREADS: usize = 256;
 
 fn names(text: &str) -> Vec<String> {
     let mut names = Vec::new();

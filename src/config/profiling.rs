@@ -1,6 +1,6 @@
 //! The settings of the profiler and the checker. They are needed before the program starts, which may still set them.
 
-use super::reader::{Reader, choice, number, parse_size, switch, variable};
+use super::reader::{Reader, number, one_of, parse_size, switch, variable};
 use collector::{MAX_DEPTH, Naming};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -49,22 +49,23 @@ impl Reader<'_> {
             trace_file: path("OMPMEM_TRACE"),
             finds_duplicates: self.get("OMPMEM_DUPLICATES", switch).unwrap_or(false),
             naming: Naming {
-                depth: self.get("OMPMEM_DEPTH", |text| number(text, 1, MAX_DEPTH)).unwrap_or(1),
+                depth: self.get("OMPMEM_DEPTH", number(1, MAX_DEPTH)).unwrap_or(1),
                 wrappers: self.get("OMPMEM_WRAPPERS", list).unwrap_or_default(),
                 debug_folder: debug_folder(),
             },
             checking: self.checking(),
         };
-        let prints_summary = settings.prints_summary || settings.finds_duplicates && settings.summary_file.is_none();
-        Some(Profiling { prints_summary, ..settings }).filter(|it| {
-            it.prints_summary || it.summary_file.is_some() || it.trace_file.is_some() || it.checking.is_some()
-        })
+        // Duplicates are shown in a summary, so asking for them asks for one.
+        let prints_summary = settings.prints_summary || (settings.finds_duplicates && settings.summary_file.is_none());
+        let writes_file = settings.summary_file.is_some() || settings.trace_file.is_some();
+        let is_on = prints_summary || writes_file || settings.checking.is_some();
+        is_on.then_some(Profiling { prints_summary, ..settings })
     }
 
     fn checking(&mut self) -> Option<Checking> {
         let quarantine = self.get("OMPMEM_QUARANTINE", parse_size).unwrap_or(DEFAULT_QUARANTINE);
         let levels = [("on", Some(false)), ("off", None), ("regions", Some(true))];
-        let level = |text: &str| switch(text).map(|is_on| is_on.then_some(false)).or_else(|_| choice(text, &levels));
+        let level = |text: &str| switch(text).map(|is_on| is_on.then_some(false)).or_else(|_| one_of(&levels)(text));
         Some(Checking { after_regions: self.get("OMPMEM_CHECK", level)??, quarantine })
     }
 }

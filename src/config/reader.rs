@@ -15,26 +15,32 @@ impl Reader<'_> {
     pub(super) fn get<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let value = (self.variable)(name)?;
         let text = Some(value.trim()).filter(|text| !text.is_empty())?;
-        parse(text)
-            .map_err(|expected| self.problems.push(format!("{name}={value:?} is ignored: expected {expected}")))
-            .ok()
+        let parsed = parse(text);
+        if let Err(expected) = &parsed {
+            self.problems.push(format!("{name}={value:?} is ignored: expected {expected}"));
+        }
+        parsed.ok()
     }
 }
 
-pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-    found.map(|&(_, value)| value).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-        format!("one of {}", names.join(", "))
-    })
+/// A parser for one of these words, each with its value.
+pub(super) fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, String> {
+    |text| {
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        let names = || Vec::from_iter(choices.iter().map(|&(name, _)| name)).join(", ");
+        found.map(|&(_, value)| value).ok_or_else(|| format!("one of {}", names()))
+    }
 }
 
 pub(super) fn switch(text: &str) -> Result<bool, String> {
-    choice(text, &[("on", true), ("off", false), ("true", true), ("false", false), ("1", true), ("0", false)])
+    one_of(&[("on", true), ("off", false), ("true", true), ("false", false), ("1", true), ("0", false)])(text)
 }
 
-pub(super) fn number(text: &str, least: usize, most: usize) -> Result<usize, String> {
-    text.parse().ok().filter(|n| (least..=most).contains(n)).ok_or(format!("a number from {least} to {most}"))
+/// A parser for a number from `least` to `most`.
+pub(super) fn number(least: usize, most: usize) -> impl Fn(&str) -> Result<usize, String> {
+    move |text| {
+        text.parse().ok().filter(|n| (least..=most).contains(n)).ok_or(format!("a number from {least} to {most}"))
+    }
 }
 
 /// Reads a size such as `4096`, `64K` or `2 GiB`; the units are powers of 1024.

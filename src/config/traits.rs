@@ -111,10 +111,13 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
+    /// Takes `token` off the text, if that starts with it.
     fn eat(&mut self, token: &str) -> bool {
         self.rest = self.rest.trim_start();
         let found = self.rest.split_at_checked(token.len()).filter(|(head, _)| head.eq_ignore_ascii_case(token));
-        found.inspect(|(_, rest)| self.rest = rest).is_some()
+        let Some((_, rest)) = found else { return false };
+        self.rest = rest;
+        true
     }
 
     fn need(&mut self, token: &str) -> Result<(), String> {
@@ -128,7 +131,9 @@ impl Parser<'_> {
     fn number(&mut self) -> Option<usize> {
         let text = self.rest.trim_start();
         let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        digits.parse().ok().inspect(|_| self.rest = rest)
+        let number = digits.parse().ok()?;
+        self.rest = rest;
+        Some(number)
     }
 
     fn separated<T>(&mut self, by: &str, item: impl Fn(&mut Self) -> Result<T, String>) -> Result<Vec<T>, String> {

@@ -30,10 +30,10 @@ pub fn run() -> Outcome {
             writeln!(out, "  {:<10}  {note}", "")?;
         }
     }
-    Ok(if settings_hold() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if are_settings_valid() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Whether every setting was understood and every named plugin started. The library has said why not.
-pub fn settings_hold() -> bool {
+pub fn are_settings_valid() -> bool {
     ompmem::plugins().iter().all(|plugin| !plugin.failed) && ompmem::setting_problems().is_empty()
 }

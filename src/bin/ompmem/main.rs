@@ -1,4 +1,9 @@
-//! The `ompmem` command.
+//! The `ompmem` command, with a module for each subcommand.
+//!
+//! - A subcommand returns its error, and `main` prints it as one line.
+//! - Text from files and from other programs is escaped before it reaches a terminal.
+//!
+//! It may call the library's public Rust interface, and the `collector` and `process` crates.
 
 mod bench;
 mod devices;
@@ -8,7 +13,6 @@ mod run;
 mod stored;
 
 use clap::{Parser, Subcommand};
-use collector::text::Plain;
 use std::process::ExitCode;
 
 /// OpenMP's device memory routines at the hardware's speed.
@@ -42,10 +46,10 @@ fn main() -> ExitCode {
         Command::Plot(options) => bench::plot::run(&options),
     };
     outcome.unwrap_or_else(|error| {
-        let closed =
+        let is_pipe_closed =
             error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
-        if !closed {
-            process::stderr::write(format!("ompmem: {}\n", Plain(&error.to_string())).as_bytes());
+        if !is_pipe_closed {
+            outcome::say(error.to_string());
         }
         ExitCode::FAILURE
     })

@@ -9,7 +9,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 /// The bytes after a fill that must stay as they were.
-pub const GUARD_BYTES: usize = 64;
+pub const REDZONE_BYTES: usize = 64;
 /// No pattern has this byte.
 const POISON: u8 = 0;
 const FEWEST_SAMPLES: usize = 3;
@@ -50,7 +50,7 @@ impl Case {
             1 => Box::new(|bytes, pattern| Ok(bytes.memset(pattern[0])?)),
             _ => Box::new(|bytes, pattern| Ok(bytes.fill_pattern(pattern)?)),
         };
-        let mut enter = |name, fill, pattern| Runner::enter(name, fill, pattern, &mut buffer[..bytes + GUARD_BYTES]);
+        let mut enter = |name, fill, pattern| Runner::enter(name, fill, pattern, &mut buffer[..bytes + REDZONE_BYTES]);
         let mut pair = vec![enter("ompmem", &mut ours, &content)?];
         if baseline.direct || pattern > 1 {
             pair.push(enter(baseline.name, &mut baseline.fill, &content[pattern - 1..])?);
@@ -74,12 +74,12 @@ struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    /// Checks that `fill` is right on all of `guarded` but the guard, which also warms it up.
-    fn enter(name: &str, fill: &'a mut Fill<'static>, pattern: &'a [u8], guarded: &mut Slice<u8>) -> Result<Self> {
-        guarded.memset(POISON)?;
-        let (bytes, guard) = guarded.split_at_mut(guarded.len() - GUARD_BYTES);
+    /// Checks that `fill` is right on all of `buffer` but the redzone at its end, which also warms it up.
+    fn enter(name: &str, fill: &'a mut Fill<'static>, pattern: &'a [u8], buffer: &mut Slice<u8>) -> Result<Self> {
+        buffer.memset(POISON)?;
+        let (bytes, redzone) = buffer.split_at_mut(buffer.len() - REDZONE_BYTES);
         fill(bytes, pattern)?;
-        let past_end = first_difference(guard, &[POISON])?.map(|at| bytes.len() + at);
+        let past_end = first_difference(redzone, &[POISON])?.map(|at| bytes.len() + at);
         if let Some(at) = first_difference(bytes, pattern)?.or(past_end) {
             return Err(format!("{name} left a wrong byte at offset {at}").into());
         }
@@ -132,11 +132,8 @@ fn first_difference(bytes: &Slice<u8>, pattern: &[u8]) -> Result<Option<usize>> 
         let found = &mut found[..expected.len().min(bytes.len() - start)];
         bytes[start..start + found.len()].copy_to(found)?;
         if !expected.starts_with(found) {
-            return Ok(found
-                .iter()
-                .zip(&expected)
-                .position(|(found, expected)| found != expected)
-                .map(|at| start + at));
+            let index = found.iter().zip(&expected).position(|(found, expected)| found != expected);
+            return Ok(index.map(|index| start + index));
         }
     }
     Ok(None)

@@ -4,7 +4,7 @@ use ompmem::{Device, DeviceKind};
 use std::fs::read_to_string;
 use std::path::Path;
 
-/// The free bytes, if the device's memory is the host's and the system tells.
+/// The free bytes, if the device's memory is the host's and the system reports them.
 pub fn room(device: Device) -> Option<u64> {
     if device.info().kind != DeviceKind::Cpu {
         return None;

@@ -1,4 +1,10 @@
-//! `ompmem bench`.
+//! `ompmem bench`, which times fills on each device, and `ompmem plot`, which draws the result.
+//!
+//! - Each fill is timed in turns with a baseline on the same bytes: the driver's memset, or libc's.
+//! - Each is read back first, with the redzone after it. A wrong byte ends the run.
+//! - Unless sizes are given, it takes at most half of the free host memory.
+//!
+//! It may call the library's public Rust interface and `stored`. For the baselines it calls the drivers directly.
 
 mod baseline;
 mod measure;
@@ -10,7 +16,7 @@ mod report;
 use crate::outcome::{Outcome, Result};
 use baseline::Baseline;
 use indicatif::{ProgressBar, ProgressStyle};
-use measure::{Case, GUARD_BYTES};
+use measure::{Case, REDZONE_BYTES};
 use offload::Liboffload;
 use ompmem::{Buffer, Device};
 use report::{DeviceReport, Report, size_text};
@@ -98,7 +104,7 @@ impl Options {
             let needed = largest.saturating_mul(if by_default { 2 } else { 1 });
             let cause = match memory::room(device).filter(|&room| room < needed as u64) {
                 Some(room) => format!("{} MiB of memory are free", room >> 20),
-                None => match device.alloc(largest.saturating_add(GUARD_BYTES)) {
+                None => match device.alloc(largest.saturating_add(REDZONE_BYTES)) {
                     Err(error @ ompmem::Error::OutOfMemory { .. }) => error.to_string(),
                     other => return Ok(other?),
                 },
@@ -113,7 +119,7 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> Outcome {
-    if !crate::devices::settings_hold() {
+    if !crate::devices::are_settings_valid() {
         return Ok(ExitCode::FAILURE);
     }
     let (devices, sizes) = (options.devices()?, sorted(&options.sizes, &SIZES));
@@ -126,7 +132,8 @@ pub fn run(options: &Options) -> Outcome {
         // liboffload makes a context that it starts sleep in every wait, which would slow the driver's side.
         devices.iter().try_for_each(|device| device.alloc::<u8>(1).map(drop))?;
     }
-    let offload = options.liboffload.as_deref().map(Liboffload::open).transpose()?;
+    let offload = options.liboffload.as_deref().map(Liboffload::open).transpose();
+    let offload = offload.map_err(|error| format!("--liboffload: {error}"))?;
     let count = devices.len() * options.cases(&sizes).len();
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
     let progress = ProgressBar::new(count as u64).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);

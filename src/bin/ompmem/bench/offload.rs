@@ -46,10 +46,6 @@ pub struct Liboffload {
 
 impl Liboffload {
     pub fn open(file: &Path) -> Result<Self> {
-        Self::start(file).map_err(|error| format!("--liboffload: {error}").into())
-    }
-
-    fn start(file: &Path) -> Result<Self> {
         extern "C" fn visit(device: Handle, found: *mut Vec<Handle>) -> bool {
             // SAFETY: it is the vector below, which nothing else uses meanwhile.
             unsafe { (*found).push(device) };
@@ -74,7 +70,9 @@ impl Liboffload {
                 ask("olGetDeviceInfo", device, DEVICE_INFO_PLATFORM, size_of::<Handle>(), (&raw mut platform).cast())?;
                 ask("olGetPlatformInfo", platform, PLATFORM_INFO_BACKEND, 4, (&raw mut backend).cast())?;
                 // The "virtual host device" only names a side of a copy; making a queue on it crashes.
-                devices.extend((kind != DEVICE_TYPE_HOST).then_some((backend, device)));
+                if kind != DEVICE_TYPE_HOST {
+                    devices.push((backend, device));
+                }
             }
         }
         Ok(Self { library, devices })

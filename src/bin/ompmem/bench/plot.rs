@@ -1,8 +1,7 @@
 //! `ompmem plot`. The picture has no background, and its colours show on light and on dark pages.
 
-use super::Result;
 use super::report::{DeviceReport, FORMAT, Measurement, Report, Timing, VERSION, size_text};
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, Result};
 use crate::stored::{self, Problem};
 use collector::text::Plain;
 use plotters::coord::Shift;
@@ -99,13 +98,8 @@ fn draw(device: &DeviceReport) -> Result<String> {
         lines(device, &select(&|result| result.pattern == 1), |result| result.size, Look::Solid, ", 1 byte");
     let second = select(&|result| result.pattern == SECOND_PATTERN);
     if second.len() > 1 {
-        by_size.extend(lines(
-            device,
-            &second,
-            |result| result.size,
-            Look::Dashed,
-            &format!(", {SECOND_PATTERN} bytes"),
-        ));
+        let suffix = format!(", {SECOND_PATTERN} bytes");
+        by_size.extend(lines(device, &second, |result| result.size, Look::Dashed, &suffix));
     }
     let by_pattern = lines(device, &select(&|result| result.size == largest), |result| result.pattern, Look::Solid, "");
 

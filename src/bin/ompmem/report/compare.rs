@@ -72,10 +72,8 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2]) {
 
 /// What stays of a site when lines are added above it, or the program is built in another folder.
 fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
-    (
-        site.function.as_deref().map(bare),
-        site.file.as_ref().or(site.object.as_ref()).and_then(|it| Path::new(it).file_name()),
-    )
+    let file = site.file.as_ref().or(site.object.as_ref());
+    (site.function.as_deref().map(bare), file.and_then(|it| Path::new(it).file_name()))
 }
 
 /// For each key its totals in both runs, and its first item in the last run that has one. The largest change comes first.
@@ -101,11 +99,8 @@ fn cells(before: Totals, after: Totals) -> [String; 3] {
         (1.., 0) => "gone".into(),
         _ => change(before.nanoseconds, after.nanoseconds),
     };
-    [
-        format!("{} -> {}", before.calls, after.calls),
-        format!("{} -> {}", time(before.nanoseconds), time(after.nanoseconds)),
-        change,
-    ]
+    let calls = format!("{} -> {}", before.calls, after.calls);
+    [calls, format!("{} -> {}", time(before.nanoseconds), time(after.nanoseconds)), change]
 }
 
 fn change(before: u64, after: u64) -> String {

@@ -9,10 +9,12 @@ pub fn describe(page: &mut Page, summaries: &[Summary]) {
     if let [summary @ Summary { process: Process { rank: None, .. }, .. }] = summaries {
         return summary.print(page);
     }
-    missing_ranks(summaries).inspect(|sentence| page.paragraph("", sentence));
+    if let Some(sentence) = missing_ranks(summaries) {
+        page.paragraph("", &sentence);
+    }
     Summary::merged(summaries).print(page);
-    let rows = Vec::from_iter(summaries.iter().map(row));
-    page.table("By process", ["process", ">calls", ">moved", ">time", ">peak", ">never freed"], rows.iter().cloned());
+    let rows = summaries.iter().map(row);
+    page.table("By process", ["process", ">calls", ">moved", ">time", ">peak", ">never freed"], rows);
     imbalance(page, summaries);
 }
 

@@ -1,4 +1,10 @@
-//! `ompmem report`.
+//! `ompmem report`: prints stored summary files.
+//!
+//! - The files of one run are added up (`job.rs`), and two runs are compared (`compare.rs`).
+//! - Rank files that an earlier job has left under the same names are left out, with a warning (`stale.rs`).
+//! - The files of every release open.
+//!
+//! It may call `stored` and the `collector` crate. It opens no device.
 
 mod compare;
 mod job;
@@ -46,7 +52,7 @@ pub fn run(Arguments { files, before, after }: Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The summaries of one run, in the order of their ranks. The page is told of files that are another run's.
+/// The summaries of one run, in the order of their ranks. The page gets a warning for another run's files.
 fn read_all(files: &[PathBuf], page: &mut Page) -> Result<Vec<Summary>, String> {
     let (mut summaries, mut seen) = (Vec::new(), BTreeSet::new());
     for file in files {

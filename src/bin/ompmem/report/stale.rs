@@ -1,4 +1,4 @@
-//! Telling a job's rank files from those that an earlier job has left under the same names.
+//! Distinguishing a job's rank files from those that an earlier job has left under the same names.
 
 use collector::summary::Summary;
 use std::path::{Path, PathBuf};

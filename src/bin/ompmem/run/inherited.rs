@@ -17,9 +17,9 @@ extern "C" fn note() {
         let mut action = std::mem::zeroed::<libc::sigaction>();
         libc::sigaction(libc::SIGPIPE, null(), &mut action);
         PIPE_WAS_IGNORED.store(action.sa_sigaction == libc::SIG_IGN, Relaxed);
-        (0..)
-            .zip(&WAS_CLOSED)
-            .for_each(|(stream, closed)| closed.store(libc::fcntl(stream, libc::F_GETFD) < 0, Relaxed));
+        for (stream, was_closed) in (0..).zip(&WAS_CLOSED) {
+            was_closed.store(libc::fcntl(stream, libc::F_GETFD) < 0, Relaxed);
+        }
     }
 }
 

@@ -26,12 +26,10 @@ impl Library {
         let mut files = ["", "deps", "../lib", "../lib64"]
             .into_iter()
             .filter_map(|folder| command.with_file_name(folder).join("libompmem.so").canonicalize().ok());
-        match files.find(|file| can_be_listed(file) && is_ours(file)).or_else(lasting_copy) {
-            Some(path) => Ok(Self::OnDisk(path)),
-            None => {
-                Self::in_memory().map_err(|error| format!("cannot make a copy of libompmem.so to preload: {error}"))
-            }
+        if let Some(path) = files.find(|file| can_be_listed(file) && is_ours(file)).or_else(lasting_copy) {
+            return Ok(Self::OnDisk(path));
         }
+        Self::in_memory().map_err(|error| format!("cannot make a copy of libompmem.so to preload: {error}"))
     }
 
     fn in_memory() -> io::Result<Self> {

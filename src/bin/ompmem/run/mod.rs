@@ -1,17 +1,22 @@
-//! `ompmem run`. It becomes the program, so signals, the terminal and the exit status are the program's own.
+//! `ompmem run`: starts a program with `libompmem.so` in `LD_PRELOAD`.
+//!
+//! - The command becomes the program by `exec`, so signals, the terminal and the exit status are the program's own.
+//! - Each option only sets an environment variable, which the library reads.
+//! - A separate process, the monitor, collects the profiles and outlives a killed program (`monitor.rs`).
+//! - If the library cannot be preloaded the program runs without it, unless `--check` was given.
+//!
+//! It may call `collector::link` and the `process` crate. It opens no device.
 
 mod inherited;
 mod library;
 mod monitor;
 
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, say};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use collector::MAX_DEPTH;
 use collector::link::{self, Request, Run};
-use collector::text::Plain;
 use library::Library;
-use process::descriptor;
-use process::rank;
+use process::{descriptor, rank};
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::num::NonZeroUsize;
@@ -68,32 +73,21 @@ fn path() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments {
-        check,
-        summary,
-        summary_file,
-        trace,
-        duplicates,
-        depth,
-        wrappers,
-        debug_dir,
-        devices_per_node,
-        command: words,
-    } = arguments;
-    let program = words[0].display();
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
-    let settings = [
-        ("OMPMEM_CHECK", check.map(|check| if check == Check::On { "on" } else { "regions" }.into())),
-        ("OMPMEM_SUMMARY", summary.then(|| "on".into())),
-        ("OMPMEM_DUPLICATES", duplicates.then(|| "on".into())),
-        ("OMPMEM_DEPTH", depth.map(|depth| depth.to_string())),
-        ("OMPMEM_WRAPPERS", wrappers),
+    let program = arguments.command[0].display();
+    let mut command = Command::new(&arguments.command[0]);
+    command.args(&arguments.command[1..]);
+    let settings: [(_, Option<OsString>); _] = [
+        ("OMPMEM_CHECK", arguments.check.map(|check| if check == Check::On { "on" } else { "regions" }.into())),
+        ("OMPMEM_SUMMARY", arguments.summary.then(|| "on".into())),
+        ("OMPMEM_SUMMARY_FILE", arguments.summary_file.map(Into::into)),
+        ("OMPMEM_TRACE", arguments.trace.map(Into::into)),
+        ("OMPMEM_DUPLICATES", arguments.duplicates.then(|| "on".into())),
+        ("OMPMEM_DEPTH", arguments.depth.map(|depth| depth.to_string().into())),
+        ("OMPMEM_WRAPPERS", arguments.wrappers.map(Into::into)),
+        ("OMPMEM_DEBUG_DIR", arguments.debug_dir.map(Into::into)),
     ];
     command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    let paths = [("OMPMEM_SUMMARY_FILE", summary_file), ("OMPMEM_TRACE", trace), ("OMPMEM_DEBUG_DIR", debug_dir)];
-    command.envs(paths.into_iter().filter_map(|(name, path)| Some((name, path?))));
-    match devices_per_node.map(|count| rank::job().device(count.get())) {
+    match arguments.devices_per_node.map(|count| rank::job().device(count.get())) {
         Some(Some(device)) => _ = command.env("OMP_DEFAULT_DEVICE", device.to_string()),
         Some(None) => say("--devices-per-node finds no rank; in a job, put `ompmem run` after mpirun or srun".into()),
         None => {}
@@ -115,12 +109,12 @@ pub fn run(arguments: Arguments) -> Outcome {
             command.env(link::VARIABLE, &run.name);
         }
         // Status 0 would say that the checker has found nothing.
-        Err(why) if check.is_some() => return Err(why.into()),
+        Err(why) if arguments.check.is_some() => return Err(why.into()),
         Err(why) => say(format!("{why}; {program} runs without ompmem")),
     }
     // SAFETY: the closure makes only system calls.
     let error = unsafe { command.pre_exec(inherited::restore) }.exec();
-    // The monitor is to give no hint.
+    // `exec` has failed. This keeps the monitor from saying that the program never called ompmem.
     run.tell(Request::Loaded);
     say(format!("cannot run {program}: {error}"));
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
@@ -131,8 +125,4 @@ fn prepend(command: &mut Command, name: &str, first: &OsStr) {
     let rest = std::env::var_os(name).filter(|rest| !rest.is_empty());
     let items: Vec<_> = [first].into_iter().chain(rest.as_deref()).collect();
     command.env(name, items.join(":".as_ref()));
-}
-
-fn say(message: String) {
-    process::stderr::write(format!("ompmem: {}\n", Plain(&message)).as_bytes());
 }
