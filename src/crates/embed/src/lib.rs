@@ -1,8 +1,10 @@
 //! Puts `libompmem.so` into the `ompmem` command, which is all that `cargo install` installs.
 //!
-//! Cargo builds the shared library together with the Rust library, before the command, so nothing
-//! has to be built twice. But the file's folder and name, and whether it exists, depend on how
-//! Cargo was run, which only the compiler's arguments reveal. Hence a macro, which runs inside the compiler.
+//! - Cargo builds the shared library together with the Rust library, before the command, so nothing is built twice.
+//! - The file's folder and name, and whether it exists, depend on how Cargo was run. Only the compiler's arguments
+//!   show that, so this is a procedural macro, which runs inside the compiler.
+//!
+//! It calls nothing of ompmem's, and only the command uses it.
 
 use proc_macro::TokenStream;
 use std::path::Path;
