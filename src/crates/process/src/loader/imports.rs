@@ -1,6 +1,7 @@
 //! Sending one object's calls of an imported function elsewhere. Other objects' calls are not touched.
 
 use super::symbols;
+use crate::lock::Lock;
 use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
@@ -31,7 +32,8 @@ pub unsafe fn slots<T>(dynamic: &symbols::Dynamic, pick: impl Fn(&CStr) -> Optio
             .flatten()
             .filter(|it| GLOB_DAT_AND_JUMP_SLOT.contains(&(it.r_info as u32)))
             .filter_map(|it| {
-                Some((dynamic.bias.wrapping_add(it.r_offset as usize), pick(symbols((it.r_info >> 32) as u32).1)?))
+                let (_, name) = symbols((it.r_info >> 32) as u32);
+                Some((dynamic.bias.wrapping_add(it.r_offset as usize), pick(name)?))
             })
             .collect()
     }
@@ -40,10 +42,13 @@ pub unsafe fn slots<T>(dynamic: &symbols::Dynamic, pick: impl Fn(&CStr) -> Optio
 /// Writes an entry, unless the system forbids it. The loader has made the whole pages of `relro` read-only.
 ///
 /// # Safety
-/// `slot` is such an entry of a loaded object, which no other thread is writing, and `function` can stand there.
+/// `slot` is such an entry of a loaded object, and `function` can stand there.
 pub unsafe fn write(slot: usize, relro: &Range<usize>, function: usize) -> bool {
+    /// Another writer could make the page read-only again too soon. It is our own kind of lock because a forked child
+    /// installs hooks in the libraries that it loads.
+    static WRITING: Lock<()> = Lock::new(());
     // SAFETY: the caller's contract. The page stays readable throughout, and gets its protection back.
-    unsafe {
+    WRITING.with(|()| unsafe {
         let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
         let is_protected = (relro.start & !(size - 1)..relro.end & !(size - 1)).contains(&slot);
         let protect = |access| !is_protected || libc::mprotect((slot & !(size - 1)) as *mut _, size, access) == 0;
@@ -53,5 +58,5 @@ pub unsafe fn write(slot: usize, relro: &Range<usize>, function: usize) -> bool 
         AtomicUsize::from_ptr(slot as *mut usize).store(function, SeqCst);
         protect(libc::PROT_READ);
         true
-    }
+    })
 }

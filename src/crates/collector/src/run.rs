@@ -1,0 +1,106 @@
+//! The collector's main loop: reading one process's ring until that process ends, and writing its summary and trace.
+
+use crate::analysis::blind_spots::BlindSpots;
+use crate::analysis::tally::Tally;
+use crate::life;
+use crate::output::open::Files;
+use crate::output::write::Outputs;
+use crate::record::{self, Fact};
+use crate::ring::{Entry, Reader, Ring, State, TICK};
+use crate::setup::{Setup, Stage};
+use crate::summary::Summary;
+use process::Finally;
+use std::mem::ManuallyDrop;
+use std::time::{Duration, Instant};
+
+/// A *draft* is the summary file as it is written while the program runs. It is kept no older than a twentieth
+/// of the run so far, within these limits.
+const DRAFT_AGE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
+
+/// Collects for the process `other`, or else for this one.
+pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
+    let _close = Finally(|| ring.close());
+    // Before the first use of the heap, so that a program that waits can see whether this thread is locked out of it.
+    let mut reader = Reader::new(ring);
+    let (pid, started) = (other.unwrap_or(std::process::id()), Instant::now());
+    let mut outputs = Outputs::new(setup, files);
+    let mut tally = ManuallyDrop::new(Tally::new(setup, pid, outputs.has_trace()));
+    let mut blind_spots = BlindSpots::new(pid);
+    let (mut last_tick, mut last_draft, mut is_exiting) = (started, started, false);
+    // Whether records have come since the last draft, and since the last report.
+    let (mut is_undrafted, mut is_unreported) = (true, true);
+    let summary = |tally: &Tally, blind_spots: &BlindSpots, stage, end: u64| {
+        let notes = blind_spots.notes(stage, tally.past.is_full());
+        let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment));
+        Summary::merged(&[Summary { process: setup.process.clone(), elapsed_nanoseconds, notes, ..tally.summary() }])
+    };
+    loop {
+        let (state, request, moment) = (ring.state(), reader.unanswered_request(), record::now());
+        let is_tick = last_tick.elapsed() >= TICK;
+        if is_tick {
+            last_tick = Instant::now();
+            // The program's own threads have all ended, which ends a process.
+            if other.is_none() && state == State::Running && !is_exiting && life::is_last_thread() {
+                is_exiting = process::thread::exit_on_another();
+            }
+        }
+        reader.read(|record| {
+            (is_undrafted, is_unreported) = (true, true);
+            match record {
+                Entry::Op(op) => tally.count(op),
+                Entry::Fact(Fact::Stack { id, stack }) => {
+                    if let Some(deciding) = tally.names.learn(id, &stack) {
+                        ring.deciding_stacks().add(deciding);
+                    }
+                }
+                Entry::Fact(Fact::Watched(runtime)) => blind_spots.watched.push(runtime),
+                Entry::Fact(Fact::BlindSpot(note)) => blind_spots.add(note),
+                Entry::Fact(fact) => {
+                    tally.learn(fact);
+                    if let Tally { checker: Some(checker), names, .. } = &mut *tally {
+                        outputs.print_page(|page| checker.print_new(page, names));
+                    }
+                }
+                Entry::Damaged => blind_spots.add("A call whose record the program has overwritten.".into()),
+            }
+            outputs.trace(tally.events(), false);
+        });
+        let is_over = state != State::Running;
+        // A process asks for a report before `exec`, which may fail, so the ring then stays open.
+        if is_over || request.is_some() {
+            let stage = if state == State::Exited { Stage::Exited } else { Stage::Killed };
+            if is_over {
+                outputs.end_trace(tally.events())
+            } else {
+                outputs.trace(tally.events(), true)
+            }
+            if is_unreported || stage == Stage::Exited {
+                blind_spots.look();
+                outputs.report(|| summary(&tally, &blind_spots, stage, moment));
+                if let Some(checker) = &tally.checker {
+                    outputs.print_page(|page| checker.print_end(page, &tally.names, stage == Stage::Exited));
+                }
+            }
+            (is_undrafted, is_unreported) = (false, false);
+            if let Some(request) = request {
+                reader.answer(request);
+            }
+        }
+        if is_over {
+            break;
+        }
+        outputs.trace(tally.events(), is_tick);
+        if is_undrafted && last_draft.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]) {
+            blind_spots.look();
+            outputs.draft(|| summary(&tally, &blind_spots, Stage::Running, moment));
+            (last_draft, is_undrafted) = (Instant::now(), false);
+        }
+        reader.sleep();
+    }
+    outputs.close();
+    ring.close();
+    // A process that is about to end need not wait for this.
+    if other.is_some() {
+        drop(ManuallyDrop::into_inner(tally));
+    }
+}
