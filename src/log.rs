@@ -29,7 +29,7 @@ pub fn start() {
 }
 
 /// Prints the problems with the settings, once.
-pub fn tell_problems() {
+pub fn print_problems() {
     static IS_PRINTED: AtomicBool = AtomicBool::new(false);
     if !IS_PRINTED.swap(true, Ordering::Relaxed) {
         config::get().problems.iter().for_each(|problem| say(format_args!("ompmem: {problem}")));

@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::{checker, intercept, log, profiler};
 use collector::text::Plain;
 use process::contain_panic;
-use process::thread::undisturbed;
+use process::thread::without_signals;
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
@@ -103,7 +103,7 @@ fn refuse(routine: &str, caller: usize, error: &Error) {
 #[cold]
 #[inline(never)]
 fn abort(message: Arguments, caller: usize) -> ! {
-    let frames = undisturbed(|| profiler::backtrace(caller));
+    let frames = without_signals(|| profiler::backtrace(caller));
     let stack = String::from_iter(frames.iter().map(|frame| format!("\n    in {}", Plain(frame))));
     log::write_line(format!("{message}\nompmem: the program ends, because OMPMEM_ERRORS is abort{stack}"));
     std::process::abort()

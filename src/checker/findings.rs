@@ -2,12 +2,14 @@
 //!
 //! To add a kind of finding:
 //!
-//! 1. Add a variant to [`Violation`], in the collector crate's `record.rs`. A finding that is not about a range of a
-//!    block is a new [`Fact`] there.
-//! 2. Detect it in this folder, and call [`report`]. A directive's items are in `directive::current`.
-//! 3. Give it its text in the collector crate's `checker/` folder.
-//! 4. Plant the bug in a program under `tests/check/bugs`, list that in `tests/check/planted.rs`, and describe the
-//!    finding in `docs/check.md`.
+//! 1. In `src/crates/collector/src/record.rs`, add a variant: to [`Violation`] for wrong bytes in memory, or to
+//!    [`Verdict`] for a wrong call. Say in `is_error` there whether it is an error or a warning, and raise `PROTOCOL` in
+//!    that crate's `link/protocol.rs`.
+//! 2. Give it a title and a message in that crate's `checker/finding.rs`.
+//! 3. Detect it in this folder, and call [`report`] or [`report_call`]. The directive that the thread is in, with its
+//!    items, is in `directive::current`.
+//! 4. Plant the bug in a program under `tests/check/bugs`, list that in `tests/check/planted.rs`, and add a row to the
+//!    table in `docs/check.md`.
 
 use super::uninitialised;
 use crate::error::{DriverError, Error};
@@ -15,7 +17,7 @@ use crate::profiler::checking;
 use crate::profiler::session::{self, Session};
 use crate::profiler::thread::thread;
 use collector::record::{Fact, Fault, Kind, Misuse, Moment, Op, Verdict, Violation};
-use process::thread::undisturbed;
+use process::thread::without_signals;
 use std::fmt::Arguments;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
@@ -26,8 +28,8 @@ const AWAITED_ERRORS: u64 = 100;
 /// Returns false if the checker is off.
 fn send(is_error: bool, fact: impl FnOnce(&Session) -> Fact) -> bool {
     let Some(session) = checking().and_then(|_| session::current()) else { return false };
-    undisturbed(|| {
-        session.ring.tell(&fact(session));
+    without_signals(|| {
+        session.ring.send(&fact(session));
         let errors_before = if is_error { session.errors.fetch_add(1, SeqCst) } else { u64::MAX };
         if errors_before == 0 {
             session.fail();
@@ -60,6 +62,7 @@ pub(super) fn inspect_download(address: usize, download: &[u8]) {
     }
 }
 
+/// Reports the call that returns to `caller`. Returns whether the checker is on.
 fn report_call(verdict: Verdict, caller: usize, message: Arguments, error: &Error) -> bool {
     send(verdict == Verdict::Refused, |session| {
         let (stack, address) = (session.stack_id(caller, 0), error.allocation().map(|it| it as u64));

@@ -3,7 +3,7 @@
 use super::{exit, gcc, llvm};
 use crate::{checker, profiler};
 use process::loader::{self, Redirection};
-use process::thread::undisturbed;
+use process::thread::without_signals;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -24,7 +24,7 @@ pub fn start_if_wanted() -> bool {
         profiler::blind_spots::on_missed_directive(|| _ = start_if_wanted());
         let hooks = || directive_hooks().chain(exit::without_handlers()).chain([exit::with_handlers()]).collect();
         // SAFETY: each hook makes the call that it replaces.
-        undisturbed(|| unsafe { loader::redirect_everywhere(hooks()) });
+        without_signals(|| unsafe { loader::redirect_everywhere(hooks()) });
     }
     true
 }

@@ -43,7 +43,7 @@ fn prepare_reports() {
         loader::pin_ourselves();
         // SAFETY: each hook makes the call that it replaces.
         unsafe { loader::redirect_everywhere(exit::without_handlers()) };
-        run.tell(Request::Loaded);
+        run.send(Request::Loaded);
     }
 }
 

@@ -11,7 +11,7 @@
 //!
 //! Without the file, as in a container with no `/dev/shm`, blocks still [expire](super::expiry).
 
-use process::thread::{uncancelled, undisturbed, wait_until};
+use process::thread::{uncancelled, wait_until, without_signals};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -74,7 +74,7 @@ fn reserve(file: &File) -> bool {
     // SAFETY: the pointer is to a local, and the descriptor is open.
     unsafe {
         libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
-        limit.rlim_cur >= BYTES as u64 && undisturbed(|| libc::fallocate(file.as_raw_fd(), 0, 0, BYTES as i64)) == 0
+        limit.rlim_cur >= BYTES as u64 && without_signals(|| libc::fallocate(file.as_raw_fd(), 0, 0, BYTES as i64)) == 0
     }
 }
 

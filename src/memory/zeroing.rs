@@ -88,7 +88,7 @@ impl PendingZeroes {
     }
 
     fn change<R>(&self, change: impl FnOnce(&mut BTreeMap<usize, usize>) -> R) -> R {
-        let mut ranges = self.ranges.lock();
+        let mut ranges = process::lock_without_parking(&self.ranges);
         let result = change(&mut ranges);
         self.has_ranges.store(!ranges.is_empty(), Release);
         result

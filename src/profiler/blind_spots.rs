@@ -13,7 +13,7 @@ static ON_MISSED_DIRECTIVE: OnceBox<fn()> = OnceBox::new();
 /// Adds `text` to a list, and shares the `fact` about it if it is new there.
 fn share_once(list: &AppendList<&'static str>, text: &'static str, fact: fn(String) -> Fact) {
     if !list.iter().any(|&listed| listed == text) {
-        process::thread::undisturbed(|| {
+        process::thread::without_signals(|| {
             list.insert(text, PartialEq::eq);
             session::share(fact(text.into()));
         });

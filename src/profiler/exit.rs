@@ -86,6 +86,6 @@ pub fn before_exec() {
         session.ring.request_report();
     }
     if let Some(run) = monitor::if_first() {
-        run.tell(Request::Leaving);
+        run.send(Request::Leaving);
     }
 }

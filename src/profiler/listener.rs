@@ -5,7 +5,7 @@ use crate::error::{DriverError, Error};
 use crate::manager::{Listener, Origin, listener};
 use collector::record::Fact;
 use ompt::DataOp;
-use process::thread::undisturbed;
+use process::thread::without_signals;
 
 struct Profiler;
 
@@ -45,8 +45,8 @@ impl Listener for Profiler {
 pub fn note_refusal(routine: &str, caller: usize, error: &Error) {
     if let Some(session) = session::current() {
         let stack = session.stack_id(caller, 0);
-        undisturbed(|| {
-            session.ring.tell(&Fact::Refusal { stack, routine: routine.into(), message: error.to_string() })
+        without_signals(|| {
+            session.ring.send(&Fact::Refusal { stack, routine: routine.into(), message: error.to_string() })
         });
     }
 }

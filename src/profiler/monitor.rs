@@ -31,7 +31,7 @@ pub fn if_finishing() -> Option<&'static Run> {
 pub fn check_in() {
     HAS_CHECKED_IN.store(true, SeqCst);
     if let Some(run) = current() {
-        run.tell(Request::Called);
+        run.send(Request::Called);
     }
 }
 

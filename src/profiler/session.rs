@@ -15,7 +15,7 @@ use collector::{Files, Setup};
 use once_cell::race::OnceBox;
 use process::rank;
 use process::stderr;
-use process::thread::{self, uncancelled, undisturbed};
+use process::thread::{self, uncancelled, without_signals};
 use process::{Durable, Once};
 use std::io;
 use std::sync::Arc;
@@ -99,7 +99,7 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
                 let (finds_duplicates, process) = (settings.finds_duplicates, std::process::id());
                 let session = Session { ring, stacks, finds_duplicates, errors, fails, process };
                 let session = lineage.session.get_or_init(|| Box::new(session));
-                undisturbed(|| shared().read(Vec::clone).iter().for_each(|fact| session.ring.tell(fact)));
+                without_signals(|| shared().read(Vec::clone).iter().for_each(|fact| session.ring.send(fact)));
             }
             Err(error) => log::say(format_args!("ompmem: the profiler cannot start: {error}")),
         });
@@ -119,10 +119,10 @@ fn shared() -> &'static Durable<Vec<Fact>> {
 
 /// Sends a fact to this process's collector, now or when it has one, and to those of its children.
 pub fn share(fact: Fact) {
-    undisturbed(|| {
+    without_signals(|| {
         shared().change(|facts| facts.push(fact.clone()));
         if let Some(session) = opened() {
-            session.ring.tell(&fact);
+            session.ring.send(&fact);
         }
     });
 }
@@ -157,7 +157,7 @@ fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     let (prints_summary, checks, naming) =
         (settings.prints_summary, settings.checking.is_some(), settings.naming.clone());
     let setup = Setup { process, prints_summary, checks, is_quiet: config::get().quiet, naming, targets };
-    if let Some(Ok(ring)) = monitor::current().map(|run| undisturbed(|| run.collect(image(), &setup, &files))) {
+    if let Some(Ok(ring)) = monitor::current().map(|run| without_signals(|| run.collect(image(), &setup, &files))) {
         return Ok(Arc::new(ring));
     }
     stderr::keep_copy();

@@ -12,7 +12,7 @@ pub(super) fn load() -> bool {
     if !is_on() && !is_privileged() {
         let (settings, has_problems) = config::profiling();
         if has_problems {
-            log::tell_problems();
+            log::print_problems();
         }
         if let Some(settings) = settings {
             loader::pin_ourselves();

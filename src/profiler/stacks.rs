@@ -7,7 +7,7 @@
 //! decided a site, and later stacks are cut off after those.
 
 use crate::config;
-use process::thread::{Thread, undisturbed};
+use process::thread::{Thread, without_signals};
 use process::{AppendList, loader, stack};
 
 use collector::id_set::{self, IdSet};
@@ -84,7 +84,7 @@ impl Stacks {
     #[inline(never)]
     fn unwind(&self, ring: &Ring, bucket: &Bucket, key: &[usize; 3]) -> u64 {
         let [caller, directive, top] = *key;
-        undisturbed(|| {
+        without_signals(|| {
             let mut id = extended(directive as u64, caller);
             let mut frames = vec![(caller, id)];
             let (mut slots, mut is_past_caller, mut count) = (Some(Vec::new()), caller == 0, 0);
@@ -136,7 +136,7 @@ impl Stacks {
     #[inline]
     fn send_once(&self, ring: &Ring, id: u64, fact: impl FnOnce() -> Fact) {
         if !IdSet(&self.sent).contains(id) {
-            undisturbed(|| ring.tell(&fact()));
+            without_signals(|| ring.send(&fact()));
             IdSet(&self.sent).add(id);
         }
     }

@@ -7,7 +7,7 @@ use crate::intercept::profiling;
 use crate::memory::interceptor::Calls;
 use crate::runtime::{self, OffloadRuntime};
 use process::loader::{self, Library, Object, Redirection};
-use process::thread::undisturbed;
+use process::thread::without_signals;
 use process::{AppendList, Once};
 use std::ffi::CString;
 use std::sync::atomic::Ordering::SeqCst;
@@ -37,7 +37,7 @@ pub fn intercept(calls: Calls) -> bool {
 #[cold]
 #[inline(never)]
 fn redirect(calls: Calls, loads: u64) {
-    undisturbed(|| {
+    without_signals(|| {
         if BEGUN_AT[calls as usize].swap(loads, SeqCst) == 0 {
             loader::pin_ourselves();
         }

@@ -34,7 +34,7 @@ pub fn device_list_without_tools() -> Result<&'static DeviceList> {
 
 fn find_devices() -> DeviceList {
     log::start();
-    log::tell_problems();
+    log::print_problems();
     runtime::search_before_loading_drivers();
     threads::learn_places_from(runtime::cpus_of_places);
     DeviceList::new()

@@ -79,13 +79,13 @@ impl Context {
 /// afterwards. This makes calls stop before the handlers that they have registered so far.
 pub(super) fn close_at_exit() {
     extern "C" fn close() {
-        Gate::Drivers.close();
+        Gate::OpenCl.close();
     }
     process::at_exit(close);
 }
 
 pub(super) fn while_open<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
     let closed = || DriverError::Unsupported("the process is exiting, and its OpenCL driver has shut down".into());
-    let _inside = Gate::Drivers.try_enter().ok_or_else(closed)?;
+    let _inside = Gate::OpenCl.try_enter().ok_or_else(closed)?;
     work()
 }

@@ -40,7 +40,7 @@ impl Plugin for ClDevice {
         // SAFETY: the same contract; no command outlives the call that queued it.
         let freed = while_open(|| unsafe { self.context()?.free(address) });
         // The memory goes with the process.
-        if Gate::Drivers.is_closed() { Ok(()) } else { freed }
+        if Gate::OpenCl.is_closed() { Ok(()) } else { freed }
     }
 
     fn locate(&self, address: usize) -> Option<Located> {

@@ -115,7 +115,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     // SAFETY: the closure makes only system calls.
     let error = unsafe { command.pre_exec(inherited::restore) }.exec();
     // `exec` has failed. This keeps the monitor from saying that the program never called ompmem.
-    run.tell(Request::Loaded);
+    run.send(Request::Loaded);
     say(format!("cannot run {program}: {error}"));
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
 }

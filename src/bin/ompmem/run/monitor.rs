@@ -15,7 +15,7 @@ pub fn start(run: &Run, kept: Option<RawFd>, never_called: impl Fn()) -> io::Res
         keep_only(&[libc::STDERR_FILENO, theirs.as_raw_fd(), kept.unwrap_or(-1)])?;
         link::serve(run, || announce(theirs), never_called)
     };
-    process::thread::undisturbed(|| detach(serve))?;
+    process::thread::without_signals(|| detach(serve))?;
     let mut folder = String::new();
     ours.read_to_string(&mut folder)?;
     if folder.is_empty() { Err(io::Error::other("it has ended at once")) } else { Ok(folder.into()) }

@@ -18,7 +18,7 @@ pub enum Gate {
     /// handler of the OpenMP runtime.
     RuntimeContext,
     /// Protects our calls of OpenCL from the exit handlers in which its drivers tear themselves down.
-    Drivers,
+    OpenCl,
     /// Protects the thread that frees expired cache blocks from the exit handler of the driver that it is calling.
     CacheExpiry,
     /// Protects our calls of libomptarget from its shutdown, which comes when its last user unregisters.
@@ -69,7 +69,7 @@ impl Gate {
             let (shard, depth) = (local.shard(), &local.depths[self as usize]);
             shard.0[self as usize].fetch_add(1, SeqCst);
             depth.set(depth.get() + 1);
-            Inside { _place: Sent { gate: self, shard }, depth }
+            Inside { _place: SendablePlace { gate: self, shard }, depth }
         })
     }
 
@@ -85,11 +85,11 @@ impl Gate {
     }
 
     /// Enters, open or not, for work that another thread will finish.
-    pub fn enter_for_other(self) -> Sent {
+    pub fn enter_for_other(self) -> SendablePlace {
         let shard = LOCAL.with(Local::shard);
         let count = &shard.0[self as usize];
         count.fetch_add(1, SeqCst);
-        Sent { gate: self, shard }
+        SendablePlace { gate: self, shard }
     }
 
     /// How often it has been entered and not left.
@@ -133,12 +133,12 @@ impl Gate {
 }
 
 /// A place in a gate that can be sent to another thread. Dropping it leaves the gate.
-pub struct Sent {
+pub struct SendablePlace {
     gate: Gate,
     shard: &'static Shard,
 }
 
-impl Sent {
+impl SendablePlace {
     /// Makes the place this thread's own. That is the thread that entered, or one that has never entered a gate.
     pub fn take_over(self) -> Inside {
         LOCAL.with(|local| {
@@ -150,7 +150,7 @@ impl Sent {
     }
 }
 
-impl Drop for Sent {
+impl Drop for SendablePlace {
     #[inline]
     fn drop(&mut self) {
         self.shard.0[self.gate as usize].fetch_sub(1, SeqCst);
@@ -159,7 +159,7 @@ impl Drop for Sent {
 
 /// A thread's own place in a gate. Dropping it leaves the gate.
 pub struct Inside {
-    _place: Sent,
+    _place: SendablePlace,
     depth: *const Cell<usize>,
 }
 
@@ -188,7 +188,7 @@ mod tests {
 
     #[test]
     fn closing_waits_for_others_and_lets_only_nested_calls_pass() {
-        let (gate, entered, done) = (Gate::Drivers, Barrier::new(2), AtomicBool::new(false));
+        let (gate, entered, done) = (Gate::OpenCl, Barrier::new(2), AtomicBool::new(false));
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 let _inside = gate.try_enter().unwrap();
@@ -241,12 +241,12 @@ mod models {
             let is_there = Arc::new(Cell::new(true));
             let theirs = is_there.clone();
             let user = spawn(move || {
-                if let Some(_inside) = Gate::Drivers.try_enter() {
-                    let nested = Gate::Drivers.try_enter();
+                if let Some(_inside) = Gate::OpenCl.try_enter() {
+                    let nested = Gate::OpenCl.try_enter();
                     assert!(nested.is_some() && theirs.get());
                 }
             });
-            Gate::Drivers.close();
+            Gate::OpenCl.close();
             is_there.set(false);
             user.join().unwrap();
         });

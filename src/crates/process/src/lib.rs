@@ -75,7 +75,7 @@ mod unwind;
 pub use append_list::AppendList;
 pub use exit::at_exit;
 pub use fork::{generation, in_every_child};
-pub use gate::{Gate, Inside, Sent};
+pub use gate::{Gate, Inside, SendablePlace};
 pub use lock::{Durable, Lock, lock_without_parking};
 pub use once::Once;
 pub use sanitizer::has_sanitizer;

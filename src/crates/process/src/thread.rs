@@ -76,7 +76,7 @@ pub fn exit_on_another() -> bool {
 
 /// Runs `work` with signals blocked and cancellation deferred, so that no handler finds it half done. SIGSEGV and
 /// SIGBUS stay unblocked, for programs that handle them on purpose.
-pub fn undisturbed<R>(work: impl FnOnce() -> R) -> R {
+pub fn without_signals<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: a signal set is plain bits, and every pointer is to a local.
     unsafe {
         let mut blocked = zeroed();
@@ -106,7 +106,7 @@ fn launch(run: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void)
         libc::pthread_attr_init(attributes.as_mut_ptr());
         libc::pthread_attr_getstacksize(attributes.as_ptr(), &mut stack);
         libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack.max(STACK_BYTES));
-        let status = undisturbed(|| libc::pthread_create(&mut thread, attributes.as_ptr(), run, argument));
+        let status = without_signals(|| libc::pthread_create(&mut thread, attributes.as_ptr(), run, argument));
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
         NonZero::new(thread).filter(|_| status == 0).map(Thread)
     }

@@ -6,14 +6,7 @@
 //! - Each is printed when it first occurs. At the end `report.rs` prints a table of all, the leaks, and what was not
 //!   checked.
 //!
-//! # Adding a kind of finding
-//!
-//! 1. In `record.rs`, add a variant: to `Violation` for wrong bytes in memory, or to `Verdict` for a wrong call. Say in
-//!    `is_error` there whether it is an error or a warning. Raise `PROTOCOL` in `link/protocol.rs`.
-//! 2. In `finding.rs`, give it a title and a message: in `Finding::of_fault` or `Finding::of_misuse`.
-//! 3. Detect it in ompmem's `src/checker/`, and send the record from there.
-//! 4. Add a test under `tests/check/` that provokes it and expects that text, and a row to the table in
-//!    `docs/check.md`.
+//! ompmem's `src/checker/findings.rs` lists the steps for adding a kind of finding.
 //!
 //! It may call `record`, `sites`, `summary` and `text`.
 

@@ -90,7 +90,7 @@ impl Run {
     }
 
     /// Sends a request that has no answer.
-    pub fn tell(&self, request: Request) {
+    pub fn send(&self, request: Request) {
         process::thread::uncancelled(|| drop(self.open(request)));
     }
 

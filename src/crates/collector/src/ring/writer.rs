@@ -18,7 +18,7 @@ impl Ring {
     }
 
     /// Sends a fact. This uses the heap.
-    pub fn tell(&self, fact: &Fact) {
+    pub fn send(&self, fact: &Fact) {
         let mut text = serde_json::to_vec(fact).unwrap_or_default();
         let pieces = text.len().div_ceil(PIECE_BYTES);
         text.resize(pieces * PIECE_BYTES, b' ');
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn facts_of_many_pieces_arrive_whole() {
-        assert_in_order(700, |ring, lengths| lengths.for_each(|n| ring.tell(&Fact::BlindSpot("x".repeat(n as usize)))));
+        assert_in_order(700, |ring, lengths| lengths.for_each(|n| ring.send(&Fact::BlindSpot("x".repeat(n as usize)))));
     }
 
     #[test]
