@@ -3,7 +3,7 @@
 //! Reporting an operation holds no lock while a listener runs. It allocates only if a tracing tool
 //! falls behind.
 
-pub use crate::abi::GetCallback;
+pub use crate::abi::{GetCallback, callback, data_op, scope};
 use crate::device::Device;
 pub use crate::listeners::{active, keep_active};
 use crate::published::Reading;

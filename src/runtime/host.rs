@@ -1,5 +1,6 @@
 //! The runtimes for the host, libomp and libgomp, and those of their functions that we call.
 
+use super::functions::functions;
 use super::role::{OfLibrary, Role};
 use super::tasks::depend::Dependence;
 use once_cell::race::OnceBool;
@@ -23,28 +24,18 @@ impl<Tasks: Sync + 'static> OfLibrary for Host<Tasks> {
     }
 }
 
-/// A runtime's `default-device-var`.
-#[derive(Clone, Copy)]
-pub struct DefaultDevice {
-    pub get: extern "C" fn() -> c_int,
-    pub set: extern "C" fn(c_int),
-}
-
-impl DefaultDevice {
-    pub(super) fn of(library: &Library) -> Option<Self> {
-        // SAFETY: OpenMP fixes the types, and both routines take any argument.
-        unsafe {
-            Some(Self {
-                get: library.function(c"omp_get_default_device")?,
-                set: library.function(c"omp_set_default_device")?,
-            })
-        }
+// OpenMP fixes the types, and both routines take any argument.
+functions! {
+    /// The routines for a runtime's `default-device-var`.
+    pub struct DefaultDevice {
+        get = c"omp_get_default_device": extern "C" fn() -> c_int,
+        set = c"omp_set_default_device": extern "C" fn(c_int),
     }
 }
 
 impl<Tasks> Host<Tasks> {
     pub(super) fn new(library: &Arc<Library>, tasks: Tasks) -> Option<Self> {
-        Some(Self { library: library.clone(), tasks, default_device: DefaultDevice::of(library)? })
+        Some(Self { library: library.clone(), tasks, default_device: DefaultDevice::load(library)? })
     }
 }
 
@@ -65,28 +56,15 @@ pub(super) fn libgomp_in_use() -> Option<&'static Host<Libgomp>> {
 /// What a task does. It must not unwind.
 pub type Work = Box<dyn FnOnce() + Send>;
 
-pub(super) struct Libgomp {
-    pub(super) task: GompTask,
-    pub(super) taskwait: extern "C" fn(),
-}
+type GompRoutine = unsafe extern "C" fn(&*mut Work);
 
-type GompTask = unsafe extern "C" fn(
-    unsafe extern "C" fn(&*mut Work),
-    &*mut Work,
-    *const c_void,
-    c_long,
-    c_long,
-    bool,
-    c_uint,
-    *const usize,
-    c_int,
-    *const c_void,
-);
-
-impl Libgomp {
-    pub(super) fn load(library: &Library) -> Option<Self> {
-        // SAFETY: these are the types in libgomp's ABI.
-        unsafe { Some(Self { task: library.function(c"GOMP_task")?, taskwait: library.function(c"GOMP_taskwait")? }) }
+// These are the types in libgomp's ABI.
+functions! {
+    pub(super) struct Libgomp {
+        task = c"GOMP_task": unsafe extern "C" fn(
+            GompRoutine, &*mut Work, *const c_void, c_long, c_long, bool, c_uint, *const usize, c_int, *const c_void,
+        ),
+        taskwait = c"GOMP_taskwait": extern "C" fn(),
     }
 }
 
@@ -101,32 +79,17 @@ type Routine = unsafe extern "C" fn(i32, *mut Task) -> i32;
 
 type Location = *const c_void;
 
-pub(super) struct Libomp {
-    pub(super) thread: extern "C" fn(Location) -> i32,
-    pub(super) alloc: unsafe extern "C" fn(Location, i32, i32, usize, usize, Routine) -> *mut Task,
-    pub(super) allow_completion_event: unsafe extern "C" fn(Location, i32, *mut Task) -> usize,
-    pub(super) fulfill_event: unsafe extern "C" fn(usize),
-    pub(super) team_size: extern "C" fn() -> c_int,
-    pub(super) can_cancel: extern "C" fn() -> c_int,
-    pub(super) submit:
-        unsafe extern "C" fn(Location, i32, *mut Task, i32, *mut Dependence, i32, *const Dependence) -> i32,
-    pub(super) taskwait: extern "C" fn(Location, i32) -> i32,
-}
-
-impl Libomp {
-    pub(super) fn load(library: &Library) -> Option<Self> {
-        // SAFETY: these are the types in libomp's ABI.
-        unsafe {
-            Some(Self {
-                thread: library.function(c"__kmpc_global_thread_num")?,
-                alloc: library.function(c"__kmpc_omp_task_alloc")?,
-                allow_completion_event: library.function(c"__kmpc_task_allow_completion_event")?,
-                fulfill_event: library.function(c"omp_fulfill_event")?,
-                team_size: library.function(c"omp_get_num_threads")?,
-                can_cancel: library.function(c"omp_get_cancellation")?,
-                submit: library.function(c"__kmpc_omp_task_with_deps")?,
-                taskwait: library.function(c"__kmpc_omp_taskwait")?,
-            })
-        }
+// These are the types in libomp's ABI.
+functions! {
+    pub(super) struct Libomp {
+        thread = c"__kmpc_global_thread_num": extern "C" fn(Location) -> i32,
+        alloc = c"__kmpc_omp_task_alloc": unsafe extern "C" fn(Location, i32, i32, usize, usize, Routine) -> *mut Task,
+        allow_completion_event = c"__kmpc_task_allow_completion_event": unsafe extern "C" fn(Location, i32, *mut Task) -> usize,
+        fulfill_event = c"omp_fulfill_event": unsafe extern "C" fn(usize),
+        team_size = c"omp_get_num_threads": extern "C" fn() -> c_int,
+        can_cancel = c"omp_get_cancellation": extern "C" fn() -> c_int,
+        submit = c"__kmpc_omp_task_with_deps":
+            unsafe extern "C" fn(Location, i32, *mut Task, i32, *mut Dependence, i32, *const Dependence) -> i32,
+        taskwait = c"__kmpc_omp_taskwait": extern "C" fn(Location, i32) -> i32,
     }
 }

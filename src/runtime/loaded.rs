@@ -53,7 +53,7 @@ pub fn description() -> Description {
 
 /// libomp's routines for UIDs, if it has them and no runtime has the devices.
 pub fn host_runtime_uids() -> Option<Uids> {
-    Uids::of(&LIBOMP.get().filter(|_| offload().is_none())?.library)
+    Uids::load(&LIBOMP.get().filter(|_| offload().is_none())?.library)
 }
 
 /// Whether `caller` is in libomptarget, which asks the exported routines about its own devices.
@@ -95,5 +95,5 @@ pub fn epoch_and_device_count() -> (u32, i32) {
 /// The routines for `default-device-var` that the program's directives follow.
 pub fn default_device() -> Option<DefaultDevice> {
     let of_libgomp = LIBOMPTARGET.get().is_none().then(libgomp_in_use).flatten().map(|host| host.default_device);
-    of_libgomp.or_else(|| Some(LIBOMP.get()?.default_device)).or_else(|| DefaultDevice::of(&offload()?.library))
+    of_libgomp.or_else(|| Some(LIBOMP.get()?.default_device)).or_else(|| DefaultDevice::load(&offload()?.library))
 }

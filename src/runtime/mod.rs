@@ -14,6 +14,7 @@ pub mod callers;
 mod description;
 mod device_image;
 mod forwarded;
+mod functions;
 mod host;
 pub mod libomptarget;
 mod loaded;

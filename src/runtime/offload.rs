@@ -1,5 +1,6 @@
 //! The device routines of the runtime that runs the program's target regions.
 
+use super::functions::functions;
 use super::role::OfLibrary;
 use super::uids::Uids;
 use super::{Description, libomptarget, tool};
@@ -16,25 +17,36 @@ use std::sync::atomic::Ordering::Relaxed;
 
 type Sizes = *const usize;
 
+// OpenMP and libgomp's ABI fix the types. An address is passed as a pointer is, and the functions that are declared safe
+// use theirs only as keys.
+functions! {
+    struct Routines {
+        count = c"omp_get_num_devices": extern "C" fn() -> c_int,
+        alloc = c"omp_target_alloc": extern "C" fn(usize, c_int) -> usize,
+        free = c"omp_target_free": unsafe extern "C" fn(usize, c_int),
+        memcpy = c"omp_target_memcpy": unsafe extern "C" fn(usize, usize, usize, usize, usize, c_int, c_int) -> c_int,
+        rect = c"omp_target_memcpy_rect":
+            unsafe extern "C" fn(usize, usize, usize, c_int, Sizes, Sizes, Sizes, Sizes, Sizes, c_int, c_int) -> c_int,
+        associate = c"omp_target_associate_ptr": extern "C" fn(usize, usize, usize, usize, c_int) -> c_int,
+        disassociate = c"omp_target_disassociate_ptr": extern "C" fn(usize, c_int) -> c_int,
+        is_present = c"omp_target_is_present": extern "C" fn(usize, c_int) -> c_int,
+    } optional {
+        memset = c"omp_target_memset": unsafe extern "C" fn(usize, c_int, usize, c_int) -> usize,
+        mapped_ptr = c"omp_get_mapped_ptr": extern "C" fn(usize, c_int) -> usize,
+        is_accessible = c"omp_target_is_accessible": extern "C" fn(usize, usize, c_int) -> c_int,
+        // What GCC compiles a `target data` region to.
+        begin_data = c"GOMP_target_data_ext": extern "C" fn(c_int, usize, &mut usize, &usize, &u16),
+        end_data = c"GOMP_target_end_data": extern "C" fn(),
+    }
+}
+
 /// Its functions may abort for a bad device number, so every method takes one that its [`Description`] allows.
 pub struct OffloadRuntime {
     pub library: Arc<Library>,
     pub description: Description,
     is_cache_off: AtomicBool,
-    count: extern "C" fn() -> c_int,
-    alloc: extern "C" fn(usize, c_int) -> usize,
-    free: unsafe extern "C" fn(usize, c_int),
-    memcpy: unsafe extern "C" fn(usize, usize, usize, usize, usize, c_int, c_int) -> c_int,
-    rect: unsafe extern "C" fn(usize, usize, usize, c_int, Sizes, Sizes, Sizes, Sizes, Sizes, c_int, c_int) -> c_int,
-    associate: extern "C" fn(usize, usize, usize, usize, c_int) -> c_int,
-    disassociate: extern "C" fn(usize, c_int) -> c_int,
-    is_present: extern "C" fn(usize, c_int) -> c_int,
-    memset: Option<unsafe extern "C" fn(usize, c_int, usize, c_int) -> usize>,
-    mapped_ptr: Option<extern "C" fn(usize, c_int) -> usize>,
-    is_accessible: Option<extern "C" fn(usize, usize, c_int) -> c_int>,
+    routines: Routines,
     uids: Option<Uids>,
-    /// What GCC makes of the start and the end of a `target data` region.
-    data_region: Option<(extern "C" fn(c_int, usize, &mut usize, &usize, &u16), extern "C" fn())>,
 }
 
 impl OfLibrary for OffloadRuntime {
@@ -47,28 +59,8 @@ const GOMP_MAP_USE_DEVICE_PTR: u16 = 14;
 
 impl OffloadRuntime {
     pub(super) fn load(library: &Arc<Library>, description: Description) -> Option<Self> {
-        // SAFETY: OpenMP and libgomp's ABI fix the types. An address is passed as a pointer is, and
-        // the functions declared safe use theirs only as keys.
-        unsafe {
-            Some(Self {
-                library: library.clone(),
-                description,
-                is_cache_off: AtomicBool::new(false),
-                count: library.function(c"omp_get_num_devices")?,
-                alloc: library.function(c"omp_target_alloc")?,
-                free: library.function(c"omp_target_free")?,
-                memcpy: library.function(c"omp_target_memcpy")?,
-                rect: library.function(c"omp_target_memcpy_rect")?,
-                associate: library.function(c"omp_target_associate_ptr")?,
-                disassociate: library.function(c"omp_target_disassociate_ptr")?,
-                is_present: library.function(c"omp_target_is_present")?,
-                memset: library.function(c"omp_target_memset"),
-                mapped_ptr: library.function(c"omp_get_mapped_ptr"),
-                is_accessible: library.function(c"omp_target_is_accessible"),
-                uids: Uids::of(library),
-                data_region: library.function(c"GOMP_target_data_ext").zip(library.function(c"GOMP_target_end_data")),
-            })
-        }
+        let (routines, uids) = (Routines::load(library)?, Uids::load(library));
+        Some(Self { library: library.clone(), description, is_cache_off: AtomicBool::new(false), routines, uids })
     }
 
     /// `None` if the runtime has not started, has shut down or has been unloaded.
@@ -108,7 +100,7 @@ impl OffloadRuntime {
     }
 
     pub fn device_count(&self) -> Option<i32> {
-        self.call(|| (self.count)().max(0))
+        self.call(|| (self.routines.count)().max(0))
     }
 
     /// Makes it open a device that it would otherwise open at its first use.
@@ -140,7 +132,7 @@ impl OffloadRuntime {
     }
 
     pub fn alloc(&self, device: i32, bytes: usize) -> Result<usize> {
-        let address = self.call(|| (self.alloc)(bytes, device)).ok_or_else(shut_down)?;
+        let address = self.call(|| (self.routines.alloc)(bytes, device)).ok_or_else(shut_down)?;
         if address == 0 { Err(DriverError::OutOfMemory) } else { Ok(address) }
     }
 
@@ -150,11 +142,11 @@ impl OffloadRuntime {
     /// The runtime allocated `address` on `device`, and it is not used again.
     pub unsafe fn free(&self, device: i32, address: usize) {
         // SAFETY: the caller's contract.
-        self.call(|| unsafe { (self.free)(address, device) });
+        self.call(|| unsafe { (self.routines.free)(address, device) });
     }
 
     pub fn has_memset(&self) -> bool {
-        self.memset.is_some()
+        self.routines.memset.is_some()
     }
 
     /// Returns false if the runtime has no memset.
@@ -162,7 +154,7 @@ impl OffloadRuntime {
     /// # Safety
     /// The range is writable memory of `device`.
     pub unsafe fn memset(&self, device: i32, address: usize, value: u8, bytes: usize) -> Result<bool> {
-        let Some(memset) = self.memset else { return Ok(false) };
+        let Some(memset) = self.routines.memset else { return Ok(false) };
         // SAFETY: the caller's contract.
         let call = || -c_int::from(unsafe { memset(address, value.into(), bytes, device) } == 0);
         self.status("the OpenMP runtime's omp_target_memset", call).map(|()| true)
@@ -177,7 +169,7 @@ impl OffloadRuntime {
             return unsafe { self.copy_box(transfer, to, from) };
         }
         // SAFETY: the caller's contract.
-        let call = || unsafe { (self.memcpy)(written.address, read.address, extent.bytes(), 0, 0, to, from) };
+        let call = || unsafe { (self.routines.memcpy)(written.address, read.address, extent.bytes(), 0, 0, to, from) };
         self.status("the OpenMP runtime's omp_target_memcpy", call)
     }
 
@@ -222,7 +214,19 @@ impl OffloadRuntime {
         let [volume, dst_offsets, src_offsets, dst_shape, src_shape] = lists.map(<[usize]>::as_ptr);
         // SAFETY: the caller's contract.
         self.status("the OpenMP runtime's omp_target_memcpy_rect", || unsafe {
-            (self.rect)(dst, src, element_size, rank, volume, dst_offsets, src_offsets, dst_shape, src_shape, to, from)
+            (self.routines.rect)(
+                dst,
+                src,
+                element_size,
+                rank,
+                volume,
+                dst_offsets,
+                src_offsets,
+                dst_shape,
+                src_shape,
+                to,
+                from,
+            )
         })
     }
 
@@ -230,31 +234,31 @@ impl OffloadRuntime {
     pub fn max_dimensions(&self) -> Option<i32> {
         let (none, host) = (std::ptr::null(), self.device_count()?);
         // SAFETY: with two NULL pointers the routine only answers this question.
-        self.call(|| unsafe { (self.rect)(0, 0, 0, 0, none, none, none, none, none, host, host) })
+        self.call(|| unsafe { (self.routines.rect)(0, 0, 0, 0, none, none, none, none, none, host, host) })
     }
 
     pub fn associate(&self, device: i32, host: usize, target: usize, offset: usize, bytes: usize) -> Result<()> {
         self.status("the OpenMP runtime's omp_target_associate_ptr", || {
-            (self.associate)(host, target, bytes, offset, device)
+            (self.routines.associate)(host, target, bytes, offset, device)
         })
     }
 
     pub fn disassociate(&self, device: i32, host: usize) -> Result<()> {
-        self.status("the OpenMP runtime's omp_target_disassociate_ptr", || (self.disassociate)(host, device))
+        self.status("the OpenMP runtime's omp_target_disassociate_ptr", || (self.routines.disassociate)(host, device))
     }
 
     /// The addresses of its routines that associate and disassociate.
     pub fn association_routines(&self) -> [usize; 2] {
-        [self.associate as usize, self.disassociate as usize]
+        [self.routines.associate as usize, self.routines.disassociate as usize]
     }
 
     pub fn is_present(&self, device: i32, host: usize) -> bool {
-        self.call(|| (self.is_present)(host, device) != 0).unwrap_or(false)
+        self.call(|| (self.routines.is_present)(host, device) != 0).unwrap_or(false)
     }
 
     /// Where `host` is mapped on the device, or 0.
     pub fn mapped_address(&self, device: i32, host: usize) -> usize {
-        match (self.mapped_ptr, self.data_region) {
+        match (self.routines.mapped_ptr, self.routines.begin_data.zip(self.routines.end_data)) {
             (Some(mapped_ptr), _) => self.call(|| mapped_ptr(host, device)).unwrap_or(0),
             _ if self.device_count() == Some(device) => host,
             _ if host == 0 || !self.is_present(device, host) => 0,
@@ -271,7 +275,7 @@ impl OffloadRuntime {
 
     /// The runtime's `omp_target_is_accessible`, if it has one.
     pub fn is_accessible(&self, device: i32, address: usize, bytes: usize) -> Option<bool> {
-        let is_accessible = self.is_accessible?;
+        let is_accessible = self.routines.is_accessible?;
         self.call(|| is_accessible(address, bytes, device) != 0)
     }
 

@@ -1,28 +1,20 @@
 //! A runtime's routines for UIDs, which came with OpenMP 6.0.
 
-use process::loader::Library;
+use super::functions::functions;
 use process::thread::uncancelled;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 
-/// Each method gives `None` if the runtime has no answer of its own.
-#[derive(Clone, Copy)]
-pub struct Uids {
-    uid: extern "C" fn(c_int) -> *const c_char,
-    device: unsafe extern "C" fn(*const c_char) -> c_int,
+// OpenMP fixes the types.
+functions! {
+    /// Each method gives `None` if the runtime has no answer of its own.
+    pub struct Uids {
+        uid = c"omp_get_uid_from_device": extern "C" fn(c_int) -> *const c_char,
+        device = c"omp_get_device_from_uid": unsafe extern "C" fn(*const c_char) -> c_int,
+    }
 }
 
 impl Uids {
-    pub(super) fn of(library: &Library) -> Option<Self> {
-        // SAFETY: OpenMP fixes the types.
-        unsafe {
-            Some(Self {
-                uid: library.function(c"omp_get_uid_from_device")?,
-                device: library.function(c"omp_get_device_from_uid")?,
-            })
-        }
-    }
-
     /// Its `omp_get_uid_from_device`.
     pub fn uid(self, device: i32) -> Option<Option<&'static CStr>> {
         let uid = ask(|| (self.uid)(device))?;

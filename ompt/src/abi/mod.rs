@@ -14,19 +14,20 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 pub(crate) const OPENMP_VERSION: c_uint = 202411;
 
 /// `ompt_callbacks_t`
-pub(crate) mod callback {
+#[allow(missing_docs, reason = "the names are OpenMP's")]
+pub mod callback {
     use std::ffi::c_int;
-    pub(crate) const THREAD_BEGIN: c_int = 1;
-    pub(crate) const TARGET: c_int = 8;
-    pub(crate) const TARGET_DATA_OP: c_int = 9;
-    pub(crate) const TARGET_SUBMIT: c_int = 10;
-    pub(crate) const DEVICE_INITIALIZE: c_int = 12;
-    pub(crate) const DEVICE_FINALIZE: c_int = 13;
-    pub(crate) const DEVICE_UNLOAD: c_int = 15;
-    pub(crate) const TARGET_EMI: c_int = 33;
-    pub(crate) const TARGET_DATA_OP_EMI: c_int = 34;
-    pub(crate) const TARGET_SUBMIT_EMI: c_int = 35;
-    pub(crate) const ERROR: c_int = 37;
+    pub const THREAD_BEGIN: c_int = 1;
+    pub const TARGET: c_int = 8;
+    pub const TARGET_DATA_OP: c_int = 9;
+    pub const TARGET_SUBMIT: c_int = 10;
+    pub const DEVICE_INITIALIZE: c_int = 12;
+    pub const DEVICE_FINALIZE: c_int = 13;
+    pub const DEVICE_UNLOAD: c_int = 15;
+    pub const TARGET_EMI: c_int = 33;
+    pub const TARGET_DATA_OP_EMI: c_int = 34;
+    pub const TARGET_SUBMIT_EMI: c_int = 35;
+    pub const ERROR: c_int = 37;
 }
 
 /// `ompt_set_result_t`
@@ -38,27 +39,29 @@ pub(crate) mod set {
 }
 
 /// `ompt_scope_endpoint_t`
-pub(crate) mod scope {
+#[allow(missing_docs, reason = "the names are OpenMP's")]
+pub mod scope {
     use std::ffi::c_int;
-    pub(crate) const BEGIN: c_int = 1;
-    pub(crate) const END: c_int = 2;
-    pub(crate) const BEGINEND: c_int = 3;
+    pub const BEGIN: c_int = 1;
+    pub const END: c_int = 2;
+    pub const BEGINEND: c_int = 3;
 }
 
 /// `ompt_target_data_op_t`
-pub(crate) mod data_op {
+#[allow(missing_docs, reason = "the names are OpenMP's")]
+pub mod data_op {
     use std::ffi::c_int;
-    pub(crate) const ALLOC: c_int = 1;
-    pub(crate) const TRANSFER_TO_DEVICE: c_int = 2;
-    pub(crate) const TRANSFER_FROM_DEVICE: c_int = 3;
-    pub(crate) const DELETE: c_int = 4;
-    pub(crate) const ASSOCIATE: c_int = 5;
-    pub(crate) const DISASSOCIATE: c_int = 6;
-    pub(crate) const TRANSFER: c_int = 7;
-    pub(crate) const MEMSET: c_int = 8;
-    pub(crate) const TRANSFER_RECT: c_int = 9;
+    pub const ALLOC: c_int = 1;
+    pub const TRANSFER_TO_DEVICE: c_int = 2;
+    pub const TRANSFER_FROM_DEVICE: c_int = 3;
+    pub const DELETE: c_int = 4;
+    pub const ASSOCIATE: c_int = 5;
+    pub const DISASSOCIATE: c_int = 6;
+    pub const TRANSFER: c_int = 7;
+    pub const MEMSET: c_int = 8;
+    pub const TRANSFER_RECT: c_int = 9;
     /// Added to any of the above but the associations.
-    pub(crate) const ASYNC: c_int = 16;
+    pub const ASYNC: c_int = 16;
 }
 
 /// `ompt_record_t`

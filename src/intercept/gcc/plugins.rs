@@ -42,9 +42,8 @@ fn replacement<const INTERCEPTS_MAPS: bool, const PROFILES: bool>(name: &CStr, f
         let version = unsafe { loader::function_at::<extern "C" fn() -> c_uint>(found) }();
         IS_KNOWN.store(KNOWN_VERSIONS.contains(&version), SeqCst);
         if !KNOWN_VERSIONS.contains(&version) {
-            devices::log_not_intercepted(&format!(
-                "libgomp's plugin has interface version {version}, which we do not know"
-            ));
+            let why = format!("libgomp's plugin has interface version {version}, which we do not know");
+            devices::log_not_intercepted(&why);
         }
     }
     if !IS_KNOWN.load(SeqCst) {
@@ -74,21 +73,25 @@ fn for_maps(name: &CStr, found: usize) -> Option<usize> {
     replacement(name, found)
 }
 
-/// The hooks for one plugin. `$adopt` adopts a device that it has opened.
-macro_rules! plugin_hooks {
-    ($adopt:path) => {
-        hooks! {
-            -> bool, or false;
+/// A module with the hooks for one plugin. `$adopt` adopts a device that the plugin has opened.
+macro_rules! plugin {
+    ($module:ident, $adopt:path) => {
+        mod $module {
+            use super::*;
+            hooks! {
+                -> bool, or false;
+                fn GOMP_OFFLOAD_init_device(call_original, ordinal: c_int) { open(call_original, || $adopt(ordinal)) }
 
-            fn GOMP_OFFLOAD_init_device(call_original, ordinal: c_int) { open(call_original, || $adopt(ordinal)) }
-
-            -> usize, or 0;
-
-            // The plugin's other allocations are stacks and arguments.
-            fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) { devices::for_the_program(call_original) }
+                -> usize, or 0;
+                // The plugin's other allocations are stacks and arguments.
+                fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) { devices::for_the_program(call_original) }
+            }
         }
     };
 }
+
+plugin!(nvptx, adopt_nvidia);
+plugin!(gcn, adopt_amd);
 
 /// libgomp, if all its devices are the `count` of one vendor. Their numbers are then those in the plugin.
 fn runtime_with(count: Option<i32>, vendor: &str) -> Result<&'static OffloadRuntime, String> {
@@ -106,29 +109,17 @@ fn open(call_original: impl Fn() -> bool, adopt: impl FnOnce() -> Result<(), Str
     is_open
 }
 
-mod nvptx {
-    use super::*;
-
-    /// The device's context is current.
-    fn adopt(ordinal: c_int) -> Result<(), String> {
-        let driver = cuda::driver()?;
-        let runtime = runtime_with(driver.device_count().ok(), "NVIDIA")?;
-        // SAFETY: the driver names the context.
-        unsafe { cuda::adopt(driver, runtime, ordinal, driver.current_context()) };
-        Ok(())
-    }
-
-    plugin_hooks!(adopt);
+/// The device's context is current.
+fn adopt_nvidia(ordinal: c_int) -> Result<(), String> {
+    let driver = cuda::driver()?;
+    let runtime = runtime_with(driver.device_count().ok(), "NVIDIA")?;
+    // SAFETY: the driver names the context.
+    unsafe { cuda::adopt(driver, runtime, ordinal, driver.current_context()) };
+    Ok(())
 }
 
-mod gcn {
-    use super::*;
-
-    fn adopt(ordinal: c_int) -> Result<(), String> {
-        let machine = hsa::machine()?;
-        hsa::adopt(machine, runtime_with(Some(machine.gpus.len() as i32), "AMD")?, ordinal, ordinal as usize);
-        Ok(())
-    }
-
-    plugin_hooks!(adopt);
+fn adopt_amd(ordinal: c_int) -> Result<(), String> {
+    let machine = hsa::machine()?;
+    hsa::adopt(machine, runtime_with(Some(machine.gpus.len() as i32), "AMD")?, ordinal, ordinal as usize);
+    Ok(())
 }

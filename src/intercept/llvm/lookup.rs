@@ -87,18 +87,14 @@ pub fn around_registration(register: impl FnOnce()) {
 /// `first` is the number of devices that it had before.
 fn adopt(runtime: &'static OffloadRuntime, first: i32) {
     let (started, numbers) = (devices::take_started(), first..runtime.device_count().unwrap_or(0));
-    if numbers.is_empty() {
-        return;
-    }
-    if started.is_empty() && heap::adopt_host_devices(runtime, numbers.clone()) {
+    if numbers.is_empty() || started.is_empty() && heap::adopt_host_devices(runtime, numbers.clone()) {
         return;
     }
     if started.len() != numbers.len() {
         let of_cuda = cuda::is_in_use().then(|| cuda::driver().err()).flatten();
         let why = of_cuda.or_else(|| hsa::is_in_use().then(|| hsa::machine().err()).flatten());
-        return devices::log_not_intercepted(
-            why.as_deref().unwrap_or("not all of its new devices are GPUs that we saw it start"),
-        );
+        let why = why.as_deref().unwrap_or("not all of its new devices are GPUs that we saw it start");
+        return devices::log_not_intercepted(why);
     }
     for (number, gpu) in numbers.zip(started) {
         let adopted = match gpu {

@@ -10,26 +10,15 @@ use crate::profiler::{self, blind_spots};
 use crate::runtime::tool::{self, Connector};
 use crate::runtime::{self, Description};
 use collector::record::{Kind, flag};
-use ompt::runtime::GetCallback;
+use ompt::runtime::callback::{TARGET, TARGET_DATA_OP, TARGET_DATA_OP_EMI, TARGET_EMI};
+use ompt::runtime::data_op::{ALLOC, DELETE, TRANSFER_FROM_DEVICE, TRANSFER_TO_DEVICE};
+use ompt::runtime::{GetCallback, scope};
 use process::loader::{self, Library};
 use process::stack;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-
-// `ompt_callbacks_t`.
-const TARGET: c_int = 8;
-const DATA_OP: c_int = 9;
-const TARGET_EMI: c_int = 33;
-const DATA_OP_EMI: c_int = 34;
-/// `ompt_scope_begin`.
-const BEGIN: c_int = 1;
-// `ompt_target_data_op_t`.
-const ALLOC: c_int = 1;
-const TO_DEVICE: c_int = 2;
-const FROM_DEVICE: c_int = 3;
-const DELETE: c_int = 4;
 
 /// `llvm::sys::DynamicLibrary::getPermanentLibrary`.
 const OPEN: &CStr =
@@ -45,7 +34,7 @@ static ORIGINAL_INITIALIZE: AtomicUsize = AtomicUsize::new(0);
 /// libomp's `ompt_function_lookup_t`, if it has a tool.
 static TOOLS_LOOKUP: AtomicUsize = AtomicUsize::new(0);
 /// That tool's callbacks, by their events.
-static TOOLS_CALLBACKS: [AtomicUsize; DATA_OP_EMI as usize + 1] = [const { AtomicUsize::new(0) }; _];
+static TOOLS_CALLBACKS: [AtomicUsize; TARGET_DATA_OP_EMI as usize + 1] = [const { AtomicUsize::new(0) }; _];
 
 /// 0 if there is none.
 fn tools_callback(event: c_int) -> usize {
@@ -138,7 +127,7 @@ unsafe extern "C" fn get_callback(event: c_int, result: *mut usize) -> c_int {
             place.store(tools, SeqCst);
         }
         let callback = match event {
-            DATA_OP_EMI => on_data_op as DataOpEmi as usize,
+            TARGET_DATA_OP_EMI => on_data_op as DataOpEmi as usize,
             TARGET if tools != 0 => on_target as Target as usize,
             TARGET_EMI if tools != 0 => on_target_emi as TargetEmi as usize,
             _ => tools,
@@ -181,8 +170,8 @@ unsafe extern "C" fn on_target_emi(
 ) {
     // SAFETY: it is the tool's callback for this event.
     unsafe {
-        let tools = loader::function_at::<TargetEmi>(tools_callback(TARGET_EMI));
-        tools(kind, endpoint, device, task, target_task, data, program_code(code));
+        let callback = loader::function_at::<TargetEmi>(tools_callback(TARGET_EMI));
+        callback(kind, endpoint, device, task, target_task, data, program_code(code));
     }
 }
 
@@ -201,30 +190,30 @@ unsafe extern "C" fn on_data_op(
 ) {
     /// Far above libomptarget's own numbers.
     static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 62);
-    if endpoint != BEGIN {
+    if endpoint != scope::BEGIN {
         process::contain_panic(|| {
             RECORDING.take().map(|recording| recording.end(destination, op != ALLOC || destination != 0))
         });
     }
     // SAFETY: these are the tool's callbacks for this event, which libomptarget would call so.
     unsafe {
-        let (emi, without_emi) = (tools_callback(DATA_OP_EMI), tools_callback(DATA_OP));
+        let (emi, without_emi) = (tools_callback(TARGET_DATA_OP_EMI), tools_callback(TARGET_DATA_OP));
         if emi != 0 {
             let callback = loader::function_at::<DataOpEmi>(emi);
             callback(endpoint, task, target, id, op, source, from, destination, to, bytes, program_code(code));
-        } else if without_emi != 0 && endpoint == BEGIN {
+        } else if without_emi != 0 && endpoint == scope::BEGIN {
             *id = NEXT_ID.fetch_add(1, SeqCst);
             let callback = loader::function_at::<DataOp>(without_emi);
             callback(*target, *id, op, source, from, destination, to, bytes, program_code(code));
         }
     }
-    if endpoint == BEGIN {
+    if endpoint == scope::BEGIN {
         process::contain_panic(|| {
             let operation = match op {
                 ALLOC if source == 0 && current::get().is_none() => allocation(to, bytes),
                 ALLOC => RuntimeOp::new(Kind::Map, to, source, 0, bytes),
-                TO_DEVICE => RuntimeOp::new(Kind::Upload, to, source, destination, bytes),
-                FROM_DEVICE => RuntimeOp::new(Kind::Download, from, destination, source, bytes),
+                TRANSFER_TO_DEVICE => RuntimeOp::new(Kind::Upload, to, source, destination, bytes),
+                TRANSFER_FROM_DEVICE => RuntimeOp::new(Kind::Download, from, destination, source, bytes),
                 DELETE => RuntimeOp::new(Kind::Unmap, from, 0, source, 0),
                 _ => return,
             };
