@@ -47,7 +47,7 @@ mod plugin;
 
 mod shape;
 
-// What any layer may use.
+// What any layer may use, like the `process` crate.
 mod config;
 mod error;
 mod limits;

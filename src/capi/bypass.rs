@@ -19,7 +19,7 @@ pub fn other_routine(name: &'static str, call: Call) -> Option<usize> {
     let look = || {
         // A library that has just been loaded begins with one of these.
         if name.starts_with("omp_get_") || name.starts_with("omp_target_alloc") {
-            runtime::notice(call.caller);
+            runtime::search_if_new_caller(call.caller);
         }
         (callers::has_unfollowed_runtime() || manager::ignores_a_runtime()).then(|| find(name, call))?
     };

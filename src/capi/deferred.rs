@@ -25,7 +25,7 @@ pub unsafe fn defer(
     bytes: usize,
     work: impl Fn(Call) -> Result<()> + Send + 'static,
 ) -> Result<()> {
-    runtime::notice(call.caller);
+    runtime::search_if_new_caller(call.caller);
     let count = usize::try_from(count)
         .map_err(|_| Error::Negative { argument: "depobj_count", value: count.into() })
         // SAFETY: the caller's contract; a depend object has at least one byte.

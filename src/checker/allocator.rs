@@ -82,7 +82,8 @@ impl Allocator for Checker {
     }
 
     fn take_back(&'static self, record: &'static Block, work: PendingWork) -> Option<Result<()>> {
-        if record.prefix() == 0 {
+        let has_redzones = record.prefix() != 0;
+        if !has_redzones {
             return self.inner.take_back(record, work);
         }
         let alive = self.inner.device.keep_alive();
@@ -124,6 +125,7 @@ impl Checker {
             let mut batch = Batch::default();
             batch.write_redzones(&block);
             batch.poison(&block);
+            // The batch verifies nothing, so the moment is never reported.
             self.run(batch, Moment::Free).map(|_| Arc::new(block))
         })?;
         let record = block.record;

@@ -3,13 +3,24 @@
 //! To add a kind of finding:
 //!
 //! 1. In `src/crates/collector/src/record.rs`, add a variant: to [`Violation`] for wrong bytes in memory, or to
-//!    [`Verdict`] for a wrong call. Say in `is_error` there whether it is an error or a warning, and raise `PROTOCOL` in
-//!    that crate's `link/protocol.rs`.
+//!    [`Verdict`] for a wrong call. Say in `is_error` there whether it is an error or a warning. Add a [`Moment`] if it is
+//!    found at a new one. Raise `PROTOCOL` in that crate's `link/protocol.rs`.
 //! 2. Give it a title and a message in that crate's `checker/finding.rs`.
-//! 3. Detect it in this folder, and call [`report`] or [`report_call`]. The directive that the thread is in, with its
-//!    items, is in `directive::current`.
-//! 4. Plant the bug in a program under `tests/check/bugs`, list that in `tests/check/planted.rs`, and add a row to the
-//!    table in `docs/check.md`.
+//! 3. Detect it in this folder, and call [`report`] or [`report_call`]. The checker runs at the moments in the table
+//!    below, and `directive::current` has the items of the directive that the thread is in.
+//! 4. Plant the bug in a program under `tests/check/bugs`, as `bug.h` there shows. List it in `tests/check/planted.rs`,
+//!    and add a row to the table in `docs/check.md`.
+//!
+//! | Moment | Called from | Runs |
+//! |---|---|---|
+//! | An allocation or a free | The manager | The `Allocator` in `allocator.rs` |
+//! | The end of a directive | `intercept/directives.rs` | `after_directive` in `allocator.rs` |
+//! | After a download | `profiler/operations.rs` | [`inspect_download`] |
+//! | A refused or tolerated call | `capi/guard.rs`, the manager | [`report_refusal`], [`report_tolerated`] |
+//! | Exit | | `at_exit` in `allocator.rs` |
+//!
+//! For the start of a directive, add a call in `intercept/directives.rs`. For an upload, or the start of a download, add a
+//! callback to `profiler/operations.rs` like the one for downloads, and register it in `enable` in `allocator.rs`.
 
 use super::uninitialised;
 use crate::error::{DriverError, Error};
@@ -26,11 +37,15 @@ use std::sync::atomic::Ordering::SeqCst;
 const AWAITED_ERRORS: u64 = 100;
 
 /// Returns false if the checker is off.
-fn send(is_error: bool, fact: impl FnOnce(&Session) -> Fact) -> bool {
+fn send(fact: impl FnOnce(&Session) -> Fact) -> bool {
     let Some(session) = checking().and_then(|_| session::current()) else { return false };
     without_signals(|| {
-        session.ring.send(&fact(session));
-        let errors_before = if is_error { session.errors.fetch_add(1, SeqCst) } else { u64::MAX };
+        let fact = fact(session);
+        session.ring.send(&fact);
+        if !fact.is_error() {
+            return;
+        }
+        let errors_before = session.errors.fetch_add(1, SeqCst);
         if errors_before == 0 {
             session.fail();
         }
@@ -45,8 +60,7 @@ fn send(is_error: bool, fact: impl FnOnce(&Session) -> Fact) -> bool {
 pub(super) fn report(violation: Violation, moment: Moment, whole: Range<usize>, affected: Range<usize>) {
     let [address, size, bytes] = [whole.start, whole.len(), affected.len()].map(|it| it as u64);
     let offset = affected.start.wrapping_sub(whole.start) as i64;
-    let fault = Fault { violation, moment, thread: thread(), address, size, offset, bytes };
-    send(fault.is_error(), |_| Fact::Fault(fault));
+    send(|_| Fact::Fault(Fault { violation, moment, thread: thread(), address, size, offset, bytes }));
 }
 
 /// Reports the uninitialised bytes of what was downloaded from `address`.
@@ -63,8 +77,8 @@ pub(super) fn inspect_download(address: usize, download: &[u8]) {
 }
 
 /// Reports the call that returns to `caller`. Returns whether the checker is on.
-fn report_call(verdict: Verdict, caller: usize, message: Arguments, error: &Error) -> bool {
-    send(verdict == Verdict::Refused, |session| {
+pub(super) fn report_call(verdict: Verdict, caller: usize, message: Arguments, error: &Error) -> bool {
+    send(|session| {
         let (stack, address) = (session.stack_id(caller, 0), error.allocation().map(|it| it as u64));
         Fact::Misuse(Misuse { verdict, stack, message: message.to_string(), address })
     })
@@ -89,7 +103,7 @@ pub(super) fn report_tolerated(caller: usize, message: Arguments, error: &Error)
 
 /// Reports what the checker has had to leave out.
 pub(super) fn note_unchecked(note: Arguments) {
-    send(false, |_| Fact::Unchecked(note.to_string()));
+    send(|_| Fact::Unchecked(note.to_string()));
 }
 
 /// Records that the block which this thread is allocating has redzones around `bytes`.

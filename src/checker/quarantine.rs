@@ -9,13 +9,13 @@ use std::sync::Arc;
 pub type Blocks = Vec<Arc<CheckedBlock>>;
 
 /// The most blocks that it holds, and how many of them then leave together, so that one wait serves them all.
-const MOST: usize = 4096;
-const LEAVING: usize = 1024;
+const MAX_BLOCKS: usize = 4096;
+const EVICTION_BATCH: usize = 1024;
 /// The same for those of one shape, so that a loop's frees do not push out all others.
-const MOST_ALIKE: usize = 64;
-const LEAVING_ALIKE: usize = 16;
-/// Blocks that are ready may take this part of the limit besides.
-const PART_FOR_READY: usize = 8;
+const MAX_ALIKE: usize = 64;
+const ALIKE_BATCH: usize = 16;
+/// Blocks that are ready may take the limit divided by this, on top of the limit.
+const READY_DIVISOR: usize = 8;
 
 #[derive(Default)]
 pub struct Quarantine {
@@ -34,15 +34,15 @@ impl Quarantine {
         let count = *self.counts.entry(shape).and_modify(|count| *count += 1).or_insert(1);
         self.bytes += block.footprint();
         self.held.push_back(block);
-        if count > MOST_ALIKE {
+        if count > MAX_ALIKE {
             self.held.retain(|block| {
-                let leaves = alike.len() < LEAVING_ALIKE && block.shape == shape;
+                let leaves = alike.len() < ALIKE_BATCH && block.shape == shape;
                 alike.extend(leaves.then(|| block.clone()));
                 !leaves
             });
             alike.iter().for_each(|block| self.count_out(block));
         }
-        [alike, self.shrink(if self.held.len() > MOST { MOST - LEAVING } else { MOST }, limit)]
+        [alike, self.shrink(if self.held.len() > MAX_BLOCKS { MAX_BLOCKS - EVICTION_BATCH } else { MAX_BLOCKS }, limit)]
     }
 
     /// Takes the oldest out until there are at most `count`, of at most `bytes`.
@@ -72,7 +72,7 @@ impl Quarantine {
             self.ready_bytes += block.footprint();
             self.ready.entry(block.shape).or_default().push(block);
         }
-        if self.ready_bytes > limit / PART_FOR_READY { self.take_all_ready() } else { Vec::new() }
+        if self.ready_bytes > limit / READY_DIVISOR { self.take_all_ready() } else { Vec::new() }
     }
 
     pub fn take_ready(&mut self, shape: Shape) -> Option<Arc<CheckedBlock>> {

@@ -42,7 +42,7 @@ pub struct Directive {
     pub site: Site,
     pub items: Items,
     /// Whether the runtime does only this directive's work during the call. If not, it may run other tasks meanwhile.
-    pub is_immediate: bool,
+    pub runs_no_other_tasks: bool,
     /// Whether the transfers that the runtime starts during the call are complete when it returns.
     pub completes_transfers: bool,
     /// Whether the runtime may start a download while the directive's kernel is still running.

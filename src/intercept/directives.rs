@@ -18,7 +18,7 @@ pub fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, devic
     if !profiler::is_on() {
         return with_deferred_zeroing(&directive, call);
     }
-    exit_hold::if_exiting();
+    exit_hold::wait_if_exiting();
     let recording = profiler::directives::begin(&directive);
     let outer = current::replace(Some(directive));
     let result = with_deferred_zeroing(&directive, call);
@@ -32,9 +32,12 @@ pub fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, devic
 
 /// Inside a directive, a new block is zeroed only where no upload fills it.
 #[inline]
-fn with_deferred_zeroing<R>(Directive { items, is_immediate, .. }: &Directive, call: impl FnOnce() -> R + Copy) -> R {
+fn with_deferred_zeroing<R>(
+    Directive { items, runs_no_other_tasks, .. }: &Directive,
+    call: impl FnOnce() -> R + Copy,
+) -> R {
     // Otherwise a task of the program, or a kernel whose launch we miss, could read the block first.
-    let may_defer = *is_immediate && !wrappers::have_run_out();
+    let may_defer = *runs_no_other_tasks && !wrappers::are_all_in_use();
     let outer = zeroing::defer(may_defer.then(|| items.format.least_padding(items)));
     let result = call();
     zeroing::defer(outer);
@@ -55,7 +58,8 @@ pub fn named_device(number: i64) -> i32 {
 }
 
 /// The same if that is one of the runtime's offload devices, and else the host.
-pub fn existing_device(number: i64) -> i32 {
-    uncancelled(|| runtime::notice(0));
+pub fn device_or_host(number: i64) -> i32 {
+    // 0 is no caller's address, so this searches once.
+    uncancelled(|| runtime::search_if_new_caller(0));
     Some(named_device(number)).filter(|number| (0..runtime::device_count()).contains(number)).unwrap_or(HOST)
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// The hook for `exit`.
-pub fn with_handlers() -> Redirection {
+pub fn exit_hook() -> Redirection {
     type Exit = unsafe extern "C-unwind" fn(c_int);
     static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
     unsafe extern "C-unwind" fn hook(status: c_int) {
@@ -50,7 +50,7 @@ macro_rules! exec_hook {
 }
 
 /// The hooks for the ends that run no exit handler and no destructor.
-pub fn without_handlers() -> Vec<Redirection> {
+pub fn immediate_exit_and_exec_hooks() -> Vec<Redirection> {
     vec![
         exit_hook!(c"_exit"),
         exit_hook!(c"_Exit"),

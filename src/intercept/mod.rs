@@ -5,7 +5,8 @@
 //!   `dlsym` and libomptarget's registration functions are exported, because they are called before we could do that.
 //! - The runtime keeps its mapping table, its reference counts and its kernel launches.
 //! - A runtime, a version or a driver that we do not recognise is left alone, and the log says why.
-//! - No panic leaves a hook. Where a runtime holds its locks, a hook does not call that runtime's routines.
+//! - Whatever can panic runs inside a panic guard.
+//! - Where a runtime holds its locks, a hook does not call that runtime's routines.
 //!
 //! | Place | Intercepts |
 //! |---|---|

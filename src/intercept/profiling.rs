@@ -22,7 +22,8 @@ pub fn start_if_wanted() -> bool {
     let loads = loader::loads();
     if INTERCEPTED_AT.swap(loads, SeqCst) != loads {
         profiler::blind_spots::on_missed_directive(|| _ = start_if_wanted());
-        let hooks = || directive_hooks().chain(exit::without_handlers()).chain([exit::with_handlers()]).collect();
+        let hooks =
+            || directive_hooks().chain(exit::immediate_exit_and_exec_hooks()).chain([exit::exit_hook()]).collect();
         // SAFETY: each hook makes the call that it replaces.
         without_signals(|| unsafe { loader::redirect_everywhere(hooks()) });
     }

@@ -42,7 +42,7 @@ fn prepare_reports() {
     if let Some(run) = monitor::if_first() {
         loader::pin_ourselves();
         // SAFETY: each hook makes the call that it replaces.
-        unsafe { loader::redirect_everywhere(exit::without_handlers()) };
+        unsafe { loader::redirect_everywhere(exit::immediate_exit_and_exec_hooks()) };
         run.send(Request::Loaded);
     }
 }
@@ -52,7 +52,7 @@ fn at_first_call() {
     // This makes a linker take them out of a static library.
     std::hint::black_box((&CONSTRUCTOR, &profiler::exit::DESTRUCTOR));
     if profiling::start_if_wanted() {
-        if runtime::other_offload().is_some_and(|runtime| !runtime.library.defines(c"GOMP_target_ext")) {
+        if runtime::gcc_or_vendor_offload().is_some_and(|runtime| !runtime.library.defines(c"GOMP_target_ext")) {
             blind_spots::note("The directives of an OpenMP runtime that is neither LLVM's nor GCC's.");
         }
         session::current();

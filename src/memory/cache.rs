@@ -14,12 +14,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
-/// Where a runtime's blocks come from the cache, it keeps at most this part of the device,
-const PART_OF_ALL: usize = 16;
-/// and this part of what is not in use, as room for what the driver allocates for itself.
-const PART_OF_UNUSED: usize = 4;
-/// The driver is asked what is unused whenever this part of the device has been allocated anew.
-const PART_BETWEEN_QUERIES: usize = 128;
+/// Where a runtime's blocks come from the cache, it keeps at most the device's memory divided by this,
+const DEVICE_MEMORY_DIVISOR: usize = 16;
+/// and at most the unused memory divided by this, to leave room for what the driver allocates for itself.
+const UNUSED_MEMORY_DIVISOR: usize = 4;
+/// The driver is asked what is unused whenever the device's memory divided by this has been allocated anew.
+const QUERY_STEP_DIVISOR: usize = 128;
 /// A new block below this size may share a page with one of ours. The driver zeroes only pages that were wholly free.
 const SHARES_A_PAGE_BELOW: usize = 4 << 20;
 /// With a runtime, `malloc` is the cache of the heap's blocks, and cannot take ours back. We keep only this much, so
@@ -153,11 +153,13 @@ impl CachingAllocator {
             return;
         }
         let all = self.device.plugin.info().memory as usize;
-        let (before, step) = (self.pool.missed.fetch_add(added, Relaxed), (all / PART_BETWEEN_QUERIES).max(1));
+        let (before, step) = (self.pool.missed.fetch_add(added, Relaxed), (all / QUERY_STEP_DIVISOR).max(1));
         if before / step != before.wrapping_add(added) / step
             && let Ok(Some(free)) = self.device.free_bytes()
         {
-            let limit = (all / PART_OF_ALL).max(DEFAULT_CACHE_LIMIT).min((free + self.pool.bytes()) / PART_OF_UNUSED);
+            let limit = (all / DEVICE_MEMORY_DIVISOR)
+                .max(DEFAULT_CACHE_LIMIT)
+                .min((free + self.pool.bytes()) / UNUSED_MEMORY_DIVISOR);
             self.pool.limit.store(limit, Relaxed);
             if let Err(error) = self.shrink_pool(limit) {
                 tracing::warn!(%error, "a cached block was not freed");

@@ -9,6 +9,9 @@
 //! - Other libraries ([`other_libraries`]) and other processes ([`other_processes`]) that need the memory get it.
 //! - Blocks that are not used again go back to the driver ([`expiry`]).
 //!
+//! [`pool`] holds the freed blocks, [`device`] calls the plugin, [`table`] finds the block that holds an address, and
+//! [`interceptor`] asks for the hooks that the cache relies on.
+//!
 //! Another [`Allocator`] can be wrapped around each cache ([`wrap_allocators`]), as the checker's is.
 //!
 //! It may call `runtime` and `plugin`. It validates no argument and reports no event; the manager does both.

@@ -78,7 +78,7 @@ fn is_exempt() -> bool {
 
 /// Sleeps if this thread is to be held.
 #[inline]
-pub fn if_exiting() {
+pub fn wait_if_exiting() {
     if RELEASE.load(Relaxed) != 0 {
         hold();
     }

@@ -10,7 +10,15 @@
 //! - If the code that such a handler has interrupted holds a lock that a collector thread needs, such as the heap's,
 //!   `exit` goes on without the rest of the profile.
 //!
-//! It may call `directive`, `manager`, `runtime` and the `collector` crate. It does not know the checker.
+//! | File | Job |
+//! |---|---|
+//! | [`directives`], [`operations`] | Make the records |
+//! | [`stacks`], [`thread`] | Say where and on which thread each happened |
+//! | [`session`], [`monitor`] | This process's ring and collector; its requests to `ompmem run` |
+//! | [`exit`], [`exit_hold`] | Finish the profile at the end; hold the other threads meanwhile |
+//! | [`blind_spots`] | Notes on what was not seen |
+//!
+//! It may call `directive`, `manager`, `runtime`, and the `collector` and `ompt` crates. It does not know the checker.
 
 pub mod blind_spots;
 pub mod directives;

@@ -62,7 +62,7 @@ pub fn inspect_downloads(inspector: Inspector) {
     DOWNLOAD_INSPECTOR.get_or_init(|| Box::new(inspector));
 }
 
-fn is_in_runtimes(operation: Kind) -> bool {
+fn is_inside_runtime_op(operation: Kind) -> bool {
     matches!(INSIDE.get(), Inside::Runtime { kind, .. } if kind == operation)
 }
 
@@ -92,7 +92,7 @@ pub(super) fn begin(origin: Origin, op: &DataOp, host: i32) -> Option<Recording>
         _ => Kind::Other,
     };
     let mut record = Op { kind, source, device, address: address as u64, bytes: op.bytes as u64, ..Op::default() };
-    let (flags, contents) = match origin {
+    let (flags, examined_at) = match origin {
         Origin::Runtime(runtime) => return begin_driver_call(runtime, record, on_host),
         Origin::Routine => (0, 0),
         Origin::PinnedAlloc => (flag::PINNED, 0),
@@ -100,7 +100,7 @@ pub(super) fn begin(origin: Origin, op: &DataOp, host: i32) -> Option<Recording>
     };
     record.flags = flags | if op.asynchronous { flag::ASYNC } else { 0 };
     record.stack = session.stack_id(op.caller, 0);
-    Some(Recording::start(session, record, contents, Inside::Ours))
+    Some(Recording::start(session, record, examined_at, Inside::Ours))
 }
 
 /// The same for the runtime's call of the driver, unless the runtime's own operation around it is being recorded.
@@ -113,7 +113,7 @@ fn begin_driver_call(runtime: &Description, op: Op, on_host: usize) -> Option<Re
     };
     let is_watched = blind_spots::is_watched(runtime.name);
     // With a cache between the runtime's operations and the driver's, the two would not add up.
-    if is_watched && (runtime.caches_up_to.is_some() || is_in_runtimes(kind)) {
+    if is_watched && (runtime.caches_up_to.is_some() || is_inside_runtime_op(kind)) {
         return None;
     }
     let flags = if is_watched { flag::RUNTIME } else { 0 };
@@ -156,9 +156,9 @@ impl RuntimeOp {
         if kind == Kind::Map && !is_for_program {
             op.kind = Kind::Alloc;
         }
-        let contents =
+        let examined_at =
             if kind.is_copy() && is_readable && is_for_program && !op.has(flag::ASYNC) { on_host } else { 0 };
-        let recording = Recording::start(session, op, contents, Inside::Runtime { kind, is_for_program });
+        let recording = Recording::start(session, op, examined_at, Inside::Runtime { kind, is_for_program });
         Some(Recording { is_late: kind == Kind::Download && !is_synchronous, ..recording })
     }
 
@@ -192,7 +192,7 @@ pub struct Recording {
     session: &'static Session,
     pub op: Op,
     /// The host address of a transfer whose contents are to be examined, or 0.
-    contents: usize,
+    examined_at: usize,
     /// Whether those contents arrive only by the end of the directive.
     is_late: bool,
     outer: Inside,
@@ -200,25 +200,20 @@ pub struct Recording {
 
 impl Recording {
     #[inline]
-    fn start(session: &'static Session, mut op: Op, contents: usize, inside: Inside) -> Self {
+    fn start(session: &'static Session, mut op: Op, examined_at: usize, inside: Inside) -> Self {
         (op.thread, op.start) = (thread(), now());
         if matches!(op.kind, Kind::Free | Kind::Unmap) {
             session.ring.push(&Op { kind: Kind::Release, ..op });
         }
         let is_examined = session.finds_duplicates || op.device == HOST && DOWNLOAD_INSPECTOR.get().is_some();
-        Self {
-            session,
-            op,
-            contents: if is_examined { contents } else { 0 },
-            is_late: false,
-            outer: INSIDE.replace(inside),
-        }
+        let examined_at = if is_examined { examined_at } else { 0 };
+        Self { session, op, examined_at, is_late: false, outer: INSIDE.replace(inside) }
     }
 
     /// `address` is that of an allocation.
     #[inline(never)]
     pub fn end(&self, address: usize, succeeded: bool) {
-        let Self { session, mut op, contents, is_late, outer } = *self;
+        let Self { session, mut op, examined_at, is_late, outer } = *self;
         let mut end = now();
         INSIDE.set(outer);
         if op.kind == Kind::Download {
@@ -230,12 +225,12 @@ impl Recording {
             op.address = address as u64;
         }
         session.ring.push(&op);
-        if contents != 0 && succeeded && is_late {
+        if examined_at != 0 && succeeded && is_late {
             // This uses the heap with signals unblocked, as the runtime around it does.
-            LATE.with_borrow_mut(|late| late.push((op, contents)));
-        } else if contents != 0 && succeeded {
+            LATE.with_borrow_mut(|late| late.push((op, examined_at)));
+        } else if examined_at != 0 && succeeded {
             // SAFETY: the transfer has read or written these bytes, and its caller has yet to go on.
-            unsafe { examine(session, op, contents) };
+            unsafe { examine(session, op, examined_at) };
             end = now();
         }
         if outer == Inside::Nothing {
@@ -279,7 +274,7 @@ pub(super) fn unrecorded(work: impl FnOnce()) {
 /// Before a runtime's download of `bytes`: if a region's kernel may still be running, counts that time for the region.
 pub(super) fn wait_for_kernel<E>(bytes: usize, wait: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
     let progress = PROGRESS.get();
-    if progress.kernel_may_be_running && is_in_runtimes(Kind::Download) {
+    if progress.kernel_may_be_running && is_inside_runtime_op(Kind::Download) {
         PROGRESS.set(Progress { kernel_may_be_running: false, ..progress });
         WAITED_UNTIL.set(if bytes > SMALL_DOWNLOAD { wait().map(|()| now())? } else { u64::MAX });
     }

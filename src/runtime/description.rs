@@ -39,7 +39,7 @@ pub struct Description {
     /// Whether a NULL list of depend objects is an empty one, whatever the count.
     pub allows_null_depend_list: bool,
     /// Whether a memset on a device that does not exist fills the host's memory.
-    pub sets_host_for_missing_device: bool,
+    pub memset_falls_back_to_host: bool,
     /// Whether a bad device number ends the program even in a call that touches no memory.
     pub checks_device_of_empty_call: bool,
 }
@@ -61,7 +61,7 @@ impl Description {
         has_own_context: false,
         allows_null_in_empty_copy: false,
         allows_null_depend_list: false,
-        sets_host_for_missing_device: false,
+        memset_falls_back_to_host: false,
         checks_device_of_empty_call: false,
     };
 
@@ -95,7 +95,7 @@ impl Description {
             allows_empty_elements: true,
             answers_for_missing_device: true,
             allows_null_depend_list: true,
-            sets_host_for_missing_device: from_16,
+            memset_falls_back_to_host: from_16,
             checks_device_of_empty_call: from_13,
             ..unknown
         }

@@ -37,7 +37,7 @@ pub fn llvm_offload() -> Option<&'static OffloadRuntime> {
 }
 
 /// libgomp's device routines, or another vendor's.
-pub fn other_offload() -> Option<&'static OffloadRuntime> {
+pub fn gcc_or_vendor_offload() -> Option<&'static OffloadRuntime> {
     OTHER_OFFLOAD.get()
 }
 

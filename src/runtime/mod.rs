@@ -7,7 +7,17 @@
 //!   which compiler they serve.
 //! - A runtime that has not started, has shut down or has been unloaded is not called.
 //!
-//! It may call `plugin` and `shape`.
+//! | File | Job |
+//! |---|---|
+//! | [`search`](mod@search), [`loaded`], [`role`] | Find the runtimes, and say which has each role |
+//! | [`description`](mod@description) | How their routines behave |
+//! | [`offload`](mod@offload), [`uids`], [`host`], [`places`] | Their routines that we call, declared with [`functions`] |
+//! | [`libomptarget`], [`device_image`] | Whether libomptarget is alive, and what the program has registered with it |
+//! | [`tasks`], [`tool`] | Their tasks, and libomp's OMPT tool |
+//! | [`forwarded`], [`borrowed`] | Plugins over a runtime's routines, and in a runtime's driver context |
+//! | [`callers`] | Which of two runtimes a caller was built for |
+//!
+//! It may call `plugin`, `shape` and the `ompt` crate.
 
 mod borrowed;
 pub mod callers;
@@ -32,10 +42,9 @@ pub use device_image::{Binary, UNIFIED_SHARED_MEMORY};
 pub use forwarded::Forwarded;
 pub use host::DefaultDevice;
 pub use loaded::{
-    default_device, description, device_count, epoch, epoch_and_device_count, host_runtime_uids,
+    default_device, description, device_count, epoch, epoch_and_device_count, gcc_or_vendor_offload, host_runtime_uids,
     is_call_from_any_runtime, is_call_from_offload_runtime, is_present, keep_numbers, llvm_offload, offload,
-    other_offload,
 };
 pub use offload::OffloadRuntime;
 pub use places::cpus_of_places;
-pub use search::{loaded_drivers, notice, search, search_before_loading_drivers};
+pub use search::{loaded_drivers, search, search_before_loading_drivers, search_if_new_caller};

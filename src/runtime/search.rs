@@ -14,7 +14,7 @@ use std::time::Duration;
 
 /// Looks for runtimes if `caller` is code that has not called before: `dlopen` may have brought one with it.
 #[inline]
-pub fn notice(caller: usize) {
+pub fn search_if_new_caller(caller: usize) {
     static PAGES: [AtomicUsize; 64] = [const { AtomicUsize::new(usize::MAX) }; 64];
     let page = caller >> 12;
     let seen = &PAGES[page % PAGES.len()];

@@ -16,12 +16,12 @@ use std::sync::atomic::Ordering::SeqCst;
 const DEFAULT_STREAM: usize = 0;
 
 /// Where the runtime found `cuInit`.
-static RUNTIMES_INIT: AtomicUsize = AtomicUsize::new(0);
+static INIT_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 
 /// What a runtime gets when it looks `name` up and finds it at `found`.
 pub fn intercept(name: &CStr, found: usize) -> Option<usize> {
     if name == c"cuInit" {
-        RUNTIMES_INIT.store(found, SeqCst);
+        INIT_ADDRESS.store(found, SeqCst);
     }
     if manager::why_not_intercepted(cuda::BACKEND.name).is_some() {
         return None;
@@ -35,7 +35,7 @@ pub fn intercept(name: &CStr, found: usize) -> Option<usize> {
 
 /// Whether a runtime has looked the driver up.
 pub fn is_in_use() -> bool {
-    RUNTIMES_INIT.load(SeqCst) != 0
+    INIT_ADDRESS.load(SeqCst) != 0
 }
 
 /// The driver as we have opened it, if the runtime's calls of it are intercepted.
@@ -43,7 +43,7 @@ pub fn driver() -> Result<cuda::Library, String> {
     if let Some(why) = manager::why_not_intercepted(cuda::BACKEND.name) {
         return Err(why.into());
     }
-    match RUNTIMES_INIT.load(SeqCst) {
+    match INIT_ADDRESS.load(SeqCst) {
         0 => Err("it has not looked up CUDA's functions in a way that we know".into()),
         runtimes => Some(cuda::Library::open()?)
             .filter(|library| library.has_init_at(runtimes))

@@ -44,7 +44,8 @@ pub fn all() -> impl Iterator<Item = InterceptedDevice> {
 /// The device whose context is the one that `current` gives. That is not called if no device has been adopted.
 #[inline]
 pub fn find(current: impl FnOnce() -> usize) -> Option<InterceptedDevice> {
-    let wanted = all().next().map(|_| current())?;
+    all().next()?;
+    let wanted = current();
     ADOPTED.iter().find_map(|&(context, device)| (context == wanted).then_some(device))
 }
 

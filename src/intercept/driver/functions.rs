@@ -18,7 +18,7 @@ pub enum Purpose {
     /// The same for `cuMemAlloc`, whose block it also zeroes if that may be in a page that the cache has kept.
     AllocatesBlock,
     /// Empties the caches first.
-    CountsMemory,
+    QueriesFreeMemory,
     /// The same, if the attribute is the free memory.
     DescribesHsaAgent,
     /// Forgets the block, if the first argument is one of ours.
@@ -51,7 +51,7 @@ const FUNCTIONS: [(Purpose, &[&str]); 10] = [
     (Purpose::AllocatesInHsa, &[
         "hsa_amd_memory_pool_allocate", "hsa_memory_allocate", "hsa_amd_vmem_handle_create", "hsa_queue_create",
     ]),
-    (Purpose::CountsMemory, &["cuMemGetInfo", "nvmlDeviceGetMemoryInfo", "hipMemGetInfo"]),
+    (Purpose::QueriesFreeMemory, &["cuMemGetInfo", "nvmlDeviceGetMemoryInfo", "hipMemGetInfo"]),
     (Purpose::DescribesHsaAgent, &["hsa_agent_get_info"]),
     (Purpose::Frees, &["cuMemFree", "cuMemFreeAsync", "cuMemFreeHost", "hipFree", "hipFreeAsync", "hipHostFree"]),
     (Purpose::FreesInHsa, &["hsa_amd_memory_pool_free", "hsa_memory_free"]),

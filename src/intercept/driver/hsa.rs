@@ -17,12 +17,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// Where the runtime found `hsa_init`.
-static RUNTIMES_INIT: AtomicUsize = AtomicUsize::new(0);
+static INIT_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 
 /// What a runtime gets when it looks `name` up and finds it at `found`.
 pub fn intercept(name: &CStr, found: usize) -> Option<usize> {
     if name == c"hsa_init" {
-        RUNTIMES_INIT.store(found, SeqCst);
+        INIT_ADDRESS.store(found, SeqCst);
     }
     if manager::why_not_intercepted(hsa::BACKEND.name).is_some() {
         return None;
@@ -33,7 +33,7 @@ pub fn intercept(name: &CStr, found: usize) -> Option<usize> {
 
 /// Whether a runtime has looked the driver up.
 pub fn is_in_use() -> bool {
-    RUNTIMES_INIT.load(SeqCst) != 0
+    INIT_ADDRESS.load(SeqCst) != 0
 }
 
 /// HSA's agents, if the runtime's calls of it are intercepted.
@@ -46,7 +46,7 @@ pub fn machine() -> Result<&'static Machine, String> {
         return Err("it has not looked up HSA's functions in a way that we know".into());
     }
     let start = || match Library::open()? {
-        ours if ours.api.hsa_init as usize == RUNTIMES_INIT.load(SeqCst) => {
+        ours if ours.api.hsa_init as usize == INIT_ADDRESS.load(SeqCst) => {
             ours.start().map_err(|error| error.to_string())
         }
         _ => Err("it has another HSA runtime than libhsa-runtime64.so.1".into()),

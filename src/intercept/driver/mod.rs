@@ -5,7 +5,7 @@
 //! - Any other code's calls go to the driver, through a wrapper that empties the caches when the caller needs their
 //!   memory ([`functions`], [`wrappers`]).
 //!
-//! It may call `checker`, `manager`, `memory` and `plugin`. It does not know which runtime is calling.
+//! It may call `intercept::hook` and the layers below. It does not know which runtime is calling.
 
 pub mod cuda;
 pub mod devices;

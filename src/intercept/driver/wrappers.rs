@@ -62,7 +62,7 @@ pub fn for_name(name: &CStr, found: usize) -> usize {
 
 /// Whether a function may have been given out without its wrapper.
 #[inline]
-pub fn have_run_out() -> bool {
+pub fn are_all_in_use() -> bool {
     BOUND[COUNT - 1].load(Acquire) != 0
 }
 
@@ -106,7 +106,7 @@ unsafe fn dispatch(binding: usize, arguments: &[usize; ARGUMENTS]) -> u32 {
             }
             status
         }
-        Purpose::CountsMemory => count(Layer::Top),
+        Purpose::QueriesFreeMemory => count(Layer::Top),
         Purpose::DescribesHsaAgent if b as u32 == rocr::api::AGENT_MEMORY_AVAIL => count(Layer::BelowHip),
         Purpose::DescribesHsaAgent => call(),
         Purpose::Frees => free(cuda::ERROR_INVALID_VALUE),

@@ -1,27 +1,44 @@
 //! The functions of libgomp that GCC compiles target directives to.
 //!
-//! To intercept another, add it to the list below with its arguments from libgomp's `target.c`, decode them into a
-//! [`Directive`], and give that to [`run`]. Nothing else needs to know of it.
+//! To intercept another, add it to the list below, with its arguments from libgomp's `target.c`:
+//!
+//! 1. Decode its arrays with [`items::new`]. Use [`Layout::Unknown`] unless you have read how libgomp lays its block out,
+//!    because the layout decides which bytes are not zeroed.
+//! 2. Make a [`Directive`]. A new [`Kind`] also needs a line in `profiler/directives.rs`.
+//! 3. If libgomp puts several of its items into one block, wrap the call in [`split_items::around`], for the checker.
+//! 4. Give both to [`run`], with a closure that says which device the directive was for.
+//!
+//! The list is installed by itself. A body has no panic guard, and must not panic or own anything that is dropped.
 
 use super::items::{self, Layout};
 use super::single_items::{FLAG_EXIT_DATA, Libgomp};
 use crate::checker::split_items;
 use crate::directive::{Array, Directive, Items, Kind, Site};
-use crate::intercept::directives::{existing_device, run};
+use crate::intercept::directives::{device_or_host, run};
 use crate::intercept::hook::entry_points;
 use crate::manager::HOST;
 use std::ffi::{c_int, c_uint};
 
 const FLAG_NOWAIT: c_uint = 1;
+/// For a directive that can have neither `nowait` nor `depend`.
+const IMMEDIATE: bool = true;
 
 /// With `nowait` or `depend`, libgomp may put the directive off, or run the program's tasks inside it.
 fn is_immediate(flags: c_uint, depend: usize) -> bool {
     flags & FLAG_NOWAIT == 0 && depend == 0
 }
 
-fn directive(kind: Kind, caller: usize, items: Items, is_immediate: bool) -> Directive {
+fn directive(kind: Kind, caller: usize, items: Items, runs_no_other_tasks: bool) -> Directive {
     let site = Site { caller, source: 0 };
-    Directive { kind, site, items, is_immediate, completes_transfers: true, overlaps_kernel: false, ran_on: None }
+    Directive {
+        kind,
+        site,
+        items,
+        runs_no_other_tasks,
+        completes_transfers: true,
+        overlaps_kernel: false,
+        ran_on: None,
+    }
 }
 
 entry_points! {
@@ -31,9 +48,9 @@ entry_points! {
     ) -> () {
         let items = items::new(count, starts, sizes, kinds, &Layout::OneBlockWithArguments);
         let region = directive(Kind::Target, caller, items, is_immediate(flags, depend));
-        let call = || split_items::around(|| region.is_immediate.then(|| Libgomp::new(device, items))?, call_original);
+        let call = || split_items::around(|| region.runs_no_other_tasks.then(|| Libgomp::new(device, items))?, call_original);
         // A region that has ended without a kernel has run on the host.
-        run(region, call, |()| if flags & FLAG_NOWAIT == 0 { HOST } else { existing_device(device.into()) })
+        run(region, call, |()| if flags & FLAG_NOWAIT == 0 { HOST } else { device_or_host(device.into()) })
     }
 
     fn GOMP_target_data_ext(
@@ -41,12 +58,12 @@ entry_points! {
     ) -> () {
         let items = items::new(count, starts, sizes, kinds, &Layout::Unknown);
         let call = || split_items::around(|| Libgomp::new(device, items), call_original);
-        run(directive(Kind::DataBegin, caller, items, true), call, |()| existing_device(device.into()))
+        run(directive(Kind::DataBegin, caller, items, IMMEDIATE), call, |()| device_or_host(device.into()))
     }
 
     fn GOMP_target_end_data(call_original, caller) -> () {
         let items = items::new(0, Array::NULL, Array::NULL, Array::NULL, &Layout::Unknown);
-        run(directive(Kind::DataEnd, caller, items, true), call_original, |()| HOST)
+        run(directive(Kind::DataEnd, caller, items, IMMEDIATE), call_original, |()| HOST)
     }
 
     fn GOMP_target_enter_exit_data(
@@ -56,7 +73,7 @@ entry_points! {
         let kind = if flags & FLAG_EXIT_DATA == 0 { Kind::EnterData } else { Kind::ExitData };
         let is_immediate = is_immediate(flags, depend);
         let items = items::new(count, starts, sizes, kinds, if is_immediate { &Layout::BlockForEach } else { &Layout::Unknown });
-        run(directive(kind, caller, items, is_immediate), call_original, |()| existing_device(device.into()))
+        run(directive(kind, caller, items, is_immediate), call_original, |()| device_or_host(device.into()))
     }
 
     fn GOMP_target_update_ext(
@@ -65,6 +82,6 @@ entry_points! {
     ) -> () {
         let items = items::new(count, starts, sizes, kinds, &Layout::Unknown);
         let update = directive(Kind::Update, caller, items, is_immediate(flags, depend));
-        run(update, call_original, |()| existing_device(device.into()))
+        run(update, call_original, |()| device_or_host(device.into()))
     }
 }

@@ -68,11 +68,13 @@ pub fn entries(items: &Items) -> impl Iterator<Item = Entry> {
 
 impl Entry {
     fn is_attachment(self) -> bool {
+        // `GOMP_MAP_DEEP_COPY_P`: attach and detach, forced or not.
         self.kind & 0x7c == 0x50
     }
 
     /// Whether it is of the types `alloc`, `to`, `from` or `tofrom`, with any modifier. For others the size is no size.
     fn is_data(self) -> bool {
+        // Neither `GOMP_MAP_FLAG_SPECIAL_0` nor `GOMP_MAP_FLAG_SPECIAL_1` is set.
         self.kind & 0x0c == 0 && !self.is_attachment() && self.bytes > 0
     }
 

@@ -11,8 +11,8 @@
 //! - libgomp has no OMPT, so its operations are seen where it calls its plugins.
 //! - A plugin of an unknown version is left alone.
 //!
-//! It may call `intercept::driver` and the layers below. What a release changes in its `omp_*` routines is a field of
-//! `runtime::Description`.
+//! It may call `driver`, `directives`, `hook` and `profiling` of `intercept`, and the layers below.
+//! What a release changes in its `omp_*` routines is a field of `runtime::Description`.
 
 pub mod entry_points;
 mod items;

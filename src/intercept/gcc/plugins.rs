@@ -96,7 +96,7 @@ plugin!(gcn, adopt_amd);
 /// libgomp, if all its devices are the `count` of one vendor. Their numbers are then those in the plugin.
 fn runtime_with(count: Option<i32>, vendor: &str) -> Result<&'static OffloadRuntime, String> {
     runtime::search();
-    let runtime = runtime::other_offload().ok_or("libgomp's device routines were not found")?;
+    let runtime = runtime::gcc_or_vendor_offload().ok_or("libgomp's device routines were not found")?;
     Some(runtime).filter(|it| it.device_count() == count).ok_or(format!("not all of its devices are {vendor}'s GPUs"))
 }
 

@@ -3,7 +3,7 @@
 use super::items::{self, Entry, FROM, IMPLICIT, Layout, RELEASE, TO};
 use crate::checker::split_items::SingleItems;
 use crate::directive::{Array, Item, Items, current};
-use crate::intercept::directives::existing_device;
+use crate::intercept::directives::device_or_host;
 use crate::manager::HOST;
 use crate::runtime::{self, OffloadRuntime};
 use once_cell::race::OnceBox;
@@ -25,8 +25,8 @@ impl Libgomp {
     /// `None` for a directive on the host, and if cancellation could make libgomp skip an item's exit.
     pub fn new(device: c_int, items: Items) -> Option<Self> {
         static FUNCTION: OnceBox<Option<EnterExitData>> = OnceBox::new();
-        let device = Some(existing_device(device.into())).filter(|&device| device != HOST)?;
-        let runtime = runtime::other_offload()?;
+        let device = Some(device_or_host(device.into())).filter(|&device| device != HOST)?;
+        let runtime = runtime::gcc_or_vendor_offload()?;
         // SAFETY: OpenMP and libgomp's ABI fix the types.
         let find = || unsafe {
             let cancels = runtime.library.function::<extern "C" fn() -> c_int>(c"omp_get_cancellation")?() != 0;
@@ -53,6 +53,7 @@ impl SingleItems for Libgomp {
     }
 
     fn enter(&self, item: Item, uploads: bool) {
+        // `alloc` is the kind without a bit.
         self.map(item, |entry| entry.kind & IMPLICIT | if uploads { TO } else { 0 }, 0);
     }
 

@@ -31,7 +31,7 @@ pub fn intercept(calls: Calls) -> bool {
         }
         is_seen
     };
-    SEES_LOOKUPS.get_or_make(first_look) == Some(&true) && !wrappers::have_run_out()
+    SEES_LOOKUPS.get_or_make(first_look) == Some(&true) && !wrappers::are_all_in_use()
 }
 
 #[cold]

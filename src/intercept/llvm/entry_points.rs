@@ -1,11 +1,13 @@
 //! The functions of libomptarget that clang and flang compile target directives to.
 //!
 //! To intercept another, add it to the list below with its arguments from LLVM's `omptarget.h`, decode them into a
-//! [`Directive`], and give that to [`run`]. Nothing else needs to know of it.
+//! [`Directive`], and give that to [`run`]. A new [`Kind`] also needs a line in `profiler/directives.rs`.
+//!
+//! The list is installed by itself. A body has no panic guard, and must not panic or own anything that is dropped.
 
 use super::items::Arrays;
 use crate::directive::{Array, Directive, Items, Kind, Site};
-use crate::intercept::directives::{self, existing_device, named_device};
+use crate::intercept::directives::{self, device_or_host, named_device};
 use crate::intercept::hook::entry_points;
 use crate::manager::HOST;
 use crate::profiler::{self, blind_spots, exit_hold};
@@ -37,7 +39,15 @@ const FLAG_NOWAIT: u64 = 1;
 fn directive(kind: Kind, ident: Option<&Ident>, caller: usize, items: Items, is_nowait: bool) -> Directive {
     let (site, overlaps_kernel) =
         (Site { caller, source: ident.map_or(0, |ident| ident.source) }, kind == Kind::Target);
-    Directive { kind, site, items, is_immediate: true, completes_transfers: !is_nowait, overlaps_kernel, ran_on: None }
+    Directive {
+        kind,
+        site,
+        items,
+        runs_no_other_tasks: true,
+        completes_transfers: !is_nowait,
+        overlaps_kernel,
+        ran_on: None,
+    }
 }
 
 /// As [`directives::run`], after what the profiler must know of libomptarget's state.
@@ -68,7 +78,7 @@ macro_rules! with_data_directives {
                 sizes: Array<usize>, types: Array<i64>, names: Array<usize>, mappers: Array<usize> $(, $more: usize)*
             ) -> () {
                 let items = Arrays { bases, starts, sizes, types, names, mappers }.items(count);
-                run(directive(Kind::$kind, ident, caller, items, $is_nowait), call_original, |()| existing_device(device))
+                run(directive(Kind::$kind, ident, caller, items, $is_nowait), call_original, |()| device_or_host(device))
             })*
             $($other)*
         }

@@ -12,8 +12,8 @@
 //! - Everything is set up inside the first registration, before libomptarget looks for its devices.
 //! - The program's own OMPT tool gets the events that it would get without ompmem.
 //!
-//! It may call `intercept::driver` and the layers below. What a release changes in its `omp_*` routines is a field of
-//! `runtime::Description`.
+//! It may call `driver`, `directives`, `hook` and `profiling` of `intercept`, and the layers below.
+//! What a release changes in its `omp_*` routines is a field of `runtime::Description`.
 
 pub mod entry_points;
 mod heap;

@@ -6,7 +6,7 @@
 //! - Once a device has been used, it keeps its number, whatever is loaded later.
 //! - Devices are never freed, so a reference to one is `'static`.
 //!
-//! It may call `memory`, `runtime` and `plugin`, and the manager's `listener`.
+//! It may call `memory`, `runtime` and `plugin`, the `ompt` crate, and the manager's `listener`.
 
 pub mod association_table;
 pub mod default_device;

@@ -22,7 +22,7 @@ pub fn device(number: i32) -> Result<&'static ManagedDevice> {
 
 /// Whether the answer to `call` is the runtime's. It always is when the runtime itself asks.
 pub fn runtime_answers(call: Call) -> bool {
-    runtime::notice(call.caller);
+    runtime::search_if_new_caller(call.caller);
     runtime_decides() || runtime::is_call_from_offload_runtime(call.caller)
 }
 

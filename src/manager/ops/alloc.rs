@@ -15,7 +15,7 @@ use ompt::{Op, Place};
 
 /// Allocates `bytes` and returns the address; 0 for no bytes, unless a runtime has a block for that.
 pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Result<usize> {
-    runtime::notice(call.caller);
+    runtime::search_if_new_caller(call.caller);
     if bytes == 0 {
         let host = call.open_for_empty_call(device)?.filter(|device| call.is_standard && device.is_host());
         let runtime = host.and_then(|host| host.ownership.runtime());

@@ -1,4 +1,8 @@
-//! The operations. Each opens its devices, validates its ranges, and does its work between a begin and an end event.
+//! The operations behind the routines, and behind a runtime's intercepted calls.
+//!
+//! - Each opens its devices and validates all its ranges before it changes a byte.
+//! - It does its work between one begin and one end event.
+//! - It has finished when it returns. An asynchronous routine calls it a second time, from a task.
 //!
 //! | File | Has |
 //! |---|---|
@@ -11,7 +15,7 @@
 //! | [`intercepted`] | The allocations and transfers that the runtime makes for `map` clauses |
 //! | [`external_frees`] | Other code's frees of our blocks |
 //!
-//! It may call `validate`, `devices`, and what those may call.
+//! It may call the rest of the manager, and the layers below.
 
 pub mod alloc;
 pub mod array;

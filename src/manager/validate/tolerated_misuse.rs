@@ -82,7 +82,7 @@ impl Call {
     /// The device of a memset whose own could not be opened: the host, if the runtime falls back to that.
     #[cold]
     pub fn memset_fallback(self, error: Error) -> Result<&'static ManagedDevice> {
-        let falls_back = self.runtime().is_some_and(|runtime| runtime.description.sets_host_for_missing_device);
+        let falls_back = self.runtime().is_some_and(|runtime| runtime.description.memset_falls_back_to_host);
         if !(falls_back && error.is_missing_device()) || is_fatal(&error) {
             return Err(error);
         }

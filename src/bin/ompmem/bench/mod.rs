@@ -4,7 +4,8 @@
 //! - Each is read back first, with the redzone after it. A wrong byte ends the run.
 //! - Unless sizes are given, it takes at most half of the free host memory.
 //!
-//! It may call the library's public Rust interface and `stored`. For the baselines it calls the drivers directly.
+//! It may call the library's public Rust interface, the `collector` crate, and the command's shared files.
+//! For the baselines it calls the drivers directly.
 
 mod baseline;
 mod measure;

@@ -163,7 +163,7 @@ pub struct Fault {
     pub bytes: u64,
 }
 
-/// What is wrong with the bytes. `checker/mod.rs` says how to add a kind.
+/// What is wrong with the bytes. ompmem's `src/checker/findings.rs` says how to add a kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Violation {
     /// The redzone before the block was written.
@@ -206,6 +206,13 @@ pub enum Verdict {
     Failed,
     /// It was carried out, as the program's runtime would.
     Tolerated,
+}
+
+impl Fact {
+    /// Whether it is a finding that makes the run fail.
+    pub fn is_error(&self) -> bool {
+        matches!(self, Self::Fault(it) if it.is_error()) || matches!(self, Self::Misuse(it) if it.is_error())
+    }
 }
 
 impl Fault {
