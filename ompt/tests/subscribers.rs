@@ -4,7 +4,7 @@
 
 use ompt::runtime::{self, Outcome};
 use ompt::{DataOp, Event, Op, Place, Subscription, subscribe};
-use parking_lot::Mutex;
+use process::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};

@@ -66,13 +66,8 @@ pub(super) fn report(violation: Violation, moment: Moment, whole: Range<usize>, 
 /// Reports the uninitialised bytes of what was downloaded from `address`.
 pub(super) fn inspect_download(address: usize, download: &[u8]) {
     if let Some(found) = uninitialised::find(address, download) {
-        let first = address + found.offset;
-        report(
-            Violation::Uninitialised,
-            Moment::Download,
-            address..address + download.len(),
-            first..first + found.bytes,
-        );
+        let (whole, first) = (address..address + download.len(), address + found.offset);
+        report(Violation::Uninitialised, Moment::Download, whole, first..first + found.bytes);
     }
 }
 

@@ -20,7 +20,7 @@ pub fn exit_hook() -> Redirection {
 }
 
 /// A hook for a function that ends the process with a status, and runs none of `exit`'s handlers.
-macro_rules! exit_hook {
+macro_rules! immediate_exit_hook {
     ($name:literal) => {{
         static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
         unsafe extern "C" fn hook(status: c_int) {
@@ -52,9 +52,9 @@ macro_rules! exec_hook {
 /// The hooks for the ends that run no exit handler and no destructor.
 pub fn immediate_exit_and_exec_hooks() -> Vec<Redirection> {
     vec![
-        exit_hook!(c"_exit"),
-        exit_hook!(c"_Exit"),
-        exit_hook!(c"quick_exit"),
+        immediate_exit_hook!(c"_exit"),
+        immediate_exit_hook!(c"_Exit"),
+        immediate_exit_hook!(c"quick_exit"),
         exec_hook!(c"execl"),
         exec_hook!(c"execle"),
         exec_hook!(c"execlp"),

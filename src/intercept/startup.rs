@@ -23,7 +23,7 @@ extern "C" fn at_load() {
     super::hook::guarded(|| {
         connect();
         process::stderr::inherited();
-        if !profiler::is_privileged() {
+        if !process::is_privileged() {
             prepare_reports();
         }
         #[cfg(feature = "c-api")]
@@ -56,7 +56,7 @@ fn at_first_call() {
             blind_spots::note("The directives of an OpenMP runtime that is neither LLVM's nor GCC's.");
         }
         session::current();
-    } else if !profiler::is_privileged() {
+    } else if !process::is_privileged() {
         monitor::check_in();
     }
 }

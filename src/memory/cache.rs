@@ -232,15 +232,20 @@ impl CachingAllocator {
 
     /// Empties the cache and its wrapper, and returns the bytes that the driver has got back.
     pub fn release_all(&'static self) -> Result<usize> {
-        let (cached, held) = (self.shrink_pool(0)?, self.outermost().release_held());
+        let (cached, held) = (self.shrink_pool(0)?, self.release_held_by_wrapper());
         self.shrink_pool(0)?;
         self.finish_releasing().map(|()| cached + held)
     }
 
     /// The same for the blocks whose free waits for no kernel.
     pub(super) fn release_all_idle(&'static self) -> Result<()> {
-        self.outermost().release_held();
+        self.release_held_by_wrapper();
         self.release_idle(u64::MAX).and_then(|()| self.finish_releasing())
+    }
+
+    /// It makes no wrapper, because the heap may be full.
+    fn release_held_by_wrapper(&self) -> usize {
+        self.wrapper.get().map_or(0, |wrapper| wrapper.release_held())
     }
 
     pub(super) fn has_idle_blocks(&self) -> bool {

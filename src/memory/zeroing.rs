@@ -11,7 +11,7 @@ use super::DeviceMemory;
 use super::table::Block;
 use crate::error::Result;
 use crate::plugin::cuda;
-use parking_lot::Mutex;
+use process::Mutex;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -88,7 +88,7 @@ impl PendingZeroes {
     }
 
     fn change<R>(&self, change: impl FnOnce(&mut BTreeMap<usize, usize>) -> R) -> R {
-        let mut ranges = process::lock_without_parking(&self.ranges);
+        let mut ranges = self.ranges.lock();
         let result = change(&mut ranges);
         self.has_ranges.store(!ranges.is_empty(), Release);
         result

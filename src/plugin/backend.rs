@@ -6,8 +6,9 @@ use super::{Plugin, Result};
 pub struct Backend {
     /// Its name in `OMPMEM_PLUGINS`.
     pub name: &'static str,
-    /// Lists its devices. It should leave contexts, queues and kernels to their first use.
-    pub discover: fn(&Request) -> Found,
+    /// Lists its devices. It should leave contexts, queues and kernels to their first use. An error is the reason why
+    /// there is no device.
+    pub discover: fn(&Request) -> Result<Found, String>,
 }
 
 /// What [`Backend::discover`] needs to decide whether its driver is worth starting.
@@ -28,12 +29,15 @@ pub struct Found {
     pub notes: Vec<String>,
 }
 
+impl Backend {
+    /// Its devices, or none with the reason as a note.
+    pub fn find(&self, request: &Request) -> Found {
+        (self.discover)(request).unwrap_or_else(|note| Found { devices: Vec::new(), notes: vec![note] })
+    }
+}
+
 impl Found {
     /// No device, for this reason.
-    pub fn nothing(note: impl Into<String>) -> Self {
-        Self { devices: Vec::new(), notes: vec![note.into()] }
-    }
-
     /// Devices `0..count` of a driver, with a note for each that cannot be opened.
     pub fn each(count: i32, open: impl Fn(i32) -> Result<Box<dyn Plugin>>) -> Self {
         let mut found = Self::default();

@@ -1,8 +1,7 @@
 //! The pool of a device's queues that no call is using.
 
 use super::Result;
-use parking_lot::Mutex;
-use process::lock_without_parking;
+use process::Mutex;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::AcqRel;
@@ -24,13 +23,13 @@ impl<T> Idle<T> {
     /// Lends `work` the queue that was used last, or a new one from `make`.
     #[inline]
     pub fn lend<R>(&self, make: impl FnOnce() -> Result<T>, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
-        let mut queue = match self.replace_top(None).or_else(|| lock_without_parking(&self.rest).pop()) {
+        let mut queue = match self.replace_top(None).or_else(|| self.rest.lock().pop()) {
             Some(queue) => queue,
             None => Box::new(make()?),
         };
         let result = work(&mut queue);
         if let Some(other) = self.replace_top(Some(queue)) {
-            lock_without_parking(&self.rest).push(other);
+            self.rest.lock().push(other);
         }
         result
     }

@@ -9,7 +9,7 @@
 //! - It reports nothing to tools, so its internal copies are never seen.
 //! - No command outlives the call that queued it.
 //! - A forked child never calls a device with a driver that its parent had opened: the manager refuses such calls.
-//!   So the locks here are `parking_lot`'s.
+//!   So the locks here are ordinary ones.
 //! - Addresses are plain integers.
 //!
 //! | Files | Have |

@@ -45,16 +45,7 @@ impl Recording {
         operations::examine_late_downloads(session);
         let flags = if directive.kind == directive::Kind::DataBegin { flag::OPENS } else { 0 };
         let (device, detail) = (directive.ran_on.unwrap_or_else(device), duration.saturating_sub(busy));
-        session.ring.push(&Op {
-            kind,
-            flags,
-            stack,
-            thread: thread(),
-            device,
-            start,
-            duration,
-            detail,
-            ..Op::default()
-        });
+        let op = Op { kind, flags, stack, thread: thread(), device, ..Op::default() };
+        session.ring.push(&Op { start, duration, detail, ..op });
     }
 }

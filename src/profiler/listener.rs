@@ -1,6 +1,7 @@
 //! Turns the profiler on, and attaches it to the manager.
 
-use super::{operations, session, settings};
+use super::operations::{self, INSIDE, Inside};
+use super::{session, settings};
 use crate::error::{DriverError, Error};
 use crate::manager::{Listener, Origin, listener};
 use collector::record::Fact;
@@ -32,7 +33,9 @@ impl Listener for Profiler {
     }
 
     fn internal_work(&self, work: &mut dyn FnMut()) {
-        operations::unrecorded(work);
+        let outer = INSIDE.replace(Inside::Ours);
+        let _restore = process::Finally(|| INSIDE.set(outer));
+        work();
     }
 
     fn before_download(&self, bytes: usize, wait: &dyn Fn() -> Result<(), DriverError>) -> Result<(), DriverError> {

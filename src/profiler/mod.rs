@@ -33,5 +33,5 @@ mod stacks;
 pub mod thread;
 
 pub use listener::{enable, note_refusal};
-pub use settings::{checking, is_on, is_privileged};
+pub use settings::{checking, is_on};
 pub use stacks::backtrace;

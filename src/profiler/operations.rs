@@ -264,13 +264,6 @@ pub(super) fn examine_late_downloads(session: &Session) {
     }
 }
 
-/// Runs `work`, in which a runtime does something that the program has not asked for.
-pub(super) fn unrecorded(work: impl FnOnce()) {
-    let outer = INSIDE.replace(Inside::Ours);
-    let _restore = process::Finally(|| INSIDE.set(outer));
-    work();
-}
-
 /// Before a runtime's download of `bytes`: if a region's kernel may still be running, counts that time for the region.
 pub(super) fn wait_for_kernel<E>(bytes: usize, wait: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
     let progress = PROGRESS.get();

@@ -9,7 +9,7 @@ pub(super) static SETTINGS: OnceBox<Profiling> = OnceBox::new();
 
 /// Reads the environment, unless it has turned the profiler on already. Returns whether the profiler is on.
 pub(super) fn load() -> bool {
-    if !is_on() && !is_privileged() {
+    if !is_on() && !process::is_privileged() {
         let (settings, has_problems) = config::profiling();
         if has_problems {
             log::print_problems();
@@ -31,10 +31,4 @@ pub fn is_on() -> bool {
 #[inline]
 pub fn checking() -> Option<&'static Checking> {
     SETTINGS.get()?.checking.as_ref()
-}
-
-/// Whether this is a set-user-ID program, which must not write where its caller says.
-pub fn is_privileged() -> bool {
-    // SAFETY: getauxval takes any number.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }

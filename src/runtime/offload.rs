@@ -6,7 +6,7 @@ use super::uids::Uids;
 use super::{Description, libomptarget, tool};
 use crate::error::DriverError;
 use crate::plugin::{Result, Transfer};
-use crate::shape::region::{Corner, Extent, Layout};
+use crate::shape::region::Layout;
 use once_cell::race::OnceBox;
 use process::loader::Library;
 use process::thread::uncancelled;
@@ -187,11 +187,8 @@ impl OffloadRuntime {
             (_, slices) => (slice_pitch % row_pitch == 0).then_some([slices, slice_pitch / row_pitch, row_pitch]),
         };
         let (Some(outer), Some(inner)) = (array(written), array(read)) else {
-            let slice = Extent { slices: 1, ..extent };
-            return (0..extent.slices).try_for_each(|z| {
-                // SAFETY: a slice is part of the box.
-                unsafe { self.copy(&transfer.part((Corner { x: 0, y: 0, z }, slice)), to, from) }
-            });
+            // SAFETY: a slice is part of the box.
+            return extent.each_slice().try_for_each(|slice| unsafe { self.copy(&transfer.part(slice), to, from) });
         };
         let (volume, origin) = ([extent.slices, extent.rows, extent.width], [0; 3]);
         let lists: [&[usize]; 5] = [&volume, &origin, &origin, &outer, &inner];
@@ -210,23 +207,11 @@ impl OffloadRuntime {
         lists: [&[usize]; 5],
         [to, from]: [i32; 2],
     ) -> Result<()> {
-        let rank = lists[0].len() as c_int;
+        let (rect, rank) = (self.routines.rect, lists[0].len() as c_int);
         let [volume, dst_offsets, src_offsets, dst_shape, src_shape] = lists.map(<[usize]>::as_ptr);
         // SAFETY: the caller's contract.
         self.status("the OpenMP runtime's omp_target_memcpy_rect", || unsafe {
-            (self.routines.rect)(
-                dst,
-                src,
-                element_size,
-                rank,
-                volume,
-                dst_offsets,
-                src_offsets,
-                dst_shape,
-                src_shape,
-                to,
-                from,
-            )
+            rect(dst, src, element_size, rank, volume, dst_offsets, src_offsets, dst_shape, src_shape, to, from)
         })
     }
 

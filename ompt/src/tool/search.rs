@@ -71,14 +71,8 @@ fn in_process(log: &mut Log) -> Option<Tool> {
     [linked, loaded].into_iter().flatten().find_map(|entry| ask(entry, &"the process", log))
 }
 
-/// Whether the program is set-user-ID or the like, so that it must not trust a path from the environment.
-fn is_privileged() -> bool {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
-}
-
 fn in_libraries(log: &mut Log) -> Option<Tool> {
-    if is_privileged() {
+    if process::is_privileged() {
         log.line(format_args!("a privileged program ignores OMP_TOOL_LIBRARIES"));
         return None;
     }
@@ -143,7 +137,7 @@ impl Log {
             b"" | b"disabled" => Self::Nowhere,
             b"stdout" => Self::Stdout,
             b"stderr" => Self::Stderr,
-            _ if is_privileged() => Self::Stderr,
+            _ if process::is_privileged() => Self::Stderr,
             // It may be the job's log, under a name such as /dev/stdout.
             _ => match File::options().append(true).create(true).open(OsStr::from_bytes(value)) {
                 Ok(file) => Self::File(file),

@@ -30,15 +30,9 @@ fn is_immediate(flags: c_uint, depend: usize) -> bool {
 
 fn directive(kind: Kind, caller: usize, items: Items, runs_no_other_tasks: bool) -> Directive {
     let site = Site { caller, source: 0 };
-    Directive {
-        kind,
-        site,
-        items,
-        runs_no_other_tasks,
-        completes_transfers: true,
-        overlaps_kernel: false,
-        ran_on: None,
-    }
+    // libgomp waits for each kernel and each transfer before it goes on.
+    let (completes_transfers, overlaps_kernel) = (true, false);
+    Directive { kind, site, items, runs_no_other_tasks, completes_transfers, overlaps_kernel, ran_on: None }
 }
 
 entry_points! {

@@ -37,17 +37,9 @@ const FLAG_NOWAIT: u64 = 1;
 
 /// With `nowait`, the caller is a task already, whose dependences are met.
 fn directive(kind: Kind, ident: Option<&Ident>, caller: usize, items: Items, is_nowait: bool) -> Directive {
-    let (site, overlaps_kernel) =
-        (Site { caller, source: ident.map_or(0, |ident| ident.source) }, kind == Kind::Target);
-    Directive {
-        kind,
-        site,
-        items,
-        runs_no_other_tasks: true,
-        completes_transfers: !is_nowait,
-        overlaps_kernel,
-        ran_on: None,
-    }
+    let site = Site { caller, source: ident.map_or(0, |ident| ident.source) };
+    let (completes_transfers, overlaps_kernel) = (!is_nowait, kind == Kind::Target);
+    Directive { kind, site, items, runs_no_other_tasks: true, completes_transfers, overlaps_kernel, ran_on: None }
 }
 
 /// As [`directives::run`], after what the profiler must know of libomptarget's state.

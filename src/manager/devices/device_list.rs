@@ -69,6 +69,13 @@ fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
+fn new_host(number: i32, key: i32, runtime: Option<&'static OffloadRuntime>) -> &'static ManagedDevice {
+    let host = leak(ManagedDevice::with(number, key, leak(Host::initial_device()), Ownership::Host(runtime), None));
+    // Now, because this allocates, and the heap may be full at the host's first use.
+    host.cache.start();
+    host
+}
+
 impl DeviceList {
     pub fn new() -> Self {
         if runtime_decides() { Self::of_runtime(&[]) } else { Self::of_plugins() }
@@ -132,7 +139,7 @@ impl DeviceList {
             })
             .collect();
         let default_device = initial_default(&devices);
-        let host = leak(ManagedDevice::new(devices.len() as i32, leak(Host::initial_device()), Ownership::Host(None)));
+        let host = new_host(devices.len() as i32, devices.len() as i32, None);
         let slots = devices.into_iter().map(|device| leak(Once::with(device))).collect();
         let epoch = runtime::epoch();
         Self { slots, host, plugins, default_device, description: None, epoch, successor: Once::new() }
@@ -144,8 +151,7 @@ impl DeviceList {
         tracing::info!(devices = count, "the OpenMP runtime numbers the devices");
         ompt::runtime::set_host_device(count);
         let slots = known.iter().copied().chain(std::iter::repeat_with(|| leak(Once::new()))).take(count as usize);
-        let ownership = Ownership::Host(runtime::offload());
-        let host = leak(ManagedDevice::with(count, HOST, leak(Host::initial_device()), ownership, None));
+        let host = new_host(count, HOST, runtime::offload());
         let (slots, description) = (slots.collect(), Some(runtime::description()));
         Self { slots, host, plugins: Vec::new(), default_device: 0, description, epoch, successor: Once::new() }
     }

@@ -20,9 +20,8 @@ pub struct PluginStatus {
 /// The offload devices in the order of their numbers, and a status for every plugin.
 pub fn discover() -> (Vec<Box<dyn Plugin>>, Vec<PluginStatus>) {
     let config = config::get();
-    let all = || BACKENDS.iter().map(|backend| backend.name);
-    let mut wanted: Vec<&str> =
-        config.plugins.as_ref().map_or(all().collect(), |names| names.iter().map(AsRef::as_ref).collect());
+    let all = Vec::from_iter(BACKENDS.iter().map(|backend| backend.name));
+    let mut wanted = config.plugins.as_ref().map_or(all.clone(), |names| names.iter().map(AsRef::as_ref).collect());
     if config.host_devices.is_some() && !wanted.contains(&"host") {
         wanted.push("host");
     }
@@ -32,20 +31,15 @@ pub fn discover() -> (Vec<Box<dyn Plugin>>, Vec<PluginStatus>) {
         |name: &str, note: String, failed| PluginStatus { name: name.into(), devices: 0, notes: vec![note], failed };
     for &name in &wanted {
         statuses.push(match BACKENDS.iter().find(|backend| backend.name == name) {
-            None => status(
-                name,
-                format!("there is no such plugin; the plugins are {}", all().collect::<Vec<_>>().join(", ")),
-                true,
-            ),
+            None => status(name, format!("there is no such plugin; the plugins are {}", all.join(", ")), true),
             Some(_) if config.offload == OffloadPolicy::Disabled => {
                 status(name, "OMP_TARGET_OFFLOAD is disabled".into(), false)
             }
             Some(backend) => ask(backend, config.plugins.is_some(), &mut devices),
         });
     }
-    statuses.extend(
-        all().filter(|name| !wanted.contains(name)).map(|name| status(name, "not in OMPMEM_PLUGINS".into(), false)),
-    );
+    let left_out = all.iter().filter(|name| !wanted.contains(name));
+    statuses.extend(left_out.map(|name| status(name, "not in OMPMEM_PLUGINS".into(), false)));
     (select(devices), statuses)
 }
 
@@ -53,7 +47,7 @@ fn ask(backend: &Backend, named: bool, devices: &mut Vec<Box<dyn Plugin>>) -> Pl
     let before = devices.len();
     let vendors: Vec<_> = devices.iter().map(|device| device.info().vendor.as_str()).collect();
     let request = Request { named, found_so_far: before, vendors_so_far: &vendors };
-    let Found { devices: found, mut notes } = (backend.discover)(&request);
+    let Found { devices: found, mut notes } = backend.find(&request);
     let failed = named && found.is_empty() && (backend.name != "host" || config::get().host_devices.is_none());
     for device in found {
         match devices.iter().find(|other| device.info().is_twin_of(other.info())) {

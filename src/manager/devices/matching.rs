@@ -82,7 +82,7 @@ fn devices_of(name: &str) -> &'static [&'static dyn Plugin] {
             found_so_far: 0,
             vendors_so_far: &[],
         };
-        let Found { devices, notes } = (backend.discover)(&request);
+        let Found { devices, notes } = backend.find(&request);
         tracing::info!(plugin = name, devices = devices.len(), ?notes, "discovered");
         devices.into_iter().map(|device| &*Box::leak(device)).collect()
     });

@@ -19,8 +19,7 @@ pub use api::{ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_U
 use driver::Cuda;
 use once_cell::race::OnceBox;
 
-pub const BACKEND: Backend =
-    Backend { name: "cuda", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
+pub const BACKEND: Backend = Backend { name: "cuda", discover };
 
 const NO_GPU: &str = "the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES";
 

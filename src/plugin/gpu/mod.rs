@@ -21,9 +21,8 @@ use super::{
 };
 pub use driver::{Driver, Handle, Location};
 pub use launch::THREADS;
-use parking_lot::Mutex;
 use process::thread::uncancelled;
-use process::{Once, lock_without_parking};
+use process::{Mutex, Once};
 use std::ops::Range;
 use stream::{Stream, Worker};
 
@@ -165,13 +164,13 @@ impl<D: Driver> Plugin for Gpu<D> {
     }
 
     fn reaches(&self, other: &DeviceInfo, address: usize) -> bool {
-        let known = lock_without_parking(&self.peers).iter().find(|peer| peer.0 == other.ordinal).map(|peer| peer.1);
+        let known = self.peers.lock().iter().find(|peer| peer.0 == other.ordinal).map(|peer| peer.1);
         let is_enabled = known.unwrap_or_else(|| {
             // After an error the driver is asked again next time.
             let Ok(answer) = uncancelled(|| self.current(|driver| driver.enable_peer(other.ordinal))) else {
                 return false;
             };
-            lock_without_parking(&self.peers).push((other.ordinal, answer));
+            self.peers.lock().push((other.ordinal, answer));
             answer
         });
         is_enabled && self.driver.can_read_peer_at(address)

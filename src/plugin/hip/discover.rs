@@ -9,8 +9,7 @@ use crate::plugin::{Backend, DeviceInfo, Found, Plugin, Request, Result};
 use hip_runtime_sys::hipDeviceProp_t;
 use std::mem::offset_of;
 
-pub const BACKEND: Backend =
-    Backend { name: "hip", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
+pub const BACKEND: Backend = Backend { name: "hip", discover };
 
 const ADVICE: &str = "check that rocminfo lists a GPU, that you may open /dev/kfd, and HIP_VISIBLE_DEVICES";
 

@@ -19,7 +19,5 @@ pub use discover::BACKEND;
 #[cfg(not(feature = "hip"))]
 pub const BACKEND: super::Backend = super::Backend {
     name: "hip",
-    discover: |_| {
-        super::Found::nothing("not in this build, which needs --features hip; the hsa plugin serves the same GPUs")
-    },
+    discover: |_| Err("not in this build, which needs --features hip; the hsa plugin serves the same GPUs".into()),
 };

@@ -33,18 +33,14 @@ pub fn use_huge_pages(address: usize, bytes: usize) {
     unsafe { libc::madvise(start as *mut c_void, end.saturating_sub(start), libc::MADV_HUGEPAGE) };
 }
 
-fn discover(request: &Request) -> Found {
-    let by_default = usize::from(request.named || request.found_so_far == 0);
-    match config::get().host_devices {
-        Some(0) => Found::nothing("OMPMEM_HOST_DEVICES is 0"),
-        None if by_default == 0 => {
-            Found::nothing("not needed beside other devices; set OMPMEM_HOST_DEVICES=N to add some")
-        }
-        count => {
-            let count = count.unwrap_or(by_default) as i32;
-            Found::each(count, |ordinal| Ok(Box::new(Host::offload_device(ordinal as usize))))
-        }
-    }
+fn discover(request: &Request) -> Result<Found, String> {
+    let count = match config::get().host_devices {
+        Some(0) => return Err("OMPMEM_HOST_DEVICES is 0".into()),
+        Some(count) => count as i32,
+        None if request.named || request.found_so_far == 0 => 1,
+        None => return Err("not needed beside other devices; set OMPMEM_HOST_DEVICES=N to add some".into()),
+    };
+    Ok(Found::each(count, |ordinal| Ok(Box::new(Host::offload_device(ordinal as usize)))))
 }
 
 pub struct Host {

@@ -25,8 +25,7 @@ use driver::Hsa;
 use memory::Pools;
 use std::path::Path;
 
-pub const BACKEND: Backend =
-    Backend { name: "hsa", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
+pub const BACKEND: Backend = Backend { name: "hsa", discover };
 
 /// An error is the reason why there is no device.
 fn discover(request: &Request) -> Result<Found, String> {

@@ -8,7 +8,7 @@ use crate::plugin::dynamic::call;
 use crate::plugin::gpu::{Handle, THREADS};
 use crate::plugin::rocr::Agent;
 use crate::plugin::rocr::api::{self, Api};
-use parking_lot::Mutex;
+use process::Mutex;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Release, SeqCst};
@@ -86,7 +86,7 @@ impl PacketQueue {
     /// What the packet names is valid until it has lowered `signal`.
     pub unsafe fn submit(&self, Packet(words): Packet, signal: Handle) -> Result<()> {
         let (api, queue) = (self.api, self.queue);
-        let _only_writer = process::lock_without_parking(&self.writer);
+        let _only_writer = self.writer.lock();
         // SAFETY: the slot has been read by the GPU, and it looks no further than the header until that is stored.
         unsafe {
             let index = (api.hsa_queue_load_write_index_relaxed)(queue);

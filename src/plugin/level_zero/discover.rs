@@ -14,8 +14,7 @@ use std::sync::Arc;
 
 const INTEL: u32 = 0x8086;
 
-pub const BACKEND: Backend =
-    Backend { name: "level_zero", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
+pub const BACKEND: Backend = Backend { name: "level_zero", discover };
 
 /// An error is the reason why there is no device.
 fn discover(request: &Request) -> Result<Found, String> {

@@ -5,8 +5,7 @@ use super::ledger::Ledger;
 use crate::plugin::{DriverError, MemoryKind, Result};
 use once_cell::sync::OnceCell;
 use opencl_sys::{CL_CONTEXT_PLATFORM, cl_context_properties};
-use parking_lot::Mutex;
-use process::Gate;
+use process::{Gate, Mutex};
 
 /// How a device has pointers.
 #[derive(Clone, Copy)]

@@ -18,8 +18,7 @@ const VENDORS: [(u32, &str); 5] =
 /// The nodes of GPUs and accelerators that may have no render node.
 const OTHER_NODES: [&str; 8] = ["dri", "nvidiactl", "kfd", "dxg", "accel", "mali0", "kgsl-3d0", "galcore"];
 
-pub const BACKEND: Backend =
-    Backend { name: "opencl", discover: |request| discover(request).unwrap_or_else(Found::nothing) };
+pub const BACKEND: Backend = Backend { name: "opencl", discover };
 
 /// An error is the reason why there is no device.
 fn discover(request: &Request) -> Result<Found, String> {

@@ -6,8 +6,7 @@ use crate::plugin::dynamic::call;
 use crate::plugin::{ALIGNMENT, DriverError, Located, MemoryKind, Result};
 use crate::shape::region::Region;
 use opencl_sys::*;
-use parking_lot::Mutex;
-use process::lock_without_parking;
+use process::Mutex;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
@@ -41,11 +40,11 @@ impl Context {
                 "its OpenCL driver allocates at most {largest_allocation} bytes at once, not {bytes}"
             )));
         }
-        if !lock_without_parking(&self.ledger).reserve(bytes, memory, capacity) {
+        if !self.ledger.lock().reserve(bytes, memory, capacity) {
             return Err(DriverError::OutOfMemory);
         }
         let made = self.ask_driver(bytes, memory);
-        lock_without_parking(&self.ledger).settle(made.as_ref().ok().copied(), bytes, memory);
+        self.ledger.lock().settle(made.as_ref().ok().copied(), bytes, memory);
         made
     }
 
@@ -57,7 +56,7 @@ impl Context {
             match (pointers, memory) {
                 (Pointers::Svm { .. }, _) => {
                     let grain = if memory == MemoryKind::Device { 0 } else { CL_MEM_SVM_FINE_GRAIN_BUFFER };
-                    let _turn = lock_without_parking(&SVM_TURN);
+                    let _turn = SVM_TURN.lock();
                     Ok((api.clSVMAlloc)(context, CL_MEM_READ_WRITE | grain, bytes, alignment))
                 }
                 (Pointers::Usm { usm, .. }, MemoryKind::Device) => {
@@ -82,14 +81,14 @@ impl Context {
     /// # Safety
     /// `address` came from [`Self::alloc`], and no command in flight or to come uses it.
     pub unsafe fn free(&self, address: usize) -> Result<()> {
-        lock_without_parking(&self.ledger).remove(address);
+        self.ledger.lock().remove(address);
         let (context, address) = (self.handle.raw(), address as *mut c_void);
         // SAFETY: the caller's contract.
         unsafe {
             match &self.hardware.pointers {
                 Pointers::Usm { usm, .. } => return call!(usm.clMemFreeINTEL(context, address)),
                 Pointers::Svm { .. } => {
-                    let _turn = lock_without_parking(&SVM_TURN);
+                    let _turn = SVM_TURN.lock();
                     (self.hardware.api.clSVMFree)(context, address);
                 }
             }
@@ -163,7 +162,7 @@ impl Context {
 
     /// No one else can allocate in this context, so the ledger has everything.
     pub fn locate(&self, address: usize) -> Option<Located> {
-        lock_without_parking(&self.ledger).locate(address)
+        self.ledger.lock().locate(address)
     }
 }
 

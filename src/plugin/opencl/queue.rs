@@ -98,17 +98,9 @@ impl Commands {
         unsafe {
             let raw = create!(api.clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES, null_mut()))?;
             let _buffer = Owned::new(raw, api.clReleaseMemObject);
-            let address = create!(api.clEnqueueMapBuffer(
-                self.raw(),
-                raw,
-                CL_TRUE,
-                access,
-                0,
-                STAGING_BYTES,
-                0,
-                null(),
-                null_mut()
-            ))?;
+            let (queue, bytes) = (self.raw(), STAGING_BYTES);
+            let address =
+                create!(api.clEnqueueMapBuffer(queue, raw, CL_TRUE, access, 0, bytes, 0, null(), null_mut()))?;
             Ok(Staging::Mapped { address: address as usize, _buffer })
         }
     }

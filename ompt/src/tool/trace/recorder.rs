@@ -4,8 +4,7 @@ use super::buffer;
 use super::turn::{self, Turn};
 use crate::abi::{BufferComplete, BufferRequest, TraceRecord, callback};
 use crate::published::Published;
-use parking_lot::{Mutex, MutexGuard};
-use process::AppendList;
+use process::{AppendList, Mutex, MutexGuard};
 use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::ptr;
@@ -118,7 +117,7 @@ impl Trace {
 
     #[inline]
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
-        process::lock_without_parking(&self.backlog)
+        self.backlog.lock()
     }
 
     pub fn switch(&self, bits: u32, on: bool) {

@@ -24,7 +24,11 @@ impl<T> AppendList<T> {
     }
 
     /// Appends `element`, unless one that `is_same` is there. Returns the one that is in the list.
+    /// It allocates only if it has found no such element.
     pub fn insert(mut self: &Self, element: T, is_same: impl Fn(&T, &T) -> bool) -> &T {
+        if let Some(listed) = self.iter().find(|listed| is_same(listed, &element)) {
+            return listed;
+        }
         let mut node = Box::new((element, Self::new()));
         loop {
             // This gives the node back if the link is taken.

@@ -7,16 +7,16 @@
 //! | `unwind`, `cancel` | Clean-up and containment of panics, and deferring `pthread_cancel` |
 //! | [`sync`], `append_list`, [`thread`] | Atomics and polling waits, a lock-free list, and threads of our own |
 //! | `gate`, `fork` | Counting the threads that use something, and noticing a `fork` |
-//! | `lock`, `link_map` | Mutexes, and the walk over the loader's list |
+//! | `mutex`, `lock`, `link_map` | Mutexes, and the walk over the loader's list |
 //! | [`stack`], [`loader`] | The caller's frames, and the loaded objects with their symbols |
 //! | `once`, `exit` | First use, and exit handlers |
-//! | [`descriptor`], [`stderr`], [`rank`], `sanitizer` | Files, and what the environment shows |
+//! | [`descriptor`], [`stderr`], [`rank`], `environment` | Files, and what the environment shows |
 //!
 //! # Which lock
 //!
 //! | The value is | Use |
 //! |---|---|
-//! | Never used by a forked child, such as the state of a GPU | `parking_lot::Mutex`, by [`lock_without_parking`] |
+//! | Never used by a forked child, such as the state of a GPU | [`Mutex`], which is `parking_lot`'s |
 //! | Used by a child, which can start again from the default | [`Lock`] |
 //! | Used by a child, which needs its contents | [`Durable`] |
 //! | Made at first use, also in a child | [`Once`] |
@@ -34,9 +34,9 @@
 //! | 1 | The program's, the loader's, the runtimes' and the drivers' locks | Callers may hold them |
 //! | 2 | [`Once`], [`Gate`] | Held across foreign code, which may take those of 1. See "Waits" |
 //! | 3 | The loader's list, in [`loader::objects`] | Only the heap is used under it |
-//! | 4 | [`Lock`], [`Durable`], `parking_lot::Mutex` | Only the heap is used under one, and never a second |
+//! | 4 | [`Lock`], [`Durable`], [`Mutex`] | Only the heap is used under one, and never a second |
 //!
-//! A `parking_lot::Mutex` that exists to serialise certain calls of a driver is held across those calls and no others.
+//! A [`Mutex`] that exists to serialise certain calls of a driver is held across those calls and no others.
 //! Its declaration says so.
 //!
 //! `fork` holds none of our locks, because the program's own fork handlers would run under them. Instead the child
@@ -57,15 +57,16 @@
 mod append_list;
 mod cancel;
 pub mod descriptor;
+mod environment;
 mod exit;
 mod fork;
 mod gate;
 mod link_map;
 pub mod loader;
 mod lock;
+mod mutex;
 mod once;
 pub mod rank;
-mod sanitizer;
 pub mod stack;
 pub mod stderr;
 pub mod sync;
@@ -73,12 +74,13 @@ pub mod thread;
 mod unwind;
 
 pub use append_list::AppendList;
+pub use environment::{has_sanitizer, is_privileged};
 pub use exit::at_exit;
 pub use fork::{generation, in_every_child};
 pub use gate::{Gate, Inside, SendablePlace};
-pub use lock::{Durable, Lock, lock_without_parking};
+pub use lock::{Durable, Lock};
+pub use mutex::{Mutex, MutexGuard};
 pub use once::Once;
-pub use sanitizer::has_sanitizer;
 pub use unwind::{Finally, contain_panic};
 
 /// Whether `check` holds in the child of a fork.

@@ -1,38 +1,11 @@
-//! Mutexes: our own two, which a forked child can use whatever other threads were doing, and the way to take one of
-//! `parking_lot`'s.
+//! Our own two locks, which a forked child can use whatever other threads were doing.
 
 use crate::fork;
-use crate::sync::{AtomicU32, AtomicUsize, RawMutex, wait_until, yield_now};
+use crate::sync::{AtomicU32, AtomicUsize, RawMutex, yield_now};
 use crate::unwind::Finally;
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::fence;
-use std::time::Duration;
-
-/// Takes a `parking_lot` mutex. Use this and not its `lock`, on any thread that may be the program's.
-///
-/// While the mutex is taken this spins, then yields, then sleeps between tries. It never parks, for two reasons:
-///
-/// - A thread's first parking registers a thread-local destructor, for which glibc takes the loader's lock. A
-///   constructor that waits for this thread holds that lock, and both would wait for ever.
-/// - Parked threads are queued in one global table, which a forked child would inherit with dead entries.
-#[inline]
-pub fn lock_without_parking<T>(mutex: &parking_lot::Mutex<T>) -> parking_lot::MutexGuard<'_, T> {
-    /// The tries before the first sleep. They outlast any holder that is not in a driver's call or preempted.
-    const BUSY_TRIES: usize = 250;
-    let mut tries = 0;
-    loop {
-        if let Some(guard) = mutex.try_lock() {
-            return guard;
-        }
-        tries += 1;
-        match tries {
-            ..RawMutex::SPINS => std::hint::spin_loop(),
-            RawMutex::SPINS..BUSY_TRIES => yield_now(),
-            BUSY_TRIES.. => _ = wait_until(Duration::MAX, || !mutex.is_locked()),
-        }
-    }
-}
 
 /// What [`Lock`] and [`Durable`] share: a mutex that the first thread to use it in a forked child repairs.
 struct Mutex<T> {
@@ -176,19 +149,6 @@ mod tests {
     use super::*;
     use crate::holds_in_child;
     use std::sync::Barrier;
-
-    #[test]
-    fn a_thread_that_waits_long_for_a_parking_lot_mutex_gets_it() {
-        let mutex = parking_lot::Mutex::new(0);
-        std::thread::scope(|scope| {
-            let mut held = lock_without_parking(&mutex);
-            let waiter = scope.spawn(|| *lock_without_parking(&mutex));
-            std::thread::sleep(Duration::from_millis(20));
-            *held = 7;
-            drop(held);
-            assert_eq!(waiter.join().unwrap(), 7);
-        });
-    }
 
     #[test]
     fn a_child_keeps_a_free_lock_and_starts_a_held_one_again() {
