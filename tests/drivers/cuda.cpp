@@ -50,6 +50,22 @@ void push(CUcontext context) {
     is_made[depth] = context == context_of(stack[depth], true);
 }
 
+// A stream knows its context. libomptarget relies on that in the threads of deferred directives, which have none.
+struct StreamsContext {
+    bool is_pushed = false;
+
+    explicit StreamsContext(CUstream stream) {
+        if (!has_runtime() || current_device() != NO_DEVICE || forked)
+            return;
+        std::lock_guard held(lock);
+        if ((is_pushed = objects.count(stream)))
+            push(context_of(objects[stream]->device, objects[stream]->in_made_context));
+    }
+    ~StreamsContext() {
+        depth -= is_pushed;
+    }
+};
+
 // A CUdevice is not its ordinal here, unless a runtime is in the process: those rely on it.
 CUdevice first_device() {
     return has_runtime() ? 0 : 40;
@@ -71,6 +87,10 @@ CUresult wait_for(const char *name, CUstream stream) {
     finish_default_stream();
     return CUresult(call.fault);
 }
+
+// cuda_runtimes.h defines them.
+size_t argument_bytes_of(const Module &module, const char *kernel);
+void launch_region(Region region, Dimensions grid, Dimensions block, CUstream stream, void **arguments, void **extra);
 
 int ordinal(CUdevice device) {
     return valid(device - first_device());
@@ -147,6 +167,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 8},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 6},
         {CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1},
+        // libgomp allocates stacks for as many threads as these allow.
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1},
+        {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 1024},
     };
     require(values.count(attribute) || has_runtime(), "the attribute is one that cuda.cpp lists");
     // A runtime asks for the sizes of grids and blocks.
@@ -365,6 +388,7 @@ CUresult cuStreamGetFlags(CUstream stream, unsigned *flags) {
 
 CUresult cuStreamQuery(CUstream stream) {
     thread_local unsigned polls;
+    StreamsContext context(stream);
     return ++polls % 3 ? CUDA_ERROR_NOT_READY : wait_for(__func__, stream);
 }
 
@@ -420,6 +444,12 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     ENTER;
+    if (auto region = find_region(name)) {
+        Function &made = create<Function>(function);
+        made.region = region;
+        made.argument_bytes = argument_bytes_of(object<Module>(module), name);
+        return CUDA_SUCCESS;
+    }
     char parameter[100];
     snprintf(parameter, sizeof parameter, " %s_param_0[%zu]", name,
              find_function(function, module, name).argument_bytes);
@@ -429,7 +459,13 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                         unsigned bz, unsigned shared_bytes, CUstream stream, void **arguments, void **extra) {
-    DO(launch(function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, stream, arguments, extra));
+    StreamsContext context(stream);
+    ENTER;
+    if (auto region = object<Function>(function).region)
+        launch_region(*region, {gx, gy, gz}, {bx, by, bz}, stream, arguments, extra);
+    else
+        launch(function, {gx, gy, gz}, {bx, by, bz}, shared_bytes, stream, arguments, extra);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
@@ -437,6 +473,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
+    StreamsContext context(stream);
     DO(record(event, stream));
 }
 

@@ -1,5 +1,5 @@
-// What libomptarget and libgomp's plugin need of CUDA beyond what ompmem does. They can move data here, and
-// load an image, but not launch its kernels. Part of cuda.cpp.
+// What libomptarget and libgomp's plugin need of CUDA beyond what ompmem does, to move data, load an image and launch
+// its regions. Part of cuda.cpp.
 
 namespace {
 
@@ -11,6 +11,30 @@ bool primary_exists(CUdevice device) {
 void reach(const Event &event) {
     while (!event.reached && event.stream && !event.stream->commands.empty())
         run_next(*event.stream);
+}
+
+// For sm_86, a kernel's arguments follow 0x160 bytes of the driver's in a section of their own. GCC's image is no
+// cubin.
+size_t argument_bytes_of(const Module &module, const char *kernel) {
+    const char *file = module.image;
+    if (strncmp(file, ELFMAG, SELFMAG) != 0)
+        return sizeof(void *);
+    const Elf64_Ehdr &header = *(const Elf64_Ehdr *)file;
+    const Elf64_Shdr *sections = sections_of(file);
+    for (auto *section = sections; section < sections + header.e_shnum; section++)
+        if (std::string(".nv.constant0.") + kernel == file + sections[header.e_shstrndx].sh_offset + section->sh_name)
+            return section->sh_size - 0x160;
+    breach("the image has the kernel");
+}
+
+// Both runtimes pass the arguments in one buffer, which the driver copies at the call.
+void launch_region(Region region, Dimensions grid, Dimensions block, CUstream stream, void **arguments, void **extra) {
+    require(grid.x && grid.y && grid.z && block.x && block.y && block.z, "a launch has threads");
+    require(!arguments && extra && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
+                extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END,
+            "a region's arguments are in one buffer");
+    int device = stream ? object<Stream>(stream).device : current();
+    submit(stream, region_command(region, device, extra[1], *(size_t *)extra[3]));
 }
 
 } // namespace
@@ -81,6 +105,35 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit
     return CUDA_SUCCESS;
 }
 
+// libgomp has one piece of PTX from gomp_image.c, which linking leaves as it is.
+CUresult cuLinkCreate(unsigned, CUjit_option *, void **, CUlinkState *state) {
+    DO(create<Module>(state));
+}
+
+CUresult cuLinkAddData(CUlinkState state, CUjitInputType type, void *code, size_t, const char *, unsigned,
+                       CUjit_option *, void **) {
+    DO(require(type == CU_JIT_INPUT_PTX, "PTX is linked"), object<Module>(state).image = (const char *)code);
+}
+
+CUresult cuLinkComplete(CUlinkState state, void **image, size_t *size) {
+    DO(*size = strlen(object<Module>(state).image) + 1, *image = (void *)object<Module>(state).image);
+}
+
+CUresult cuLinkDestroy(CUlinkState state) {
+    DO(object<Module>(state));
+}
+
+// A runtime asks for a kernel's registers and the size of its blocks.
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute, CUfunction function) {
+    DO(object<Function>(function), *value = 32);
+}
+
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
+    ENTER;
+    *size = sizeof(uint64_t), *offset = index * *size;
+    return *offset < object<Function>(function).argument_bytes ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuModuleGetGlobal(CUdeviceptr *, size_t *, CUmodule, const char *) {
     return CUDA_ERROR_NOT_FOUND;
 }
@@ -94,6 +147,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+    StreamsContext context(stream);
     DO(submit(stream, [&waited = object<Event>(event)] { reach(waited); }));
 }
 
@@ -128,8 +182,8 @@ void test_gpu_unexpected() {
 }
 }
 
-asm(".irp name, cuEventQuery, cuFuncGetAttribute, cuFuncGetParamInfo, cuFuncSetAttribute, cuLaunchHostFunc, "
-    "cuLaunchKernelEx, cuLinkAddData, cuLinkComplete, cuLinkCreate, cuLinkDestroy, cuMemAddressFree, "
+asm(".irp name, cuEventQuery, cuFuncSetAttribute, cuLaunchHostFunc, "
+    "cuLaunchKernelEx, cuLinkAddData, cuLinkCreate, cuMemAddressFree, "
     "cuMemAddressReserve, cuMemAllocAsync, cuMemcpy, cuMemCreate, cuMemHostGetDevicePointer_v2, "
     "cuMemMap, cuMemPrefetchAsync, cuMemSetAccess, cuMemUnmap, cuModuleLoad, cuPointerGetAttribute, "
     "cuOccupancyMaxActiveBlocksPerMultiprocessor, cuOccupancyMaxPotentialBlockSize, cuStreamAddCallback\n"

@@ -1,6 +1,6 @@
 // Streams and their commands, for the test drivers of GPUs. Nothing runs before a wait, and a wait
 // runs only what the vendor orders before it.
-#include "gpu_kernels.h"
+#include "gpu_regions.h"
 
 #include <array>
 #include <chrono>
@@ -59,7 +59,10 @@ struct Module : Object {
 };
 
 struct Function : Object {
+    // It is one of ompmem's kernels, or one of the program's.
     const Kernel *kernel;
+    std::optional<Region> region;
+    size_t argument_bytes;
 };
 
 auto &objects = *new std::map<const void *, Object *>;
@@ -213,7 +216,7 @@ void fill(const void *stream, Address address, T value, size_t count, size_t row
     test_driver_counts.fills++;
     submit(stream, [=] {
         for (size_t y = 0; y < rows; y++)
-            std::fill_n((T *)to.at(y, 0), count, value);
+            fill_bytes(to.block.get(), to.at(y, 0), count, value);
     });
 }
 

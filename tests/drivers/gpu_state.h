@@ -40,6 +40,8 @@ struct GpuCounts {
     Counter device_allocations, pageable_bytes, sleeps;
     // Programs set this under CUDA, while a kernel on the default stream runs until the host lets it end.
     Counter endless_kernel;
+    // The program's regions that have run.
+    Counter regions;
 } test_gpu_counts;
 
 namespace {
@@ -271,6 +273,17 @@ Address allocate(size_t size, Kind kind, int device) {
     return block.base;
 }
 
+// Whole pages of zeros in a device's memory cost nothing until they are used, so a large block is quick to clear.
+template <class T> void fill_bytes(const Allocation *block, char *start, size_t count, T value) {
+    Address page = getpagesize(), end = Address(start) + count * sizeof value;
+    Address first = (Address(start) + page - 1) & -page, last = end & -page;
+    if (value != 0 || !block || !block->mapping || !block->on_device() || count < PAGE)
+        return void(std::fill_n((T *)start, count, value));
+    memset(start, 0, first - Address(start));
+    require(madvise((void *)first, last - first, MADV_DONTNEED) == 0, "the host can drop pages");
+    memset((void *)last, 0, end - last);
+}
+
 // A free that is made to fail still frees, so that nothing can depend on its not having happened.
 void release(Address address) {
     Shared block = find(address);
@@ -315,6 +328,7 @@ Counter *test_gpu_counter(const char *name) {
         {"pageable_bytes", &gpu.pageable_bytes},
         {"sleeps", &gpu.sleeps},
         {"endless_kernel", &gpu.endless_kernel},
+        {"regions", &gpu.regions},
         {"fills", &all.fills},
         {"used", &used(0)},
     };

@@ -156,7 +156,7 @@ void add_copy(int device, Box to, Box from, Extent extent, uint32_t count, const
 struct Queue : Object {
     hsa_queue_t shown;
     std::vector<hsa_kernel_dispatch_packet_t> packets;
-    uint64_t written = 0, rung = 0;
+    uint64_t written = 0, announced = 0, rung = 0;
     // The packets that have been rung and not read, oldest first.
     std::deque<std::shared_ptr<Command>> unread;
     bool is_profiled = false, is_stopped = false;
@@ -183,13 +183,11 @@ void stop(Queue &queue) {
     queue.on_error(HSA_STATUS_ERROR_EXCEPTION, &queue.shown, queue.data);
 }
 
-struct Executable : Object {
-    std::string_view code;
-    bool is_frozen = false;
-};
-
 struct Symbol : Object {
+    // It is one of ompmem's kernels, or one of the program's.
     const Kernel *kernel;
+    std::optional<Region> region;
+    size_t argument_bytes;
 };
 
 // What the kernels need of group memory.
@@ -204,6 +202,13 @@ void run_kernel(const Queue &queue, const hsa_kernel_dispatch_packet_t &packet) 
     require(symbol.device == queue.device, "a kernel runs on the device that it was loaded for");
     for (int at : {HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE, HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE})
         require(field(packet.header, at, 2) == HSA_FENCE_SCOPE_SYSTEM, "a kernel's fences include the host");
+    Address address = Address(packet.kernarg_address);
+    Shared arguments = find(address);
+    require(arguments && arguments->kind == Kind::Arguments && address % 16 == 0 &&
+                arguments->holds(address, symbol.argument_bytes) && arguments->is_open_to(queue.device),
+            "arguments are aligned, in their pool, and open to the device");
+    if (symbol.region)
+        return region_command(*symbol.region, queue.device, packet.kernarg_address, symbol.argument_bytes)();
     require(packet.setup == 1 && packet.workgroup_size_x == kernel::THREADS && packet.workgroup_size_y == 1 &&
                 packet.workgroup_size_z == 1 && !packet.reserved0 && !packet.reserved2,
             "a block is as the kernel was compiled for");
@@ -212,21 +217,19 @@ void run_kernel(const Queue &queue, const hsa_kernel_dispatch_packet_t &packet) 
             "a grid is whole blocks in a row");
     require(packet.group_segment_size == GROUP_BYTES && packet.private_segment_size == 0,
             "the segments are the kernel's");
-    Address address = Address(packet.kernarg_address);
-    Shared arguments = find(address);
-    require(arguments && arguments->kind == Kind::Arguments && address % 16 == 0 &&
-                arguments->holds(address, symbol.kernel->argument_bytes) && arguments->is_open_to(queue.device),
-            "arguments are aligned, in their pool, and open to the device");
     kernel::device = queue.device;
     symbol.kernel->run(packet.kernarg_address, packet.grid_size_x / kernel::THREADS);
 }
 
 void read_packets(Queue &queue, uint64_t last) {
     require(last < queue.written && (last >= queue.rung || has_runtime()), "the doorbell names a new packet");
-    for (; queue.rung <= last; queue.rung++) {
+    for (queue.announced = std::max(queue.announced, last + 1); queue.rung < queue.announced; queue.rung++) {
         std::erase_if(queue.unread, [](auto &command) { return command->is_over; });
         auto *packet = &queue.packets[queue.rung % queue.packets.size()];
         int type = field(packet->header, HSA_PACKET_HEADER_TYPE, 8);
+        // A runtime's threads share a queue. The one that is still writing this packet will ring for it.
+        if (type == HSA_PACKET_TYPE_INVALID && has_runtime())
+            return;
         bool is_kernel = type == HSA_PACKET_TYPE_KERNEL_DISPATCH;
         require(is_kernel || type == HSA_PACKET_TYPE_BARRIER_AND, "a packet is a kernel or a barrier");
         std::span<const hsa_signal_t> after(((hsa_barrier_and_packet_t *)packet)->dep_signal, is_kernel ? 0 : 5);
@@ -414,79 +417,5 @@ hsa_status_t hsa_amd_profiling_get_dispatch_time(hsa_agent_t agent, hsa_signal_t
     require(signal.value == 0 && signal.time, "a time is read from a finished packet of a profiled queue");
     time->start = time->end = std::chrono::nanoseconds(signal.time->time_since_epoch()).count() / 10;
     return hsa_status_t(call.fault);
-}
-
-hsa_status_t hsa_code_object_reader_create_from_memory(const void *code, size_t size,
-                                                       hsa_code_object_reader_t *reader) {
-    HSA(make<Executable>(reader->handle).code = {(const char *)code, size});
-}
-
-hsa_status_t hsa_code_object_reader_destroy(hsa_code_object_reader_t reader) {
-    auto held = enter(__func__);
-    destroy<Executable>(reader.handle);
-    return HSA_STATUS_SUCCESS;
-}
-
-hsa_status_t hsa_executable_create_alt(hsa_profile_t profile, hsa_default_float_rounding_mode_t, const char *,
-                                       hsa_executable_t *executable) {
-    HSA(require(profile == HSA_PROFILE_FULL, "the profile is the full one"), make<Executable>(executable->handle));
-}
-
-hsa_status_t hsa_executable_destroy(hsa_executable_t executable) {
-    auto held = enter(__func__);
-    destroy<Executable>(executable.handle);
-    return HSA_STATUS_SUCCESS;
-}
-
-hsa_status_t hsa_executable_load_agent_code_object(hsa_executable_t handle, hsa_agent_t agent,
-                                                   hsa_code_object_reader_t reader, const char *,
-                                                   hsa_loaded_code_object_t *) {
-    Call call(__func__);
-    if (call.fault || getenv("TEST_GPU_NO_KERNELS"))
-        return call.fault ? hsa_status_t(call.fault) : HSA_STATUS_ERROR_INVALID_CODE_OBJECT;
-    Executable &executable = of_handle<Executable>(handle.handle);
-    std::string_view code = executable.code = of_handle<Executable>(reader.handle).code;
-    auto is_for = [&](const std::string &target) { return code.find("amdhsa--" + target) != code.npos; };
-    require(code.starts_with("\177ELF"), "code is an ELF file, and not a bundle");
-    require(is_for(isa()) || (version() >= 60400000 && is_for(family())), "code is for the device");
-    executable.device = valid(number_of(agent));
-    test_gpu_counts.modules++;
-    return HSA_STATUS_SUCCESS;
-}
-
-hsa_status_t hsa_executable_freeze(hsa_executable_t executable, const char *) {
-    HSA(of_handle<Executable>(executable.handle).is_frozen = true);
-}
-
-hsa_status_t hsa_executable_get_symbol_by_name(hsa_executable_t handle, const char *name, const hsa_agent_t *agent,
-                                               hsa_executable_symbol_t *found) {
-    Call call(__func__);
-    Executable &executable = of_handle<Executable>(handle.handle);
-    require(executable.is_frozen && agent && number_of(*agent) == executable.device, "a symbol is a frozen device's");
-    for (const Kernel &kernel : KERNELS)
-        if (!call.fault && kernel.name + std::string(".kd") == name &&
-            executable.code.find(name) != executable.code.npos) {
-            Symbol &symbol = make<Symbol>(found->handle);
-            symbol.kernel = &kernel;
-            symbol.device = executable.device;
-            return HSA_STATUS_SUCCESS;
-        }
-    return call.fault ? hsa_status_t(call.fault) : HSA_STATUS_ERROR_INVALID_SYMBOL_NAME;
-}
-
-hsa_status_t hsa_executable_symbol_get_info(hsa_executable_symbol_t symbol, hsa_executable_symbol_info_t attribute,
-                                            void *value) {
-    HSA(switch (attribute) {
-        case HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT:
-            return answer(value, symbol.handle);
-        case HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE:
-            return answer<uint32_t>(value, of_handle<Symbol>(symbol.handle).kernel->argument_bytes);
-        case HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE:
-            return answer(value, GROUP_BYTES);
-        case HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE:
-            return answer<uint32_t>(value, 0);
-        default:
-            breach("the attribute is one that hsa_commands.h lists");
-    });
 }
 }

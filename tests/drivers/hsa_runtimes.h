@@ -1,6 +1,6 @@
-// What libomptarget and libgomp's plugin need of HSA beyond what ompmem does. They can move data here, and
-// load an image, but not launch its kernels.
-#include "hsa_commands.h"
+// What libomptarget and libgomp's plugin need of HSA beyond what ompmem does, to move data, load an image and launch
+// its regions.
+#include "hsa_executables.h"
 
 namespace {
 
@@ -62,8 +62,10 @@ hsa_status_t hsa_region_get_info(hsa_region_t region, hsa_region_info_t attribut
     return hsa_amd_memory_pool_get_info({region.handle}, hsa_amd_memory_pool_info_t(attribute), value);
 }
 
+// Unlike a pool's, the host memory of a region is open to every GPU.
 hsa_status_t hsa_memory_allocate(hsa_region_t region, size_t size, void **pointer) {
-    HSA(return allocate_from(pool_at(region.handle), size, pointer));
+    HSA(if (hsa_status_t status = allocate_from(pool_at(region.handle), size, pointer)) return status;
+        if (pool_at(region.handle).owner == CPU) find(Address(*pointer))->users = (1 << DEVICES) - 1);
 }
 
 hsa_status_t hsa_memory_assign_agent(void *, hsa_agent_t, hsa_access_permission_t) {
@@ -82,7 +84,7 @@ hsa_status_t hsa_memory_copy(void *to, const void *from, size_t size) {
 }
 
 hsa_status_t hsa_amd_memory_fill(void *to, uint32_t value, size_t count) {
-    HSA(std::fill_n((uint32_t *)bytes_at(to, count * sizeof value), count, value));
+    HSA(fill_bytes(find(Address(to)).get(), bytes_at(to, count * sizeof value), count, value));
 }
 
 hsa_status_t hsa_amd_memory_lock(void *pointer, size_t size, hsa_agent_t *, int, void **alias) {
@@ -147,6 +149,34 @@ hsa_status_t hsa_executable_validate(hsa_executable_t, uint32_t *result) {
     HSA(*result = 0);
 }
 
+hsa_status_t hsa_executable_create(hsa_profile_t profile, hsa_executable_state_t, const char *options,
+                                   hsa_executable_t *executable) {
+    return hsa_executable_create_alt(profile, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, options, executable);
+}
+
+// From here on, libgomp's older names of functions that ompmem calls too.
+hsa_status_t hsa_executable_get_symbol(hsa_executable_t executable, const char *, const char *name, hsa_agent_t agent,
+                                       int32_t, hsa_executable_symbol_t *found) {
+    return hsa_executable_get_symbol_by_name(executable, name, &agent, found);
+}
+
+uint64_t hsa_queue_add_write_index_release(const hsa_queue_t *queue, uint64_t count) {
+    return hsa_queue_add_write_index_relaxed(queue, count);
+}
+
+uint64_t hsa_queue_load_read_index_acquire(const hsa_queue_t *queue) {
+    return hsa_queue_load_read_index_scacquire(queue);
+}
+
+void hsa_signal_store_release(hsa_signal_t signal, hsa_signal_value_t value) {
+    store(__func__, signal, value);
+}
+
+hsa_signal_value_t hsa_signal_wait_acquire(hsa_signal_t signal, hsa_signal_condition_t condition,
+                                           hsa_signal_value_t compared, uint64_t timeout, hsa_wait_state_t state) {
+    return hsa_signal_wait_scacquire(signal, condition, compared, timeout, state);
+}
+
 // A runtime does not start unless it finds every function that it could call.
 void test_hsa_unexpected() {
     running_call = "a runtime";
@@ -156,9 +186,7 @@ void test_hsa_unexpected() {
 
 asm(".irp name, hsa_amd_vmem_address_free, hsa_amd_vmem_address_reserve, hsa_amd_vmem_handle_create, "
     "hsa_amd_vmem_handle_release, hsa_amd_vmem_map, hsa_amd_vmem_set_access, hsa_amd_vmem_unmap, "
-    "hsa_executable_create, hsa_executable_get_symbol, hsa_executable_global_variable_define, "
-    "hsa_executable_iterate_symbols, hsa_queue_add_write_index_release, hsa_queue_load_read_index_acquire, "
-    "hsa_signal_load_acquire, hsa_signal_store_release, hsa_signal_wait_acquire\n"
+    "hsa_executable_global_variable_define, hsa_executable_iterate_symbols, hsa_signal_load_acquire\n"
     ".globl \\name\n"
     ".set \\name, test_hsa_unexpected\n"
     ".endr");

@@ -229,10 +229,11 @@ static int is_zero(const byte *bytes, size_t size) {
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
-/* A driver's new pages are zero. CUDA gives a small block one if no other is allocated, as under libgomp here. */
+/* A driver's new pages are zero. CUDA gives a small block one if no other is allocated, as under libgomp here
+ * before a region has needed stacks. */
 static void new_blocks_are_zero(void) {
-    run_a_region();
 #if defined __clang__ || defined ON_HSA || defined ON_GPU
+    run_a_region();
     const size_t sizes[] = {OWN_PAGES, 5 * MIB};
 #else
     const size_t sizes[] = {1, 4099, 70001, MIB + 1, 5 * MIB};

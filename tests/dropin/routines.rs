@@ -262,7 +262,9 @@ fn events(toolchain: Toolchain, settings: &[(&str, &str)]) -> String {
 
 fn tool_on_devices(toolchain: Toolchain) {
     let expected = "alloc (1);memset (8);memcpy (3);rect (2);fill (8);associate (5);disassociate (6);free (4);";
-    assert_eq!(events(toolchain, &[]), expected);
+    // libgomp first allocates a heap for an image for AMD.
+    let first = if toolchain.name == GCC_GCN.name { "alloc (1) (1)" } else { "alloc (1)" };
+    assert_eq!(events(toolchain, &[]), expected.replace("alloc (1)", first));
 }
 
 fn tool_on_the_host(toolchain: Toolchain) {

@@ -23,12 +23,7 @@ static int is_early(void) {
 
 static int offload(void) {
     int value = 41;
-    // GCC's regions do not run on the test driver.
-#ifdef __clang__
 #pragma omp target map(tofrom : value)
-#else
-#pragma omp target data map(to : value)
-#endif
     value++;
     return value;
 }

@@ -76,28 +76,26 @@ pub const CLANG_NO_IMAGE: Toolchain =
 pub const FLANG_OFFLOAD: Toolchain = toolchain("flang_offload", "flang-22", &[HOST_OFFLOAD]);
 pub const FLANG: Toolchain = toolchain("flang", "flang-22", &[]);
 pub const GCC: Toolchain = toolchain("gcc", "gcc-12", &["-foffload=disable", ON_LIBGOMP]);
+/// For the routines that GCC 12 lacks.
+pub const GCC_16: Toolchain = Toolchain { release: Release::Gcc16, ..GCC };
 pub const GFORTRAN: Toolchain = toolchain("gfortran", "gfortran", &["-foffload=disable"]);
 pub const GCC_DEVICE: Toolchain = Toolchain {
     devices: Devices::Test,
     ..toolchain("gcc_device", "gcc-12", &["-foffload=disable", ON_LIBGOMP, "-DNO_REGIONS"])
 };
 pub const GCC_CUDA: Toolchain = Toolchain { name: "gcc_cuda", devices: Devices::TestOnCuda, ..GCC_DEVICE };
-pub const GCC_NVPTX: Toolchain = Toolchain { name: "gcc_nvptx", devices: Devices::TestDriver, ..GCC_DEVICE };
+pub const GCC_NVPTX: Toolchain = Toolchain { name: "gcc_nvptx", devices: Devices::TestDriver, ..GCC };
 pub const CLANG_CUDA: Toolchain = Toolchain {
     devices: Devices::TestDriver,
-    ..toolchain("clang_cuda", "clang-22", &["--offload-arch=sm_86", "-nogpulib", ON_LIBOMPTARGET, "-DNO_REGIONS"])
+    ..toolchain("clang_cuda", "clang-22", &["--offload-arch=sm_86", "-nogpulib", ON_LIBOMPTARGET])
 };
 pub const GCC_GCN: Toolchain = Toolchain {
     devices: Devices::TestHsa,
-    ..toolchain("gcc_gcn", "gcc-12", &["-foffload=disable", ON_LIBGOMP, "-DNO_REGIONS", "-DON_HSA"])
+    ..toolchain("gcc_gcn", "gcc-12", &["-foffload=disable", ON_LIBGOMP, "-DON_HSA"])
 };
 pub const CLANG_HSA: Toolchain = Toolchain {
     devices: Devices::TestHsa,
-    ..toolchain(
-        "clang_hsa",
-        "clang-22",
-        &["--offload-arch=gfx90a", "-nogpulib", ON_LIBOMPTARGET, "-DNO_REGIONS", "-DON_HSA"],
-    )
+    ..toolchain("clang_hsa", "clang-22", &["--offload-arch=gfx908", "-nogpulib", ON_LIBOMPTARGET, "-DON_HSA"])
 };
 /// The commands of these two bring the flags for the GPU themselves.
 pub const CLANG_GPU: Toolchain = Toolchain {
@@ -110,10 +108,8 @@ pub const GCC_GPU: Toolchain = Toolchain {
     release: Release::Given("OMPMEM_TEST_GCC_GPU"),
     ..toolchain("gcc_gpu", "gcc-12", &[ON_LIBGOMP, "-DON_GPU"])
 };
-pub const GFORTRAN_NVPTX: Toolchain = Toolchain {
-    devices: Devices::TestDriver,
-    ..toolchain("gfortran_nvptx", "gfortran", &["-foffload=disable", "-DNO_REGIONS"])
-};
+pub const GFORTRAN_NVPTX: Toolchain =
+    Toolchain { devices: Devices::TestDriver, ..toolchain("gfortran_nvptx", "gfortran", &["-foffload=disable"]) };
 pub const GFORTRAN_GCN: Toolchain = Toolchain { name: "gfortran_gcn", devices: Devices::TestHsa, ..GFORTRAN_NVPTX };
 pub const GFORTRAN_GPU: Toolchain = Toolchain {
     devices: Devices::Gpu,
@@ -255,6 +251,22 @@ impl Toolchain {
         }
     }
 
+    /// The arguments that let a program's regions be launched on a test driver.
+    fn stand_in_for_gpu_code(self) -> Option<String> {
+        let image = |name, flags: &[&str]| {
+            let arguments = [&["-c", "-fPIC", "tests/drivers/gomp_image.c"], flags].concat();
+            Some(plain("gcc-12", name, &arguments).display().to_string())
+        };
+        match self.devices {
+            Devices::TestDriver | Devices::TestHsa if self.is_llvm() => {
+                Some("--include=tests/drivers/device_runtime.h".into())
+            }
+            Devices::TestDriver => image("gomp-image-nvptx.o", &[]),
+            Devices::TestHsa => image("gomp-image-gcn.o", &["-DON_HSA"]),
+            _ => None,
+        }
+    }
+
     pub fn build(self, file: &str, link: Link) -> PathBuf {
         let link_name = format!("{link:?}").replace(['(', ')', '"'], "");
         built(format!("{}-{}-{link_name}", file.replace('/', "-"), self.label()), |name| {
@@ -268,6 +280,7 @@ impl Toolchain {
             if self.name == CLANG_CUDA.name {
                 arguments.push(format!("--cuda-path={}", common::dependency(PTXAS).unwrap().display()));
             }
+            arguments.extend(self.stand_in_for_gpu_code());
             if self.release == Release::Gcc16 && link == Link::Shared {
                 // Its linker does not search the system's folders. Built without offloading, it takes the count for 0.
                 let flags = [
@@ -333,7 +346,9 @@ impl Toolchain {
         command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
         if matches!(self.devices, Devices::TestDriver | Devices::TestHsa) {
             // GCC 12 knows no later GPU of AMD's.
-            command.envs([("TEST_GPU_RUNTIME", "1"), ("TEST_ROCM_ISA", "gfx90a")]);
+            command.envs([("TEST_GPU_RUNTIME", "1"), ("TEST_ROCM_ISA", "gfx908")]);
+            // The heaps that come with an image would take a tenth of the tests' small devices.
+            command.envs([("GCN_HEAP_SIZE", "65536"), ("LIBOMPTARGET_HEAP_SIZE", "65536")]);
         }
         // The expected numbers are those of a machine with one GPU or none.
         command.env("CUDA_VISIBLE_DEVICES", if self.devices == Devices::Gpu { "0" } else { "" });

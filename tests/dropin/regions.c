@@ -1,0 +1,62 @@
+/* The path of most programs, on a test driver: map clauses, a kernel, and its results. */
+#include "driver.h"
+
+enum { STEPS = 5, SMALL = 1000, LARGE = 400000 };
+
+/* The arrays come back right only if the kernel runs between the upload and the download. */
+static void step(double *sum, const double *added, double *twice, int n) {
+#pragma omp target teams distribute parallel for map(sum[ : n]) map(to : added[ : n]) map(from : twice[ : n])
+    for (int i = 0; i < n; i++)
+        twice[i] = 2 * (sum[i] += added[i]);
+}
+
+/* Prints how often the driver allocated after the first step of each size. */
+static void steps(void) {
+    long allocations = 0;
+    for (int count = SMALL; count <= LARGE; count += LARGE - SMALL) {
+        double *sum = calloc(count, sizeof *sum), *added = malloc(count * sizeof *added);
+        double *twice = calloc(count, sizeof *twice);
+        for (int i = 0; i < count; i++)
+            added[i] = i;
+        step(sum, added, twice, count);
+        allocations += GROWTH("device_allocations", for (int n = 1; n < STEPS; n++) step(sum, added, twice, count));
+        for (int i = 0; i < count; i++)
+            CHECK(sum[i] == (double)STEPS * i && twice[i] == 2 * sum[i]);
+        free(sum), free(added), free(twice);
+    }
+    CHECK(*counter("regions") == 2 * STEPS);
+    printf("%ld", allocations);
+}
+
+/* A kernel sees what a routine has set, and a routine what a deferred kernel has written, on each device. */
+static void between_routines(void) {
+    static byte array[SMALL];
+    for (int device = 0; device < 2; device++) {
+        enter(array, SMALL, device);
+        byte *mapped = on_device(array, device);
+        set(mapped, 3, SMALL, device);
+#pragma omp target nowait device(device) is_device_ptr(mapped)
+        for (int i = 0; i < SMALL; i++)
+            mapped[i] += 4;
+#pragma omp taskwait
+        CHECK(HOLDS(mapped, 7, SMALL, device) && array[0] == 0);
+        leave(array, SMALL, device);
+    }
+    CHECK(*counter("regions") == 2);
+}
+
+/* This ends the program, as it would beside a GPU. */
+static void read_from_the_host(void) {
+    volatile byte *block = omp_target_alloc(1, 0);
+#pragma omp target is_device_ptr(block)
+    *block = 1;
+    puts("launched"), fflush(stdout);
+    printf("%d", *block);
+}
+
+int main(int argc, char **argv) {
+    SCENARIO(steps);
+    SCENARIO(between_routines);
+    SCENARIO(read_from_the_host);
+    return 2;
+}
