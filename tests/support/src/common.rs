@@ -2,14 +2,15 @@
 
 use libtest_mimic::Trial;
 use std::env::consts::ARCH;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 /// A program that takes longer has hung.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -105,6 +106,16 @@ pub fn compile(compiler: &str, name: &str, arguments: impl IntoIterator<Item = i
     if !compiler.contains("flang") {
         command.args(["-Wall", "-Wextra"]);
     }
+    let arguments = Vec::from_iter(arguments.into_iter().map(|it| it.as_ref().to_owned()));
+    let is_offloaded = |it: &OsString| {
+        ["-fopenmp-targets", "--offload-arch", "-lomptarget"]
+            .iter()
+            .any(|start| it.to_string_lossy().starts_with(start))
+    };
+    if arguments.iter().any(is_offloaded) {
+        // Otherwise the linker reads all of LLVM, which libomptarget needs, and that takes longer than compiling.
+        command.arg("-Wl,--allow-shlib-undefined");
+    }
     run(command.args(arguments).arg("-o").arg(draft.path().join("output"))).succeeded();
     std::fs::rename(draft.path().join("output"), folder.join(name)).unwrap();
     folder.join(name)
@@ -157,10 +168,18 @@ pub fn scenario(program: &Path, name: &str, settings: &[(&str, &str)]) -> Ran {
     run(with_memory_cap(on_host_devices(program).arg(name).envs(settings.iter().copied())))
 }
 
+/// For a program that never calls HIP. A build with HIP loads the test driver in its place, which starts much sooner.
+pub fn with_light_hip(command: &mut Command) -> &mut Command {
+    let Some(driver) = has_hip().then(|| crate::drivers::gpu::driver("hip")).flatten() else { return command };
+    let path = command.get_envs().find(|it| it.0 == "LD_LIBRARY_PATH").and_then(|it| it.1).unwrap_or_default();
+    command.env("LD_LIBRARY_PATH", [driver.parent().unwrap().as_os_str(), path].join(":".as_ref()))
+}
+
 /// With these, a bad access or a lost block makes a program's status 97.
 pub fn memcheck_arguments() -> Vec<String> {
     let checks = [
         "-q",
+        "--read-inline-info=no",
         "--error-exitcode=97",
         "--leak-check=full",
         "--show-leak-kinds=definite,indirect",
@@ -174,7 +193,11 @@ pub fn memcheck_arguments() -> Vec<String> {
 /// cache and stores are checked.
 pub fn under_valgrind(program: &Path, argument: impl AsRef<OsStr>) -> Ran {
     let mut command = on_host_devices("valgrind");
-    run(command.env("OMPMEM_CACHE_LIMIT", "512M").args(memcheck_arguments()).arg(program).arg(argument))
+    run(with_light_hip(&mut command)
+        .env("OMPMEM_CACHE_LIMIT", "512M")
+        .args(memcheck_arguments())
+        .arg(program)
+        .arg(argument))
 }
 
 /// The names of the scenarios in such a program's source.
@@ -215,7 +238,7 @@ impl Ran {
     }
 }
 
-/// Runs a command to its end. One that hangs is killed with its children.
+/// Runs a command to its end. One that hangs is killed with its children, and fails the test.
 pub fn run(command: &mut Command) -> Ran {
     run_within(command, TIME_LIMIT)
 }
@@ -231,19 +254,32 @@ pub fn run_within(command: &mut Command, limit: Duration) -> Ran {
         })
     };
     let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let started = Instant::now();
-    while child.try_wait().unwrap().is_none() && started.elapsed() < limit {
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    if child.try_wait().unwrap().is_none() {
-        // SAFETY: the group is the child's own, and the child has not been reaped.
-        unsafe { libc::kill(-(child.id() as i32), libc::SIGKILL) };
-    }
+    let has_hung = kill_after(child.id(), limit);
     let status = child.wait().unwrap();
     let [stdout, stderr] = [stdout, stderr].map(|mut file| {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
         String::from_utf8_lossy(&bytes).into_owned()
     });
+    assert!(!has_hung, "{command:?} was still running after {limit:?}\n{stdout}{stderr}");
     Ran { command: format!("{command:?}"), status, stdout, stderr }
+}
+
+/// Waits for the end of a child that leads a process group, without reaping it. Returns whether it had to be killed.
+fn kill_after(child: u32, limit: Duration) -> bool {
+    let (running, ended) = mpsc::channel::<()>();
+    let watchdog = std::thread::spawn(move || {
+        let has_hung = ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
+        if has_hung {
+            // SAFETY: the group is the child's own, and the child is not reaped before this thread has ended.
+            unsafe { libc::kill(-(child as i32), libc::SIGKILL) };
+        }
+        has_hung
+    });
+    // SAFETY: the result goes to a local of the right type, for which zeros are valid.
+    while unsafe { libc::waitid(libc::P_PID, child, &mut std::mem::zeroed(), libc::WEXITED | libc::WNOWAIT) } != 0 {
+        assert_eq!(std::io::Error::last_os_error().kind(), std::io::ErrorKind::Interrupted);
+    }
+    drop(running);
+    watchdog.join().unwrap()
 }

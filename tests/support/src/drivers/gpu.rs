@@ -10,13 +10,14 @@ const SOURCES: [&str; 3] = ["tests/drivers", "tests/support/src/drivers", "src/p
 
 /// `aliases` are further names under which the library is opened.
 fn build(name: &str, soname: &str, aliases: &[&str], more: &[&str]) -> PathBuf {
-    let folder = format!("{name}_test_driver");
+    // Beside the profiles' folders, since a driver is the same for all of them.
+    let folder = format!("../../test-drivers/{name}");
     std::fs::create_dir_all(common::scratch().join(&folder)).unwrap();
     // Several drivers can be in one process, and each must keep to its own counters.
     let link = format!("-Wl,-Bsymbolic,-soname,{soname}");
     let file = format!("tests/drivers/{}.cpp", name.split('_').next().unwrap());
     let arguments = ["-std=c++20", "-O2", "-g1", "-fno-strict-aliasing", "-shared", "-fPIC", "-pthread", &link, &file];
-    let built = common::scratch().join(&folder).join(soname);
+    let built = common::scratch().join(&folder).canonicalize().unwrap().join(soname);
     // A driver takes long to compile, so all test programs share one until a source changes.
     let turn = std::fs::File::create(built.with_file_name("lock")).unwrap();
     turn.lock().unwrap();
