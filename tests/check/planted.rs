@@ -168,10 +168,11 @@ fn planted(toolchain: Toolchain, bug: Bug) {
         let value = text.split_once(&format!(" {name}: "))?.1;
         Some(value.split_inclusive(')').next()?.to_owned())
     };
-    for name in ["allocated", "freed", "found"] {
-        let is_right =
-            place(path, name).is_none_or(|site| field(&ran, name).is_some_and(|it| it.ends_with(&format!("({site})"))));
-        assert!(is_right, "{name} is not at {:?}: {}", place(path, name), ran.stderr);
+    let sites = ["allocated", "freed", "found"].into_iter().filter_map(|name| Some((name, place(path, name)?)));
+    assert!(sites.clone().count() > 0, "no comment in {path} names a site");
+    for (name, site) in sites {
+        let is_right = field(&ran, name).is_some_and(|it| it.ends_with(&format!("({site})")));
+        assert!(is_right, "{name} is not at {site}: {}", ran.stderr);
     }
     assert!(variable.is_none_or(|name| said(&ran).contains(&format!("variable: {name} "))), "{}", ran.stderr);
     if let Some(region) = place(path, "region") {

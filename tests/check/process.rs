@@ -28,16 +28,12 @@ fn under_command(script: &str) -> Ran {
     run(with_memory_cap(on_host_devices(OMPMEM).args(["run", "--check", "sh", "-c", script]).arg(program())))
 }
 
-/// `prepare` chooses the device.
-fn on_any_device(prepare: impl Fn(&mut Command)) {
-    let scenario = |name| {
-        let mut command = without_settings(program());
-        prepare(&mut command);
-        run(command.arg(name).env("OMPMEM_CHECK", "on"))
-    };
-    let ran = scenario("on_any_device");
-    // Coarse-grained SVM has only one kind of memory.
-    let counts = if ran.stderr.contains("failed call") { "3 warnings, 5006" } else { "1 warning, 5016" };
+/// `prepare` chooses the device. Each block of pinned or shared memory that it lacks is a failed call.
+fn on_any_device(prepare: impl Fn(&mut Command), has_every_kind: bool) {
+    let mut command = without_settings(program());
+    prepare(&mut command);
+    let ran = run(command.arg("on_any_device").env("OMPMEM_CHECK", "on"));
+    let counts = if has_every_kind { "1 warning, 5016" } else { "3 warnings, 5006" };
     assert_said(
         &ran,
         0,
@@ -67,9 +63,11 @@ pub fn trials() -> Vec<Trial> {
     for &(name, prepare) in SETUPS {
         let is_missing = prepare(&mut Command::new("true")).is_err();
         let test = move || {
-            on_any_device(|command| prepare(command).unwrap());
+            on_any_device(|command| prepare(command).unwrap(), name != "opencl_coarse_svm");
             // Nothing vouches for a guard on the heap.
-            (!name.contains("host")).then(|| damage_on_a_driver(|command| prepare(command).unwrap()));
+            if name != "two_host_devices" {
+                damage_on_a_driver(|command| prepare(command).unwrap());
+            }
         };
         tests.push(trial(format!("{name}::blocks_of_every_kind"), &[], test).with_ignored_flag(is_missing));
     }
@@ -81,7 +79,12 @@ pub fn trials() -> Vec<Trial> {
                 .env("OMPMEM_PLUGINS", named.as_ref().unwrap())
                 .envs(std::env::var_os("LD_LIBRARY_PATH").map(|it| ("LD_LIBRARY_PATH", it)));
         };
-        on_any_device(prepare);
+        // Only OpenCL may lack a kind. The checker must not change which, so that is asked without it.
+        let mut unchecked = without_settings(program());
+        prepare(&mut unchecked);
+        let has_every_kind = run(unchecked.arg("has_every_kind")).succeeded().stdout == "yes";
+        assert!(has_every_kind || named.as_ref().unwrap().contains("opencl"));
+        on_any_device(prepare, has_every_kind);
         damage_on_a_driver(prepare);
     };
     tests.push(trial("named_plugin::blocks_of_every_kind", &[], test).with_ignored_flag(is_missing));

@@ -14,6 +14,10 @@ static void write_before(char *block) {
     CHECK(omp_target_memset(block - 3, 0, 2, 0));
 }
 
+SCENARIO(has_every_kind) {
+    printf(ompx_target_alloc_pinned(1, 0) && ompx_target_alloc_shared(1, 0) ? "yes" : "no");
+}
+
 SCENARIO(on_any_device) {
     static const size_t sizes[] = {1, 13, 4096, 4097, 3 * MIB + 2};
     void *(*const kinds[])(size_t, int) = {omp_target_alloc, ompx_target_alloc_pinned, ompx_target_alloc_shared};

@@ -1,10 +1,11 @@
 //! A program cannot tell that its freed blocks are cached: by their bytes, by their bounds, or by the memory that other
 //! libraries and processes find.
 
+use crate::SERVED;
 use libtest_mimic::Trial;
 use std::path::PathBuf;
 use std::process::Command;
-use support::common::run;
+use support::common::{Ran, run};
 use support::drivers::gpu;
 use support::toolchains::*;
 
@@ -16,6 +17,7 @@ const UNSERVED: (&str, &str) = ("OMPMEM_MAPS", "off");
 const PROFILED: (&str, &str) = ("OMPMEM_SUMMARY", "on");
 const CHECKED: (&str, &str) = ("OMPMEM_CHECK", "on");
 const EXPIRING: (&str, &str) = ("OMPMEM_CACHE_EXPIRY", "on");
+const INFO: (&str, &str) = ("OMPMEM_LOG", "info");
 
 type Settings<'a> = &'a [(&'a str, &'a str)];
 
@@ -57,19 +59,19 @@ pub fn trials() -> Vec<Trial> {
     });
     add("unused_blocks_expire", ON_TEST_DRIVERS, |it| passes(it, "expires", &[EXPIRING], &[]));
     add("ranks_do_not_starve_each_other", ON_ANY_DRIVER, |it| {
-        for preload in [PathBuf::new(), library()] {
+        for start in [run, served] {
             let device = tempfile::NamedTempFile::new().unwrap();
             let settings = [EXPIRING, ("TEST_GPU_SHARED", device.path().to_str().unwrap())];
-            run(command(it, "ranks", &settings).env("LD_PRELOAD", preload)).succeeded();
+            start(&mut command(it, "ranks", &settings)).succeeded();
         }
     });
     add("an_upload_spares_the_fill", &[CLANG_CUDA, GCC_NVPTX], |it| {
-        run(command(it, "fills", &[]).env("LD_PRELOAD", library())).succeeded();
+        served(&mut command(it, "fills", &[])).succeeded();
     });
     add("an_error_is_not_hidden", &[GCC_NVPTX, GCC_GPU], |it| {
         for (scenario, message) in [("copy_too_long", "invalid size"), ("copy_after_free", "cuMemGetAddressRange")] {
-            for preload in [PathBuf::new(), library()] {
-                let ran = run(command(it, scenario, &[]).env("LD_PRELOAD", preload));
+            for start in [run, served] {
+                let ran = start(&mut command(it, scenario, &[]));
                 assert!(ran.status.code() == Some(1) && ran.stderr.contains(message), "{ran:?}");
             }
         }
@@ -83,9 +85,17 @@ fn command(toolchain: Toolchain, scenario: &str, settings: Settings) -> Command 
     command
 }
 
+/// Every scenario passes alone, so it shows something only if ompmem has served the blocks.
+fn served(command: &mut Command) -> Ran {
+    let ran = run(command.env("LD_PRELOAD", library()).envs([INFO]));
+    assert!(ran.stderr.contains(SERVED) || ran.stderr.contains(r#"plugin="host""#), "{ran:?}");
+    ran
+}
+
 #[track_caller]
 fn passes(toolchain: Toolchain, scenario: &str, settings: Settings, variants: Settings) {
     run(&mut command(toolchain, scenario, settings)).succeeded();
+    served(&mut command(toolchain, scenario, settings)).succeeded();
     for variant in [None].into_iter().chain(variants.iter().copied().map(Some)) {
         let ran = run(command(toolchain, scenario, settings).env("LD_PRELOAD", library()).envs(variant)).succeeded();
         assert!(variant.is_some() || !ran.stderr.contains("omp"), "{ran:?}");

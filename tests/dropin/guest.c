@@ -81,7 +81,7 @@ static void in_child(void (*body)(void)) {
 }
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic int stop;
+static _Atomic int stop, turns;
 
 static void lock(void) {
     pthread_mutex_lock(&mutex);
@@ -94,6 +94,7 @@ static void unlock(void) {
 static void *work_under_the_mutex(void *unused) {
     for (; !stop; usleep(10)) {
         lock();
+        turns++;
         for (int i = 0; i < 100; i++)
             omp_target_free(omp_target_alloc(64, HOST), HOST);
         unlock();
@@ -111,8 +112,11 @@ static void allocate_on_the_host(void) {
 static void fork_handlers(void) {
     pthread_atfork(lock, unlock, unlock);
     pthread_t thread = start(work_under_the_mutex, NULL);
-    for (int i = 0; i < 100; i++)
-        usleep(200), in_child(allocate_on_the_host);
+    for (int i = 0; i < 100; i++) {
+        for (int before = turns; turns == before;)
+            usleep(10);
+        in_child(allocate_on_the_host);
+    }
     stop = 1;
     pthread_join(thread, NULL);
 }

@@ -185,8 +185,10 @@ __attribute__((destructor)) static void last_of_all(void) {
     }
 }
 
+static long answers;
+
 static void *keep_asking(void *block) {
-    for (;;)
+    for (;; __atomic_add_fetch(&answers, 1, __ATOMIC_SEQ_CST))
         omp_target_memset(block, omp_target_is_present(array, 0) + omp_get_num_devices(), BYTES, 0);
     return NULL;
 }
@@ -194,7 +196,8 @@ static void *keep_asking(void *block) {
 static void exit_while_called(void) {
     pthread_t thread;
     pthread_create(&thread, NULL, keep_asking, omp_target_alloc(BYTES, 0));
-    usleep(20000);
+    while (__atomic_load_n(&answers, __ATOMIC_SEQ_CST) < 1000)
+        usleep(100);
     exit(5);
 }
 

@@ -1,6 +1,7 @@
 //! Serving the runtime's own allocations and transfers: the real libomptarget and libgomp's real plugins, on the
 //! CUDA and HSA test drivers.
 
+use crate::SERVED;
 use libtest_mimic::Trial;
 use std::process::Command;
 use support::common::{Ran, run, scratch, without_settings};
@@ -14,7 +15,6 @@ const ON_TEST_DRIVERS: &[Toolchain] = &[CLANG_CUDA, GCC_NVPTX, CLANG_HSA, GCC_GC
 const ON_ANY_DRIVER: &[Toolchain] = &[CLANG_CUDA, GCC_NVPTX, CLANG_HSA, GCC_GCN, CLANG_GPU, GCC_GPU];
 const INFO: (&str, &str) = ("OMPMEM_LOG", "info");
 const SMALL_DEVICE: (&str, &str) = ("TEST_GPU_MEMORY", "0x40000000");
-const SERVED: &str = "ompmem serves the runtime's allocations";
 
 pub fn trials() -> Vec<Trial> {
     let mut tests = Vec::new();
@@ -57,8 +57,8 @@ pub fn trials() -> Vec<Trial> {
     });
     add("too_large_a_map_fails_as_it_does_alone", ON_TEST_DRIVERS, |it| {
         let too_large = || command(it, "too_large", &[SMALL_DEVICE]);
-        let (alone, ours) = (run(&mut too_large()), run(too_large().env("LD_PRELOAD", library())));
-        assert!(!ours.status.success() && ours.status == alone.status, "{ours:?}");
+        let (alone, ours) = (run(&mut too_large()), run(too_large().env("LD_PRELOAD", library()).envs([INFO])));
+        assert!(ours.stderr.contains(SERVED) && !ours.status.success() && ours.status == alone.status, "{ours:?}");
         assert_eq!(ours.stderr.contains("out of memory"), alone.stderr.contains("out of memory"));
     });
     add("each_call_of_the_driver_may_fail", ON_TEST_DRIVERS, faults);
@@ -71,7 +71,9 @@ pub fn trials() -> Vec<Trial> {
         let (alone, ours) = (run(&mut command(it, "counts", &[])).succeeded(), served(command(it, "counts", &[])));
         assert_eq!([count(&alone, "allocations"), count(&ours, "allocations")], [20, 0]);
         let told = served(command(it, "events", &[("OMP_TOOL_LIBRARIES", &*tool())])).stdout;
-        assert_eq!(told, if it.is_llvm() { " (1) (2) (3) (4)" } else { " (1) (4)" }.repeat(2));
+        // libgomp first allocates a heap for the image.
+        let (heap, each_turn) = if it.is_llvm() { ("", " (1) (2) (3) (4)") } else { (" (1)", " (1) (4)") };
+        assert_eq!(told, [heap, each_turn, each_turn].concat());
     });
     add("devices_are_matched_by_owner", ON_HSA, |it| on_amd(it, "owners"));
     add("llvms_host_memory_is_host_memory", &[CLANG_HSA], |it| on_amd(it, "host_memory"));
@@ -86,7 +88,9 @@ fn command(toolchain: Toolchain, scenario: &str, settings: &[(&str, &str)]) -> C
 
 #[track_caller]
 fn served(mut command: Command) -> Ran {
-    let ran = run(command.env("LD_PRELOAD", library()).envs([INFO])).succeeded();
+    let others = command.get_envs().find_map(|(name, value)| value.filter(|_| name == "LD_PRELOAD"));
+    let preload = [library().as_os_str(), others.unwrap_or_default()].join(" ".as_ref());
+    let ran = run(command.env("LD_PRELOAD", preload).envs([INFO])).succeeded();
     assert!(ran.stderr.contains(SERVED) && !ran.stderr.contains("WARN"), "{ran:?}");
     ran
 }
@@ -126,11 +130,14 @@ fn spared(toolchain: Toolchain) {
     let has_helpers = std::thread::available_parallelism().unwrap().get() > 1;
     let ours = with(("OMPMEM_MAPS", "on"));
     assert_eq!((count(&ours, "allocations"), count(&ours, "large") == 0), (0, has_helpers));
-    // On a busy machine a thread soon stops polling, as it should.
-    let polls = |ran: Ran| count(&ran, "sleeps") == 0 && count(&ran, "small") == 0;
-    assert!((0..20).any(|_| polls(with(("OMP_WAIT_POLICY", "active")))));
-    let passive = with(("OMP_WAIT_POLICY", " Passive"));
-    assert_eq!((count(&passive, "sleeps"), count(&passive, "small")), (sleeps, 4096));
+    // A thread stops polling when its clock says that the machine is busy, so the clock is stopped.
+    let clock = plain("gcc-12", "still-clock.so", &["-shared", "-fPIC", "tests/dropin/still_clock.c"]);
+    let waits = |policy| {
+        let settings = [("OMP_WAIT_POLICY", policy), ("LD_PRELOAD", clock.to_str().unwrap())];
+        let ran = served(command(toolchain, "counts", &settings));
+        (count(&ran, "sleeps"), count(&ran, "small"))
+    };
+    assert_eq!([waits("active"), waits(" Passive")], [(0, 0), (sleeps, 4096)]);
     assert_eq!(count(&with(("OMPMEM_CACHE_LIMIT", "512M")), "allocations"), 20);
     let bound = served(command(toolchain, "counts", &[("OMP_PROC_BIND", "close"), ("OMP_PLACES", "threads")]));
     assert_eq!(count(&bound, "large") == 0, has_helpers);
@@ -174,8 +181,9 @@ fn unknown_interface(_: Toolchain) {
 fn faults(toolchain: Toolchain) {
     let (mut survived, mut ended) = (0, 0);
     for call in 0.. {
-        let settings = [("FAULT", &*call.to_string()), ("OMP_TARGET_OFFLOAD", "mandatory")];
+        let settings = [("FAULT", &*call.to_string()), ("OMP_TARGET_OFFLOAD", "mandatory"), INFO];
         let ran = run(command(toolchain, "fault", &settings).env("LD_PRELOAD", library()));
+        assert!(ran.stderr.contains(SERVED), "{ran:?}");
         assert!(!ran.stdout.contains("wrong") && !ran.stderr.contains("broke the rule"), "{ran:?}");
         match &*ran.stdout {
             "no more calls\n" => break,

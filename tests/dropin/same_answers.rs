@@ -66,9 +66,8 @@ pub fn trials() -> Vec<Trial> {
         assert_eq!(same_as(&alone, command(it, VALID, Link::Without, "reserved_gap")), [""; 0]);
     });
     add("wrong_device", &[CLANG_CUDA, CLANG_HSA, GCC_NVPTX, GCC_GCN, GCC_DEVICE], |it| ends_the_same(it, "wrong_gpu"));
-    // Older runtimes lack these routines, and then there is nothing to warn of.
-    add("missing_device", &[GCC], |it| drop(same(|| command(it, VALID, Link::Without, "missing_device"))));
-    add("odd_depend_objects", &[CLANG_OFFLOAD, GCC], |it| {
+    add("missing_device", &[GCC_16], |it| drop(same(|| command(it, VALID, Link::Without, "missing_device"))));
+    add("odd_depend_objects", &[CLANG_OFFLOAD, GCC_16], |it| {
         drop(same(|| command(it, VALID, Link::Without, "odd_depend_objects")))
     });
     add("free_on_invalid_device", &[GCC], |it| ends_the_same(it, "free_on_invalid_device"));
@@ -97,7 +96,7 @@ fn with(mut command: Command, settings: &[(&str, &str)]) -> Command {
 fn in_front(mut command: Command) -> Ran {
     // It joins a run whose first process only waits. That run takes the checker's status, and says if no one has called.
     let mut waiting = common::without_settings(env!("CARGO_BIN_EXE_ompmem"));
-    waiting.args(["run", "sh", "-c", "echo $OMPMEM_RUN; read line"]);
+    common::with_light_hip(&mut waiting).args(["run", "sh", "-c", "echo $OMPMEM_RUN; read line"]);
     let mut waiting = waiting.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let name = BufReader::new(waiting.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let ran = run(command.env("LD_PRELOAD", library()).env("OMPMEM_RUN", name));
@@ -206,7 +205,10 @@ fn address_sanitizer(toolchain: Toolchain) {
 fn valgrind(toolchain: Toolchain) {
     let command = |scenario: &str| {
         let mut command = toolchain.command("valgrind".as_ref());
-        command.args(common::memcheck_arguments()).arg(toolchain.build(CHECKED, Link::Without)).arg(scenario);
+        common::with_light_hip(&mut command)
+            .args(common::memcheck_arguments())
+            .arg(toolchain.build(CHECKED, Link::Without))
+            .arg(scenario);
         command
     };
     finds_the_same(

@@ -17,6 +17,17 @@ enum { ITEMS = 1 };
 
 static int device;
 
+/* Until another thread has brought it about. The harness ends a program that hangs. */
+#define AWAIT(condition)                                                                                               \
+    while (!(condition))                                                                                               \
+    usleep(100)
+#define IS_SET(flag) __atomic_load_n(&(flag), __ATOMIC_SEQ_CST)
+
+/* Gives work that was wrongly started the time to show. No correct run depends on it. */
+static void let_others_overtake(void) {
+    usleep(5000);
+}
+
 /* Sets BYTES bytes to 7, but the last routine is given no bytes. Arguments are spoilt as soon as it returns. */
 static void start(int routine, char *block, int count, omp_depend_t *list) {
     static const char sevens[BYTES] = {[0 ... BYTES - 1] = 7};
@@ -44,7 +55,7 @@ static void start(int routine, char *block, int count, omp_depend_t *list) {
  * and a task that depends on the routine alone after both. Returns whether they did. */
 static int is_ordered(int routine, int object, int item, int with_dependences) {
     char *block = omp_target_alloc(BYTES, device), keys[OBJECTS][ITEMS], done;
-    int written = 0, follower_ran = 0, follower_saw = 0;
+    int all_started = 0, written = 0, follower_ran = 0, follower_saw = 0;
     omp_depend_t list[OBJECTS + 1];
     (void)keys, (void)done;
     CHECK(omp_target_memset(block, 0, BYTES, device));
@@ -61,11 +72,11 @@ static int is_ordered(int routine, int object, int item, int with_dependences) {
 #pragma omp depobj(list[OBJECTS]) depend(out : done)
 #pragma omp task depend(out : keys[object][item])
         {
-            /* It gives the others every chance to overtake it. */
-            for (int ms = 0; ms < (with_dependences ? 20 : 20000); ms++, usleep(1000))
-                if (__atomic_load_n(&follower_ran, __ATOMIC_SEQ_CST) &&
-                    (routine == EMPTY || HOLDS(block, 7, BYTES, device)))
-                    break;
+            AWAIT(IS_SET(all_started));
+            if (with_dependences)
+                let_others_overtake();
+            else
+                AWAIT(IS_SET(follower_ran) && (routine == EMPTY || HOLDS(block, 7, BYTES, device)));
             CHECK(omp_target_memset(block, 1, BYTES, device));
             __atomic_store_n(&written, 1, __ATOMIC_SEQ_CST);
         }
@@ -75,10 +86,10 @@ static int is_ordered(int routine, int object, int item, int with_dependences) {
         }
 #pragma omp task depend(in : done)
         {
-            follower_saw =
-                __atomic_load_n(&written, __ATOMIC_SEQ_CST) && (routine == EMPTY || HOLDS(block, 7, BYTES, device));
+            follower_saw = IS_SET(written) && (routine == EMPTY || HOLDS(block, 7, BYTES, device));
             __atomic_store_n(&follower_ran, 1, __ATOMIC_SEQ_CST);
         }
+        __atomic_store_n(&all_started, 1, __ATOMIC_SEQ_CST);
 #pragma omp taskwait
     }
     int came_last = routine == EMPTY || HOLDS(block, 7, BYTES, device);
@@ -117,9 +128,8 @@ static void one_object(void) {
 #pragma omp depobj(list.object) depend(inout : block[0])
 #pragma omp task depend(out : block[0])
             {
-                while (!__atomic_load_n(&returned, __ATOMIC_SEQ_CST))
-                    usleep(1000);
-                usleep(5000);
+                AWAIT(IS_SET(returned));
+                let_others_overtake();
                 CHECK(omp_target_memset(block, 1, BYTES, device));
             }
             start(0, block, 1, &list.object);
@@ -169,6 +179,7 @@ static void fill_between_regions(size_t size) {
 #pragma omp target nowait depend(out : block[0]) device(device) is_device_ptr(block)
     {
 #ifndef ON_GPU
+        /* A fill that did not wait would come first. */
         usleep(30000);
 #endif
         block[5] = 1;
@@ -194,7 +205,8 @@ static void late_follower(void) {
     for (int round = 1; round < 6; round++) {
         int saw = 0;
         CHECK(omp_target_memset_async(block, round, LARGE, device, 1, &link));
-        usleep(20000);
+        AWAIT(HOLDS(block, round, LARGE, device));
+        let_others_overtake();
 #pragma omp task depend(in : block[0]) shared(saw)
         saw = HOLDS(block, round, LARGE, device);
 #pragma omp taskwait
@@ -207,8 +219,7 @@ static int has_returned;
 /* Holds whoever touches the source until the call has returned. */
 static void on_fault(int signal, siginfo_t *fault, void *context) {
     (void)signal, (void)context;
-    for (int ms = 0; !__atomic_load_n(&has_returned, __ATOMIC_SEQ_CST); ms++, usleep(1000))
-        CHECK(ms < 20000);
+    AWAIT(IS_SET(has_returned));
     mprotect(fault->si_addr - (size_t)fault->si_addr % getpagesize(), getpagesize(), PROT_READ);
 }
 
@@ -249,8 +260,7 @@ static void late_failure(void) {
 #pragma omp depobj(link) depend(in : block[0])
 #pragma omp task depend(out : block[0])
         {
-            while (!__atomic_load_n(&returned, __ATOMIC_SEQ_CST))
-                usleep(1000);
+            AWAIT(IS_SET(returned));
             omp_target_free(block, device);
         }
         start(0, block, 1, &link);

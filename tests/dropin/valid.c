@@ -212,18 +212,18 @@ static void odd_associations(void) {
 /* libgomp fills the host's memory, from GCC 16 on. */
 static void missing_device(void) {
     byte bytes[64] = {0};
-    show(of_the_runtime("omp_target_memset") && omp_target_memset(bytes, 3, 9, HOST + 5) != bytes, bytes, HOST);
+    CHECK(of_the_runtime("omp_target_memset"));
+    show(omp_target_memset(bytes, 3, 9, HOST + 5) != bytes, bytes, HOST);
 }
 
 static void odd_depend_objects(void) {
     byte *source = ramp(BYTES), bytes[64] = {0};
-    if (of_the_runtime("omp_target_memcpy_async")) {
-        CHECK(omp_target_memcpy_async(bytes, source, 9, 0, 0, HOST, HOST, -1, NULL) == 0);
+    CHECK(of_the_runtime("omp_target_memcpy_async"));
+    CHECK(omp_target_memcpy_async(bytes, source, 9, 0, 0, HOST, HOST, -1, NULL) == 0);
 #ifndef __clang__
-        CHECK(omp_target_memcpy_async(bytes, source, 9, 20, 0, HOST, HOST, 2, NULL) == 0);
+    CHECK(omp_target_memcpy_async(bytes, source, 9, 20, 0, HOST, HOST, 2, NULL) == 0);
 #endif
 #pragma omp taskwait
-    }
     show(0, bytes, HOST);
 }
 

@@ -139,7 +139,12 @@ fn exiting() {
     unsafe { libc::atexit(late) };
     *BUFFER.lock().unwrap() = Some(device().alloc(100).unwrap());
     let mut busy = device().alloc::<u8>(1 << 20).unwrap();
-    std::thread::spawn(move || while busy.memset(1).is_ok() {});
+    let (started, has_started) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        started.send(busy.memset(1)).unwrap();
+        while busy.memset(1).is_ok() {}
+    });
+    has_started.recv().unwrap().unwrap();
 }
 
 fn several_launches() {

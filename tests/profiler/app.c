@@ -50,8 +50,11 @@ static __attribute__((noinline)) void tour(void) {
     omp_target_free(large, 0);
 }
 
+static _Atomic int churning;
+
 static void *churn(void *times) {
     for (long i = 0; i < (long)times; i++) {
+        churning += i == 1;
         void *memory = omp_target_alloc(256, 0);
         CHECK(omp_target_memset(memory, 2, 256, 0));
         omp_target_free(memory, 0);
@@ -94,6 +97,8 @@ static void busy(void) {
     pthread_t id;
     for (int i = 0; i < 2; i++)
         CHECK(!pthread_create(&id, NULL, churn, (void *)(1L << 40)));
+    while (churning < 2)
+        usleep(100);
     for (int i = 0; i < 10; i++) {
         pid_t child = fork();
         if (!child)

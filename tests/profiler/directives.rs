@@ -28,10 +28,9 @@ pub fn trials() -> Vec<Trial> {
     });
     add("a_mended_program_is_clear_and_compares", WITH_DEVICES, mended);
     add("small_and_duplicate_transfers_are_found", WITH_DEVICES, waste);
-    // libomptarget 22 asks about a stream without a current context, which the CUDA test driver forbids.
     add(
         "deferred_directives_are_counted",
-        &[CLANG_OFFLOAD, CLANG_HSA, CLANG_GPU, GCC_NVPTX, GCC_GCN, GCC_GPU],
+        &[CLANG_OFFLOAD, CLANG_CUDA, CLANG_HSA, CLANG_GPU, GCC_NVPTX, GCC_GCN, GCC_GPU],
         |it, folder| {
             let summary = profile(it, folder, &["deferred"], &[]).1;
             assert_eq!(["upload", "download"].map(|name| programs(&summary, name)), [[3, 3 * MIB]; 2]);
@@ -45,6 +44,7 @@ pub fn trials() -> Vec<Trial> {
             for (name, words) in [("upload", "from host to device"), ("download", "from device to host")] {
                 let size = |line: &str| line.split_once("Size=")?.1.split(',').next()?.parse::<u64>().ok();
                 let sizes = Vec::from_iter(ran.stderr.lines().filter(|line| line.contains(words)).filter_map(size));
+                assert!(!sizes.is_empty(), "{ran:?}");
                 assert_eq!(programs(&summary, name), [sizes.len() as u64, sizes.iter().sum()]);
             }
         }
@@ -72,12 +72,13 @@ pub fn trials() -> Vec<Trial> {
         assert_row(&text, "By call site", "upload host->0 3 23.44 KiB", "field in push (steps.f90:4)");
     });
     add("mappers_and_strides_keep_their_variables", &[CLANG_OFFLOAD], |it, folder| {
-        let (ran, summary) = profile(it, folder, &["deep"], &[]);
+        let (ran, summary) = profile(it, folder, &["deep"], &[("LIBOMPTARGET_INFO", "32")]);
         assert_row(&ran.stderr, "By call site", "map 0 2 ", &format!("vector in deep (steps.c:{})", line("mapper")));
         assert!(row(&summary, "download")["variable"].as_str().unwrap().starts_with("grid"));
         // LLVM 19 makes one transfer of it.
-        let later = (total(&summary, "download", "calls") > 1)
-            .then(|| ("small_transfers".into(), line("strided"), "grid".into(), 49));
+        let downloads = ran.stderr.matches("from device to host").count() as u64;
+        assert_eq!(total(&summary, "download", "calls"), downloads);
+        let later = (downloads > 1).then(|| ("small_transfers".into(), line("strided"), "grid".into(), 49));
         assert_eq!(findings(&summary), later.into_iter().collect());
     });
     add("regions_on_the_host_are_timed", &[GCC], |it, folder| {
@@ -189,6 +190,7 @@ fn forty_steps(toolchain: Toolchain, folder: &Path, scenario: &str, settings: &[
     let span =
         |slice: &Value| slice["ts"].as_f64().map(|start| start..=start + slice["dur"].as_f64().unwrap()).unwrap();
     let directives = Vec::from_iter(slices.iter().filter(|it| it["name"] == "target" || it["name"] == "exit_data"));
+    assert_eq!(directives.len(), downloads.len());
     assert!(downloads.iter().zip(directives).all(|(inner, outer)| span(outer).contains(span(inner).start())));
 }
 

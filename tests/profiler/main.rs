@@ -228,7 +228,7 @@ fn children_write_files_of_their_own(folder: &Path) {
 fn forking_and_exiting_among_busy_threads_leaves_whole_files(folder: &Path) {
     finished(&mut profiled(&APP, folder, &["busy"]));
     let mut fills = fills_by_file(folder);
-    assert!(fills.remove("summary.json").is_some());
+    assert!(fills.remove("summary.json").is_some_and(|by_the_threads| by_the_threads >= 2));
     assert_eq!(Vec::from_iter(fills.into_values()), [5; 10]);
 }
 

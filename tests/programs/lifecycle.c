@@ -77,6 +77,9 @@ static void *busy(void *number) {
     return NULL;
 }
 
+/* How many children came before this one, each of which meets the threads at another moment. */
+static int children;
+
 static void in_child(void (*body)(void), int expected) {
     int status;
     pid_t child = fork();
@@ -86,12 +89,13 @@ static void in_child(void (*body)(void), int expected) {
         _exit(0);
     }
     CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == expected);
+    children++;
 }
 
 static void exit_among_threads(void) {
     for (int i = 0; i < 4; i++)
         start(busy, i);
-    while (rounds < getpid() % 3 * 20)
+    while (rounds < children % 3 * 20)
         usleep(100);
     exit(7);
 }
@@ -106,17 +110,19 @@ static unsigned char *inherited;
 static void use_everything(void) {
     static char host;
     for (int device = 0; device < 2; device++) {
-        works(device, getpid() % 8 ? 100 : 9 * MIB);
+        works(device, children % 8 ? 100 : 9 * MIB);
         CHECK(omp_target_associate_ptr(&host, filled(1, 0, device), 1, 0, device) == 0);
         ompx_target_trim(device);
     }
     CHECK(!inherited || (holds(inherited, 100, 5, 0) && omp_target_memset(inherited, 6, 100, 0)));
 }
 
-static void fork_among_threads(int forks) {
+static void fork_among_threads(int forks, int rounds_before) {
     pthread_t threads[3];
     for (int i = 0; i < 3; i++)
         threads[i] = start(busy, i);
+    while (rounds < rounds_before)
+        usleep(100);
     while (forks--)
         in_child(use_everything, 0);
     stop = 1;
@@ -126,12 +132,12 @@ static void fork_among_threads(int forks) {
 
 SCENARIO(a_child_works_though_threads_were_in_mid_call) {
     inherited = filled(100, 5, 0);
-    fork_among_threads(100);
+    fork_among_threads(100, 1);
     CHECK(rounds > 0 && holds(inherited, 100, 5, 0));
 }
 
 static void fork_at_the_start(void) {
-    fork_among_threads(2);
+    fork_among_threads(2, 0);
 }
 
 SCENARIO(a_child_works_though_threads_were_in_their_first_call) {

@@ -94,6 +94,8 @@ static void flush_while_they_work(void) {
 /* The child gets its own records and none of the parent's. */
 static void fork_while_they_work(void) {
     for (int round = 0; round < 20; round++) {
+        for (long before = made[0]; made[0] == before;)
+            usleep(100);
         pid_t child = fork();
         if (child == 0) {
             memset(received, 0, sizeof received);
