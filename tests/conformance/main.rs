@@ -122,11 +122,30 @@ fn on_each(devices: Vec<Device>, name: &str, case: Case) -> Outcome {
     outcomes.reduce(Result::or).unwrap()
 }
 
-fn run_setup(prepare: Prepare) -> Outcome {
+/// The cases that cannot run in a setup, in the order of the list. No one sees its child ignore any other.
+fn left_out(setup: &str) -> &[&str] {
+    match setup {
+        "two_host_devices" => &["past_4_gib", "rung_native", "rung_kernel"],
+        "opencl_coarse_svm" => &["pinned_memory", "shared_memory", "past_4_gib", "rung_stores"],
+        "level_zero" | "cuda_bare" | "hip_bare" => &["past_4_gib", "rung_kernel"],
+        "hsa" => &["past_4_gib", "rung_native"],
+        "hsa_bare" => &["past_4_gib", "rung_native", "rung_kernel"],
+        _ => &["past_4_gib"],
+    }
+}
+
+fn run_setup(name: &str, prepare: Prepare) -> Outcome {
     let mut child = common::without_settings(std::env::current_exe().unwrap());
+    // The models' large vectors come and go, and huge pages spare most of their page faults.
+    child.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
     prepare(child.args(["--skip", "initial::"]))?;
     let ran = run_child(&mut child).succeeded();
-    assert!(ran.stdout.lines().any(|line| line.contains("::memset ") && line.ends_with("ok")), "{}", ran.stdout);
+    let plugin = PLUGINS.into_iter().find(|plugin| name.contains(plugin)).unwrap();
+    let start = format!("test {plugin}::");
+    let results = Vec::from_iter(ran.stdout.lines().filter_map(|line| line.strip_prefix(&start)?.split_once(' ')));
+    assert_eq!(results.len(), CASES.len() + rungs::RUNGS.len(), "{}", ran.stdout);
+    let ignored = results.iter().filter(|(_, result)| !result.ends_with("... ok")).map(|&(case, _)| case);
+    assert_eq!(Vec::from_iter(ignored), left_out(name), "{}", ran.stdout);
     Ok(())
 }
 
@@ -150,7 +169,8 @@ fn main() -> ExitCode {
     if is_child() || std::env::var_os("OMPMEM_PLUGINS").is_some() {
         return cases.exit_code();
     }
-    let setups = SETUPS.iter().map(|&(name, prepare)| trial(format!("setup::{name}"), move || run_setup(prepare)));
+    let setups =
+        SETUPS.iter().map(|&(name, prepare)| trial(format!("setup::{name}"), move || run_setup(name, prepare)));
     let setups = libtest_mimic::run(&Arguments::from_args(), setups.collect());
     if cases.has_failed() { cases } else { setups }.exit_code()
 }

@@ -263,6 +263,9 @@ Address allocate(size_t size, Kind kind, int device) {
     if (block.mapping == MAP_FAILED)
         return 0;
     require(mprotect(block.mapping, pages, PROT_READ | PROT_WRITE) == 0, "the host has memory");
+    // The tests use all of such a block, and little of a larger one.
+    if (size >= 2 * PAGE && size <= 32 * PAGE)
+        madvise(block.mapping, pages, MADV_HUGEPAGE);
     block.bytes = (char *)block.mapping + pages - padded;
     block.base = Address(block.bytes) + (block.on_device() ? pages + page : 0);
     bool has_new_pages = has_runtime() && block.on_device() && (size > PAGE / 2 || !devices[device].small_blocks);

@@ -80,7 +80,7 @@ static void copy(Area to, Area from) {
     CHECK(omp_target_memcpy(to.base, from.base, to.size, to.offset, from.offset, to.device, from.device) == 0);
 }
 
-/* By words, because the program is not optimised and would spend half of its time here. */
+/* By words, because the program would spend half of its time here. */
 static unsigned sum_on_the_host(Area area) {
     size_t count = area.size / 8 + 1;
     uint64_t *words = malloc(8 * count), sum = 0;

@@ -1,6 +1,7 @@
 //! A program that works alone gives the same answers with ompmem in front of its runtime.
 
 use libtest_mimic::Trial;
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use support::common;
@@ -175,6 +176,7 @@ fn random_programs(toolchain: Toolchain) {
         }
         command
     };
+    let mut outputs = BTreeSet::new();
     for seed in 0..seeds {
         let settings = [&[][..], &[("OMPMEM_CACHE_LIMIT", "64k")], &[FORWARDED]][seed as usize % 3];
         let alone = run(&mut program(seed)).succeeded();
@@ -182,8 +184,9 @@ fn random_programs(toolchain: Toolchain) {
         let checked = [settings, &[("OMPMEM_CHECK", ["on", "regions"][seed as usize % 2])]].concat();
         let said = same_as(&alone, with(program(seed), &checked));
         assert!(matches!(&said[..], [last] if last.contains(": 0 errors, ")), "{said:?}");
+        assert!(outputs.insert(alone.stdout), "two seeds gave one program");
     }
-    assert_ne!(run(&mut program(0)).stdout, run(&mut program(1)).stdout);
+    assert!(outputs.len() > 1, "OMPMEM_TEST_SEEDS must be at least 2");
 }
 
 /// A checker says the same of each bug alone and in front, and nothing of the correct program.

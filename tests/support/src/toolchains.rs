@@ -290,6 +290,8 @@ impl Toolchain {
                 ];
                 arguments.extend(flags[..if file.ends_with(".c") { 3 } else { 1 }].iter().map(|&word| word.into()));
             }
+            // The others spend little time in their own loops.
+            arguments.extend(file.ends_with("/random.c").then(|| "-O1".into()));
             if file.ends_with(".c") {
                 arguments.push("-D_GNU_SOURCE=1".into());
                 arguments
