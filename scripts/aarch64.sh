@@ -1,13 +1,12 @@
 #!/usr/bin/env bash
 # Builds for AArch64 on an x86-64 Debian, with the oldest Rust that will do, and runs the host's tests under qemu-user.
+# Arguments go to `cargo test`.
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 test_dependencies
-apt_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-conda_packages aarch64 "rust=$rust" "rust-std-aarch64-unknown-linux-gnu=$rust"
+aarch64_dependencies
 
 export RUSTC=$OMPMEM_TEST_DEPS/aarch64/bin/rustc QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 export CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu CARGO_TARGET_DIR=target/aarch64
@@ -27,5 +26,6 @@ left_out=(
     # and makes up /proc/self/stat, and shows its own system calls.
     a_process_has_ended beside_a_destructor
 )
-cargo test --no-fail-fast --lib --test api --test library --test programs -- "${left_out[@]/#/--skip=}"
-OMPMEM_PLUGINS=host OMPMEM_HOST_DEVICES=2 OMPMEM_TEST_MAX_BYTES=64M cargo test --test conformance
+cargo test --profile quick --no-fail-fast --lib --test api --test library --test programs "$@" -- \
+    "${left_out[@]/#/--skip=}"
+OMPMEM_PLUGINS=host OMPMEM_HOST_DEVICES=2 OMPMEM_TEST_MAX_BYTES=64M cargo test --profile quick --test conformance "$@"

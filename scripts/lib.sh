@@ -75,3 +75,10 @@ test_dependencies() {
         . "$script"
     done
 }
+
+aarch64_dependencies() {
+    local rust
+    rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    apt_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    conda_packages aarch64 "rust=$rust" "rust-std-aarch64-unknown-linux-gnu=$rust"
+}

@@ -106,9 +106,10 @@ fn the_command_works_after_cargo_install_from_git() {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["install", "ompmem", "--debug", "--locked", "--rev", head.trim(), "--git"]);
     cargo.arg(format!("file://{}", env!("CARGO_MANIFEST_DIR"))).env("CARGO_NET_GIT_FETCH_WITH_CLI", "true");
-    cargo.arg("--root").arg(folder.path()).arg("--target-dir").arg(folder.path().join("target"));
+    // .ci/run has built the dependencies there, unoptimised too, when it checked the packages.
+    cargo.arg("--target-dir").arg(library_dir().join("../../packaging")).env("CARGO_PROFILE_DEV_OPT_LEVEL", "0");
+    cargo.arg("--root").arg(folder.path());
     run_within(&mut cargo, Duration::from_secs(1800)).succeeded();
-    std::fs::remove_dir_all(folder.path().join("target")).unwrap();
 
     // Without a path to the library, the program starts only if the command supplies it.
     let link = ["examples/memset.c".into(), format!("-L{}", library_dir().display()), "-lompmem".into()];
