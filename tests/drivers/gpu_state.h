@@ -40,6 +40,8 @@ struct GpuCounts {
     Counter device_allocations, pageable_bytes, sleeps;
     // Programs set this under CUDA, while a kernel on the default stream runs until the host lets it end.
     Counter endless_kernel;
+    // The program's regions that have run.
+    Counter regions;
 } test_gpu_counts;
 
 namespace {
@@ -261,6 +263,9 @@ Address allocate(size_t size, Kind kind, int device) {
     if (block.mapping == MAP_FAILED)
         return 0;
     require(mprotect(block.mapping, pages, PROT_READ | PROT_WRITE) == 0, "the host has memory");
+    // The tests use all of such a block, and little of a larger one.
+    if (size >= 2 * PAGE && size <= 32 * PAGE)
+        madvise(block.mapping, pages, MADV_HUGEPAGE);
     block.bytes = (char *)block.mapping + pages - padded;
     block.base = Address(block.bytes) + (block.on_device() ? pages + page : 0);
     bool has_new_pages = has_runtime() && block.on_device() && (size > PAGE / 2 || !devices[device].small_blocks);
@@ -269,6 +274,17 @@ Address allocate(size_t size, Kind kind, int device) {
     allocations[block.base] = std::make_shared<Allocation>(block);
     account(block, 1);
     return block.base;
+}
+
+// Whole pages of zeros in a device's memory cost nothing until they are used, so a large block is quick to clear.
+template <class T> void fill_bytes(const Allocation *block, char *start, size_t count, T value) {
+    Address page = getpagesize(), end = Address(start) + count * sizeof value;
+    Address first = (Address(start) + page - 1) & -page, last = end & -page;
+    if (value != 0 || !block || !block->mapping || !block->on_device() || count < PAGE)
+        return void(std::fill_n((T *)start, count, value));
+    memset(start, 0, first - Address(start));
+    require(madvise((void *)first, last - first, MADV_DONTNEED) == 0, "the host can drop pages");
+    memset((void *)last, 0, end - last);
 }
 
 // A free that is made to fail still frees, so that nothing can depend on its not having happened.
@@ -315,6 +331,7 @@ Counter *test_gpu_counter(const char *name) {
         {"pageable_bytes", &gpu.pageable_bytes},
         {"sleeps", &gpu.sleeps},
         {"endless_kernel", &gpu.endless_kernel},
+        {"regions", &gpu.regions},
         {"fills", &all.fills},
         {"used", &used(0)},
     };

@@ -1,6 +1,7 @@
 //! A program that works alone gives the same answers with ompmem in front of its runtime.
 
 use libtest_mimic::Trial;
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use support::common;
@@ -66,9 +67,8 @@ pub fn trials() -> Vec<Trial> {
         assert_eq!(same_as(&alone, command(it, VALID, Link::Without, "reserved_gap")), [""; 0]);
     });
     add("wrong_device", &[CLANG_CUDA, CLANG_HSA, GCC_NVPTX, GCC_GCN, GCC_DEVICE], |it| ends_the_same(it, "wrong_gpu"));
-    // Older runtimes lack these routines, and then there is nothing to warn of.
-    add("missing_device", &[GCC], |it| drop(same(|| command(it, VALID, Link::Without, "missing_device"))));
-    add("odd_depend_objects", &[CLANG_OFFLOAD, GCC], |it| {
+    add("missing_device", &[GCC_16], |it| drop(same(|| command(it, VALID, Link::Without, "missing_device"))));
+    add("odd_depend_objects", &[CLANG_OFFLOAD, GCC_16], |it| {
         drop(same(|| command(it, VALID, Link::Without, "odd_depend_objects")))
     });
     add("free_on_invalid_device", &[GCC], |it| ends_the_same(it, "free_on_invalid_device"));
@@ -97,7 +97,7 @@ fn with(mut command: Command, settings: &[(&str, &str)]) -> Command {
 fn in_front(mut command: Command) -> Ran {
     // It joins a run whose first process only waits. That run takes the checker's status, and says if no one has called.
     let mut waiting = common::without_settings(env!("CARGO_BIN_EXE_ompmem"));
-    waiting.args(["run", "sh", "-c", "echo $OMPMEM_RUN; read line"]);
+    common::with_light_hip(&mut waiting).args(["run", "sh", "-c", "echo $OMPMEM_RUN; read line"]);
     let mut waiting = waiting.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let name = BufReader::new(waiting.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let ran = run(command.env("LD_PRELOAD", library()).env("OMPMEM_RUN", name));
@@ -176,6 +176,7 @@ fn random_programs(toolchain: Toolchain) {
         }
         command
     };
+    let mut outputs = BTreeSet::new();
     for seed in 0..seeds {
         let settings = [&[][..], &[("OMPMEM_CACHE_LIMIT", "64k")], &[FORWARDED]][seed as usize % 3];
         let alone = run(&mut program(seed)).succeeded();
@@ -183,8 +184,9 @@ fn random_programs(toolchain: Toolchain) {
         let checked = [settings, &[("OMPMEM_CHECK", ["on", "regions"][seed as usize % 2])]].concat();
         let said = same_as(&alone, with(program(seed), &checked));
         assert!(matches!(&said[..], [last] if last.contains(": 0 errors, ")), "{said:?}");
+        assert!(outputs.insert(alone.stdout), "two seeds gave one program");
     }
-    assert_ne!(run(&mut program(0)).stdout, run(&mut program(1)).stdout);
+    assert!(outputs.len() > 1, "OMPMEM_TEST_SEEDS must be at least 2");
 }
 
 /// A checker says the same of each bug alone and in front, and nothing of the correct program.
@@ -206,7 +208,10 @@ fn address_sanitizer(toolchain: Toolchain) {
 fn valgrind(toolchain: Toolchain) {
     let command = |scenario: &str| {
         let mut command = toolchain.command("valgrind".as_ref());
-        command.args(common::memcheck_arguments()).arg(toolchain.build(CHECKED, Link::Without)).arg(scenario);
+        common::with_light_hip(&mut command)
+            .args(common::memcheck_arguments())
+            .arg(toolchain.build(CHECKED, Link::Without))
+            .arg(scenario);
         command
     };
     finds_the_same(
