@@ -13,3 +13,8 @@ if [[ -d $OMPMEM_TEST_DEPS/ptxas ]]; then
 fi
 conda_packages libomp23 llvm-openmp=23
 conda_packages gcc16 gcc_impl_linux-64=16 gfortran_impl_linux-64=16
+# A libgomp that is too old to be supported. The package lacks the name that programs ask for.
+conda_packages libgomp10 libgomp=10
+if [[ -d $OMPMEM_TEST_DEPS/libgomp10 ]]; then
+    ln -sf libgomp.so.1.0.0 "$OMPMEM_TEST_DEPS/libgomp10/lib/libgomp.so.1"
+fi

@@ -40,14 +40,35 @@ static void *take_turns(void *unused) {
     return unused;
 }
 
-static void correct(void) {
+static void *allocate_many(void *unused) {
+    for (int round = 0; round < 20; round++) {
+        void *blocks[40];
+        for (int i = 0; i < 40; i++)
+            CHECK(blocks[i] = omp_target_alloc(BYTES, 0));
+        for (int i = 0; i < 40; i++)
+            omp_target_free(blocks[i], 0);
+    }
+    return unused;
+}
+
+static void on_four_threads(void *(*work)(void *)) {
     pthread_t threads[4];
     /* libgomp's start is not something that ThreadSanitizer follows. */
     CHECK(HOST >= 0);
     for (int i = 0; i < 4; i++)
-        pthread_create(&threads[i], NULL, take_turns, NULL);
+        pthread_create(&threads[i], NULL, work, NULL);
     for (int i = 0; i < 4; i++)
         pthread_join(threads[i], NULL);
+}
+
+static void correct(void) {
+    on_four_threads(take_turns);
+}
+
+static void only_allocations(void) {
+    /* ThreadSanitizer does not follow the start of a driver's context either. */
+    allocate_many(NULL);
+    on_four_threads(allocate_many);
 }
 
 int main(int argc, char **argv) {
@@ -56,6 +77,7 @@ int main(int argc, char **argv) {
     SCENARIO(leak);
     SCENARIO(overrun_in_a_copy);
     SCENARIO(correct);
+    SCENARIO(only_allocations);
     run_a_region();
     return 2;
 }

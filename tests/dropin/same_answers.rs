@@ -6,10 +6,12 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use support::common;
 use support::common::{Ran, run};
+use support::drivers::opencl;
 use support::toolchains::*;
 
 const VALID: &str = "tests/dropin/valid.c";
 const GUEST: &str = "tests/dropin/guest.c";
+const LIBGOMP_10: &str = "libgomp10/lib";
 const CHECKED: &str = "tests/dropin/checked.c";
 
 const WITH_DEVICES: &[Toolchain] =
@@ -78,6 +80,25 @@ pub fn trials() -> Vec<Trial> {
         same(|| command(toolchain, CHECKED, Link::Sanitized("thread"), "correct"));
     });
     add("valgrind_finds_the_same", &[GCC], valgrind);
+    let mut add_with = |name: &str, is_installed: bool, body: fn(Toolchain)| {
+        let test = common::trial(format!("gcc::{name}"), &["gcc-12"], move || body(GCC));
+        tests.push(if is_installed { test } else { test.with_ignored_flag(true) });
+    };
+    add_with("thread_sanitizer_sees_a_plugins_locks", opencl::svm().is_some(), |toolchain| {
+        let mut command = command(toolchain, CHECKED, Link::Sanitized("thread"), "only_allocations");
+        command.envs(opencl::svm().unwrap()).envs([("OMPMEM_MODE", "standalone"), ("OMPMEM_LOG", "info")]);
+        let ran = in_front(command).succeeded();
+        assert!(ran.stderr.contains(r#"number=0 plugin="opencl""#), "{ran:?}");
+    });
+    add_with("an_unsupported_libgomp_gets_its_calls", common::dependency(LIBGOMP_10).is_some(), |toolchain| {
+        let command = || {
+            let mut command = command(toolchain, "tests/dropin/old_libgomp.c", Link::Without, "");
+            command.env("LD_LIBRARY_PATH", common::dependency(LIBGOMP_10).unwrap());
+            command
+        };
+        let outputs = [run(&mut command()), run(command().env("LD_PRELOAD", library()))];
+        assert_eq!(outputs.map(|ran| ran.succeeded().stdout), ["-2 7\n"; 2]);
+    });
     tests
 }
 

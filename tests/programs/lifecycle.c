@@ -156,14 +156,26 @@ SCENARIO(a_full_device_is_an_error) {
 /* Whether a call succeeded, or else said that memory had run out. */
 #define DONE_OR_NO_ROOM(routine, arguments) CHECK(routine arguments == 0 || said(#routine, "no room"))
 
-SCENARIO(a_full_heap_is_an_error) {
-    unsigned char *block = filled(24 * MIB, 1, 0), *spare = filled(100, 1, 0);
-    const size_t *two = SIZES(2, 2, 2, 2), *zero = SIZES(0, 0, 0, 0), *three = SIZES(3, 3, 3, 3);
+/* Returns a chain of all the blocks that `malloc` has left. */
+static void *use_up_the_heap(void) {
     void *chain = NULL;
     leave_room_for(MIB);
     for (size_t size = 65536; size >= sizeof chain; size -= size > 1024 ? size / 2 : 8)
         for (void **link; (link = malloc(size)); chain = link)
             *link = chain;
+    return chain;
+}
+
+SCENARIO(the_first_copy_to_the_host_works_with_a_full_heap) {
+    unsigned char *block = omp_target_alloc(100, 0), copy[100] = {0};
+    CHECK(omp_target_memset(block, 5, 100, 0) && use_up_the_heap());
+    CHECK(omp_target_memcpy(copy, block, 100, 0, 0, omp_get_initial_device(), 0) == 0 && copy[99] == 5);
+}
+
+SCENARIO(a_full_heap_is_an_error) {
+    unsigned char *block = filled(24 * MIB, 1, 0), *spare = filled(100, 1, 0);
+    const size_t *two = SIZES(2, 2, 2, 2), *zero = SIZES(0, 0, 0, 0), *three = SIZES(3, 3, 3, 3);
+    void *chain = use_up_the_heap();
 
     REFUSED_NULL(omp_target_alloc, (1000, 0), "no room for 1000 bytes");
     REFUSED_NULL(omp_target_alloc, (1, 99), "no device 99");

@@ -8,7 +8,7 @@ use crate::memory::interceptor::Calls;
 use crate::runtime::{self, OffloadRuntime};
 use process::loader::{self, Library, Object, Redirection};
 use process::thread::without_signals;
-use process::{AppendList, Once};
+use process::{Lock, Once};
 use std::ffi::CString;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -84,13 +84,19 @@ struct Import {
 
 /// The hooks for the code that is linked with one of the `drivers`.
 fn driver_wrappers(drivers: &[Library]) -> impl Iterator<Item = Redirection> {
-    static IMPORTS: AppendList<Import> = AppendList::new();
+    /// A forked child takes the lock when it loads code.
+    static IMPORTS: Lock<Vec<&Import>> = Lock::new(Vec::new());
     for name in functions::names() {
         let Some(original) = drivers.iter().find_map(|driver| driver.address(&name)) else { continue };
         let import = Import { wrapper: wrappers::for_name(&name, original), original: original.into(), name };
-        IMPORTS.insert(import, |listed, new| listed.name == new.name);
+        IMPORTS.with(|imports| {
+            if imports.iter().all(|listed| listed.name != import.name) {
+                imports.push(Box::leak(Box::new(import)));
+            }
+        });
     }
-    IMPORTS.iter().map(|import| Redirection { name: &import.name, hook: import.wrapper, original: &import.original })
+    let imports = IMPORTS.with(|imports| imports.clone());
+    imports.into_iter().map(|it| Redirection { name: &it.name, hook: it.wrapper, original: &it.original })
 }
 
 /// Before a look-up in a library that may be new. Its code is about to be called, and may free a block of the heap.
