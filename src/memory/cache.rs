@@ -64,7 +64,7 @@ pub struct CachingAllocator {
 }
 
 impl Allocator for CachingAllocator {
-    #[inline]
+    #[inline(always)]
     fn allocate(&'static self, request: Request) -> Result<&'static Block> {
         let capacities @ [capacity, _] = self.capacities(request);
         let cached = if capacity <= self.limit() { self.pool.take(capacity, request.memory) } else { None };
@@ -81,7 +81,7 @@ impl Allocator for CachingAllocator {
     #[inline(always)]
     fn take_back(&'static self, block: &'static Block, work: PendingWork) -> Option<Result<()>> {
         let is_kept = self.would_keep(block) && (work != PendingWork::Wait || self.wait_as_for_free().is_ok());
-        is_kept.then(|| self.keep(block, work))
+        if is_kept { Some(self.keep(block, work)) } else { None }
     }
 }
 
@@ -103,10 +103,21 @@ impl CachingAllocator {
         }
     }
 
-    /// The allocator for the device's callers: the one that is wrapped around this, or else this.
+    /// The allocator that is wrapped around this one, if any is to be.
     #[inline(always)]
-    pub fn outermost(&'static self) -> &'static dyn Allocator {
-        WRAP.get().map_or(self, |wrap| *self.wrapper.get_or_init(|| Box::new(wrap(self))))
+    pub fn wrapper(&'static self) -> Option<&'static dyn Allocator> {
+        WRAP.get().map(|wrap| *self.wrapper.get_or_init(|| Box::new(wrap(self))))
+    }
+
+    /// [`Allocator::allocate`] of the wrapper, or else of this. The manager calls this and the next.
+    #[inline(always)]
+    pub fn outer_allocate(&'static self, request: Request) -> Result<&'static Block> {
+        if let Some(wrapper) = self.wrapper() { wrapper.allocate(request) } else { self.allocate(request) }
+    }
+
+    #[inline(always)]
+    pub fn outer_take_back(&'static self, block: &'static Block, work: PendingWork) -> Option<Result<()>> {
+        if let Some(wrapper) = self.wrapper() { wrapper.take_back(block, work) } else { self.take_back(block, work) }
     }
 
     #[inline]

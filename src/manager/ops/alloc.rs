@@ -70,8 +70,11 @@ pub unsafe fn free(call: Call, place: Place) -> Result<()> {
         return Err(Error::Freed { address, device: owner.number });
     }
     owner.end_associations(block.range());
-    let describe = || call.op_on(Op::Delete, owner, address, size);
-    call.perform(describe, |_| owner.take_back(call, block, size).map(|()| None))
+    if !ompt::runtime::active() {
+        return owner.take_back(call, block, size);
+    }
+    let mut op = call.op_on(Op::Delete, owner, address, size);
+    events::report(Origin::Routine, &mut op, &mut |_, _| owner.take_back(call, block, size).map(|()| None))
 }
 
 /// Gives the device's cached blocks back to its driver, and returns how many bytes that was.
@@ -95,10 +98,7 @@ impl ManagedDevice {
         }
         // A sanitizer is to find reads of uninitialised bytes.
         let needs_zeroes = call.is_standard && self.ownership.runtime().is_some() && !config::get().under_sanitizer;
-        self.cache
-            .outermost()
-            .allocate(Request { bytes, memory, is_from_runtime: false, needs_zeroes })
-            .map(Block::base)
+        self.cache.outer_allocate(Request { bytes, memory, is_from_runtime: false, needs_zeroes }).map(Block::base)
     }
 
     /// Takes a block of `size` bytes that a routine has freed.
@@ -113,7 +113,7 @@ impl ManagedDevice {
         if work == PendingWork::Wait {
             self.make_current(call);
         }
-        self.cache.outermost().take_back(block, work).unwrap_or_else(|| self.cache.device.release(block, false))
+        self.cache.outer_take_back(block, work).unwrap_or_else(|| self.cache.device.release(block, false))
     }
 
     /// Passes the free of an address that is not in our table on to the OpenMP runtime, if it may be the runtime's.

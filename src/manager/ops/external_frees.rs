@@ -44,7 +44,7 @@ fn forget(block: &'static Block) -> Free {
             table::remove(block);
             return Ok(());
         }
-        device.cache.outermost().take_back(block, PendingWork::Wait).unwrap_or(Ok(()))
+        device.cache.outer_take_back(block, PendingWork::Wait).unwrap_or(Ok(()))
     };
     let freed = if ompt::runtime::active() {
         // The listener is to see no leak. The OMPT tool gets no event for such a free when the program runs alone.
@@ -80,8 +80,8 @@ pub fn around_end_of_context(context: Option<usize>, destroy: impl FnOnce() -> u
 
 /// Forgets the blocks that the driver no longer knows, since their addresses may come again.
 fn forget_ended_blocks(cache: &'static CachingAllocator) {
-    if Gate::RuntimeContext.is_closed() {
-        cache.outermost().forget_held();
+    if let Some(wrapper) = cache.wrapper().filter(|_| Gate::RuntimeContext.is_closed()) {
+        wrapper.forget_held();
     }
     table::for_each(cache.device.key, &mut |block| {
         // A freed one is in a pool, or on its way out of the table.

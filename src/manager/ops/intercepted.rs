@@ -101,7 +101,7 @@ impl InterceptedDevice {
             Request { bytes, memory: MemoryKind::Device, is_from_runtime: true, needs_zeroes: is_for_program };
         let mut address = 0;
         let allocate = || {
-            address = self.cache().outermost().allocate(request)?.base();
+            address = self.cache().outer_allocate(request)?.base();
             Ok(Some(address))
         };
         Some(self.perform(|| CALL.op_on(Op::Alloc, self.device, 0, bytes), allocate).map(|()| address))
@@ -123,7 +123,7 @@ impl InterceptedDevice {
         // The driver would not know a block with a prefix by this address.
         let is_for_allocator = alive.is_some() || block.prefix() != 0;
         let free = || {
-            if is_for_allocator && let Some(taken) = cache.outermost().take_back(block, work) {
+            if is_for_allocator && let Some(taken) = cache.outer_take_back(block, work) {
                 return taken.map(|()| None);
             }
             table::remove(block);
