@@ -10,6 +10,8 @@ aarch64_dependencies
 
 export RUSTC=$OMPMEM_TEST_DEPS/aarch64/bin/rustc QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 export CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu CARGO_TARGET_DIR=target/aarch64
+# None of these tests reads our own line numbers.
+export CARGO_PROFILE_DEV_DEBUG=false
 export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
 # The tests read these two as well, for the programs that they build and start.
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
@@ -26,6 +28,6 @@ left_out=(
     # and makes up /proc/self/stat, and shows its own system calls.
     a_process_has_ended beside_a_destructor
 )
-cargo test --profile quick --no-fail-fast --lib --test api --test library --test programs "$@" -- \
+cargo test --no-fail-fast --lib --test api --test library --test programs "$@" -- \
     "${left_out[@]/#/--skip=}"
-OMPMEM_PLUGINS=host OMPMEM_HOST_DEVICES=2 OMPMEM_TEST_MAX_BYTES=64M cargo test --profile quick --test conformance "$@"
+OMPMEM_PLUGINS=host OMPMEM_HOST_DEVICES=2 OMPMEM_TEST_MAX_BYTES=64M cargo test --test conformance "$@"

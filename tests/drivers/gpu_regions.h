@@ -3,6 +3,7 @@
 // the device's memory at its device addresses.
 //
 // The host's copy does not see `declare target` variables on the device, and takes itself for the initial device.
+// Clang keeps it as a function only in a program that is not optimised.
 #include "gpu_kernels.h"
 
 #include <array>

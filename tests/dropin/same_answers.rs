@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use support::common;
 use support::common::{Ran, run};
+use support::drivers::gpu;
 use support::toolchains::*;
 
 const VALID: &str = "tests/dropin/valid.c";
@@ -97,7 +98,7 @@ fn with(mut command: Command, settings: &[(&str, &str)]) -> Command {
 fn in_front(mut command: Command) -> Ran {
     // It joins a run whose first process only waits. That run takes the checker's status, and says if no one has called.
     let mut waiting = common::without_settings(env!("CARGO_BIN_EXE_ompmem"));
-    common::with_light_hip(&mut waiting).args(["run", "sh", "-c", "echo $OMPMEM_RUN; read line"]);
+    gpu::with_light_hip(&mut waiting).args(["run", "sh", "-c", "echo $OMPMEM_RUN; read line"]);
     let mut waiting = waiting.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let name = BufReader::new(waiting.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let ran = run(command.env("LD_PRELOAD", library()).env("OMPMEM_RUN", name));
@@ -208,10 +209,7 @@ fn address_sanitizer(toolchain: Toolchain) {
 fn valgrind(toolchain: Toolchain) {
     let command = |scenario: &str| {
         let mut command = toolchain.command("valgrind".as_ref());
-        common::with_light_hip(&mut command)
-            .args(common::memcheck_arguments())
-            .arg(toolchain.build(CHECKED, Link::Without))
-            .arg(scenario);
+        command.args(common::memcheck_arguments()).arg(toolchain.build(CHECKED, Link::Without)).arg(scenario);
         command
     };
     finds_the_same(

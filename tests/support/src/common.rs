@@ -1,8 +1,9 @@
 //! Building C, C++ and Fortran programs against the library, and running them under limits.
 
+use crate::drivers::gpu;
 use libtest_mimic::Trial;
 use std::env::consts::ARCH;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fmt::Debug;
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
@@ -95,10 +96,20 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     }
 }
 
+/// Whether an earlier round of `scripts/repeat.sh` has built this file. Its tests give each program a name of its own.
+fn is_kept(output: &Path) -> bool {
+    let changed = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+    let start = std::env::var_os("OMPMEM_TEST_KEEP_SINCE").and_then(|file| changed(file.as_ref()));
+    start.is_some() && changed(output) > start
+}
+
 /// Runs a compiler in the repository's root, with warnings as errors and our headers at hand.
 /// The output is `name` in [`scratch`], and is replaced whole, so tests may race.
 pub fn compile(compiler: &str, name: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PathBuf {
     let folder = scratch();
+    if is_kept(&folder.join(name)) {
+        return folder.join(name);
+    }
     let draft = tempfile::tempdir_in(&folder).unwrap();
     let mut command =
         Command::new(cross("LINKER").filter(|_| ["cc", "gcc"].contains(&compiler)).unwrap_or(compiler.into()));
@@ -107,12 +118,8 @@ pub fn compile(compiler: &str, name: &str, arguments: impl IntoIterator<Item = i
         command.args(["-Wall", "-Wextra"]);
     }
     let arguments = Vec::from_iter(arguments.into_iter().map(|it| it.as_ref().to_owned()));
-    let is_offloaded = |it: &OsString| {
-        ["-fopenmp-targets", "--offload-arch", "-lomptarget"]
-            .iter()
-            .any(|start| it.to_string_lossy().starts_with(start))
-    };
-    if arguments.iter().any(is_offloaded) {
+    let offload_flags = ["-fopenmp-targets", "--offload-arch", "-lomptarget"];
+    if arguments.iter().any(|it| offload_flags.iter().any(|flag| it.to_string_lossy().starts_with(flag))) {
         // Otherwise the linker reads all of LLVM, which libomptarget needs, and that takes longer than compiling.
         command.arg("-Wl,--allow-shlib-undefined");
     }
@@ -168,13 +175,6 @@ pub fn scenario(program: &Path, name: &str, settings: &[(&str, &str)]) -> Ran {
     run(with_memory_cap(on_host_devices(program).arg(name).envs(settings.iter().copied())))
 }
 
-/// For a program that never calls HIP. A build with HIP loads the test driver in its place, which starts much sooner.
-pub fn with_light_hip(command: &mut Command) -> &mut Command {
-    let Some(driver) = has_hip().then(|| crate::drivers::gpu::driver("hip")).flatten() else { return command };
-    let path = command.get_envs().find(|it| it.0 == "LD_LIBRARY_PATH").and_then(|it| it.1).unwrap_or_default();
-    command.env("LD_LIBRARY_PATH", [driver.parent().unwrap().as_os_str(), path].join(":".as_ref()))
-}
-
 /// With these, a bad access or a lost block makes a program's status 97.
 pub fn memcheck_arguments() -> Vec<String> {
     let checks = [
@@ -193,7 +193,7 @@ pub fn memcheck_arguments() -> Vec<String> {
 /// cache and stores are checked.
 pub fn under_valgrind(program: &Path, argument: impl AsRef<OsStr>) -> Ran {
     let mut command = on_host_devices("valgrind");
-    run(with_light_hip(&mut command)
+    run(gpu::with_light_hip(&mut command)
         .env("OMPMEM_CACHE_LIMIT", "512M")
         .args(memcheck_arguments())
         .arg(program)

@@ -290,8 +290,9 @@ impl Toolchain {
                 ];
                 arguments.extend(flags[..if file.ends_with(".c") { 3 } else { 1 }].iter().map(|&word| word.into()));
             }
-            // The others spend little time in their own loops.
-            arguments.extend(file.ends_with("/random.c").then(|| "-O1".into()));
+            // Only this program spends long in its own loops. Clang would inline the regions that a test driver calls.
+            let may_optimise = !self.is_llvm() || self.devices == Devices::OfTheHost;
+            arguments.extend((may_optimise && file.ends_with("/random.c")).then(|| "-O1".into()));
             if file.ends_with(".c") {
                 arguments.push("-D_GNU_SOURCE=1".into());
                 arguments
@@ -346,6 +347,9 @@ impl Toolchain {
         }
         let mut command = common::without_settings(program);
         command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
+        if !matches!(self.devices, Devices::TestHsa | Devices::Gpu) {
+            gpu::with_light_hip(&mut command);
+        }
         if matches!(self.devices, Devices::TestDriver | Devices::TestHsa) {
             // GCC 12 knows no later GPU of AMD's.
             command.envs([("TEST_GPU_RUNTIME", "1"), ("TEST_ROCM_ISA", "gfx908")]);

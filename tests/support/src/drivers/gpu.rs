@@ -4,7 +4,7 @@ use super::Variables;
 use crate::common;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 const SOURCES: [&str; 3] = ["tests/drivers", "tests/support/src/drivers", "src/plugin/gpu/kernels"];
 
@@ -61,6 +61,23 @@ pub fn driver(name: &str) -> Option<&'static Path> {
         "hip" => build(name, "libamdhip64.so.5", &HSA, &more[..4]),
         _ => build(name, "libamdhip64.so.5", &HSA, &more),
     }))
+}
+
+/// For a program that never calls HIP. A build with HIP then loads the test driver in its place, since the real one's
+/// constructors take longer than most of the tests' programs.
+pub fn with_light_hip(command: &mut Command) -> &mut Command {
+    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        let driver = common::has_hip().then(|| driver("hip"))??;
+        // Not the driver's own folder, where a runtime would find it under HSA's name too.
+        let folder = driver.with_file_name("alone");
+        std::fs::create_dir_all(&folder).unwrap();
+        // An earlier test may have made it.
+        drop(std::os::unix::fs::symlink(driver, folder.join(driver.file_name()?)));
+        Some(folder)
+    });
+    let Some(folder) = &*FOLDER else { return command };
+    let path = command.get_envs().find(|it| it.0 == "LD_LIBRARY_PATH").and_then(|it| it.1).unwrap_or_default();
+    command.env("LD_LIBRARY_PATH", [path, folder.as_os_str()].join(":".as_ref()))
 }
 
 /// The folders in which a program finds these drivers.
