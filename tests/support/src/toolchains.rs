@@ -347,7 +347,8 @@ impl Toolchain {
         }
         let mut command = common::without_settings(program);
         command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
-        if !matches!(self.devices, Devices::TestHsa | Devices::Gpu) {
+        // On the other devices, ompmem may ask AMD's libraries whose memory the runtime has.
+        if matches!(self.devices, Devices::OfTheHost | Devices::TestDriver) {
             gpu::with_light_hip(&mut command);
         }
         if matches!(self.devices, Devices::TestDriver | Devices::TestHsa) {
