@@ -87,15 +87,21 @@ fn command(toolchain: Toolchain, scenario: &str, settings: Settings) -> Command 
 
 /// Every scenario passes alone, so it shows something only if ompmem has served the blocks.
 fn served(command: &mut Command) -> Ran {
+    logs(command, SERVED)
+}
+
+fn logs(command: &mut Command, words: &str) -> Ran {
     let ran = run(command.env("LD_PRELOAD", library()).envs([INFO]));
-    assert!(ran.stderr.contains(SERVED) || ran.stderr.contains(r#"plugin="host""#), "{ran:?}");
+    assert!(ran.stderr.contains(words), "{words:?} is not in the log of {ran:?}");
     ran
 }
 
 #[track_caller]
 fn passes(toolchain: Toolchain, scenario: &str, settings: Settings, variants: Settings) {
     run(&mut command(toolchain, scenario, settings)).succeeded();
-    served(&mut command(toolchain, scenario, settings)).succeeded();
+    let is_on_the_heap = ON_THE_HEAP.iter().any(|it| it.name == toolchain.name);
+    let words = if is_on_the_heap { r#"plugin="host""# } else { SERVED };
+    logs(&mut command(toolchain, scenario, settings), words).succeeded();
     for variant in [None].into_iter().chain(variants.iter().copied().map(Some)) {
         let ran = run(command(toolchain, scenario, settings).env("LD_PRELOAD", library()).envs(variant)).succeeded();
         assert!(variant.is_some() || !ran.stderr.contains("omp"), "{ran:?}");
