@@ -145,7 +145,8 @@ impl CachingAllocator {
             self.make_room(memory)?;
             block = self.device.new_block(least, memory);
         }
-        if is_full(&block) && !self.device.is_on_heap && other_processes::ask_for_memory() {
+        if is_full(&block) && !self.device.is_on_heap {
+            other_processes::ask_for_memory();
             block = self.device.new_block(least, memory);
         }
         let block = block.map_err(|cause| self.device.allocation_failure(bytes, memory, cause))?;
@@ -303,5 +304,51 @@ impl CachingAllocator {
             self.device.release(block, is_idle)?;
         }
         Ok(released)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plugin::{self, CommandQueue, DeviceInfo, DeviceTime, Fill, Located, Plugin, Transfer};
+
+    /// A device that has room only from the third try on, as if another process had just emptied its cache by itself.
+    #[derive(Default)]
+    struct FullTwice(DeviceInfo, AtomicUsize);
+
+    const FAR_AWAY: usize = 0xfd00_0000_0000_0000;
+
+    impl Plugin for FullTwice {
+        fn info(&self) -> &DeviceInfo {
+            &self.0
+        }
+        fn data_alloc(&self, _: usize, _: MemoryKind) -> plugin::Result<usize> {
+            if self.1.fetch_add(1, SeqCst) < 2 { Err(DriverError::OutOfMemory) } else { Ok(FAR_AWAY) }
+        }
+        unsafe fn data_free(&self, _: usize, _: MemoryKind) -> plugin::Result<()> {
+            unreachable!()
+        }
+        fn locate(&self, _: usize) -> Option<Located> {
+            None
+        }
+        unsafe fn data_fill(&self, _: &Fill) -> plugin::Result<DeviceTime> {
+            unreachable!()
+        }
+        unsafe fn data_copy(&self, _: &Transfer, _: bool) -> plugin::Result<DeviceTime> {
+            unreachable!()
+        }
+        fn with_queue(&self, _: &mut dyn FnMut(&mut dyn CommandQueue) -> plugin::Result<()>) -> plugin::Result<()> {
+            unreachable!()
+        }
+    }
+
+    #[test]
+    fn an_allocation_is_repeated_though_no_process_has_a_cache_any_more() {
+        let (plugin, generation) = (Box::leak(Box::<FullTwice>::default()), process::generation());
+        let device =
+            DeviceMemory { number: 0, key: -8, plugin, is_on_heap: false, replaces_runtime: false, generation };
+        let cache = Box::leak(Box::new(CachingAllocator::new(device, false)));
+        let request = Request { bytes: 64, memory: MemoryKind::Device, is_from_runtime: false, needs_zeroes: false };
+        assert_eq!(cache.allocate(request).map(Block::base), Ok(FAR_AWAY));
     }
 }

@@ -26,7 +26,11 @@ pub fn retry_with_room(layer: Layer, out_of_memory: u32, call: impl Fn() -> u32)
         reachable(layer).for_each(|cache| cache.if_usable(CachingAllocator::release_all));
         status = call();
     }
-    if status == out_of_memory && other_processes::ask_for_memory() { call() } else { status }
+    if status != out_of_memory {
+        return status;
+    }
+    other_processes::ask_for_memory();
+    call()
 }
 
 /// Before a query of free memory: empties the caches of all processes, so that the answer is the one without ompmem.
@@ -51,5 +55,15 @@ pub unsafe fn zero_new_block(address: usize, bytes: usize) {
     for cache in suspects.filter(|cache| bytes != 0 && cache.device.plugin.locate(address).is_some()) {
         // SAFETY: the caller's contract, and the block is this device's.
         cache.if_usable(|cache| unsafe { cache.device.zero(std::slice::from_ref(&(address..address + bytes))) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_is_repeated_though_no_process_has_a_cache_any_more() {
+        assert_eq!(retry_with_room(Layer::Top, 2, || 0), 0);
     }
 }

@@ -108,22 +108,21 @@ impl Holder {
     }
 }
 
-/// Has every holder empty its cache, and waits for that. Returns whether there was any.
+/// Has every holder empty its cache, and waits for that.
+///
+/// Try a failed allocation again afterwards even if there was none: one may have emptied its cache a moment before.
 #[cold]
-pub(super) fn ask_for_memory() -> bool {
+pub(super) fn ask_for_memory() {
     /// Holders that saw a lower count have let a request run out, and are not waited for again.
     static FIRST_AWAITED: AtomicU32 = AtomicU32::new(0);
     uncancelled(|| {
-        let Some((counter, file)) = Counter::open(false) else { return false };
+        let Some((counter, file)) = Counter::open(false) else { return };
         let last = counter.get().fetch_add(1, SeqCst);
         let first = FIRST_AWAITED.load(SeqCst).min(last);
         let is_held = || lock(&file, libc::F_OFD_GETLK, libc::F_WRLCK, first, last) == Some(libc::F_RDLCK);
-        // Before the holders are woken, since they may be done at once.
-        let was_held = is_held();
         counter.futex(libc::FUTEX_WAKE, i32::MAX as u32, Duration::ZERO);
         if !wait_until(PATIENCE, || !is_held()) {
             FIRST_AWAITED.store(last.wrapping_add(1), SeqCst);
         }
-        was_held
-    })
+    });
 }

@@ -202,27 +202,32 @@ fn process_cpus() -> (libc::cpu_set_t, bool) {
 mod tests {
     use super::*;
     use std::thread;
-    use std::time::{Duration, Instant};
+    use std::time::Duration;
 
-    /// Whether a second thread ever joins in. Other tests hold the budget or the crew at times.
-    fn gets_a_helper(share: impl Fn(Work)) -> bool {
-        let (caller, was_helped, start) = (thread::current().id(), AtomicBool::new(false), Instant::now());
-        while !was_helped.load(Relaxed) && start.elapsed() < Duration::from_secs(60) {
+    /// Whether a second thread joins in. The caller holds its first piece for that, and tries again up to `tries` times,
+    /// because other tests hold the budget or the crew at times.
+    fn gets_a_helper(tries: usize, share: impl Fn(Work)) -> bool {
+        let (caller, was_helped) = (thread::current().id(), AtomicBool::new(false));
+        (0..tries).any(|_| {
             share(&|indices| {
-                for _ in indices {
-                    was_helped.fetch_or(thread::current().id() != caller, Relaxed);
-                    thread::sleep(Duration::from_micros(200));
-                }
+                was_helped.fetch_or(thread::current().id() != caller, Relaxed);
+                process::thread::wait_until(Duration::from_millis(100), || was_helped.load(Relaxed));
+                indices.for_each(drop);
             });
-        }
-        was_helped.into_inner()
+            was_helped.load(Relaxed)
+        })
     }
 
     #[test]
-    fn a_caller_gets_help_if_the_budget_has_room() {
-        let has_room = limit_on(&process_cpus().0, config::get().threads) > 1;
-        assert_eq!(gets_a_helper(|work| share(40, 2, work)), has_room);
-        assert_eq!(gets_a_helper(|work| share_with_crew(40, [2, 1], &mut || (), work)), budget() > 1);
+    fn a_caller_gets_help_if_there_is_a_second_cpu() {
+        // SAFETY: a CPU set is plain bits, and the call gets its size.
+        let has_second_cpu = unsafe {
+            let mut cpus = zeroed();
+            libc::sched_getaffinity(0, size_of_val(&cpus), &mut cpus) == 0 && libc::CPU_COUNT(&cpus) > 1
+        };
+        let tries = if has_second_cpu { 600 } else { 1 };
+        assert_eq!(gets_a_helper(tries, |work| share(40, 2, work)), has_second_cpu);
+        assert_eq!(gets_a_helper(tries, |work| share_with_crew(40, [2, 1], &mut || (), work)), has_second_cpu);
     }
 
     #[test]
