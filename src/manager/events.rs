@@ -70,17 +70,17 @@ pub(super) fn report(origin: Origin, op: &mut DataOp, work: Work) -> Result<()> 
 pub(super) fn report_as(skips_tool: bool, origin: Origin, op: &mut DataOp, work: Work) -> Result<()> {
     let mut run = || {
         let span = if skips_tool { ompt::runtime::begin_for_subscribers(op) } else { ompt::runtime::begin(op) };
-        let mut result = Ok(None);
+        let (mut failure, mut device_time) = (None, None);
         let mut work = |op: &mut DataOp| {
-            result = work(op, span.wants_device_time());
-            result.is_ok()
+            device_time = work(op, span.wants_device_time()).map_err(|error| failure = Some(error)).unwrap_or(None);
+            failure.is_none()
         };
         match listener::get() {
             Some(listener) => listener.operation(origin, op, host(), &mut work),
             None => _ = work(op),
         }
-        span.end(op, Outcome { succeeded: result.is_ok(), device_time: result.as_ref().map_or(None, |time| *time) });
-        result.map(drop)
+        span.end(op, Outcome { succeeded: failure.is_none(), device_time });
+        failure.map_or(Ok(()), Err)
     };
     // A tool's callback may reach a cancellation point. The listener takes care of its own.
     if ompt::runtime::has_tool() { process::thread::uncancelled(run) } else { run() }

@@ -232,6 +232,8 @@ fn valgrind(toolchain: Toolchain) {
         command.args(common::memcheck_arguments()).arg(toolchain.build(CHECKED, Link::Without)).arg(scenario);
         command
     };
+    let profiled = in_front(with(command("only_allocations"), &[("OMPMEM_SUMMARY_FILE", "/dev/null")]));
+    assert!(profiled.status.code().is_some() && !profiled.stderr.contains("Invalid"), "{profiled:?}");
     finds_the_same(
         command,
         ["block of size 1,001 alloc'd", "block of size 1,001 free'd", "definitely lost", "Invalid write"],

@@ -16,7 +16,9 @@ pub const OPEN_REGION: u64 = 2;
 /// Nanoseconds of `CLOCK_MONOTONIC`.
 #[inline]
 pub fn now() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local. It is libc's call because rustix's looks for the vDSO that valgrind has unmapped.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
