@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compiles the kernels for NVIDIA's and AMD's GPUs into the files that the library embeds.
+# Compiles the kernels for NVIDIA's and AMD's GPUs, and the device heap, into the files that the library embeds.
 # With --check it changes nothing, and fails unless those files are up to date and self-contained.
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
@@ -19,6 +19,9 @@ cuda() { clang-22 -x cuda --offload-arch=sm_50 --cuda-feature=+ptx63 --cuda-path
 hip() { clang-22 -x hip "${common[@]}" "$@"; }
 
 cuda -o "$built/kernels.ptx"
+# The device heap has no kernel, and calls functions of the image that it is linked into.
+clang-22 --target=nvptx64-nvidia-cuda -march=sm_50 --cuda-feature=+ptx63 --cuda-path=/nonexistent -std=c++17 -O2 \
+    -fno-unroll-loops -ffreestanding -Wall -Wextra -Werror -nogpulib -fno-ident -S heap.cpp -o "$built/heap.ptx"
 hip -mcode-object-version=5 "${concrete[@]/#/--offload-arch=}" -o "$built/concrete.hipfb"
 # Generic targets need a newer format, which ROCm reads from 6.4 on.
 hip -mcode-object-version=6 "${generic[@]/#/--offload-arch=}" -o "$built/generic.hipfb"

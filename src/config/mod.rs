@@ -62,6 +62,8 @@ pub struct Config {
     pub has_cache_limit: bool,
     /// Whether a GPU's cached blocks go back to the driver when they are not used again, or another process asks.
     pub cache_expires: bool,
+    /// Whether libgomp's allocations on an NVIDIA GPU come from our device heap.
+    pub device_heap: bool,
     /// Whether a thread that waits is to sleep at once.
     pub passive: bool,
     /// Whether the ranks of a job on this node have fewer than four CPUs each.
@@ -134,6 +136,7 @@ impl Config {
             cache_limit,
             has_cache_limit: given_limit.is_some(),
             cache_expires: reader.get("OMPMEM_CACHE_EXPIRY", switch).unwrap_or(true),
+            device_heap: reader.get("OMPMEM_DEVICE_HEAP", switch).unwrap_or(true),
             // The runtime has values of its own, and its own message for a bad one.
             passive: variable("OMP_WAIT_POLICY").is_some_and(|policy| policy.trim().eq_ignore_ascii_case("passive")),
             is_packed_with_ranks: is_packed_with_ranks(variable),

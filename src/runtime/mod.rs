@@ -13,6 +13,7 @@
 //! | [`description`](mod@description) | How their routines behave |
 //! | [`offload`](mod@offload), [`uids`], [`host`], [`places`] | Their routines that we call, declared with [`functions`] |
 //! | [`libomptarget`], [`device_image`] | Whether libomptarget is alive, and what the program has registered with it |
+//! | [`libgomp_image`] | Links our device heap into GCC's images for NVIDIA's GPUs |
 //! | [`tasks`], [`tool`] | Their tasks, and libomp's OMPT tool |
 //! | [`forwarded`], [`borrowed`] | Plugins over a runtime's routines, and in a runtime's driver context |
 //! | [`callers`] | Which of two runtimes a caller was built for |
@@ -26,6 +27,7 @@ mod device_image;
 mod forwarded;
 mod functions;
 mod host;
+pub mod libgomp_image;
 pub mod libomptarget;
 mod loaded;
 mod offload;

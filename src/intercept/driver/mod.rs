@@ -11,5 +11,5 @@ pub mod cuda;
 pub mod devices;
 pub mod functions;
 pub mod hsa;
-mod status;
+pub mod status;
 pub mod wrappers;

@@ -15,10 +15,18 @@ pub fn to_result(status: u32) -> Result<(), DriverError> {
 pub fn for_cuda(result: Result<()>) -> u32 {
     match result {
         Ok(()) => 0,
-        Err(Error::Driver { cause: DriverError::Call { code, .. }, .. }) => code as u32,
-        Err(Error::OutOfMemory { .. } | Error::Driver { cause: DriverError::OutOfMemory, .. }) => ERROR_OUT_OF_MEMORY,
+        Err(Error::Driver { cause, .. }) => of_cuda_error(cause),
+        Err(Error::OutOfMemory { .. }) => ERROR_OUT_OF_MEMORY,
         Err(Error::Freed { .. }) => ERROR_INVALID_VALUE,
         Err(_) => ERROR_UNKNOWN,
+    }
+}
+
+pub fn of_cuda_error(error: DriverError) -> u32 {
+    match error {
+        DriverError::Call { code, .. } => code as u32,
+        DriverError::OutOfMemory => ERROR_OUT_OF_MEMORY,
+        _ => ERROR_UNKNOWN,
     }
 }
 

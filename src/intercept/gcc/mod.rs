@@ -6,6 +6,7 @@
 //! | [`items`] | Their map kinds, and how libgomp lays the items out in a block | A new map kind |
 //! | [`plugins`] | libgomp's look-ups in its plugins, and the versions of that interface that we know | A new GCC release |
 //! | [`operations`] | The plugins' allocations and transfers, for the profiler | A new `GOMP_OFFLOAD_*` function |
+//! | [`link`] | The linking of an image for an NVIDIA GPU, which gets our device heap | |
 //! | [`single_items`] | Mapping one item at a time, for the checker | |
 //!
 //! - libgomp has no OMPT, so its operations are seen where it calls its plugins.
@@ -16,6 +17,7 @@
 
 pub mod entry_points;
 mod items;
+mod link;
 mod operations;
 pub mod plugins;
 mod single_items;

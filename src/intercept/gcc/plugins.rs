@@ -3,7 +3,7 @@
 //! Those show us a plugin before it looks for its driver. So the plugin's own look-ups can be intercepted in turn, and
 //! each device that it opens can be adopted.
 
-use super::operations;
+use super::{link, operations};
 use crate::intercept::driver::{cuda, devices, hsa};
 use crate::intercept::hook::{dlsym_with, guarded, hooks};
 use crate::intercept::profiling;
@@ -61,7 +61,7 @@ fn for_maps(name: &CStr, found: usize) -> Option<usize> {
     }
     let plugin = loader::libraries(|it| it.holds(found) && it.file_starts_with("libgomp-plugin-")).pop()?;
     let (lookup, replacement): (_, fn(_, _) -> _) = match () {
-        () if plugin.file_starts_with("libgomp-plugin-nvptx") => (dlsym_with!(cuda::intercept), nvptx::replacement),
+        () if plugin.file_starts_with("libgomp-plugin-nvptx") => (dlsym_with!(link::intercept), nvptx::replacement),
         () if plugin.file_starts_with("libgomp-plugin-gcn") => (dlsym_with!(hsa::intercept), gcn::replacement),
         () => return None,
     };

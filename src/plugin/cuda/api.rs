@@ -30,6 +30,10 @@ pub const MEM_ATTACH_GLOBAL: c_uint = 1;
 pub const CTX_SCHED_BLOCKING_SYNC: c_uint = 4;
 pub const STREAM_DEFAULT: c_uint = 0;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
+pub const JIT_INPUT_PTX: u32 = 1;
+pub const JIT_MAX_REGISTERS: u32 = 0;
+pub const JIT_ERROR_LOG: u32 = 5;
+pub const JIT_ERROR_LOG_SIZE: u32 = 6;
 
 /// The source's or the destination's half of `CUDA_MEMCPY3D`.
 #[repr(C)]
@@ -98,6 +102,10 @@ driver_api! {
         fn cuMemsetD2D8Async(usize, usize, u8, usize, usize, Handle) -> u32;
         fn cuMemsetD2D16Async(usize, usize, u16, usize, usize, Handle) -> u32;
         fn cuMemsetD2D32Async(usize, usize, u32, usize, usize, Handle) -> u32;
+        fn cuLinkCreate_v2(c_uint, *mut u32, *mut usize, *mut Handle) -> u32;
+        fn cuLinkAddData_v2(Handle, u32, *const u8, usize, *const c_char, c_uint, *mut u32, *mut usize) -> u32;
+        fn cuLinkComplete(Handle, *mut usize, *mut usize) -> u32;
+        fn cuLinkDestroy(Handle) -> u32;
         fn cuModuleLoadData(*mut Handle, *const u8) -> u32;
         fn cuModuleGetFunction(*mut Handle, Handle, *const c_char) -> u32;
         fn cuLaunchKernel(

@@ -1,0 +1,65 @@
+//! Reads and renames the functions of a PTX object, as GCC writes one: each declaration starts a line.
+//!
+//! PTX is bytes here, because an object holds the paths of its source files.
+
+use memchr::memmem;
+
+/// The functions that other objects can call in this one. A name may come twice.
+pub fn exports(ptx: &[u8]) -> impl Iterator<Item = &[u8]> {
+    functions(ptx, b"\n.visible .func ").chain(functions(ptx, b"\n.weak .func "))
+}
+
+/// The functions that it calls in other objects, or in the driver.
+pub fn imports(ptx: &[u8]) -> impl Iterator<Item = &[u8]> {
+    functions(ptx, b"\n.extern .func ")
+}
+
+fn functions<'a>(ptx: &'a [u8], start: &'static [u8]) -> impl Iterator<Item = &'a [u8]> {
+    memmem::find_iter(ptx, start).filter_map(move |at| {
+        let mut rest = &ptx[at + start.len()..];
+        // The result is declared before the name.
+        if rest.starts_with(b"(") {
+            rest = rest[memchr::memchr(b')', rest)? + 1..].trim_ascii_start();
+        }
+        rest.split(|byte| !is_in_name(byte)).next()
+    })
+}
+
+/// The object with each identifier replaced for which `new_name` gives another.
+pub fn rename(ptx: &[u8], new_name: impl Fn(&str) -> Option<String>) -> Vec<u8> {
+    let mut renamed = Vec::with_capacity(ptx.len());
+    for token in ptx.chunk_by(|left, right| is_in_name(left) && is_in_name(right)) {
+        let name = str::from_utf8(token).ok().and_then(&new_name);
+        renamed.extend(name.as_ref().map_or(token, String::as_bytes));
+    }
+    renamed
+}
+
+fn is_in_name(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_$%".contains(byte)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OBJECT: &[u8] = b".version 6.0\n.file 1 \"caf\xe9.c\"\n\
+        .visible .func (.param .u64 %value_out) get (.param .u64 %in_ar0);\n\
+        .extern .func (.param .u32 %value_out) count;\n.extern .func free (.param .u64 %in_ar0);\n\
+        .func hidden$0;\n.weak .func spare$1;\n\
+        call free,(%free);\ncall my_free,(%r1);\ncall free$1;\n.visible .func (cut short";
+
+    #[test]
+    fn functions_are_found_with_and_without_a_result() {
+        assert_eq!(Vec::from_iter(exports(OBJECT)), [&b"get"[..], b"spare$1"]);
+        assert_eq!(Vec::from_iter(imports(OBJECT)), [&b"count"[..], b"free"]);
+    }
+
+    #[test]
+    fn only_whole_identifiers_are_renamed() {
+        assert_eq!(rename(OBJECT, |_| None), OBJECT);
+        let renamed = rename(OBJECT, |name| (name == "free").then(|| "ours".into()));
+        let expected = String::from_utf8_lossy(OBJECT).replace(" free (", " ours (").replace(" free,", " ours,");
+        assert_eq!(String::from_utf8_lossy(&renamed), expected);
+    }
+}
