@@ -44,7 +44,7 @@ pub(super) fn found(library: &Arc<Library>) {
     let is_first = |object: &Object| loader::likely_first_definition(REGISTER).is_none_or(|first| object.holds(first));
     let is_us = |object: &&Object| object.holds(&raw const USERS as usize);
     BEHIND.store(!loader::objects().iter().find(is_us).is_some_and(is_first), SeqCst);
-    LIBRARY.give(Box::leak(Box::new(library.clone())));
+    LIBRARY.give_new(library.clone());
 }
 
 /// Notes that the program has `requires unified_shared_memory`.

@@ -36,4 +36,32 @@ impl<T: OfLibrary> Role<T> {
         };
         self.0.fetch_update(AcqRel, Acquire, take_over).is_ok()
     }
+
+    /// The same for a holder that is kept only if it gets the role. A sanitizer would report any other as a leak.
+    pub(super) fn give_new(&self, holder: T) -> bool {
+        let holder = Box::into_raw(Box::new(holder));
+        // SAFETY: the box lives for good, unless `give` has kept no reference to it.
+        unsafe {
+            let is_given = self.give(&*holder);
+            if !is_given {
+                drop(Box::from_raw(holder));
+            }
+            is_given
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use process::loader;
+    use std::sync::Arc;
+
+    #[test]
+    fn a_holder_that_comes_too_late_is_dropped() {
+        let libc = Arc::new(loader::libraries(|it| it.file_starts_with("libc.so")).pop().unwrap());
+        let role = Role::new();
+        assert_eq!([(); 2].map(|()| role.give_new(libc.clone())), [true, false]);
+        assert_eq!(Arc::strong_count(&libc), 2);
+    }
 }

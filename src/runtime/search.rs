@@ -86,7 +86,7 @@ fn give_role<T: OfLibrary>(slot: &Role<T>, library: &Library, role: &str, load: 
     }
     log::start();
     let library = library.path().to_string_lossy();
-    match load().map(|loaded| slot.give(Box::leak(Box::new(loaded)))) {
+    match load().map(|loaded| slot.give_new(loaded)) {
         Some(true) => {
             EPOCH.fetch_add(1, AcqRel);
             tracing::info!(library = &*library, role, "found an OpenMP runtime");
