@@ -21,7 +21,7 @@ hip() { clang-22 -x hip "${common[@]}" "$@"; }
 cuda -o "$built/kernels.ptx"
 # The device heap has no kernel, and calls functions of the image that it is linked into.
 clang-22 --target=nvptx64-nvidia-cuda -march=sm_50 --cuda-feature=+ptx63 --cuda-path=/nonexistent -std=c++17 -O2 \
-    -fno-unroll-loops -ffreestanding -Wall -Wextra -Werror -nogpulib -fno-ident -S heap.cpp -o "$built/heap.ptx"
+    -fno-unroll-loops -fconvergent-functions -ffreestanding -Wall -Wextra -Werror -nogpulib -fno-ident -S heap.cpp -o "$built/heap.ptx"
 hip -mcode-object-version=5 "${concrete[@]/#/--offload-arch=}" -o "$built/concrete.hipfb"
 # Generic targets need a newer format, which ROCm reads from 6.4 on.
 hip -mcode-object-version=6 "${generic[@]/#/--offload-arch=}" -o "$built/generic.hipfb"

@@ -5,6 +5,9 @@ unpacked_packages llvm19 libomp-19-dev libomp5-19
 # For the real runtimes on the test drivers. Installed, a plugin would be loaded into every program of GCC's.
 unpacked_packages nvptx libgomp-plugin-nvptx1
 unpacked_packages gcn libgomp-plugin-amdgcn1
+# For real images, which NVIDIA's tools link with our device heap. Installed, these would bring the plugin with them.
+apt_packages gcc-11 g++-12 gfortran-12
+unpacked_packages offload gcc-11-offload-nvptx gcc-12-offload-nvptx nvptx-tools
 conda_packages ptxas cuda-nvcc-tools=12.4
 if [[ -d $OMPMEM_TEST_DEPS/ptxas ]]; then
     # What clang takes for a CUDA toolkit.

@@ -9,13 +9,13 @@
 //! | libgomp's `alloc.c` | Its functions allocate from our heap |
 //! | Its callers, unless their blocks end with the kernel | They call a copy of it that is as before |
 //! | newlib's `free.c` and `realloc.c` | They are renamed. Ours take their place, and call them for blocks of CUDA's |
+//! | libgomp's `bar.c`, in GCC 12 | Its inner fences are narrowed to the team: see [`with_team_fences`] |
 //! | All others, the program's among them | None. So the driver finds their compiled code in its cache |
 //!
 //! Each image has a heap of its own, so a block of ours must not reach another image's `free`. One that ends with its
 //! kernel cannot.
 
 use crate::plugin::cuda::{Object, ptx};
-use memchr::memmem;
 
 const HEAP: &str = concat!(include_str!("../plugin/gpu/kernels/heap.ptx"), "\0");
 
@@ -73,6 +73,17 @@ impl Parsed<'_> {
         self.imports.iter().any(|name| is_among(name, names))
     }
 
+    /// Whether it is a barrier that emulates a futex with a mutex, and calls nothing that we do not know. From GCC 13 on,
+    /// the barrier is the GPU's own `bar.red`.
+    fn is_futex_barrier(&self) -> bool {
+        let is_barriers = |name: &&[u8]| name.starts_with(b"gomp_barrier_") || name.starts_with(b"gomp_team_barrier_");
+        self.exports_any(&["gomp_team_barrier_wait_end"])
+            && self.exports.iter().all(is_barriers)
+            && self.imports.iter().all(|name| is_among(name, &["abort", "gomp_barrier_handle_tasks"]))
+            && ptx::has(self.ptx, "atom.exch")
+            && !ptx::has(self.ptx, "bar.red")
+    }
+
     /// The object with `names` changed to those under which the unchanged functions are linked.
     fn with_originals(&self, names: &[&str]) -> Vec<u8> {
         ptx::rename(self.ptx, |name| names.contains(&name).then(|| format!("ompmem_original_{name}")))
@@ -104,6 +115,8 @@ pub fn with_device_heap(image: &[Object]) -> Result<Vec<Object>, String> {
             texts.extend(objects.iter().any(is_other_caller).then(|| object.with_originals(&ALLOCATORS)));
         } else if let Some(&name) = REPLACED.iter().find(|&&name| object.exports_any(&[name])) {
             texts.push(object.with_originals(&[name]));
+        } else if object.is_futex_barrier() {
+            texts.push(with_team_fences(object.ptx));
         } else if is_other_caller(object) {
             texts.push(object.with_originals(&ALLOCATORS));
         } else {
@@ -128,8 +141,48 @@ fn recognise(objects: &[Parsed]) -> Result<(), String> {
             return Err(format!("its `{}` is not newlib's", name.trim_start_matches("__nvptx_")));
         }
     }
-    match exporter("__nvptx_free").and_then(|free| memmem::find(free.ptx, SIMD_STATE.as_bytes())) {
-        Some(_) => Ok(()),
-        None => Err("it runs `simd` loops in a way that we do not know".into()),
+    if !exporter("__nvptx_free").is_some_and(|free| ptx::has(free.ptx, SIMD_STATE)) {
+        return Err("it runs `simd` loops in a way that we do not know".into());
+    }
+    Ok(())
+}
+
+/// The barrier's object, with each fence for the whole system narrowed to the team, and with a new one for the whole
+/// system wherever a function begins or returns.
+///
+/// The threads pass the barrier's mutex one after the other, each with five fences of a microsecond. Those order only the
+/// barrier's own words, which no thread outside the team uses. The new fences order all that comes before and after a
+/// call as widely as before, and the threads pass them at the same time. Tasks have their own.
+fn with_team_fences(barrier: &[u8]) -> Vec<u8> {
+    const WIDE: &[u8] = b"membar.sys;\n";
+    let (mut narrowed, mut previous) = (Vec::new(), &b""[..]);
+    for line in barrier.split_inclusive(|&byte| byte == b'\n') {
+        match line.strip_suffix(WIDE) {
+            Some(predicate) => narrowed.extend([predicate, b"membar.cta;\n"].concat()),
+            None if line == b"{\n" && previous.starts_with(b".visible .func ") => {
+                narrowed.extend([line, WIDE].concat())
+            }
+            None if line.ends_with(b"ret;\n") => narrowed.extend([WIDE, line].concat()),
+            None => narrowed.extend(line),
+        }
+        previous = line;
+    }
+    narrowed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_barriers_function_begins_and_returns_with_a_wide_fence() {
+        let declaration = ".visible .func wait (.param .u64 %in_ar0);\n.visible .func wait (.param .u64 %in_ar0)\n";
+        let before = "{\n{\nmembar.sys;\n}\n@ %r1 membar.sys;\n@ %r2 ret;\nret;\n}\n\0";
+        let after =
+            "{\nmembar.sys;\n{\nmembar.cta;\n}\n@ %r1 membar.cta;\nmembar.sys;\n@ %r2 ret;\nmembar.sys;\nret;\n}\n\0";
+        assert_eq!(
+            with_team_fences([declaration, before].concat().as_bytes()),
+            [declaration, after].concat().as_bytes()
+        );
     }
 }

@@ -126,6 +126,8 @@ Box side_of(CUmemorytype type, const void *host, CUdeviceptr device, size_t row_
     __VA_ARGS__;                                                                                                       \
     return CUDA_SUCCESS
 
+#include "cuda_linker.h"
+
 extern "C" {
 
 CUresult cuInit(unsigned flags) {
@@ -267,6 +269,7 @@ CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags) {
 
 CUresult cuMemFree(CUdeviceptr pointer) {
     Call call(__func__);
+    test_gpu_counts.frees++;
     has_runtime() ? finish_context() : finish_default_stream();
     release(pointer, false);
     return CUresult(call.fault);
@@ -389,10 +392,11 @@ CUresult cuStreamGetFlags(CUstream stream, unsigned *flags) {
 CUresult cuStreamQuery(CUstream stream) {
     thread_local unsigned polls;
     StreamsContext context(stream);
-    return ++polls % 3 ? CUDA_ERROR_NOT_READY : wait_for(__func__, stream);
+    return ++polls % atoi(setting("TEST_GPU_POLLS", "3")) ? CUDA_ERROR_NOT_READY : wait_for(__func__, stream);
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
+    StreamsContext context(stream);
     test_gpu_counts.sleeps +=
         !in_made_context() && current_device() >= 0 && primary_flags[current_device()] && is_busy(stream);
     if (std::lock_guard held(lock); objects.count(stream))
@@ -438,6 +442,8 @@ MEMSETS(32, unsigned)
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     ENTER;
+    if (Link *link = link_with_cubin(image))
+        return load_linked(module, *link);
     require(strstr((const char *)image, "\n.address_size 64\n"), "an image is 64-bit PTX");
     return load_module(module, image) ? CUDA_SUCCESS : CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
 }

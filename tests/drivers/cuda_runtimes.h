@@ -11,6 +11,11 @@ bool primary_exists(CUdevice device) {
 void reach(const Event &event) {
     while (!event.reached && event.stream && !event.stream->commands.empty())
         run_next(*event.stream);
+    for (auto &commands = default_streams[event.device]; event.is_on_default_stream && !event.reached;) {
+        auto command = std::move(commands.front());
+        commands.erase(commands.begin());
+        command();
+    }
 }
 
 // For sm_86, a kernel's arguments follow 0x160 bytes of the driver's in a section of their own. GCC's image is no
@@ -103,24 +108,6 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit
         return CUDA_ERROR_OUT_OF_MEMORY;
     create<Module>(module).image = (const char *)image;
     return CUDA_SUCCESS;
-}
-
-// libgomp has one piece of PTX from gomp_image.c, which linking leaves as it is.
-CUresult cuLinkCreate(unsigned, CUjit_option *, void **, CUlinkState *state) {
-    DO(create<Module>(state));
-}
-
-CUresult cuLinkAddData(CUlinkState state, CUjitInputType type, void *code, size_t, const char *, unsigned,
-                       CUjit_option *, void **) {
-    DO(require(type == CU_JIT_INPUT_PTX, "PTX is linked"), object<Module>(state).image = (const char *)code);
-}
-
-CUresult cuLinkComplete(CUlinkState state, void **image, size_t *size) {
-    DO(*size = strlen(object<Module>(state).image) + 1, *image = (void *)object<Module>(state).image);
-}
-
-CUresult cuLinkDestroy(CUlinkState state) {
-    DO(object<Module>(state));
 }
 
 // A runtime asks for a kernel's registers and the size of its blocks.

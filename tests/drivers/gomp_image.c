@@ -46,19 +46,38 @@ typedef struct {
 
 static const char code[] = ".version 6.0\n.target sm_86\n.address_size 64\n";
 
-static struct {
+typedef struct {
     const char *start;
     size_t size;
-} piece = {code, sizeof code};
+} Piece;
+
+static Piece piece = {code, sizeof code};
 
 static struct {
-    void *pieces;
+    Piece *pieces;
     unsigned piece_count;
     char **variables;
     unsigned variable_count;
     Kernel *kernels;
     unsigned kernel_count;
 } image = {.pieces = &piece, .piece_count = 1};
+
+/* TEST_GPU_IMAGE may name a file with the objects of a real image, each ending with a zero. They are linked, not run.
+ */
+static void read_pieces(void) {
+    FILE *file = getenv("TEST_GPU_IMAGE") ? fopen(getenv("TEST_GPU_IMAGE"), "r") : NULL;
+    if (!file)
+        return;
+    image.pieces = NULL, image.piece_count = 0;
+    for (ssize_t size;;) {
+        char *text = NULL;
+        if ((size = getdelim(&text, &(size_t){0}, 0, file)) < 0)
+            break;
+        image.pieces = reallocarray(image.pieces, image.piece_count + 1, sizeof(Piece));
+        image.pieces[image.piece_count++] = (Piece){text, size};
+    }
+    fclose(file);
+}
 #endif
 
 __attribute__((constructor)) static void add_image(void) {
@@ -71,6 +90,8 @@ __attribute__((constructor)) static void add_image(void) {
 #ifdef ON_HSA
     image.kernels[image.kernel_count++].name = "_init_array";
     image.kernels[image.kernel_count++].name = "_fini_array";
+#else
+    read_pieces();
 #endif
     GOMP_offload_register_ver(VERSION, host_table, TYPE, &image);
 }

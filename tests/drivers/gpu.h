@@ -49,7 +49,7 @@ void finish_default_stream() {
 }
 
 struct Event : Object {
-    bool reached = false;
+    bool reached = false, is_on_default_stream = false;
     Stream *stream = nullptr;
     Clock::time_point time;
 };
@@ -258,7 +258,8 @@ void launch(const void *function, Dimensions grid, Dimensions block, unsigned sh
 void record(const void *handle, const void *stream) {
     Event *event = &object<Event>(handle);
     event->reached = false;
-    event->stream = &object<Stream>(stream);
+    event->stream = stream || !has_runtime() ? &object<Stream>(stream) : nullptr;
+    event->is_on_default_stream = !stream;
     submit(stream, [=] {
         event->reached = true;
         event->time = Clock::now();

@@ -7,6 +7,7 @@
 // | TEST_GPU_NO_KERNELS | no module loads                         |
 // | TEST_GPU_SINGLE     | CUDA counts only the first device       |
 // | TEST_GPU_RUNTIME    | a real OpenMP runtime calls it too      |
+// | TEST_GPU_POLLS      | the queries until a stream is done: 3   |
 // | TEST_GPU_SHARED     | a file by which processes share devices |
 #include "counts.h"
 
@@ -42,6 +43,8 @@ struct GpuCounts {
     Counter endless_kernel;
     // The program's regions that have run.
     Counter regions;
+    // The links of PTX that have been begun and not destroyed, and the calls of cuMemFree.
+    Counter links, frees;
 } test_gpu_counts;
 
 namespace {
@@ -332,6 +335,10 @@ Counter *test_gpu_counter(const char *name) {
         {"sleeps", &gpu.sleeps},
         {"endless_kernel", &gpu.endless_kernel},
         {"regions", &gpu.regions},
+        {"links", &gpu.links},
+        {"frees", &gpu.frees},
+        {"capturing", &gpu.capturing},
+        {"waits", &all.waits},
         {"fills", &all.fills},
         {"used", &used(0)},
     };

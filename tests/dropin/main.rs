@@ -1,6 +1,7 @@
 //! Programs that have an OpenMP runtime, with ompmem in front of it.
 
 mod cache;
+mod heap;
 mod late_runtime;
 mod maps;
 mod regions;
@@ -20,6 +21,7 @@ fn main() {
         ("same_answers", same_answers::trials()),
         ("maps", maps::trials()),
         ("regions", regions::trials()),
+        ("heap", heap::trials()),
         ("cache", cache::trials()),
         ("tasks", tasks::trials()),
         ("late_runtime", late_runtime::trials()),

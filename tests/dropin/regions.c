@@ -45,6 +45,62 @@ static void between_routines(void) {
     CHECK(*counter("regions") == 2);
 }
 
+/* Sums into arrays that no upload fills, which works only if they are zeroed before the kernel and not after it. */
+static void sum_into_new_memory(double *now, double *later) {
+#pragma omp target map(from : later[ : LARGE]) nowait
+    for (int i = 0; i < LARGE; i++)
+        later[i] += i;
+#pragma omp target map(from : now[ : LARGE])
+    for (int i = 0; i < LARGE; i++)
+        now[i] += i;
+#pragma omp taskwait
+    for (int i = 0; i < LARGE; i++)
+        CHECK(now[i] == i && later[i] == i);
+}
+
+static void new_memory(void) {
+    double *now = malloc(LARGE * sizeof *now), *later = malloc(LARGE * sizeof *later);
+    for (int n = 0; n < STEPS; n++)
+        sum_into_new_memory(now, later);
+}
+
+static void with_scratch(byte *array) {
+#pragma omp target map(alloc : array[ : 2 * MIB])
+    array[0] = 1;
+}
+
+/* Only with ompmem. Prints what a region with a reused block asks of the driver. */
+static void region_costs(void) {
+    byte *array = calloc(2, MIB);
+    with_scratch(array), with_scratch(array);
+    long waits = 0, fills = GROWTH("fills", waits = GROWTH("waits", with_scratch(array)));
+    printf("fills %ld, waits %ld, frees %ld", fills, waits, GROWTH("frees", with_scratch(array)));
+    /* Outside a region the runtime does not wait for its context, and neither may we. */
+    *counter("capturing") = 1;
+    enter(array, 2 * MIB, 0), leave(array, 2 * MIB, 0);
+    *counter("capturing") = 0;
+}
+
+/* Prints how often a thread has slept in the driver after the first region. */
+static void deferred_regions(void) {
+    long at_start = 0;
+    for (int n = 0; n < STEPS; n++) {
+        at_start = n == 1 ? *counter("sleeps") : at_start;
+#pragma omp target nowait
+        {
+        }
+#pragma omp taskwait
+    }
+    printf("%ld", *counter("sleeps") - at_start);
+}
+
+/* A region that runs shows that its image has been loaded. */
+static void one_region(void) {
+    double sum = 1, added = 2, twice = 0;
+    step(&sum, &added, &twice, 1);
+    CHECK(twice == 6 && *counter("regions") == 1 && *counter("links") == 0);
+}
+
 /* This ends the program, as it would beside a GPU. */
 static void read_from_the_host(void) {
     volatile byte *block = omp_target_alloc(1, 0);
@@ -56,6 +112,10 @@ static void read_from_the_host(void) {
 
 int main(int argc, char **argv) {
     SCENARIO(steps);
+    SCENARIO(new_memory);
+    SCENARIO(region_costs);
+    SCENARIO(deferred_regions);
+    SCENARIO(one_region);
     SCENARIO(between_routines);
     SCENARIO(read_from_the_host);
     return 2;

@@ -14,6 +14,10 @@ pub fn imports(ptx: &[u8]) -> impl Iterator<Item = &[u8]> {
     functions(ptx, b"\n.extern .func ")
 }
 
+pub fn has(ptx: &[u8], text: &str) -> bool {
+    memmem::find(ptx, text.as_bytes()).is_some()
+}
+
 fn functions<'a>(ptx: &'a [u8], start: &'static [u8]) -> impl Iterator<Item = &'a [u8]> {
     memmem::find_iter(ptx, start).filter_map(move |at| {
         let mut rest = &ptx[at + start.len()..];

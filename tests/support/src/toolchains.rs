@@ -108,6 +108,9 @@ pub const GCC_GPU: Toolchain = Toolchain {
     release: Release::Given("OMPMEM_TEST_GCC_GPU"),
     ..toolchain("gcc_gpu", "gcc-12", &[ON_LIBGOMP, "-DON_GPU"])
 };
+/// Its program's calls of `gomp_malloc` reach the device heap.
+pub const GCC_GPU_AS_LIBGOMP: Toolchain =
+    Toolchain { name: "gcc_gpu_as_libgomp", flags: &[ON_LIBGOMP, "-DON_GPU", "-DAS_LIBGOMP"], ..GCC_GPU };
 pub const GFORTRAN_NVPTX: Toolchain =
     Toolchain { devices: Devices::TestDriver, ..toolchain("gfortran_nvptx", "gfortran", &["-foffload=disable"]) };
 pub const GFORTRAN_GCN: Toolchain = Toolchain { name: "gfortran_gcn", devices: Devices::TestHsa, ..GFORTRAN_NVPTX };
@@ -144,7 +147,7 @@ pub enum Link {
 }
 
 /// Compiles once for all tests of this process.
-fn built(name: String, build: impl FnOnce(&str) -> PathBuf) -> PathBuf {
+pub fn built(name: String, build: impl FnOnce(&str) -> PathBuf) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
     let cell = BUILT.lock().unwrap().entry(name.clone()).or_default().clone();
     cell.get_or_init(|| build(&name)).clone()

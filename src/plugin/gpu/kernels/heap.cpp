@@ -2,12 +2,17 @@
 // into GCC's images (see src/runtime/libgomp_image.rs), and scripts/kernels.sh compiles it.
 //
 // - The heap is an array of slots in the image's global memory. One bit says whether a slot is taken.
-// - A block is a run of slots whose bits are in one word, so one compare-and-swap takes it. No thread waits for another.
-// - Each team starts its search at a word of its own.
-// - What is too large, or finds no room in a few words, goes to CUDA's heap, as it would without ompmem.
+// - A block is a run of slots whose bits are in one word, so one compare-and-swap takes it. No thread waits for
+// another.
+// - Each team starts its search at a word of its own, and so does each lane in a `simd` loop.
+// - What is too large, or finds no room in a few attempts, goes to CUDA's heap, as it would without ompmem.
 //
 // GCC runs each OpenMP thread as a warp. Outside `simd` loops all 32 lanes make the same call and need the same result,
-// so one lane does the work. Inside, each lane is a caller of its own.
+// so lane 0 does each atomic for all. Inside, each lane is a caller of its own.
+//
+// GCC's code is right only while the lanes of a warp stay together. But where NVIDIA's compiler sees an atomic, it lets
+// lanes that wait at the end of a branch go on without the others. So all lanes go through each attempt together, and
+// lanes that have called together return together.
 
 using u32 = unsigned int;
 using u64 = unsigned long;
@@ -19,18 +24,23 @@ extern "C" __attribute__((address_space(3))) u32 __nvptx_uni[32];
 #define TEAM u32(__nvvm_read_ptx_sreg_ctaid_x())
 #define LANE u32(__nvvm_read_ptx_sreg_laneid())
 #define IS_UNIFORM (__nvptx_uni[__nvvm_read_ptx_sreg_tid_y()] == 0)
-#define SYNC_WARP() __nvvm_bar_warp_sync(~0u)
+#define ACTIVE_LANES() __nvvm_activemask()
+#define SYNC_LANES(lanes) __nvvm_bar_warp_sync(lanes)
 #define FROM_LANE_0(value) u32(__nvvm_shfl_sync_idx_i32(~0u, int(value), 0, 31))
 #define FENCE() __nvvm_membar_gl()
-// The compiler's own atomics would each add a fence for the whole system.
-#define ATOMIC(operation, operands, ...)                                                                               \
+// These two do nothing unless `is_on`. The compiler's own would take a branch, and a fence for the whole system.
+#define ATOMIC(operation, is_on, ...)                                                                                  \
     ({                                                                                                                 \
-        u32 before;                                                                                                    \
-        asm volatile("atom." operation ".b32 %0, " operands ";" : "=r"(before) : __VA_ARGS__ : "memory");              \
+        u32 before = 0;                                                                                                \
+        asm volatile("{ .reg .pred on; setp.ne.b32 on, %1, 0; @on atom." operation "; }"                               \
+                     : "+r"(before)                                                                                    \
+                     : "r"(u32(is_on)), __VA_ARGS__                                                                    \
+                     : "memory");                                                                                      \
         before;                                                                                                        \
     })
-#define COMPARE_AND_SWAP(word, old, value) ATOMIC("cas", "[%1], %2, %3", "l"(word), "r"(old), "r"(value))
-#define ATOMIC_AND(word, value) ATOMIC("and", "[%1], %2", "l"(word), "r"(value))
+#define COMPARE_AND_SWAP(is_on, word, old, value)                                                                      \
+    ATOMIC("cas.b32 %0, [%2], %3, %4", is_on, "l"(word), "r"(old), "r"(value))
+#define ATOMIC_AND(is_on, word, value) ATOMIC("and.b32 %0, [%2], %3", is_on, "l"(word), "r"(value))
 #endif
 
 // The C library's functions in the image. The last two have been renamed, so that ours take their place.
@@ -46,10 +56,10 @@ namespace {
 
 constexpr u32 SLOT_BYTES = 512, SLOTS_PER_WORD = 32, WORDS = 512;
 constexpr u32 WORD_BYTES = SLOT_BYTES * SLOTS_PER_WORD, HEAP_BYTES = WORD_BYTES * WORDS;
-// A block's first bytes hold its bits. What follows is aligned as CUDA's `malloc` aligns.
+// A block's first bytes hold its number of slots. What follows is aligned as CUDA's `malloc` aligns.
 constexpr u32 HEADER_BYTES = 16;
-// How many words a search tries, and how far apart they are. The step is odd, so no word comes twice.
-constexpr u32 WORDS_TRIED = 32, WORD_STEP = 197;
+// How many compare-and-swaps a search makes, and how far apart its words are. The step is odd, so none comes twice.
+constexpr u32 ATTEMPTS = 16, WORD_STEP = 197;
 constexpr u32 NO_ROOM = ~0u;
 
 alignas(SLOT_BYTES) char heap[HEAP_BYTES];
@@ -59,8 +69,12 @@ bool is_ours(void *block) {
     return u64(block) - u64(heap) < HEAP_BYTES;
 }
 
-u32 &bits_of(void *block) {
+u32 &slots_of(void *block) {
     return *(u32 *)((char *)block - HEADER_BYTES);
+}
+
+u32 run_of(u32 count) {
+    return ~0u >> (SLOTS_PER_WORD - count);
 }
 
 // A word with a bit wherever `count` bits in a row start in `bits`.
@@ -73,26 +87,56 @@ u32 starts_of_runs(u32 bits, u32 count) {
     return bits;
 }
 
-// Takes `count` slots in a row, and returns the offset of the first in the heap.
-u32 take_slots(u32 count) {
-    u32 run = ~0u >> (SLOTS_PER_WORD - count);
-    for (u32 tried = 0; tried < WORDS_TRIED; tried++) {
-        u32 word = (TEAM + tried * WORD_STEP) % WORDS;
-        // The guess that the word is empty saves a load.
-        for (u32 seen = 0, starts; (starts = starts_of_runs(~seen, count));) {
-            u32 first = __builtin_ctz(starts), expected = seen;
-            seen = COMPARE_AND_SWAP(&taken[word], expected, expected | run << first);
-            if (seen == expected) {
-                u32 offset = word * WORD_BYTES + first * SLOT_BYTES;
-                // Our writes come after those of the slots' last owner.
-                FENCE();
-                bits_of(heap + offset + HEADER_BYTES) = run << first;
-                return offset;
-            }
-        }
-    }
+// Takes `count` slots in a row, and returns the offset of the first in the heap. `seen` is the last known value of
+// `word`. The guess that a word is empty saves a load.
+template <u32 attempts_left>
+__attribute__((always_inline)) inline u32 take_slots(u32 count, bool is_uniform, u32 word, u32 seen) {
+    u32 starts = starts_of_runs(~seen, count);
+    if (!starts)
+        word = (word + WORD_STEP) % WORDS, seen = 0, starts = 1;
+    u32 first = __builtin_ctz(starts), bits = run_of(count) << first;
+    u32 found = COMPARE_AND_SWAP(!is_uniform || LANE == 0, &taken[word], seen, seen | bits);
+    if (is_uniform)
+        found = FROM_LANE_0(found);
+    if (found == seen)
+        return word * WORD_BYTES + first * SLOT_BYTES;
+    if constexpr (attempts_left > 1)
+        return take_slots<attempts_left - 1>(count, is_uniform, word, found);
     return NO_ROOM;
 }
+
+void *allocate(u64 bytes) {
+    u32 offset = NO_ROOM, count = (u32(bytes) + HEADER_BYTES + SLOT_BYTES - 1) / SLOT_BYTES;
+    bool is_uniform = IS_UNIFORM;
+    if (bytes <= WORD_BYTES - HEADER_BYTES)
+        offset = take_slots<ATTEMPTS>(count, is_uniform, (TEAM + (is_uniform ? 0 : LANE * WORDS / 32)) % WORDS, 0);
+    if (offset == NO_ROOM)
+        return __nvptx_malloc(bytes);
+    // Our writes come after those of the slots' last owner.
+    FENCE();
+    void *block = heap + offset + HEADER_BYTES;
+    slots_of(block) = count;
+    return block;
+}
+
+// It is a function of its own, so that the program's own `free` meets no atomic of ours.
+__attribute__((noinline)) void give_back(void *block) {
+    bool is_uniform = IS_UNIFORM;
+    u32 slot = u32((char *)block - heap) / SLOT_BYTES, bits = run_of(slots_of(block)) << slot % SLOTS_PER_WORD;
+    // No lane may still be using the block.
+    if (is_uniform)
+        SYNC_LANES(~0u);
+    FENCE();
+    ATOMIC_AND(!is_uniform || LANE == 0, &taken[slot / SLOTS_PER_WORD], ~bits);
+}
+
+// The lanes that have entered a function together wait for each other at its end.
+struct ReturnTogether {
+    u32 lanes = ACTIVE_LANES();
+    ~ReturnTogether() {
+        SYNC_LANES(lanes);
+    }
+};
 
 } // namespace
 
@@ -100,17 +144,8 @@ extern "C" {
 
 // These two replace `malloc` and `calloc` only in libgomp's `gomp_malloc` and its siblings.
 __attribute__((noinline)) void *ompmem_malloc(u64 bytes) {
-    u32 offset = NO_ROOM;
-    if (bytes <= WORD_BYTES - HEADER_BYTES) {
-        bool is_uniform = IS_UNIFORM;
-        if (!is_uniform || LANE == 0)
-            offset = take_slots((u32(bytes) + HEADER_BYTES + SLOT_BYTES - 1) / SLOT_BYTES);
-        if (is_uniform) {
-            SYNC_WARP();
-            offset = FROM_LANE_0(offset);
-        }
-    }
-    return offset == NO_ROOM ? __nvptx_malloc(bytes) : heap + offset + HEADER_BYTES;
+    ReturnTogether together;
+    return allocate(bytes);
 }
 
 void *ompmem_calloc(u64 count, u64 size) {
@@ -120,30 +155,19 @@ void *ompmem_calloc(u64 count, u64 size) {
 
 // These two replace `free` and `realloc` for the whole image, because libgomp frees its blocks in many places.
 __attribute__((noinline)) void __nvptx_free(void *block) {
-    if (!is_ours(block))
-        return ompmem_original___nvptx_free(block);
-    bool is_uniform = IS_UNIFORM;
-    // No lane may still be using the block.
-    if (is_uniform)
-        SYNC_WARP();
-    if (!is_uniform || LANE == 0) {
-        u32 bits = bits_of(block);
-        FENCE();
-        ATOMIC_AND(&taken[u32((char *)block - heap) / WORD_BYTES], ~bits);
-    }
-    // GCC's code expects the lanes to return together.
-    if (is_uniform)
-        SYNC_WARP();
+    ReturnTogether together;
+    is_ours(block) ? give_back(block) : ompmem_original___nvptx_free(block);
 }
 
 void *__nvptx_realloc(void *block, u64 bytes) {
+    ReturnTogether together;
     if (!is_ours(block))
         return ompmem_original___nvptx_realloc(block, bytes);
     void *moved = ompmem_malloc(bytes);
     if (moved) {
-        u64 held = __builtin_popcount(bits_of(block)) * SLOT_BYTES - HEADER_BYTES;
+        u64 held = slots_of(block) * SLOT_BYTES - HEADER_BYTES;
         memcpy(moved, block, bytes < held ? bytes : held);
-        __nvptx_free(block);
+        give_back(block);
     }
     return moved;
 }
