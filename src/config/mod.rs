@@ -54,7 +54,7 @@ pub struct Config {
     pub host_devices: Option<usize>,
     /// The most threads that large fills and copies use together, callers included.
     pub threads: usize,
-    /// The same for copies from and to a device, the largest of which gain from more.
+    /// The same for copies from and to a device, the largest of which gain from more. A rank keeps to its share of the CPUs.
     pub crew_threads: usize,
     /// The most bytes that each device keeps for reuse after they are freed.
     pub cache_limit: usize,
@@ -66,6 +66,8 @@ pub struct Config {
     pub device_heap: bool,
     /// Whether a thread that waits is to sleep at once.
     pub passive: bool,
+    /// Whether the job has other ranks on this node, which may share the GPU.
+    pub has_other_ranks: bool,
     /// Whether the ranks of a job on this node have fewer than four CPUs each.
     pub is_packed_with_ranks: bool,
     /// Whether a sanitizer is to see every block at its own size, every free, and every access.
@@ -125,6 +127,7 @@ impl Config {
         let given_limit = reader.get("OMPMEM_CACHE_LIMIT", parse_size);
         let cache_limit = given_limit.unwrap_or(if has_sanitizer { 0 } else { DEFAULT_CACHE_LIMIT });
         let threads = reader.get("OMPMEM_THREADS", number(1, MAX_THREADS));
+        let cpus_per_rank = cpus_per_rank(variable);
         // These are read elsewhere too. Here it is only for the messages about bad values.
         read_serves_maps(&mut reader);
         reader.profile();
@@ -132,14 +135,16 @@ impl Config {
             plugins: reader.get("OMPMEM_PLUGINS", |text| Ok(names(text))).filter(|names| !names.is_empty()),
             host_devices: reader.get("OMPMEM_HOST_DEVICES", number(0, MAX_HOST_DEVICES)),
             threads: threads.unwrap_or(DEFAULT_THREADS),
-            crew_threads: threads.unwrap_or(DEFAULT_CREW_THREADS),
+            crew_threads: threads
+                .unwrap_or(cpus_per_rank.map_or(DEFAULT_CREW_THREADS, |it| it.clamp(2, DEFAULT_CREW_THREADS))),
             cache_limit,
             has_cache_limit: given_limit.is_some(),
             cache_expires: reader.get("OMPMEM_CACHE_EXPIRY", switch).unwrap_or(true),
             device_heap: reader.get("OMPMEM_DEVICE_HEAP", switch).unwrap_or(true),
             // The runtime has values of its own, and its own message for a bad one.
             passive: variable("OMP_WAIT_POLICY").is_some_and(|policy| policy.trim().eq_ignore_ascii_case("passive")),
-            is_packed_with_ranks: is_packed_with_ranks(variable),
+            has_other_ranks: cpus_per_rank.is_some(),
+            is_packed_with_ranks: cpus_per_rank.is_some_and(|cpus| cpus < 4),
             under_sanitizer: has_sanitizer && cache_limit == 0,
             forced_rung: reader.get("OMPMEM_FILL", one_of(&rungs)),
             strict_ompt: reader.get("OMPMEM_OMPT", one_of(&ompt_forms)).unwrap_or(false),
@@ -156,12 +161,15 @@ impl Config {
     }
 }
 
-fn is_packed_with_ranks(variable: &dyn Fn(&str) -> Option<String>) -> bool {
+/// The node's CPUs divided among the ranks of a job, if it has several there.
+fn cpus_per_rank(variable: &dyn Fn(&str) -> Option<String>) -> Option<usize> {
     // Slurm writes `8(x2),4`, and comes last because `mpirun` may run inside it.
     let names = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PMI_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"];
     let ranks = names.iter().find_map(|name| variable(name)?.split(['(', ',']).next()?.trim().parse::<i64>().ok());
     // SAFETY: sysconf takes any name.
-    ranks.is_some_and(|ranks| ranks > 1 && ranks > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } / 4)
+    ranks
+        .filter(|&ranks| ranks > 1)
+        .map(|ranks| (unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } / ranks) as usize)
 }
 
 fn names(text: &str) -> Vec<String> {
@@ -208,6 +216,17 @@ mod tests {
             (config.forced_rung, config.offload, config.quiet),
             (Some(Rung::Kernel), OffloadPolicy::Mandatory, true)
         );
+    }
+
+    #[test]
+    fn a_rank_copies_with_its_share_of_the_cpus() {
+        let of = |settings| {
+            let config = read(settings);
+            (config.has_other_ranks, config.is_packed_with_ranks, config.crew_threads)
+        };
+        assert_eq!(of(&[("MPI_LOCALNRANKS", "1")]), (false, false, 12));
+        assert_eq!(of(&[("SLURM_STEP_TASKS_PER_NODE", "9000(x2)")]), (true, true, 2));
+        assert_eq!(of(&[("OMPI_COMM_WORLD_LOCAL_SIZE", "9000"), ("OMPMEM_THREADS", "5")]), (true, true, 5));
     }
 
     #[test]

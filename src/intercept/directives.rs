@@ -3,8 +3,8 @@
 //! A region may run the program's code on this thread, which may end the thread. So no frame around it has anything to
 //! drop or catches anything.
 
-use super::driver::wrappers;
-use crate::directive::{Directive, current};
+use super::driver::{devices, wrappers};
+use crate::directive::{Directive, Kind, current};
 use crate::manager::HOST;
 use crate::memory::{self, zeroing};
 use crate::profiler::{self, exit_hold};
@@ -16,12 +16,12 @@ use process::thread::uncancelled;
 #[inline]
 pub fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, device: impl FnOnce(R) -> i32 + Copy) -> R {
     if !profiler::is_on() {
-        return with_deferred_zeroing(&directive, call);
+        return with_thread_state(&directive, call);
     }
     exit_hold::wait_if_exiting();
     let recording = profiler::directives::begin(&directive);
     let outer = current::replace(Some(directive));
-    let result = with_deferred_zeroing(&directive, call);
+    let result = with_thread_state(&directive, call);
     let ended = current::replace(outer).unwrap_or(directive);
     contain_panic(|| {
         recording.end(&ended, || device(result));
@@ -30,16 +30,18 @@ pub fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, devic
     result
 }
 
-/// Inside a directive, a new block is zeroed only where no upload fills it.
+/// Tells the driver's hooks what kind of directive they are in. There a new block is zeroed only where no upload fills it.
 #[inline]
-fn with_deferred_zeroing<R>(
-    Directive { items, runs_no_other_tasks, .. }: &Directive,
+fn with_thread_state<R>(
+    Directive { kind, items, runs_no_other_tasks, .. }: &Directive,
     call: impl FnOnce() -> R + Copy,
 ) -> R {
     // Otherwise a task of the program, or a kernel whose launch we miss, could read the block first.
     let may_defer = *runs_no_other_tasks && !wrappers::are_all_in_use();
     let outer = zeroing::defer(may_defer.then(|| items.format.least_padding(items)));
+    let was_in_region = devices::set_in_region(*kind == Kind::Target);
     let result = call();
+    devices::set_in_region(was_in_region);
     zeroing::defer(outer);
     finish_zeroing();
     result

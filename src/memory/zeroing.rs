@@ -6,11 +6,13 @@
 //! - A block is zeroed before its allocation returns,
 //! - unless a directive allocates it, and we see both the runtime's uploads and the directive's end. Then only what no
 //!   upload covers is zeroed: before a kernel, before any other copy, and at the end of the directive.
+//! - The directive's own kernel has the zeroing queued ahead of it on its stream. That saves a wait, and where processes
+//!   share the GPU a time slice. Any other use of the device's memory waits for it.
 
 use super::DeviceMemory;
 use super::table::Block;
 use crate::error::Result;
-use crate::plugin::cuda;
+use crate::plugin::{RuntimeContext, RuntimeStream, cuda};
 use process::Mutex;
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -31,13 +33,34 @@ pub fn defer(padding: Option<usize>) -> Option<usize> {
     PADDING.replace(padding)
 }
 
-/// The ranges of a device that are still to be zeroed.
+/// What is still to be zeroed on a device.
 #[derive(Default)]
 pub struct PendingZeroes {
-    /// The end of each, by its start. The lock is held while the driver zeroes them, so that no other thread's kernel
-    /// or upload comes first. The child of a `fork` never takes it, because it has lost the device.
-    ranges: Mutex<BTreeMap<usize, usize>>,
-    has_ranges: AtomicBool,
+    /// The lock is held while the driver zeroes, so that no other thread's kernel or upload comes first. The child of a
+    /// `fork` never takes it, because it has lost the device.
+    state: Mutex<State>,
+    has_work: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    /// The end of each range, by its start.
+    ranges: BTreeMap<usize, usize>,
+    /// The context in which further ranges have been queued, but not waited for.
+    queued_in: Option<&'static dyn RuntimeContext>,
+}
+
+impl State {
+    /// They are given up even if the driver then fails, since later they may hold the program's data.
+    fn take_ranges(&mut self) -> Vec<Range<usize>> {
+        std::mem::take(&mut self.ranges).into_iter().map(|(start, end)| start..end).collect()
+    }
+
+    fn wait_for_queued(&mut self, device: &DeviceMemory) -> Result<()> {
+        let Some(context) = self.queued_in.take() else { return Ok(()) };
+        let Some(_alive) = device.keep_alive() else { return Ok(()) };
+        context.wait_for_zeroes().map_err(|cause| device.failure(cause))
+    }
 }
 
 impl PendingZeroes {
@@ -46,7 +69,7 @@ impl PendingZeroes {
     pub(super) fn zero_new_block(&self, device: &DeviceMemory, block: &'static Block) -> Result<()> {
         let sees_uploads = block.is_from_runtime() && device.plugin.info().plugin == cuda::BACKEND.name;
         if let Some(padding) = PADDING.get().filter(|&padding| sees_uploads && padding < block.size()) {
-            self.change(|ranges| ranges.insert(block.base(), block.base() + block.size() - padding));
+            self.change(|state| state.ranges.insert(block.base(), block.base() + block.size() - padding));
             return Ok(());
         }
         // SAFETY: the block is this plugin's, and no one has seen it.
@@ -58,10 +81,42 @@ impl PendingZeroes {
 
     /// Takes out a range that is about to be overwritten or freed.
     #[inline]
-    pub fn skip(&self, device: &DeviceMemory, range: Range<usize>) {
-        if self.has_any(device) {
-            self.change(|ranges| subtract(ranges, range));
+    pub fn skip(&self, device: &DeviceMemory, range: Range<usize>) -> Result<()> {
+        if !self.has_any(device) {
+            return Ok(());
         }
+        self.change(|state| {
+            subtract(&mut state.ranges, range);
+            state.wait_for_queued(device)
+        })
+    }
+
+    /// Sees to it that all are zeroed before the kernel that this thread is about to launch on `stream`.
+    ///
+    /// # Safety
+    /// The stream is of `context`, which is this device's.
+    #[inline]
+    pub unsafe fn before_kernel(
+        &self,
+        device: &DeviceMemory,
+        context: &'static dyn RuntimeContext,
+        stream: RuntimeStream,
+    ) -> Result<()> {
+        // Any other kernel's stream may have work on it that takes long.
+        if !self.has_any(device) || PADDING.get().is_none() {
+            return self.finish(device);
+        }
+        self.change(|state| {
+            let ranges = state.take_ranges();
+            state.wait_for_queued(device)?;
+            let Some(_alive) = device.keep_alive().filter(|_| !ranges.is_empty()) else { return Ok(()) };
+            // SAFETY: the caller's contract. Each is part of a live block, and a free waits for what is queued.
+            device
+                .in_driver(|| unsafe { context.queue_zeroes(stream, &ranges) })
+                .map_err(|cause| device.failure(cause))?;
+            state.queued_in = Some(context);
+            Ok(())
+        })
     }
 
     /// Zeroes them all.
@@ -72,14 +127,14 @@ impl PendingZeroes {
 
     #[inline]
     fn has_any(&self, device: &DeviceMemory) -> bool {
-        self.has_ranges.load(Acquire) && !device.is_lost_to_fork()
+        self.has_work.load(Acquire) && !device.is_lost_to_fork()
     }
 
     #[inline(never)]
     fn zero_all(&self, device: &DeviceMemory) -> Result<()> {
-        self.change(|ranges| {
-            // They are given up even if the driver fails, since later they may hold the program's data.
-            let ranges = Vec::from_iter(std::mem::take(ranges).into_iter().map(|(start, end)| start..end));
+        self.change(|state| {
+            let ranges = state.take_ranges();
+            state.wait_for_queued(device)?;
             // The runtime holds its locks here, so after its context has ended it cannot do the work for us.
             let Some(_alive) = device.keep_alive().filter(|_| !ranges.is_empty()) else { return Ok(()) };
             // SAFETY: each is part of a live block, since a free takes its ranges out.
@@ -87,10 +142,10 @@ impl PendingZeroes {
         })
     }
 
-    fn change<R>(&self, change: impl FnOnce(&mut BTreeMap<usize, usize>) -> R) -> R {
-        let mut ranges = self.ranges.lock();
-        let result = change(&mut ranges);
-        self.has_ranges.store(!ranges.is_empty(), Release);
+    fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        self.has_work.store(!state.ranges.is_empty() || state.queued_in.is_some(), Release);
         result
     }
 }

@@ -6,6 +6,8 @@
 use super::cpu::{crew, threads};
 use super::{Direction, STAGING_BYTES, Transfer, poll};
 use crate::config;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A smaller download is not worth a helper, nor is an upload of less than twice that.
 const HELPED_FROM: usize = 256 << 10;
@@ -26,14 +28,21 @@ pub enum Way {
     Lanes,
 }
 
+/// Counts a copy that is best done in lanes. Returns whether such copies add up to a [`HUGE`] one. Pinning the lanes'
+/// buffers takes about 25 ms, which a program that maps less never gets back.
+pub fn lanes_have_paid_off(bytes: usize) -> bool {
+    static COPIED: AtomicUsize = AtomicUsize::new(0);
+    COPIED.load(Relaxed) >= HUGE || COPIED.fetch_add(bytes, Relaxed).saturating_add(bytes) >= HUGE
+}
+
 #[inline]
 pub fn way(transfer: &Transfer) -> Way {
     let (bytes, is_upload) = (transfer.extent.bytes(), transfer.direction == Direction::Upload);
     let helped_from = if is_upload { 2 * HELPED_FROM } else { HELPED_FROM };
     match bytes {
-        _ if bytes < helped_from || threads::budget() < 2 => Way::Driver,
+        _ if bytes < helped_from || (bytes < HUGE && config::get().is_packed_with_ranks) => Way::Driver,
+        _ if threads::budget() < 2 => Way::Driver,
         HUGE.. => Way::Lanes,
-        _ if config::get().is_packed_with_ranks => Way::Driver,
         LARGE_UPLOAD.. if is_upload => Way::Lanes,
         _ if !poll::is_allowed() => Way::Driver,
         _ if bytes > STAGING_BYTES => Way::Lanes,

@@ -1,6 +1,7 @@
 //! What a plugin adds to serve the driver calls that are intercepted from an OpenMP runtime, in that runtime's context.
 
 use super::{Plugin, Result, Transfer};
+use std::ops::Range;
 
 /// A driver's stream that belongs to the runtime.
 #[derive(Debug, Clone, Copy)]
@@ -25,10 +26,29 @@ pub trait RuntimeContext: Plugin {
         Ok(())
     }
 
+    /// Waits for all work in the context, which ruins any capture of a stream that is under way.
+    fn wait_for_context(&self) -> Result<()> {
+        self.wait_as_for_free()
+    }
+
+    /// Starts to zero the ranges in the order of `stream`. [`Self::wait_for_zeroes`] must come before the next such call.
+    ///
+    /// # Safety
+    /// As for [`Plugin::zero`] until that wait, and the stream is of this context.
+    unsafe fn queue_zeroes(&self, _stream: RuntimeStream, ranges: &[Range<usize>]) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.zero(ranges) }
+    }
+
+    /// Waits for the last [`Self::queue_zeroes`], and not for the work that has followed on its stream.
+    fn wait_for_zeroes(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Polls briefly for the end of the work on `stream`, if the driver's wait would sleep.
     ///
     /// # Safety
-    /// The stream is of this context, which is current.
+    /// The stream is a live one of this driver. If it is the default stream, its context is current.
     unsafe fn poll(&self, _stream: RuntimeStream) -> Result<()> {
         Ok(())
     }

@@ -307,6 +307,16 @@ static void fills(void) {
     }
 }
 
+/* Only with ompmem, as one of several ranks. A fill would wait for the process's turn on the GPU. */
+static void small_block_among_ranks(void) {
+    static byte array[64 << 10];
+    for (int step = 0; step < 3; step++) {
+        CHECK(GROWTH("fills", enter(array, sizeof array, 0)) == 0);
+        CHECK(step == 0 || HOLDS(on_device(array, 0), 0, sizeof array, 0));
+        set(on_device(array, 0), 9, sizeof array, 0), leave(array, sizeof array, 0);
+    }
+}
+
 /* `malloc` takes new pages for so large a block. */
 static void heap_is_zero(void) {
     run_a_region();
@@ -403,6 +413,7 @@ int main(int argc, char **argv) {
     SCENARIO(beside_an_upload);
     SCENARIO(written_by_a_library);
     SCENARIO(fills);
+    SCENARIO(small_block_among_ranks);
     SCENARIO(heap_is_zero);
     SCENARIO(copy_too_long);
     SCENARIO(copy_after_free);

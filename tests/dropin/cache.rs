@@ -68,6 +68,9 @@ pub fn trials() -> Vec<Trial> {
     add("an_upload_spares_the_fill", &[CLANG_CUDA, GCC_NVPTX], |it| {
         served(&mut command(it, "fills", &[])).succeeded();
     });
+    add("ranks_upload_a_small_blocks_zeroes", &[CLANG_CUDA, GCC_NVPTX], |it| {
+        served(&mut command(it, "small_block_among_ranks", &[("MPI_LOCALNRANKS", "2")])).succeeded();
+    });
     add("an_error_is_not_hidden", &[GCC_NVPTX, GCC_GPU], |it| {
         for (scenario, message) in [("copy_too_long", "invalid size"), ("copy_after_free", "cuMemGetAddressRange")] {
             for start in [run, served] {

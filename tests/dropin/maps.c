@@ -92,7 +92,8 @@ static void counts(void) {
     enter(array, 128 * MIB, 0);
     printf("sleeps %ld\n", GROWTH("sleeps", for (int i = 0; i < 20; i++) upload(array, 8, 0)));
     printf("small %ld\n", GROWTH("pageable_bytes", download(array, 4096, 0)));
-    printf("large %ld\n", GROWTH("pageable_bytes", upload(array, 8 * MIB, 0), download(array, 128 * MIB, 0)));
+    printf("first %ld\n", GROWTH("pageable_bytes", upload(array, 8 * MIB, 0)));
+    printf("large %ld\n", GROWTH("pageable_bytes", download(array, 128 * MIB, 0), upload(array, 8 * MIB, 0)));
 }
 
 static void pinned(void) {

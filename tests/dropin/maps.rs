@@ -130,6 +130,7 @@ fn spared(toolchain: Toolchain) {
     let has_helpers = std::thread::available_parallelism().unwrap().get() > 1;
     let ours = with(("OMPMEM_MAPS", "on"));
     assert_eq!((count(&ours, "allocations"), count(&ours, "large") == 0), (0, has_helpers));
+    assert_eq!(count(&ours, "first"), 8 << 20, "one such copy does not pay for the pinned buffers");
     // A thread stops polling when its clock says that the machine is busy, so the clock is stopped.
     let clock = plain("gcc-12", "still-clock.so", &["-shared", "-fPIC", "tests/dropin/still_clock.c"]);
     let waits = |policy| {

@@ -41,7 +41,37 @@ pub fn trials() -> Vec<Trial> {
         let ran = alone(it, "read_from_the_host");
         assert_eq!((&*ran.stdout, ran.status.signal()), ("launched\n", Some(libc::SIGSEGV)), "{ran:?}");
     });
+    add("a_kernel_finds_new_memory_zero", |it| {
+        alone(it, "new_memory").succeeded();
+        under_ompmem(it, "--", "new_memory");
+    });
+    let on_cuda = [CLANG_CUDA, GCC_NVPTX].into_iter();
+    tests.extend(on_cuda.flat_map(|it| it.tests("a_region_adds_no_wait_of_its_own", adds_no_wait)));
+    tests.extend(CLANG_CUDA.tests("a_deferred_region_is_polled_for", |it| {
+        // A thread stops polling when its clock says that the machine is busy, so the clock is stopped.
+        let clock = plain("gcc-12", "still-clock.so", &["-shared", "-fPIC", "tests/dropin/still_clock.c"]);
+        let sleeps = |preload: String| {
+            let mut command = it.command(&it.build(REGIONS, Link::Without));
+            run(command.arg("deferred_regions").envs([
+                ("TEST_GPU_POLLS", "1000"),
+                ("STILL_FOR_ALL", "1"),
+                ("LD_PRELOAD", &preload),
+            ]))
+            .succeeded()
+            .stdout
+        };
+        assert_ne!(sleeps(String::new()), "0");
+        assert_eq!(sleeps(format!("{} {}", library().display(), clock.display())), "0");
+    }));
     tests
+}
+
+/// The zeroing runs on the kernel's stream. libgomp waits for its context and no stream, and so does the free.
+fn adds_no_wait(toolchain: Toolchain) {
+    let mut command = toolchain.command(&toolchain.build(REGIONS, Link::Without));
+    let ran = run(command.arg("region_costs").env("LD_PRELOAD", library()).env("OMP_WAIT_POLICY", "passive"));
+    let expected = if toolchain.is_llvm() { "fills 1, waits 1, frees 1" } else { "fills 1, waits 0, frees 0" };
+    assert_eq!(ran.succeeded().stdout, expected);
 }
 
 fn alone(toolchain: Toolchain, scenario: &str) -> Ran {

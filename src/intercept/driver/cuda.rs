@@ -1,15 +1,15 @@
-//! Intercepts the CUDA driver calls of libomptarget and libgomp: their allocations, transfers and waits.
+//! Intercepts the CUDA driver calls of libomptarget and libgomp: their allocations, transfers, launches and waits.
 
 use super::devices::{self, Started};
 use super::functions::Purpose;
 use super::{status, wrappers};
-use crate::checker;
 use crate::intercept::hook::hooks;
 use crate::manager::{self, InterceptedDevice};
 use crate::plugin::cuda::{self, ERROR_NOT_FOUND, ERROR_UNKNOWN};
 use crate::plugin::{Direction, RuntimeStream, Transfer};
 use crate::runtime::OffloadRuntime;
-use std::ffi::{CStr, c_int};
+use crate::{checker, memory};
+use std::ffi::{CStr, c_int, c_uint};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -27,7 +27,7 @@ pub fn intercept(name: &CStr, found: usize) -> Option<usize> {
         return None;
     }
     let function = wrappers::for_name(name, found);
-    // Pending zeroing must come before any other use of memory. The copies that have a hook see to that themselves.
+    // Pending zeroing must come before any other use of memory. The calls that have a hook see to that themselves.
     let uses_memory = ["cuLaunch", "cuMemcpy", "cuMemset"].iter().any(|it| name.to_bytes().starts_with(it.as_bytes()));
     let without_hook = || if uses_memory { wrappers::wrap(function, Purpose::UsesMemory) } else { function };
     Some(replacement(name, function).unwrap_or_else(without_hook))
@@ -136,10 +136,32 @@ hooks! {
         unsafe { copy(to, from, bytes, Direction::Download, stream, call_original) }
     }
 
+    fn cuLaunchKernel(
+        call_original, kernel: usize, blocks_x: c_uint, blocks_y: c_uint, blocks_z: c_uint, threads_x: c_uint,
+        threads_y: c_uint, threads_z: c_uint, shared_bytes: c_uint, stream: usize, arguments: usize, extra: usize,
+    ) {
+        devices::set_waited_for_context(false);
+        // SAFETY: see above.
+        let before_kernel = |device: InterceptedDevice| unsafe { device.before_kernel(RuntimeStream(stream)) };
+        match status::for_cuda(current().map_or_else(memory::finish_zeroing, before_kernel)) {
+            0 => call_original(),
+            failed => failed,
+        }
+    }
+
+    fn cuCtxSynchronize(call_original) {
+        devices::set_waited_for_context(true);
+        call_original()
+    }
+
     // The driver's wait follows in any case, because it also prints what a kernel has written.
     fn cuStreamSynchronize(call_original, stream: usize) {
+        // The threads of LLVM's `nowait` regions have no current context. Any other stream knows its own, and a
+        // runtime's contexts all wait in the same way.
+        let any_device = || devices::all().find(|it| it.plugin_name() == cuda::BACKEND.name);
+        let device = current().or_else(|| any_device().filter(|_| stream != DEFAULT_STREAM));
         // SAFETY: see above.
-        let polled = current().map_or(Ok(()), |device| unsafe { device.poll(RuntimeStream(stream)) });
+        let polled = device.map_or(Ok(()), |device| unsafe { device.poll(RuntimeStream(stream)) });
         match call_original() {
             0 => status::for_cuda(polled),
             failed => failed,

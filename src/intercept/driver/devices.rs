@@ -23,6 +23,20 @@ static ADOPTED: AppendList<(usize, InterceptedDevice)> = AppendList::new();
 
 thread_local! {
     static IS_FOR_PROGRAM: Cell<bool> = const { Cell::new(false) };
+    static IS_IN_REGION: Cell<bool> = const { Cell::new(false) };
+    /// Whether the runtime has waited for this thread's last kernel by waiting for its whole context, as libgomp does.
+    static HAS_WAITED_FOR_CONTEXT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Says whether this thread's innermost directive is a `target` region. Returns the answer before.
+#[inline]
+pub fn set_in_region(is_in_region: bool) -> bool {
+    IS_IN_REGION.replace(is_in_region)
+}
+
+#[inline]
+pub fn set_waited_for_context(has_waited: bool) {
+    HAS_WAITED_FOR_CONTEXT.set(has_waited);
 }
 
 pub fn note_started(gpu: Started) {
@@ -86,8 +100,9 @@ pub unsafe fn alloc(device: InterceptedDevice, bytes: usize, result: *mut usize)
 /// The runtime gives the block up.
 #[inline]
 pub unsafe fn free(address: usize, call_original: impl Fn() -> u32) -> Option<Result<()>> {
+    let waits_for_context = IS_IN_REGION.get() && HAS_WAITED_FOR_CONTEXT.get();
     // SAFETY: the same contract.
-    all().find_map(|device| unsafe { device.free(address, &|| status::to_result(call_original())) })
+    all().find_map(|device| unsafe { device.free(address, waits_for_context, &|| status::to_result(call_original())) })
 }
 
 pub fn empty_caches() {

@@ -8,7 +8,7 @@ use crate::error::{DriverError, Error, Result};
 use crate::manager::devices::ownership::{Backing, Ownership};
 use crate::manager::devices::{matching, startup};
 use crate::manager::{Call, ManagedDevice, Origin, events, listener};
-use crate::memory::{CachingAllocator, MAX_BYTES, PendingWork, Request, table};
+use crate::memory::{self, CachingAllocator, MAX_BYTES, PendingWork, Request, table};
 use crate::plugin::{Direction, MemoryKind, RuntimeContext, RuntimeStream, Transfer};
 use crate::runtime::{self, BorrowedContext, OffloadRuntime};
 use ompt::{DataOp, Op};
@@ -70,6 +70,10 @@ impl InterceptedDevice {
         &self.device.cache
     }
 
+    pub fn plugin_name(self) -> &'static str {
+        self.context.info().plugin
+    }
+
     /// Keeps the context alive. `None` once it is no longer ours to use; the call then goes to the driver unchanged.
     #[inline]
     fn enter(self) -> Option<Inside> {
@@ -107,19 +111,30 @@ impl InterceptedDevice {
         Some(self.perform(|| CALL.op_on(Op::Alloc, self.device, 0, bytes), allocate).map(|()| address))
     }
 
-    /// Frees `address`. `None` means that no block of this device starts there.
+    /// Frees `address`. `None` means that no block of this device starts there. Where the runtime itself
+    /// `waits_for_context`, so does this, which is quicker than the wait of the driver's free.
     ///
     /// # Safety
     /// The runtime gives the block up.
-    pub unsafe fn free(self, address: usize, call_original: OriginalCall) -> Option<Result<()>> {
+    pub unsafe fn free(
+        self,
+        address: usize,
+        waits_for_context: bool,
+        call_original: OriginalCall,
+    ) -> Option<Result<()>> {
         let (device, cache) = (self.device, self.cache());
         let block = table::find(address).filter(|block| block.base() == address && block.owner() == device.key)?;
         let (size, alive) = (block.set_size(0), self.enter());
         if size == 0 {
             return Some(Err(Error::Freed { address, device: device.number }));
         }
-        cache.pending_zeroes.skip(&cache.device, address..address + size);
-        let work = if self.runtime.driver_free_would_wait(size) { PendingWork::Wait } else { PendingWork::Ignore };
+        let skipped = cache.pending_zeroes.skip(&cache.device, address..address + size);
+        let work = match () {
+            () if skipped.is_err() => PendingWork::Wait,
+            () if !self.runtime.driver_free_would_wait(size) => PendingWork::Ignore,
+            () if waits_for_context && alive.is_some() && self.context.wait_for_context().is_ok() => PendingWork::None,
+            () => PendingWork::Wait,
+        };
         // The driver would not know a block with a prefix by this address.
         let is_for_allocator = alive.is_some() || block.prefix() != 0;
         let free = || {
@@ -144,9 +159,8 @@ impl InterceptedDevice {
         if is_freed(address) {
             return Some(Err(Error::Freed { address, device: device.number }));
         }
-        if is_upload {
-            cache.pending_zeroes.skip(&cache.device, address..address.saturating_add(bytes));
-        } else if let Err(error) = cache.pending_zeroes.finish(&cache.device) {
+        let (zeroes, range) = (&cache.pending_zeroes, address..address.saturating_add(bytes));
+        if let Err(error) = if is_upload { zeroes.skip(&cache.device, range) } else { zeroes.finish(&cache.device) } {
             return Some(Err(error));
         }
         let _alive = self.enter()?;
@@ -170,6 +184,21 @@ impl InterceptedDevice {
             }
         };
         Some(self.perform(describe, || copy().map(|()| None).map_err(|cause| device.failure(cause))))
+    }
+
+    /// Zeroes what is still to be zeroed on this device, before a kernel on `stream` runs.
+    ///
+    /// # Safety
+    /// The stream is of this device's context.
+    #[inline]
+    pub unsafe fn before_kernel(self, stream: RuntimeStream) -> Result<()> {
+        let cache = self.cache();
+        // SAFETY: the same contract.
+        unsafe { cache.pending_zeroes.before_kernel(&cache.device, self.context, stream) }?;
+        // The kernel may reach other devices' memory too.
+        memory::gpus()
+            .filter(|other| !std::ptr::eq(*other, cache))
+            .try_for_each(|it| it.pending_zeroes.finish(&it.device))
     }
 
     /// Polls before a wait that the runtime is about to begin.

@@ -30,6 +30,7 @@ pub const MEM_ATTACH_GLOBAL: c_uint = 1;
 pub const CTX_SCHED_BLOCKING_SYNC: c_uint = 4;
 pub const STREAM_DEFAULT: c_uint = 0;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
+pub const EVENT_DISABLE_TIMING: c_uint = 2;
 pub const JIT_INPUT_PTX: u32 = 1;
 pub const JIT_MAX_REGISTERS: u32 = 0;
 pub const JIT_ERROR_LOG: u32 = 5;
@@ -72,6 +73,7 @@ driver_api! {
         fn cuCtxSetCurrent(Handle) -> u32;
         fn cuCtxGetDevice(*mut c_int) -> u32;
         fn cuCtxGetFlags(*mut c_uint) -> u32;
+        fn cuCtxSynchronize() -> u32;
         fn cuCtxPushCurrent_v2(Handle) -> u32;
         fn cuCtxPopCurrent_v2(*mut Handle) -> u32;
         fn cuCtxEnablePeerAccess(Handle, c_uint) -> u32;
@@ -113,6 +115,7 @@ driver_api! {
         ) -> u32;
         fn cuEventCreate(*mut Handle, c_uint) -> u32;
         fn cuEventRecord(Handle, Handle) -> u32;
+        fn cuEventSynchronize(Handle) -> u32;
         fn cuEventElapsedTime(*mut f32, Handle, Handle) -> u32;
     }
 }

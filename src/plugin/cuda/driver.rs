@@ -1,6 +1,7 @@
 //! One CUDA device's commands.
 
 use super::api::{self, Api, Memcpy3d, Side};
+use super::zero::Zeroing;
 use crate::plugin::dynamic::call;
 use crate::plugin::gpu::{Driver, Handle, Location, THREADS};
 use crate::plugin::idle::Idle;
@@ -17,7 +18,7 @@ const PTX: &str = concat!(include_str!("../gpu/kernels/kernels.ptx"), "\0");
 const POLL_FOR: Duration = Duration::from_millis(2);
 
 pub struct Cuda {
-    api: &'static Api,
+    pub(super) api: &'static Api,
     ordinal: i32,
     device: i32,
     /// Whether kernels reach registered host memory at the host's own addresses.
@@ -29,6 +30,7 @@ pub struct Cuda {
     sleeps: AtomicBool,
     /// A byte of device memory that is there to be freed, or 0.
     token: AtomicUsize,
+    pub(super) zeroing: Zeroing,
     /// Streams that never wait for the default stream, for work on memory that nothing else is using.
     side_streams: Idle<Handle>,
 }
@@ -44,6 +46,7 @@ impl Cuda {
             is_runtimes_context: false,
             sleeps: AtomicBool::new(false),
             token: AtomicUsize::new(0),
+            zeroing: Zeroing::default(),
             side_streams: Idle::default(),
         }
     }
@@ -68,7 +71,7 @@ impl Cuda {
     /// Whether the stream's work was seen to end within `patience`.
     ///
     /// # Safety
-    /// The stream is of the current context.
+    /// The stream is a live one. If it is the default stream, its context is current.
     pub unsafe fn poll(&self, stream: Handle, patience: Duration) -> Result<bool> {
         // SAFETY: the caller's contract.
         let query = || Some(unsafe { (self.api.cuStreamQuery)(stream) }).filter(|&it| it != api::ERROR_NOT_READY);
@@ -100,8 +103,13 @@ impl Cuda {
         Ok(flags & api::STREAM_NON_BLOCKING != 0)
     }
 
+    pub fn wait_for_context(&self) -> Result<()> {
+        // SAFETY: it takes nothing.
+        unsafe { call!(self.api.cuCtxSynchronize()) }
+    }
+
     /// Gives `submit` a side stream, and waits for what it has put there.
-    fn on_side_stream<R>(&self, submit: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
+    pub(super) fn on_side_stream<R>(&self, submit: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
         // SAFETY: the stream is of the current context, and the first call takes only room for it.
         unsafe {
             self.side_streams.lend(
@@ -271,12 +279,8 @@ impl Driver for Cuda {
     }
 
     unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<bool> {
-        self.on_side_stream(|stream| {
-            // SAFETY: see above.
-            let fill =
-                |range: &Range<usize>| unsafe { call!(self.api.cuMemsetD8Async(range.start, 0, range.len(), stream)) };
-            ranges.iter().try_for_each(fill).map(|()| true)
-        })
+        // SAFETY: see above.
+        unsafe { self.zero_now(ranges) }.map(|()| true)
     }
 
     fn locate(&self, address: usize) -> Option<Located> {

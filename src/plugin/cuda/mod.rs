@@ -4,7 +4,7 @@
 //!   between them and us.
 //! - Beside libgomp, work is in the context that libgomp has made.
 //! - `driver.rs` has the commands, and `runtime_context.rs` the copies that are intercepted from a runtime.
-//! - `link.rs` links PTX objects, and `ptx.rs` reads and renames their functions.
+//! - `zero.rs` zeroes reused blocks. `link.rs` links PTX objects, and `ptx.rs` reads and renames their functions.
 //!
 //! It may call `gpu` and the shared files of `plugin`.
 
@@ -13,14 +13,15 @@ mod driver;
 mod link;
 pub mod ptx;
 mod runtime_context;
+mod zero;
 
 use super::dynamic::{call, text};
 use super::gpu::{Gpu, Handle};
 use super::{Backend, DeviceInfo, DriverError, Found, Request, Result, RuntimeContext, dynamic};
 use api::Api;
 pub use api::{ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_UNKNOWN, JIT_INPUT_PTX};
-pub use link::{JitOption, Linked, Object};
 use driver::Cuda;
+pub use link::{JitOption, Linked, Object};
 use once_cell::race::OnceBox;
 
 pub const BACKEND: Backend = Backend { name: "cuda", discover };

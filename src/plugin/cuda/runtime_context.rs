@@ -8,11 +8,13 @@ use crate::plugin::{
     CommandQueue, Direction, Plugin, Result, RuntimeContext, RuntimeStream, STAGING_BYTES, Transfer, bounce, poll,
     staged,
 };
+use std::ops::Range;
 use std::time::Duration;
 
-/// Up to this size one thread downloads faster than the driver. If that would sleep, so it does at any size that
-/// fits, unless other ranks keep the bus busy.
+/// Up to this size one thread downloads faster than the driver. If that would sleep, so it does at any size that fits.
 const SMALL_DOWNLOAD: usize = 64 << 10;
+/// The same where other ranks keep the bus and the host's memory busy.
+const SMALL_DOWNLOAD_AMONG_RANKS: usize = 16 << 10;
 
 /// Time enough for the small uploads that a construct has queued before a larger one.
 const STREAM_PATIENCE: Duration = Duration::from_micros(30);
@@ -22,8 +24,11 @@ impl RuntimeContext for Gpu<Cuda> {
         let (bytes, is_upload) = (transfer.extent.bytes(), transfer.direction == Direction::Upload);
         let (host, device) = if is_upload { (transfer.from, transfer.to) } else { (transfer.to, transfer.from) };
         let (driver, way) = (self.driver(), pageable::way(transfer));
-        let solo_up_to =
-            if driver.sleeps() && !config::get().is_packed_with_ranks { STAGING_BYTES } else { SMALL_DOWNLOAD };
+        let solo_up_to = match () {
+            () if config::get().is_packed_with_ranks => SMALL_DOWNLOAD_AMONG_RANKS,
+            () if driver.sleeps() => STAGING_BYTES,
+            () => SMALL_DOWNLOAD,
+        };
         let is_solo_download = || !is_upload && bytes <= solo_up_to && poll::is_allowed();
         let are_we_faster = way != Way::Driver || is_solo_download();
         // SAFETY: the caller's contract.
@@ -42,6 +47,9 @@ impl RuntimeContext for Gpu<Cuda> {
                 return Ok(false);
             }
             if way == Way::Lanes {
+                if !pageable::lanes_have_paid_off(bytes) {
+                    return Ok(false);
+                }
                 return driver.synchronize(stream).and_then(|()| staged::copy(self, transfer));
             }
             let mut is_done = false;
@@ -57,6 +65,19 @@ impl RuntimeContext for Gpu<Cuda> {
     unsafe fn wait(&self, RuntimeStream(stream): RuntimeStream) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.driver().synchronize(stream) }
+    }
+
+    fn wait_for_context(&self) -> Result<()> {
+        self.current(Cuda::wait_for_context)
+    }
+
+    unsafe fn queue_zeroes(&self, RuntimeStream(stream): RuntimeStream, ranges: &[Range<usize>]) -> Result<()> {
+        // SAFETY: the same contract.
+        self.current(|driver| unsafe { driver.queue_zeroes(stream, ranges) })
+    }
+
+    fn wait_for_zeroes(&self) -> Result<()> {
+        self.current(Cuda::wait_for_zeroes)
     }
 
     unsafe fn poll(&self, RuntimeStream(stream): RuntimeStream) -> Result<()> {
