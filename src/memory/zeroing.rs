@@ -111,9 +111,8 @@ impl PendingZeroes {
             state.wait_for_queued(device)?;
             let Some(_alive) = device.keep_alive().filter(|_| !ranges.is_empty()) else { return Ok(()) };
             // SAFETY: the caller's contract. Each is part of a live block, and a free waits for what is queued.
-            device
-                .in_driver(|| unsafe { context.queue_zeroes(stream, &ranges) })
-                .map_err(|cause| device.failure(cause))?;
+            let queue = || unsafe { context.queue_zeroes(stream, &ranges) };
+            device.in_driver(queue).map_err(|cause| device.failure(cause))?;
             state.queued_in = Some(context);
             Ok(())
         })
