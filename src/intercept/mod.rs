@@ -10,7 +10,7 @@
 //!
 //! | Place | Intercepts |
 //! |---|---|
-//! | [`gcc`] | GCC's directives, and libgomp's calls of its plugins |
+//! | [`gcc`] | GCC's directives, libgomp's calls of its plugins, and the linking of its images |
 //! | [`llvm`] | The directives of clang and flang, and libomptarget's start, look-ups and events |
 //! | [`driver`] | The calls of CUDA, HIP and HSA |
 //! | [`libraries`] | `dlsym`, `dlopen` and `free`, by which all other code reaches device memory |

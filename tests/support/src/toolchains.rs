@@ -110,7 +110,7 @@ pub const GCC_GPU: Toolchain = Toolchain {
 };
 /// Its program's calls of `gomp_malloc` reach the device heap.
 pub const GCC_GPU_AS_LIBGOMP: Toolchain =
-    Toolchain { name: "gcc_gpu_as_libgomp", flags: &[ON_LIBGOMP, "-DON_GPU", "-DAS_LIBGOMP"], ..GCC_GPU };
+    Toolchain { name: "as_libgomp_gcc_gpu", flags: &[ON_LIBGOMP, "-DON_GPU", "-DAS_LIBGOMP"], ..GCC_GPU };
 pub const GFORTRAN_NVPTX: Toolchain =
     Toolchain { devices: Devices::TestDriver, ..toolchain("gfortran_nvptx", "gfortran", &["-foffload=disable"]) };
 pub const GFORTRAN_GCN: Toolchain = Toolchain { name: "gfortran_gcn", devices: Devices::TestHsa, ..GFORTRAN_NVPTX };
