@@ -8,7 +8,7 @@ use crate::config;
 use crate::intercept::driver::{cuda, status};
 use crate::intercept::hook::hooks;
 use crate::plugin::DriverError;
-use crate::plugin::cuda::{ERROR_UNKNOWN, JIT_INPUT_PTX, JitOption, Library, Linked, Object};
+use crate::plugin::cuda::{ERROR_UNKNOWN, JIT_INPUT_PTX, JitOption, Library, Linked, Linker, Object};
 use crate::runtime::libgomp_image;
 use process::Mutex;
 use std::ffi::{CStr, c_uint};
@@ -19,7 +19,7 @@ static LINKS: Mutex<Vec<Link>> = Mutex::new(Vec::new());
 
 /// A link of libgomp's, which has not been given its objects.
 struct Link {
-    driver: Library,
+    linker: Linker,
     state: usize,
     options: Vec<JitOption>,
     objects: Vec<Object>,
@@ -41,7 +41,7 @@ impl Link {
     fn leave_unchanged(&self, why: &str) -> Result<(), DriverError> {
         log_unchanged(why);
         // SAFETY: libgomp has made the state, and it has not been completed.
-        unsafe { self.driver.add_to_link(self.state, &self.objects) }
+        unsafe { self.linker.add(self.state, &self.objects) }
     }
 }
 
@@ -55,12 +55,12 @@ fn log_unchanged(why: &str) {
     tracing::info!(why, "an image keeps CUDA's device heap");
 }
 
-/// The driver, if images are to get our heap.
-fn driver_if_wanted() -> Result<Library, String> {
+/// The driver's linker, if images are to get our heap.
+fn linker_if_wanted() -> Result<Linker, String> {
     match config::get().device_heap {
         _ if process::has_sanitizer() => Err("a memory checker is to see the device's own heap".into()),
         false => Err("OMPMEM_DEVICE_HEAP is off".into()),
-        true => cuda::driver(),
+        true => cuda::driver().map(Library::linker),
     }
 }
 
@@ -73,10 +73,10 @@ hooks! {
         // SAFETY: see above. The driver overwrites some values, so they are read first.
         let options = Vec::from_iter((0..count as usize).map(|at| unsafe { (*names.add(at), *values.add(at)) }));
         let status = call_original();
-        match driver_if_wanted() {
+        match linker_if_wanted() {
             _ if status != 0 => {}
             // SAFETY: see above.
-            Ok(driver) => Link { driver, state: unsafe { *state }, options, objects: Vec::new(), ours: None }.put_back(),
+            Ok(linker) => Link { linker, state: unsafe { *state }, options, objects: Vec::new(), ours: None }.put_back(),
             Err(why) => log_unchanged(&why),
         }
         status
@@ -101,7 +101,7 @@ hooks! {
         let Some(link) = Link::take(|link| link.state == state) else { return call_original() };
         let rewritten = libgomp_image::with_device_heap(&link.objects);
         // SAFETY: see above.
-        match rewritten.and_then(|objects| unsafe { link.driver.link(&link.options, &objects) }) {
+        match rewritten.and_then(|objects| unsafe { link.linker.link(&link.options, &objects) }) {
             Ok(ours) => {
                 // SAFETY: see above.
                 unsafe { (*cubin, *size) = ours.cubin };
@@ -125,7 +125,7 @@ hooks! {
         // SAFETY: see above.
         let load_unchanged = || unsafe {
             link.leave_unchanged(&format!("with ours, cuModuleLoadData returned {status}"))?;
-            link.driver.load_module(link.driver.complete_link(link.state)?.0).map(|loaded| *module = loaded)
+            link.linker.load_module(link.linker.complete(link.state)?.0).map(|loaded| *module = loaded)
         };
         load_unchanged().map_or_else(status::of_cuda_error, |()| 0)
     }

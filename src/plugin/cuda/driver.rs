@@ -18,7 +18,7 @@ const PTX: &str = concat!(include_str!("../gpu/kernels/kernels.ptx"), "\0");
 const POLL_FOR: Duration = Duration::from_millis(2);
 
 pub struct Cuda {
-    pub(super) api: &'static Api,
+    api: &'static Api,
     ordinal: i32,
     device: i32,
     /// Whether kernels reach registered host memory at the host's own addresses.
@@ -30,7 +30,7 @@ pub struct Cuda {
     sleeps: AtomicBool,
     /// A byte of device memory that is there to be freed, or 0.
     token: AtomicUsize,
-    pub(super) zeroing: Zeroing,
+    pub zeroing: Zeroing,
     /// Streams that never wait for the default stream, for work on memory that nothing else is using.
     side_streams: Idle<Handle>,
 }
@@ -46,7 +46,7 @@ impl Cuda {
             is_runtimes_context: false,
             sleeps: AtomicBool::new(false),
             token: AtomicUsize::new(0),
-            zeroing: Zeroing::default(),
+            zeroing: Zeroing::new(api),
             side_streams: Idle::default(),
         }
     }
@@ -109,7 +109,7 @@ impl Cuda {
     }
 
     /// Gives `submit` a side stream, and waits for what it has put there.
-    pub(super) fn on_side_stream<R>(&self, submit: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
+    fn on_side_stream<R>(&self, submit: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
         // SAFETY: the stream is of the current context, and the first call takes only room for it.
         unsafe {
             self.side_streams.lend(
@@ -280,7 +280,7 @@ impl Driver for Cuda {
 
     unsafe fn zero(&self, ranges: &[Range<usize>]) -> Result<bool> {
         // SAFETY: see above.
-        unsafe { self.zero_now(ranges) }.map(|()| true)
+        self.on_side_stream(|stream| unsafe { self.zeroing.submit(stream, ranges) }).map(|()| true)
     }
 
     fn locate(&self, address: usize) -> Option<Located> {

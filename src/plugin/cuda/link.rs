@@ -1,7 +1,6 @@
 //! The driver's linker, which compiles PTX objects and links them into one cubin. It keeps each compiled object in its
 //! cache on disk, under the object's text and the options.
 
-use super::Library;
 use super::api::{self, Api};
 use crate::plugin::Result;
 use crate::plugin::dynamic::{call, text};
@@ -30,7 +29,10 @@ pub struct Linked {
     pub cubin: (usize, usize),
 }
 
-impl Library {
+#[derive(Clone, Copy)]
+pub struct Linker(pub(super) &'static Api);
+
+impl Linker {
     /// Links `objects`. The error includes the linker's own messages.
     ///
     /// # Safety
@@ -46,7 +48,7 @@ impl Library {
             call!(api.cuLinkCreate_v2(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr(), &mut state))
                 .map_err(|error| error.to_string())?;
             let mut linked = Linked { api, state, _values: values, errors, cubin: (0, 0) };
-            match self.add_to_link(state, objects).and_then(|()| self.complete_link(state)) {
+            match self.add(state, objects).and_then(|()| self.complete(state)) {
                 Ok(cubin) => linked.cubin = cubin,
                 Err(error) => return Err(format!("{error}: {}", text(&linked.errors).trim())),
             }
@@ -56,7 +58,7 @@ impl Library {
 
     /// # Safety
     /// `state` is a link that is not complete.
-    pub unsafe fn add_to_link(self, state: Handle, objects: &[Object]) -> Result<()> {
+    pub unsafe fn add(self, state: Handle, objects: &[Object]) -> Result<()> {
         objects.iter().try_for_each(|Object { ptx, most_registers }| {
             let (mut name, mut value) = (api::JIT_MAX_REGISTERS, most_registers.unwrap_or(0));
             let (count, names, values) =
@@ -70,8 +72,8 @@ impl Library {
     /// Returns the cubin's address and size.
     ///
     /// # Safety
-    /// As for [`Self::add_to_link`].
-    pub unsafe fn complete_link(self, state: Handle) -> Result<(usize, usize)> {
+    /// As for [`Self::add`].
+    pub unsafe fn complete(self, state: Handle) -> Result<(usize, usize)> {
         let (api, mut address, mut size) = (self.0, 0, 0);
         // SAFETY: the caller's contract.
         unsafe { call!(api.cuLinkComplete(state, &mut address, &mut size)) }.map(|()| (address, size))

@@ -21,7 +21,7 @@ use super::{Backend, DeviceInfo, DriverError, Found, Request, Result, RuntimeCon
 use api::Api;
 pub use api::{ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_UNKNOWN, JIT_INPUT_PTX};
 use driver::Cuda;
-pub use link::{JitOption, Linked, Object};
+pub use link::{JitOption, Linked, Linker, Object};
 use once_cell::race::OnceBox;
 
 pub const BACKEND: Backend = Backend { name: "cuda", discover };
@@ -44,6 +44,10 @@ impl Library {
     #[inline]
     pub fn opened() -> Option<Self> {
         API.get().map(Self)
+    }
+
+    pub fn linker(self) -> Linker {
+        Linker(self.0)
     }
 
     pub fn has_init_at(self, address: usize) -> bool {

@@ -73,11 +73,11 @@ impl RuntimeContext for Gpu<Cuda> {
 
     unsafe fn queue_zeroes(&self, RuntimeStream(stream): RuntimeStream, ranges: &[Range<usize>]) -> Result<()> {
         // SAFETY: the same contract.
-        self.current(|driver| unsafe { driver.queue_zeroes(stream, ranges) })
+        self.current(|driver| unsafe { driver.zeroing.queue(stream, ranges) })
     }
 
     fn wait_for_zeroes(&self) -> Result<()> {
-        self.current(Cuda::wait_for_zeroes)
+        self.current(|driver| driver.zeroing.wait_for_queued())
     }
 
     unsafe fn poll(&self, RuntimeStream(stream): RuntimeStream) -> Result<()> {

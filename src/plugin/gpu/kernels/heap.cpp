@@ -2,8 +2,7 @@
 // into GCC's images (see src/runtime/libgomp_image.rs), and scripts/kernels.sh compiles it.
 //
 // - The heap is an array of slots in the image's global memory. One bit says whether a slot is taken.
-// - A block is a run of slots whose bits are in one word, so one compare-and-swap takes it. No thread waits for
-// another.
+// - A block is a run of slots whose bits are in one word, so one compare-and-swap takes it, with no lock.
 // - Each team starts its search at a word of its own, and so does each lane in a `simd` loop.
 // - What is too large, or finds no room in a few attempts, goes to CUDA's heap, as it would without ompmem.
 //
@@ -11,8 +10,8 @@
 // so lane 0 does each atomic for all. Inside, each lane is a caller of its own.
 //
 // GCC's code is right only while the lanes of a warp stay together. But where NVIDIA's compiler sees an atomic, it lets
-// lanes that wait at the end of a branch go on without the others. So all lanes go through each attempt together, and
-// lanes that have called together return together.
+// lanes that wait at the end of a branch go on without the others. So no loop surrounds an atomic, and lanes that
+// have called together return together.
 
 using u32 = unsigned int;
 using u64 = unsigned long;
