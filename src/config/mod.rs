@@ -54,7 +54,7 @@ pub struct Config {
     pub host_devices: Option<usize>,
     /// The most threads that large fills and copies use together, callers included.
     pub threads: usize,
-    /// The same for copies from and to a device, the largest of which gain from more. A rank keeps to its share of the CPUs.
+    /// The same for copies from and to a device. The largest gain from more, but a rank keeps to its share of the CPUs.
     pub crew_threads: usize,
     /// The most bytes that each device keeps for reuse after they are freed.
     pub cache_limit: usize,

@@ -30,7 +30,7 @@ pub fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, devic
     result
 }
 
-/// Tells the driver's hooks what kind of directive they are in. There a new block is zeroed only where no upload fills it.
+/// Tells the driver's hooks what directive they are in. There a new block is zeroed only where no upload fills it.
 #[inline]
 fn with_thread_state<R>(
     Directive { kind, items, runs_no_other_tasks, .. }: &Directive,

@@ -22,6 +22,8 @@ const UNUSED_MEMORY_DIVISOR: usize = 4;
 const QUERY_STEP_DIVISOR: usize = 128;
 /// A new block below this size may share a page with one of ours. The driver zeroes only pages that were wholly free.
 const SHARES_A_PAGE_BELOW: usize = 4 << 20;
+/// Where many ranks take turns on the GPU, a block of this size takes longer to zero than to free and allocate.
+const SLOW_TO_ZERO_AMONG_RANKS: usize = 128 << 20;
 /// With a runtime, `malloc` is the cache of the heap's blocks, and cannot take ours back. We keep only this much, so
 /// that a stale pointer is refused for a while.
 const HEAP_CACHE_LIMIT: usize = 1 << 20;
@@ -70,6 +72,7 @@ impl Allocator for CachingAllocator {
         let cached = if capacity <= self.limit() { self.pool.take(capacity, request.memory) } else { None };
         let block = cached.map_or_else(|| self.allocate_new(request, capacities), Ok)?;
         block.set_from_runtime(request.is_from_runtime);
+        block.set_needs_zeroes(request.needs_zeroes);
         block.set_size(request.bytes);
         let may_hold_old_bytes = || cached.is_some() || self.device.is_on_heap || self.may_share_our_page(capacity);
         if request.needs_zeroes && may_hold_old_bytes() {
@@ -179,12 +182,14 @@ impl CachingAllocator {
         }
     }
 
-    /// Whether the cache can hold this block, and a later allocation could ask for its size.
+    /// Whether the cache can hold this block, and a later allocation could gain from it.
     #[inline(always)]
     fn would_keep(&self, block: &Block) -> bool {
         let (device, capacity) = (&self.device, block.capacity());
         let is_reusable = block.is_from_runtime() || device.is_runtimes_gpu() || size_class(capacity) == Some(capacity);
-        if capacity > self.limit() || !is_reusable {
+        let is_slower_to_zero =
+            capacity >= SLOW_TO_ZERO_AMONG_RANKS && block.needs_zeroes() && config::get().is_packed_with_ranks;
+        if capacity > self.limit() || !is_reusable || is_slower_to_zero {
             return false;
         }
         // Without ompmem, other libraries would have the memory. So they must be able to get it back.

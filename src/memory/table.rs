@@ -37,6 +37,8 @@ pub struct Block {
     memory: AtomicU8,
     /// Whether the OpenMP runtime asked for it, and not a routine.
     is_from_runtime: AtomicBool,
+    /// Whether it was asked for as memory that must be zero, and not as stacks or the like.
+    needs_zeroes: AtomicBool,
     next_spare: AtomicPtr<Block>,
 }
 
@@ -209,6 +211,16 @@ impl Block {
     #[inline]
     pub fn set_from_runtime(&self, is_from_runtime: bool) {
         self.is_from_runtime.store(is_from_runtime, Relaxed);
+    }
+
+    #[inline]
+    pub fn needs_zeroes(&self) -> bool {
+        self.needs_zeroes.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set_needs_zeroes(&self, needs_zeroes: bool) {
+        self.needs_zeroes.store(needs_zeroes, Relaxed);
     }
 
     #[inline]

@@ -142,7 +142,9 @@ fn spared(toolchain: Toolchain) {
     assert_eq!(count(&with(("OMPMEM_CACHE_LIMIT", "512M")), "allocations"), 20);
     let bound = served(command(toolchain, "counts", &[("OMP_PROC_BIND", "close"), ("OMP_PLACES", "threads")]));
     assert_eq!(count(&bound, "large") == 0, has_helpers);
-    assert_eq!(count(&with(("SLURM_STEP_TASKS_PER_NODE", "9000(x2)")), "large") == 8 << 20, has_helpers);
+    let among_ranks = with(("SLURM_STEP_TASKS_PER_NODE", "9000(x2)"));
+    assert_eq!(count(&among_ranks, "large") == 8 << 20, has_helpers);
+    assert_eq!(["allocations", "sleeps"].map(|name| count(&among_ranks, name)), [20, sleeps]);
     assert_eq!(count(&with(("OMPMEM_THREADS", "1")), "large"), 136 << 20);
 }
 

@@ -81,6 +81,10 @@ impl RuntimeContext for Gpu<Cuda> {
     }
 
     unsafe fn poll(&self, RuntimeStream(stream): RuntimeStream) -> Result<()> {
+        // Among many ranks a wait is mostly for a time slice, and their copies need the CPUs.
+        if config::get().is_packed_with_ranks {
+            return Ok(());
+        }
         // SAFETY: the same contract.
         unsafe { self.driver().poll_instead_of_sleeping(stream) }.map(drop)
     }
