@@ -51,11 +51,6 @@ struct State {
 }
 
 impl State {
-    /// They are given up even if the driver then fails, since later they may hold the program's data.
-    fn take_ranges(&mut self) -> Vec<Range<usize>> {
-        std::mem::take(&mut self.ranges).into_iter().map(|(start, end)| start..end).collect()
-    }
-
     fn wait_for_queued(&mut self, device: &DeviceMemory) -> Result<()> {
         let Some(context) = self.queued_in.take() else { return Ok(()) };
         let Some(_alive) = device.keep_alive() else { return Ok(()) };
@@ -106,12 +101,9 @@ impl PendingZeroes {
         if !self.has_any(device) || PADDING.get().is_none() {
             return self.finish(device);
         }
-        self.change(|state| {
-            let ranges = state.take_ranges();
-            state.wait_for_queued(device)?;
-            let Some(_alive) = device.keep_alive().filter(|_| !ranges.is_empty()) else { return Ok(()) };
+        self.take_all(device, |state, ranges| {
             // SAFETY: the caller's contract. Each is part of a live block, and a free waits for what is queued.
-            let queue = || unsafe { context.queue_zeroes(stream, &ranges) };
+            let queue = || unsafe { context.queue_zeroes(stream, ranges) };
             device.in_driver(queue).map_err(|cause| device.failure(cause))?;
             state.queued_in = Some(context);
             Ok(())
@@ -131,13 +123,23 @@ impl PendingZeroes {
 
     #[inline(never)]
     fn zero_all(&self, device: &DeviceMemory) -> Result<()> {
+        // SAFETY: each is part of a live block, since a free takes its ranges out.
+        self.take_all(device, |_, ranges| unsafe { device.zero(ranges) })
+    }
+
+    /// Waits for what is queued, and gives the remaining ranges to `zero` if there are any.
+    fn take_all(
+        &self,
+        device: &DeviceMemory,
+        zero: impl FnOnce(&mut State, &[Range<usize>]) -> Result<()>,
+    ) -> Result<()> {
         self.change(|state| {
-            let ranges = state.take_ranges();
+            // They are given up even if the driver fails, since later they may hold the program's data.
+            let ranges = Vec::from_iter(std::mem::take(&mut state.ranges).into_iter().map(|(start, end)| start..end));
             state.wait_for_queued(device)?;
             // The runtime holds its locks here, so after its context has ended it cannot do the work for us.
             let Some(_alive) = device.keep_alive().filter(|_| !ranges.is_empty()) else { return Ok(()) };
-            // SAFETY: each is part of a live block, since a free takes its ranges out.
-            unsafe { device.zero(&ranges) }
+            zero(state, &ranges)
         })
     }
 

@@ -155,6 +155,11 @@ fn only_libgomps_blocks(_: Toolchain) {
     assert!(calls("omp_init_allocator", "ompmem_original_gomp_malloc") && !calls("omp_init_allocator", "gomp_malloc"));
     assert!(calls("ompmem_original_gomp_malloc", "__nvptx_malloc") && calls("__nvptx_malloc", "malloc"));
     assert_eq!(after.iter().filter(|it| it.ptx.contains("ompmem_malloc")).count(), 2, "alloc.c and the heap");
+    // Narrowed fences without these wide ones would order less than before.
+    let barrier = &defining("gomp_team_barrier_wait_end").ptx;
+    let counts =
+        ["FUNCTION DEF: ", ")\n{\nmembar.sys;\n", "\nmembar.sys;\nret;\n"].map(|it| barrier.matches(it).count());
+    assert!(barrier.contains("membar.cta;") && counts == [10; 3], "{counts:?}");
     // The driver's cache has the objects that are as before.
     let [before_fortran, after_fortran] = before_and_after(&offloaded("gfortran-12", "-fopenmp", FORTRAN));
     assert!(before.contains(defining("GOMP_task")) && after_fortran[0] == before_fortran[0]);

@@ -131,10 +131,9 @@ fn spared(toolchain: Toolchain) {
     let ours = with(("OMPMEM_MAPS", "on"));
     assert_eq!((count(&ours, "allocations"), count(&ours, "large") == 0), (0, has_helpers));
     assert_eq!(count(&ours, "first"), 8 << 20, "one such copy does not pay for the pinned buffers");
-    // A thread stops polling when its clock says that the machine is busy, so the clock is stopped.
-    let clock = plain("gcc-12", "still-clock.so", &["-shared", "-fPIC", "tests/dropin/still_clock.c"]);
+    let clock = still_clock();
     let waits = |policy| {
-        let settings = [("OMP_WAIT_POLICY", policy), ("LD_PRELOAD", clock.to_str().unwrap())];
+        let settings = [("OMP_WAIT_POLICY", policy), ("LD_PRELOAD", &*clock)];
         let ran = served(command(toolchain, "counts", &settings));
         (count(&ran, "sleeps"), count(&ran, "small"))
     };

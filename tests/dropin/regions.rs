@@ -48,8 +48,6 @@ pub fn trials() -> Vec<Trial> {
     let on_cuda = [CLANG_CUDA, GCC_NVPTX].into_iter();
     tests.extend(on_cuda.flat_map(|it| it.tests("a_region_adds_no_wait_of_its_own", adds_no_wait)));
     tests.extend(CLANG_CUDA.tests("a_deferred_region_is_polled_for", |it| {
-        // A thread stops polling when its clock says that the machine is busy, so the clock is stopped.
-        let clock = plain("gcc-12", "still-clock.so", &["-shared", "-fPIC", "tests/dropin/still_clock.c"]);
         let sleeps = |preload: String| {
             let mut command = it.command(&it.build(REGIONS, Link::Without));
             run(command.arg("deferred_regions").envs([
@@ -61,7 +59,7 @@ pub fn trials() -> Vec<Trial> {
             .stdout
         };
         assert_ne!(sleeps(String::new()), "0");
-        assert_eq!(sleeps(format!("{} {}", library().display(), clock.display())), "0");
+        assert_eq!(sleeps(format!("{} {}", library().display(), still_clock())), "0");
     }));
     tests
 }

@@ -11,7 +11,6 @@ use std::ptr::{null, null_mut};
 pub type JitOption = (u32, usize);
 
 /// One PTX object, with its terminating zero.
-#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Object {
     pub ptx: Vec<u8>,
     /// The most registers that its functions may use.

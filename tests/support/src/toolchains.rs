@@ -178,6 +178,11 @@ pub fn tool() -> String {
     plain("gcc-12", "dropin-tool.so", &["-shared", "-fPIC", "tests/dropin/tool.c"]).display().to_string()
 }
 
+/// A library that stops the clock. A thread stops polling when its clock says that the machine is busy.
+pub fn still_clock() -> String {
+    plain("gcc-12", "still-clock.so", &["-shared", "-fPIC", "tests/dropin/still_clock.c"]).display().to_string()
+}
+
 pub fn library() -> PathBuf {
     common::library_dir().join("libompmem.so")
 }
