@@ -83,6 +83,11 @@ impl Allocator for CachingAllocator {
 
     #[inline(always)]
     fn take_back(&'static self, block: &'static Block, work: PendingWork) -> Option<Result<()>> {
+        if block.capacity() >= SLOW_TO_ZERO_AMONG_RANKS && block.needs_zeroes() && config::get().is_packed_with_ranks {
+            // Its next allocation leaves no less unused than this one did, and the ranks take turns in a query too.
+            _ = self.pool.missed.fetch_update(Relaxed, Relaxed, |it| Some(it.saturating_sub(block.capacity())));
+            return None;
+        }
         let is_kept = self.would_keep(block) && (work != PendingWork::Wait || self.wait_as_for_free().is_ok());
         if is_kept { Some(self.keep(block, work)) } else { None }
     }
@@ -168,10 +173,10 @@ impl CachingAllocator {
             return;
         }
         let all = self.device.plugin.info().memory as usize;
-        let (before, step) = (self.pool.missed.fetch_add(added, Relaxed), (all / QUERY_STEP_DIVISOR).max(1));
-        if before / step != before.wrapping_add(added) / step
+        if self.pool.missed.fetch_add(added, Relaxed).saturating_add(added) >= all / QUERY_STEP_DIVISOR
             && let Ok(Some(free)) = self.device.free_bytes()
         {
+            self.pool.missed.store(0, Relaxed);
             let limit = (all / DEVICE_MEMORY_DIVISOR)
                 .max(DEFAULT_CACHE_LIMIT)
                 .min((free + self.pool.bytes()) / UNUSED_MEMORY_DIVISOR);
@@ -187,9 +192,7 @@ impl CachingAllocator {
     fn would_keep(&self, block: &Block) -> bool {
         let (device, capacity) = (&self.device, block.capacity());
         let is_reusable = block.is_from_runtime() || device.is_runtimes_gpu() || size_class(capacity) == Some(capacity);
-        let is_slower_to_zero =
-            capacity >= SLOW_TO_ZERO_AMONG_RANKS && block.needs_zeroes() && config::get().is_packed_with_ranks;
-        if capacity > self.limit() || !is_reusable || is_slower_to_zero {
+        if capacity > self.limit() || !is_reusable {
             return false;
         }
         // Without ompmem, other libraries would have the memory. So they must be able to get it back.

@@ -28,7 +28,7 @@ pub struct Pool {
     bins: Lock<Bins>,
     /// The most bytes that it is to keep.
     pub limit: AtomicUsize,
-    /// The bytes that it could not supply so far.
+    /// The bytes that the driver has allocated in its place since it was last asked what is unused.
     pub missed: AtomicUsize,
 }
 
