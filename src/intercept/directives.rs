@@ -6,7 +6,8 @@
 use super::driver::{devices, wrappers};
 use crate::directive::{Directive, Kind, current};
 use crate::manager::HOST;
-use crate::memory::{self, zeroing};
+use crate::memory;
+use crate::memory::zeroing::{self, Deferral};
 use crate::profiler::{self, exit_hold};
 use crate::{checker, log, runtime};
 use process::contain_panic;
@@ -36,9 +37,10 @@ fn with_thread_state<R>(
     Directive { kind, items, runs_no_other_tasks, .. }: &Directive,
     call: impl FnOnce() -> R + Copy,
 ) -> R {
-    // Otherwise a task of the program, or a kernel whose launch we miss, could read the block first.
-    let may_defer = *runs_no_other_tasks && !wrappers::are_all_in_use();
-    let outer = zeroing::defer(may_defer.then(|| items.format.least_padding(items)));
+    // Otherwise a kernel whose launch we miss could read the block first.
+    let may_defer = !wrappers::are_all_in_use();
+    let deferral = || Deferral { padding: items.format.least_padding(items), may_run_tasks: !runs_no_other_tasks };
+    let outer = zeroing::defer(may_defer.then(deferral));
     let was_in_region = devices::set_in_region(*kind == Kind::Target);
     let result = call();
     devices::set_in_region(was_in_region);

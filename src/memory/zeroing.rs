@@ -7,7 +7,8 @@
 //! - unless a directive allocates it, and we see both the runtime's uploads and the directive's end. Then only what no
 //!   upload covers is zeroed: before a kernel, before any other copy, and at the end of the directive.
 //! - The directive's own kernel has the zeroing queued ahead of it on its stream. That saves a wait, and where processes
-//!   share the GPU a time slice. Any other use of the device's memory waits for it.
+//!   share the GPU a time slice. Other directives' kernels follow it on the GPU, and their uploads to other blocks go
+//!   ahead. Any other use of the device's memory waits for it.
 
 use super::DeviceMemory;
 use super::table::Block;
@@ -15,29 +16,51 @@ use crate::error::Result;
 use crate::plugin::{RuntimeContext, RuntimeStream, cuda};
 use process::Mutex;
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-thread_local! {
-    /// Set while the thread is in a directive whose end we will see. It is the bytes at the end of each block that the
-    /// runtime asks for only to align the block.
-    static PADDING: Cell<Option<usize>> = const { Cell::new(None) };
+/// How the zeroing of a directive's blocks is put off.
+#[derive(Clone, Copy)]
+pub struct Deferral {
+    /// The bytes at the end of each block that the runtime asks for only to align the block. They are left out.
+    pub padding: usize,
+    /// Whether the runtime may first run the program's tasks.
+    pub may_run_tasks: bool,
 }
 
-/// With `Some`, puts off the zeroing of the blocks that the runtime allocates on this thread, and leaves out that many
-/// bytes at the end of each. The caller must then [finish](super::finish_zeroing) it. Returns the setting before.
+thread_local! {
+    /// Set while the thread is in a directive whose end we will see.
+    static DEFERRAL: Cell<Option<Deferral>> = const { Cell::new(None) };
+}
+
+static TASKS_MAY_ALLOCATE: AtomicBool = AtomicBool::new(false);
+
+/// With `Some`, puts off the zeroing of the blocks that the runtime allocates on this thread. The caller must then
+/// [finish](super::finish_zeroing) it. Returns the setting before.
 #[inline]
-pub fn defer(padding: Option<usize>) -> Option<usize> {
-    PADDING.replace(padding)
+pub fn defer(deferral: Option<Deferral>) -> Option<Deferral> {
+    DEFERRAL.replace(deferral)
+}
+
+/// From now on, a task may make the runtime allocate without a directive that we see. Such a block would pass for one
+/// of the directive in which the task runs, and be zeroed after the task has used it.
+pub fn note_tasks_may_allocate() {
+    TASKS_MAY_ALLOCATE.store(true, Release);
+}
+
+/// The padding of this thread's new blocks, if their zeroing may be put off.
+#[inline]
+fn deferred_padding() -> Option<usize> {
+    DEFERRAL.get().filter(|it| !(it.may_run_tasks && TASKS_MAY_ALLOCATE.load(Acquire))).map(|it| it.padding)
 }
 
 /// What is still to be zeroed on a device.
 #[derive(Default)]
 pub struct PendingZeroes {
-    /// The lock is held while the driver zeroes, so that no other thread's kernel or upload comes first. The child of a
-    /// `fork` never takes it, because it has lost the device.
+    /// The lock is held until the driver has the zeroing, so that no other thread's kernel or upload comes first. The
+    /// child of a `fork` never takes it, because it has lost the device.
     state: Mutex<State>,
     has_work: AtomicBool,
 }
@@ -46,15 +69,17 @@ pub struct PendingZeroes {
 struct State {
     /// The end of each range, by its start.
     ranges: BTreeMap<usize, usize>,
-    /// The context in which further ranges have been queued, but not waited for.
+    /// Further ranges that have been queued but not waited for, the oldest first.
+    queued: VecDeque<Range<usize>>,
+    /// How many ranges have ever been queued.
+    queued_count: usize,
     queued_in: Option<&'static dyn RuntimeContext>,
 }
 
 impl State {
-    fn wait_for_queued(&mut self, device: &DeviceMemory) -> Result<()> {
-        let Some(context) = self.queued_in.take() else { return Ok(()) };
-        let Some(_alive) = device.keep_alive() else { return Ok(()) };
-        context.wait_for_zeroes().map_err(|cause| device.failure(cause))
+    /// They are given up even if the driver then fails, since later they may hold the program's data.
+    fn take_ranges(&mut self) -> Vec<Range<usize>> {
+        std::mem::take(&mut self.ranges).into_iter().map(|(start, end)| start..end).collect()
     }
 }
 
@@ -63,7 +88,7 @@ impl PendingZeroes {
     #[inline(never)]
     pub(super) fn zero_new_block(&self, device: &DeviceMemory, block: &'static Block) -> Result<()> {
         let sees_uploads = block.is_from_runtime() && device.plugin.info().plugin == cuda::BACKEND.name;
-        if let Some(padding) = PADDING.get().filter(|&padding| sees_uploads && padding < block.size()) {
+        if let Some(padding) = deferred_padding().filter(|&padding| sees_uploads && padding < block.size()) {
             self.change(|state| state.ranges.insert(block.base(), block.base() + block.size() - padding));
             return Ok(());
         }
@@ -80,10 +105,11 @@ impl PendingZeroes {
         if !self.has_any(device) {
             return Ok(());
         }
-        self.change(|state| {
-            subtract(&mut state.ranges, range);
-            state.wait_for_queued(device)
-        })
+        let is_queued = self.change(|state| {
+            subtract(&mut state.ranges, range.clone());
+            state.queued.iter().any(|queued| queued.start < range.end && range.start < queued.end)
+        });
+        if is_queued { self.wait_for_queued(device) } else { Ok(()) }
     }
 
     /// Sees to it that all are zeroed before the kernel that this thread is about to launch on `stream`.
@@ -98,14 +124,17 @@ impl PendingZeroes {
         stream: RuntimeStream,
     ) -> Result<()> {
         // Any other kernel's stream may have work on it that takes long.
-        if !self.has_any(device) || PADDING.get().is_none() {
+        if !self.has_any(device) || deferred_padding().is_none() {
             return self.finish(device);
         }
-        self.take_all(device, |state, ranges| {
+        self.change(|state| {
+            let ranges = state.take_ranges();
+            let Some(_alive) = device.keep_alive() else { return Ok(()) };
             // SAFETY: the caller's contract. Each is part of a live block, and a free waits for what is queued.
-            let queue = || unsafe { context.queue_zeroes(stream, ranges) };
+            let queue = || unsafe { context.queue_zeroes(stream, &ranges, !state.queued.is_empty()) };
             device.in_driver(queue).map_err(|cause| device.failure(cause))?;
-            state.queued_in = Some(context);
+            (state.queued_in, state.queued_count) = (Some(context), state.queued_count + ranges.len());
+            state.queued.extend(ranges);
             Ok(())
         })
     }
@@ -123,30 +152,32 @@ impl PendingZeroes {
 
     #[inline(never)]
     fn zero_all(&self, device: &DeviceMemory) -> Result<()> {
-        // SAFETY: each is part of a live block, since a free takes its ranges out.
-        self.take_all(device, |_, ranges| unsafe { device.zero(ranges) })
-    }
-
-    /// Waits for what is queued, and gives the remaining ranges to `zero` if there are any.
-    fn take_all(
-        &self,
-        device: &DeviceMemory,
-        zero: impl FnOnce(&mut State, &[Range<usize>]) -> Result<()>,
-    ) -> Result<()> {
-        self.change(|state| {
-            // They are given up even if the driver fails, since later they may hold the program's data.
-            let ranges = Vec::from_iter(std::mem::take(&mut state.ranges).into_iter().map(|(start, end)| start..end));
-            state.wait_for_queued(device)?;
+        let zeroed = self.change(|state| {
+            let ranges = state.take_ranges();
             // The runtime holds its locks here, so after its context has ended it cannot do the work for us.
             let Some(_alive) = device.keep_alive().filter(|_| !ranges.is_empty()) else { return Ok(()) };
-            zero(state, &ranges)
-        })
+            // SAFETY: each is part of a live block, since a free takes its ranges out.
+            unsafe { device.zero(&ranges) }
+        });
+        zeroed.and(self.wait_for_queued(device))
+    }
+
+    /// It holds no lock while it waits, because the zeroing may be behind other kernels or other processes.
+    fn wait_for_queued(&self, device: &DeviceMemory) -> Result<()> {
+        let last = self.change(|state| state.queued.back().and(state.queued_in).zip(Some(state.queued_count)));
+        let Some((context, count)) = last else { return Ok(()) };
+        let waited = device.keep_alive().map_or(Ok(()), |_alive| context.wait_for_zeroes());
+        self.change(|state| {
+            let done = state.queued.len().saturating_sub(state.queued_count - count);
+            state.queued.drain(..done);
+        });
+        waited.map_err(|cause| device.failure(cause))
     }
 
     fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        self.has_work.store(!state.ranges.is_empty() || state.queued_in.is_some(), Release);
+        self.has_work.store(!state.ranges.is_empty() || !state.queued.is_empty(), Release);
         result
     }
 }

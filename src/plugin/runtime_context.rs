@@ -31,16 +31,22 @@ pub trait RuntimeContext: Plugin {
         self.wait_as_for_free()
     }
 
-    /// Starts to zero the ranges in the order of `stream`. [`Self::wait_for_zeroes`] must come before the next such call.
+    /// Starts to zero the ranges in the order of `stream`. If it `follows_earlier` calls that have not been waited for,
+    /// the stream first waits for their zeroing. No two calls run at once.
     ///
     /// # Safety
-    /// As for [`Plugin::zero`] until that wait, and the stream is of this context.
-    unsafe fn queue_zeroes(&self, _stream: RuntimeStream, ranges: &[Range<usize>]) -> Result<()> {
+    /// As for [`Plugin::zero`] until [`Self::wait_for_zeroes`], and the stream is of this context.
+    unsafe fn queue_zeroes(
+        &self,
+        _stream: RuntimeStream,
+        ranges: &[Range<usize>],
+        _follows_earlier: bool,
+    ) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.zero(ranges) }
     }
 
-    /// Waits for the last [`Self::queue_zeroes`], and not for the work that has followed on its stream.
+    /// Waits for every [`Self::queue_zeroes`] so far, and not for the work that has followed on the last one's stream.
     fn wait_for_zeroes(&self) -> Result<()> {
         Ok(())
     }

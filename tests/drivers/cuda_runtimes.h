@@ -7,11 +7,14 @@ bool primary_exists(CUdevice device) {
     return contexts[ordinal(device)][false];
 }
 
-// Runs a stream until the event has been reached.
-void reach(const Event &event) {
-    while (!event.reached && event.stream && !event.stream->commands.empty())
-        run_next(*event.stream);
-    for (auto &commands = default_streams[event.device]; event.is_on_default_stream && !event.reached;) {
+size_t l2_fetch_bytes = 64;
+
+// Runs a stream until the mark has been reached.
+void reach(const Mark &mark) {
+    while (!mark.reached && mark.stream && !mark.stream->commands.empty())
+        run_next(*mark.stream);
+    while (mark.is_on_default_stream && !mark.reached) {
+        auto &commands = default_streams[mark.device];
         auto command = std::move(commands.front());
         commands.erase(commands.begin());
         command();
@@ -76,12 +79,12 @@ CUresult cuCtxSetCurrent(CUcontext context) {
     DO(depth -= depth > 0, push(context));
 }
 
-CUresult cuCtxGetLimit(size_t *value, CUlimit) {
-    DO(current(), *value = 1024);
+CUresult cuCtxGetLimit(size_t *value, CUlimit limit) {
+    DO(current(), *value = limit == CU_LIMIT_MAX_L2_FETCH_GRANULARITY ? l2_fetch_bytes : 1024);
 }
 
-CUresult cuCtxSetLimit(CUlimit, size_t) {
-    DO(current());
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
+    DO(current(), l2_fetch_bytes = limit == CU_LIMIT_MAX_L2_FETCH_GRANULARITY ? value : l2_fetch_bytes);
 }
 
 CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *, CUmemAllocationGranularity_flags) {
@@ -135,11 +138,11 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
     StreamsContext context(stream);
-    DO(submit(stream, [&waited = object<Event>(event)] { reach(waited); }));
+    DO(submit(stream, [waited = object<Event>(event).mark] { reach(*waited); }));
 }
 
 CUresult cuEventSynchronize(CUevent event) {
-    DO(reach(object<Event>(event)));
+    DO(reach(*object<Event>(event).mark));
 }
 
 CUresult cuEventDestroy(CUevent) {

@@ -48,10 +48,16 @@ void finish_default_stream() {
         command();
 }
 
-struct Event : Object {
+// A place in a stream. A wait is for the place that its event had at the call, wherever that is recorded later.
+struct Mark {
+    int device = NO_DEVICE;
     bool reached = false, is_on_default_stream = false;
     Stream *stream = nullptr;
     Clock::time_point time;
+};
+
+struct Event : Object {
+    std::shared_ptr<Mark> mark = std::make_shared<Mark>();
 };
 
 struct Module : Object {
@@ -256,18 +262,19 @@ void launch(const void *function, Dimensions grid, Dimensions block, unsigned sh
 }
 
 void record(const void *handle, const void *stream) {
-    Event *event = &object<Event>(handle);
-    event->reached = false;
-    event->stream = stream || !has_runtime() ? &object<Stream>(stream) : nullptr;
-    event->is_on_default_stream = !stream;
+    Event &event = object<Event>(handle);
+    auto mark = event.mark = std::make_shared<Mark>();
+    mark->device = event.device;
+    mark->stream = stream || !has_runtime() ? &object<Stream>(stream) : nullptr;
+    mark->is_on_default_stream = !stream;
     submit(stream, [=] {
-        event->reached = true;
-        event->time = Clock::now();
+        mark->reached = true;
+        mark->time = Clock::now();
     });
 }
 
 float milliseconds_between(const void *first, const void *second) {
-    Event &from = object<Event>(first), &to = object<Event>(second);
+    Mark &from = *object<Event>(first).mark, &to = *object<Event>(second).mark;
     require(from.reached && to.reached, "events are waited for before they are read");
     return std::chrono::duration<float, std::milli>(to.time - from.time).count();
 }

@@ -337,6 +337,7 @@ Counter *test_gpu_counter(const char *name) {
         {"regions", &gpu.regions},
         {"links", &gpu.links},
         {"frees", &gpu.frees},
+        {"absent_threads", &gpu.absent_threads},
         {"capturing", &gpu.capturing},
         {"waits", &all.waits},
         {"fills", &all.fills},

@@ -1,5 +1,6 @@
 /* The path of most programs, on a test driver: map clauses, a kernel, and its results. */
 #include "driver.h"
+#include <sched.h>
 
 enum { STEPS = 5, SMALL = 1000, LARGE = 400000 };
 
@@ -81,6 +82,84 @@ static void region_costs(void) {
     *counter("capturing") = 0;
 }
 
+/* Only with ompmem, as one of several ranks. A fill would wait for the process's turn on the GPU. */
+static void small_region_among_ranks(void) {
+    static byte array[64 << 10];
+    for (int step = 0; step < 3; step++) {
+        long fills = *counter("fills");
+#pragma omp target map(from : array)
+        array[0] += 7;
+        CHECK(*counter("fills") == fills && (step == 0 || array[0] == 7));
+    }
+}
+
+/* A second thread's kernel reads a new block whose zeroing is still queued on the first thread's stream. */
+static void beside_queued_zeroes(void) {
+    byte *array = memset(malloc(2 * MIB), 9, 2 * MIB), *seen = omp_target_alloc(1, 0);
+#pragma omp target map(to : array[ : 2 * MIB]) is_device_ptr(seen)
+    *seen = array[1];
+    CHECK(HOLDS(seen, 9, 1, 0));
+    *counter("absent_threads") = 2;
+#pragma omp parallel num_threads(2)
+    if (omp_get_thread_num() == 0) {
+        with_scratch(array);
+    } else {
+        while (*counter("absent_threads") == 2)
+            sched_yield();
+#pragma omp target map(alloc : array[ : 2 * MIB]) is_device_ptr(seen)
+        *seen = array[1];
+    }
+    CHECK(HOLDS(seen, 0, 1, 0));
+}
+
+#ifndef __clang__
+/* libgomp runs the tasks that it waits for inside this region's call. */
+static void dependent_region(int *token) {
+#pragma omp target nowait depend(inout : token[0]) map(token[ : 1])
+    ++*token;
+}
+
+/* Only with ompmem. The region's block is all uploaded, so it needs no zeroing. */
+static void dependent_region_costs(void) {
+    int token = 0;
+    dependent_region(&token);
+    CHECK(GROWTH("fills", dependent_region(&token)) == 0 && token == 2);
+}
+
+/* What a task allocates inside the region's call is not the region's, to be zeroed later or only in part. */
+static void openacc_in_a_task(void) {
+    void *(*allocate)(size_t) = dlsym(RTLD_DEFAULT, "acc_malloc");
+    void (*release)(void *) = dlsym(RTLD_DEFAULT, "acc_free");
+    int token = 0;
+    byte *block = NULL;
+    release(allocate(2 * MIB));
+#pragma omp parallel num_threads(1)
+    {
+#pragma omp task depend(out : token)
+        CHECK(!DRIVER(cuStreamSynchronize)(keep_writing(block = allocate(2 * MIB), 2 * MIB)));
+        CHECK(!block);
+        dependent_region(&token);
+    }
+    CHECK(HOLDS(block, 0xee, 2 * MIB, 0));
+    release(block);
+}
+
+static void enter_data_as_a_task(void) {
+    byte *array = memset(malloc(2 * MIB), 9, 2 * MIB);
+    int token = 0;
+    enter(array, 2 * MIB, 0), upload(array, 2 * MIB, 0), leave(array, 2 * MIB, 0);
+#pragma omp parallel num_threads(1)
+    {
+#pragma omp task depend(out : token) shared(token)
+        token++;
+#pragma omp target enter data map(alloc : array[ : 2 * MIB]) nowait depend(out : token)
+        CHECK(!omp_target_is_present(array, 0));
+        dependent_region(&token);
+    }
+    CHECK(HOLDS(on_device(array, 0), 0, 2 * MIB, 0));
+}
+#endif
+
 /* Prints how often a thread has slept in the driver after the first region. */
 static void deferred_regions(void) {
     long at_start = 0;
@@ -101,6 +180,32 @@ static void one_region(void) {
     CHECK(twice == 6 && *counter("regions") == 1 && *counter("links") == 0);
 }
 
+/* Prints what a miss of the L2 cache fetches after that many more regions. */
+static void print_fetch_size_after(int regions) {
+    double sum = 0, added = 0, twice = 0;
+    while (regions--)
+        step(&sum, &added, &twice, 1);
+    size_t bytes = 0;
+    CHECK(!DRIVER(cuCtxGetLimit)(&bytes, CU_LIMIT_MAX_L2_FETCH_GRANULARITY));
+    printf("%zu ", bytes);
+}
+
+/* After few regions, after many, and after a kernel of the program's own. */
+static void fetch_sizes(void) {
+    print_fetch_size_after(10);
+    if (getenv("CHOSEN_BYTES"))
+        CHECK(!DRIVER(cuCtxSetLimit)(CU_LIMIT_MAX_L2_FETCH_GRANULARITY, atoi(getenv("CHOSEN_BYTES"))));
+    print_fetch_size_after(200);
+    CUmodule module;
+    CUfunction kernel;
+    size_t argument = 0, bytes = sizeof argument;
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &argument, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+    CHECK(!DRIVER(cuModuleLoadDataEx)(&module, "", 0, NULL, NULL));
+    CHECK(!DRIVER(cuModuleGetFunction)(&kernel, module, "region_at_0"));
+    CHECK(!DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, extra));
+    print_fetch_size_after(1);
+}
+
 /* This ends the program, as it would beside a GPU. */
 static void read_from_the_host(void) {
     volatile byte *block = omp_target_alloc(1, 0);
@@ -114,8 +219,16 @@ int main(int argc, char **argv) {
     SCENARIO(steps);
     SCENARIO(new_memory);
     SCENARIO(region_costs);
+    SCENARIO(small_region_among_ranks);
+    SCENARIO(beside_queued_zeroes);
+#ifndef __clang__
+    SCENARIO(dependent_region_costs);
+    SCENARIO(openacc_in_a_task);
+    SCENARIO(enter_data_as_a_task);
+#endif
     SCENARIO(deferred_regions);
     SCENARIO(one_region);
+    SCENARIO(fetch_sizes);
     SCENARIO(between_routines);
     SCENARIO(read_from_the_host);
     return 2;

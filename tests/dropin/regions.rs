@@ -19,7 +19,7 @@ pub fn trials() -> Vec<Trial> {
     });
     add("the_summary_has_each_kernel_and_transfer", |it| {
         let summary = under_ompmem(it, "--summary", "steps").stderr;
-        assert_row(&summary, "By call site", "target 0 10 ", "step (regions.c:8)");
+        assert_row(&summary, "By call site", "target 0 10 ", "step (regions.c:9)");
         // Two arrays of 1000 and of 400000 doubles, five times.
         assert_row(&summary, "By operation", "download 20 30.59 MiB", "");
         assert!(summary.contains("Every allocation was freed.\n"), "{summary}");
@@ -47,6 +47,25 @@ pub fn trials() -> Vec<Trial> {
     });
     let on_cuda = [CLANG_CUDA, GCC_NVPTX].into_iter();
     tests.extend(on_cuda.flat_map(|it| it.tests("a_region_adds_no_wait_of_its_own", adds_no_wait)));
+    tests.extend(
+        CLANG_CUDA.tests("another_threads_kernel_follows_the_zeroing", |it| {
+            drop(without_polling(it, "beside_queued_zeroes"))
+        }),
+    );
+    tests.extend(GCC_NVPTX.tests("a_dependent_region_zeroes_only_what_it_must", |it| {
+        drop(under_ompmem(it, "--", "dependent_region_costs"))
+    }));
+    for scenario in ["openacc_in_a_task", "enter_data_as_a_task"] {
+        tests.extend(GCC_NVPTX.tests(scenario, move |it| {
+            alone(it, scenario).succeeded();
+            under_ompmem(it, "--", scenario);
+        }));
+    }
+    tests.extend(CLANG_CUDA.tests("ranks_upload_a_small_regions_zeroes", |it| {
+        let mut command = it.command(&it.build(REGIONS, Link::Without));
+        run(command.arg("small_region_among_ranks").env("LD_PRELOAD", library()).env("MPI_LOCALNRANKS", "2"))
+            .succeeded();
+    }));
     tests.extend(CLANG_CUDA.tests("a_deferred_region_is_polled_for", |it| {
         let sleeps = |preload: String| {
             let mut command = it.command(&it.build(REGIONS, Link::Without));
@@ -66,10 +85,14 @@ pub fn trials() -> Vec<Trial> {
 
 /// The zeroing runs on the kernel's stream. libgomp waits for its context and no stream, and so does the free.
 fn adds_no_wait(toolchain: Toolchain) {
-    let mut command = toolchain.command(&toolchain.build(REGIONS, Link::Without));
-    let ran = run(command.arg("region_costs").env("LD_PRELOAD", library()).env("OMP_WAIT_POLICY", "passive"));
     let expected = if toolchain.is_llvm() { "fills 1, waits 1, frees 1" } else { "fills 1, waits 0, frees 0" };
-    assert_eq!(ran.succeeded().stdout, expected);
+    assert_eq!(without_polling(toolchain, "region_costs").stdout, expected);
+}
+
+#[track_caller]
+fn without_polling(toolchain: Toolchain, scenario: &str) -> Ran {
+    let mut command = toolchain.command(&toolchain.build(REGIONS, Link::Without));
+    run(command.arg(scenario).env("LD_PRELOAD", library()).env("OMP_WAIT_POLICY", "passive")).succeeded()
 }
 
 fn alone(toolchain: Toolchain, scenario: &str) -> Ran {

@@ -17,6 +17,7 @@ use crate::directive::{Array, Directive, Items, Kind, Site};
 use crate::intercept::directives::{device_or_host, run};
 use crate::intercept::hook::entry_points;
 use crate::manager::HOST;
+use crate::memory::zeroing;
 use std::ffi::{c_int, c_uint};
 
 const FLAG_NOWAIT: c_uint = 1;
@@ -66,6 +67,10 @@ entry_points! {
     ) -> () {
         let kind = if flags & FLAG_EXIT_DATA == 0 { Kind::EnterData } else { Kind::ExitData };
         let is_immediate = is_immediate(flags, depend);
+        // Only with both clauses does libgomp make it a task.
+        if kind == Kind::EnterData && flags & FLAG_NOWAIT != 0 && depend != 0 {
+            zeroing::note_tasks_may_allocate();
+        }
         let items = items::new(count, starts, sizes, kinds, if is_immediate { &Layout::BlockForEach } else { &Layout::Unknown });
         run(directive(kind, caller, items, is_immediate), call_original, |()| device_or_host(device.into()))
     }

@@ -7,6 +7,7 @@ use super::{link, operations};
 use crate::intercept::driver::{cuda, devices, hsa};
 use crate::intercept::hook::{dlsym_with, guarded, hooks};
 use crate::intercept::profiling;
+use crate::memory::zeroing;
 use crate::runtime::{self, OffloadRuntime};
 use process::loader;
 use std::ffi::{CStr, c_int, c_uint};
@@ -56,7 +57,7 @@ fn replacement<const INTERCEPTS_MAPS: bool, const PROFILES: bool>(name: &CStr, f
 /// The hooks through which the `map` clauses of a GPU plugin reach the manager.
 fn for_maps(name: &CStr, found: usize) -> Option<usize> {
     let is_start = name == c"GOMP_OFFLOAD_init_device";
-    if !is_start && name != c"GOMP_OFFLOAD_alloc" {
+    if !is_start && ![c"GOMP_OFFLOAD_alloc", c"GOMP_OFFLOAD_openacc_create_thread_data"].contains(&name) {
         return None;
     }
     let plugin = loader::libraries(|it| it.holds(found) && it.file_starts_with("libgomp-plugin-")).pop()?;
@@ -85,6 +86,11 @@ macro_rules! plugin {
                 -> usize, or 0;
                 // The plugin's other allocations are stacks and arguments.
                 fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) { devices::for_the_program(call_original) }
+                // A thread is about to use OpenACC, whose constructs we do not see.
+                fn GOMP_OFFLOAD_openacc_create_thread_data(call_original, ordinal: c_int) {
+                    zeroing::note_tasks_may_allocate();
+                    call_original()
+                }
             }
         }
     };

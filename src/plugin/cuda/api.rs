@@ -28,6 +28,7 @@ pub const MEMORYTYPE_DEVICE: u32 = 2;
 pub const MEMHOSTALLOC_PORTABLE_DEVICEMAP: c_uint = 1 | 2;
 pub const MEM_ATTACH_GLOBAL: c_uint = 1;
 pub const CTX_SCHED_BLOCKING_SYNC: c_uint = 4;
+pub const LIMIT_MAX_L2_FETCH_GRANULARITY: c_uint = 5;
 pub const STREAM_DEFAULT: c_uint = 0;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const EVENT_DISABLE_TIMING: c_uint = 2;
@@ -73,6 +74,8 @@ driver_api! {
         fn cuCtxSetCurrent(Handle) -> u32;
         fn cuCtxGetDevice(*mut c_int) -> u32;
         fn cuCtxGetFlags(*mut c_uint) -> u32;
+        fn cuCtxGetLimit(*mut usize, c_uint) -> u32;
+        fn cuCtxSetLimit(c_uint, usize) -> u32;
         fn cuCtxSynchronize() -> u32;
         fn cuCtxPushCurrent_v2(Handle) -> u32;
         fn cuCtxPopCurrent_v2(*mut Handle) -> u32;
@@ -94,6 +97,7 @@ driver_api! {
         fn cuStreamGetFlags(Handle, *mut c_uint) -> u32;
         fn cuStreamQuery(Handle) -> u32;
         fn cuStreamSynchronize(Handle) -> u32;
+        fn cuStreamWaitEvent(Handle, Handle, c_uint) -> u32;
         fn cuMemcpyAsync(usize, usize, usize, Handle) -> u32;
         fn cuMemcpyHtoDAsync_v2(usize, usize, usize, Handle) -> u32;
         fn cuMemcpyDtoHAsync_v2(usize, usize, usize, Handle) -> u32;

@@ -1,6 +1,7 @@
 //! The copies and waits that are intercepted from an OpenMP runtime on a CUDA device.
 
 use super::driver::Cuda;
+use super::zero;
 use crate::config;
 use crate::plugin::gpu::{Driver, Gpu, Handle};
 use crate::plugin::pageable::{self, Way};
@@ -71,9 +72,23 @@ impl RuntimeContext for Gpu<Cuda> {
         self.current(Cuda::wait_for_context)
     }
 
-    unsafe fn queue_zeroes(&self, RuntimeStream(stream): RuntimeStream, ranges: &[Range<usize>]) -> Result<()> {
+    unsafe fn queue_zeroes(
+        &self,
+        RuntimeStream(stream): RuntimeStream,
+        ranges: &[Range<usize>],
+        follows_earlier: bool,
+    ) -> Result<()> {
+        // Among ranks, the small uploads on one of LLVM's streams wait for a time slice, and so would every thread that
+        // waits for zeroes behind them. libgomp runs one kernel at a time, on the default stream.
+        let (now, queued) =
+            if stream != 0 && zero::is_uploaded(ranges) { (ranges, &[][..]) } else { (&[][..], ranges) };
         // SAFETY: the same contract.
-        self.current(|driver| unsafe { driver.zeroing.queue(stream, ranges) })
+        self.current(|driver| unsafe {
+            if !now.is_empty() {
+                driver.zero(now)?;
+            }
+            driver.zeroing.queue(stream, queued, follows_earlier)
+        })
     }
 
     fn wait_for_zeroes(&self) -> Result<()> {

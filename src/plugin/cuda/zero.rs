@@ -12,12 +12,17 @@ use std::ops::Range;
 /// and a copy does not. So up to this size they upload zeroes. The driver takes as long to allocate a larger block.
 const UPLOADED_UP_TO: usize = 1 << 20;
 
+/// Whether [`Zeroing::submit`] takes no kernel for these ranges.
+pub fn is_uploaded(ranges: &[Range<usize>]) -> bool {
+    config::get().has_other_ranks && ranges.iter().map(Range::len).sum::<usize>() <= UPLOADED_UP_TO
+}
+
 /// What zeroing has needed so far in one context. That context is current in every call.
 pub struct Zeroing {
     api: &'static Api,
     /// The address of [`UPLOADED_UP_TO`] pinned zeroes.
     zeroes: OnceCell<usize>,
-    /// It follows the last zeroing on a runtime's stream.
+    /// It follows all zeroing that has been queued on a runtime's streams.
     event: OnceCell<Handle>,
 }
 
@@ -31,8 +36,7 @@ impl Zeroing {
     /// # Safety
     /// The ranges may be written, and the stream is of the context.
     pub unsafe fn submit(&self, stream: Handle, ranges: &[Range<usize>]) -> Result<()> {
-        let is_small = || ranges.iter().map(Range::len).sum::<usize>() <= UPLOADED_UP_TO;
-        let zeroes = (config::get().has_other_ranks && is_small()).then(|| self.pinned_zeroes().ok()).flatten();
+        let zeroes = is_uploaded(ranges).then(|| self.pinned_zeroes().ok()).flatten();
         // SAFETY: the caller's contract, and no range is longer than the zeroes.
         unsafe {
             let Some(from) = zeroes else { return self.submit_memsets(stream, ranges) };
@@ -44,10 +48,16 @@ impl Zeroing {
     ///
     /// # Safety
     /// As for [`Self::submit`].
-    pub unsafe fn queue(&self, stream: Handle, ranges: &[Range<usize>]) -> Result<()> {
+    pub unsafe fn queue(&self, stream: Handle, ranges: &[Range<usize>], follows_earlier: bool) -> Result<()> {
         let (api, event) = (self.api, self.event()?);
         // SAFETY: the caller's contract, and the event is of this context.
         unsafe {
+            if follows_earlier {
+                call!(api.cuStreamWaitEvent(stream, event, 0))?;
+            }
+            if ranges.is_empty() {
+                return Ok(());
+            }
             let queued = self.submit_memsets(stream, ranges).and_then(|()| call!(api.cuEventRecord(event, stream)));
             // After a failure, no event would tell when the first ranges are done.
             queued.or_else(|error| call!(api.cuStreamSynchronize(stream)).and(Err(error)))
