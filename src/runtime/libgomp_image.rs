@@ -9,12 +9,13 @@
 //! | libgomp's `alloc.c` | Its functions allocate from our heap |
 //! | Its callers, unless their blocks end with the kernel | They call a copy of it that is as before |
 //! | newlib's `free.c` and `realloc.c` | They are renamed. Ours take their place, and call them for blocks of CUDA's |
-//! | libgomp's `bar.c`, in GCC 12 | Its inner fences are narrowed to the team: see [`with_team_fences`] |
+//! | libgomp's `bar.c` and `team.c` | They have fewer fences: see `libgomp_barriers.rs` |
 //! | All others, the program's among them | None. So the driver finds their compiled code in its cache |
 //!
 //! Each image has a heap of its own, so a block of ours must not reach another image's `free`. One that ends with its
 //! kernel cannot.
 
+use super::libgomp_barriers::{with_hardware_barrier, with_quick_team_exit, with_team_fences};
 use crate::plugin::cuda::{Object, ptx};
 
 const HEAP: &str = concat!(include_str!("../plugin/gpu/kernels/heap.ptx"), "\0");
@@ -37,6 +38,16 @@ const ALLOCATE_FOR_ONE_KERNEL: [&str; 7] = [
     "GOMP_loop_ull_start",
     "GOMP_sections_start",
     "gomp_doacross_init",
+];
+
+/// libgomp's functions after which a barrier may have tasks to run, or be cancelled.
+const INVOLVE_BARRIERS: [&str; 6] = [
+    "GOMP_task",
+    "GOMP_taskloop",
+    "GOMP_taskloop_ull",
+    "GOMP_taskwait_depend_nowait",
+    "gomp_create_target_task",
+    "GOMP_cancel",
 ];
 
 /// newlib's functions, each with one that it calls. Each is alone in its object, unless the program has its own.
@@ -108,6 +119,7 @@ pub fn with_device_heap(image: &[Object]) -> Result<Vec<Object>, String> {
         "calloc" => Some("ompmem_calloc".into()),
         _ => None,
     };
+    let has_plain_barriers = !objects.iter().any(|it| it.imports_any(&INVOLVE_BARRIERS));
     let mut texts = Vec::new();
     for object in &objects {
         if object.exports_any(&ALLOCATORS) {
@@ -115,16 +127,25 @@ pub fn with_device_heap(image: &[Object]) -> Result<Vec<Object>, String> {
             texts.extend(objects.iter().any(is_other_caller).then(|| object.with_originals(&ALLOCATORS)));
         } else if let Some(&name) = REPLACED.iter().find(|&&name| object.exports_any(&[name])) {
             texts.push(object.with_originals(&[name]));
-        } else if object.is_futex_barrier() {
-            texts.push(with_team_fences(object.ptx));
         } else if is_other_caller(object) {
             texts.push(object.with_originals(&ALLOCATORS));
+        } else if object.exports_any(&["gomp_team_barrier_wait_final"]) {
+            let fenced = if object.is_futex_barrier() { with_team_fences(object.ptx) } else { object.ptx.into() };
+            texts.push(if has_plain_barriers { with_hardware_barrier(&fenced) } else { fenced });
+        } else if object.exports_any(&["gomp_nvptx_main"]) {
+            texts.push(with_quick_team_exit(object.ptx));
         } else {
             texts.push(object.ptx.into());
         }
     }
     let heap = Object { ptx: HEAP.into(), most_registers: Some(HEAP_REGISTERS) };
     Ok(texts.into_iter().map(|ptx| Object { ptx, most_registers: None }).chain([heap]).collect())
+}
+
+/// Whether an image for OpenMP has a `simd` loop in which each lane of a warp does an iteration of its own.
+pub fn uses_lanes(image: &[Object]) -> bool {
+    // Such a loop has a stack for each lane.
+    image.iter().any(|object| ptx::has(&object.ptx, "%simtstack_ar"))
 }
 
 /// Checks that the image allocates in the way that the top of this file describes.
@@ -145,44 +166,4 @@ fn recognise(objects: &[Parsed]) -> Result<(), String> {
         return Err("it runs `simd` loops in a way that we do not know".into());
     }
     Ok(())
-}
-
-/// The barrier's object, with each fence for the whole system narrowed to the team, and with a new one for the whole
-/// system wherever a function begins or returns.
-///
-/// The threads pass the barrier's mutex one after the other, each with five fences of a microsecond. Those order only the
-/// barrier's own words, which no thread outside the team uses. The new fences order all that comes before and after a
-/// call as widely as before, and the threads pass them at the same time. Tasks have their own.
-fn with_team_fences(barrier: &[u8]) -> Vec<u8> {
-    const WIDE: &[u8] = b"membar.sys;\n";
-    let (mut narrowed, mut previous) = (Vec::new(), &b""[..]);
-    for line in barrier.split_inclusive(|&byte| byte == b'\n') {
-        match line.strip_suffix(WIDE) {
-            Some(predicate) => narrowed.extend([predicate, b"membar.cta;\n"].concat()),
-            None if line == b"{\n" && previous.starts_with(b".visible .func ") => {
-                narrowed.extend([line, WIDE].concat())
-            }
-            None if line.ends_with(b"ret;\n") => narrowed.extend([WIDE, line].concat()),
-            None => narrowed.extend(line),
-        }
-        previous = line;
-    }
-    narrowed
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_barriers_function_begins_and_returns_with_a_wide_fence() {
-        let declaration = ".visible .func wait (.param .u64 %in_ar0);\n.visible .func wait (.param .u64 %in_ar0)\n";
-        let before = "{\n{\nmembar.sys;\n}\n@ %r1 membar.sys;\n@ %r2 ret;\nret;\n}\n\0";
-        let after =
-            "{\nmembar.sys;\n{\nmembar.cta;\n}\n@ %r1 membar.cta;\nmembar.sys;\n@ %r2 ret;\nmembar.sys;\nret;\n}\n\0";
-        assert_eq!(
-            with_team_fences([declaration, before].concat().as_bytes()),
-            [declaration, after].concat().as_bytes()
-        );
-    }
 }

@@ -14,6 +14,7 @@
 //! | [`offload`](mod@offload), [`uids`], [`host`], [`places`] | Their routines that we call, declared with [`functions`] |
 //! | [`libomptarget`], [`device_image`] | Whether libomptarget is alive, and what the program has registered with it |
 //! | [`libgomp_image`] | Links our device heap into GCC's images for NVIDIA's GPUs |
+//! | [`libgomp_barriers`] | Takes fences out of those images' barriers |
 //! | [`tasks`], [`tool`] | Their tasks, and libomp's OMPT tool |
 //! | [`forwarded`], [`borrowed`] | Plugins over a runtime's routines, and in a runtime's driver context |
 //! | [`callers`] | Which of two runtimes a caller was built for |
@@ -27,6 +28,7 @@ mod device_image;
 mod forwarded;
 mod functions;
 mod host;
+mod libgomp_barriers;
 pub mod libgomp_image;
 pub mod libomptarget;
 mod loaded;

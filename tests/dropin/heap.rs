@@ -10,6 +10,7 @@ use support::toolchains::*;
 
 const HEAP: &str = "tests/dropin/heap.c";
 const FORTRAN: &str = "tests/dropin/heap_region.F90";
+const REGION_ENDS: &str = "tests/dropin/heap_region_ends.c";
 const HAS_HEAP: &str = "an image has ompmem's device heap";
 const INFO: (&str, &str) = ("OMPMEM_LOG", "info");
 /// The slots, and a bit for each.
@@ -31,6 +32,23 @@ pub fn trials() -> Vec<Trial> {
     add("a_c_image_of_gcc_11_links", has_compilers, |_| links(&offloaded("gcc-11", "-fopenmp", HEAP)));
     add("a_c_image_of_gcc_12_links", has_compilers, |_| links(&offloaded("gcc-12", "-fopenmp", HEAP)));
     add("a_fortran_image_links", has_compilers, |_| links(&offloaded("gfortran-12", "-fopenmp", FORTRAN)));
+    add("only_an_image_without_tasks_gets_the_gpus_barrier", has_compilers, hardware_barrier);
+    add("whole_lines_are_fetched_while_no_kernel_uses_lanes", has_compilers, |_| {
+        let [without_simd, with_simd] = [REGION_ENDS, HEAP].map(|file| offloaded("gcc-12", "-fopenmp", file));
+        for (program, settings, sizes) in [
+            (&without_simd, &[][..], "64 128 64 "),
+            (&with_simd, &[], "64 64 64 "),
+            (&without_simd, &[("OMPMEM_DEVICE_HEAP", "off")], "64 64 64 "),
+            (&without_simd, &[("CHOSEN_BYTES", "32")], "64 32 32 "),
+            (&without_simd, &[("CHOSEN_BYTES", "128")], "64 128 128 "),
+        ] {
+            assert_eq!(
+                load_and_run(program, "fetch_sizes", true, settings).0.succeeded().stdout,
+                sizes,
+                "{settings:?}"
+            );
+        }
+    });
     add("further_images_link", std::env::var_os(FURTHER_PROGRAMS).is_some(), |_| {
         std::env::split_paths(&std::env::var_os(FURTHER_PROGRAMS).unwrap()).for_each(|program| links(&program));
     });
@@ -48,6 +66,11 @@ pub fn trials() -> Vec<Trial> {
             assert_eq!(ours, alone);
         }));
     }
+    tests.extend(GCC_GPU.tests("a_region_ends_when_all_its_threads_have", |it| {
+        let mut command = it.command(&it.build(REGION_ENDS, Link::Without));
+        run(&mut command).succeeded();
+        assert!(run(command.env("LD_PRELOAD", library()).envs([INFO])).succeeded().stderr.contains(HAS_HEAP));
+    }));
     tests.extend(GCC_GPU_AS_LIBGOMP.tests("no_slot_is_given_out_twice", |it| drop(on_gpu(it, "stress"))));
     tests.extend(GCC_GPU_AS_LIBGOMP.tests("a_full_heap_falls_back_to_cudas", |it| {
         let [_, ours] = on_gpu(it, "full");
@@ -67,14 +90,14 @@ fn on_gpu(toolchain: Toolchain, scenario: &str) -> [String; 2] {
 }
 
 /// Builds a program with GCC's real offload compiler.
-fn offloaded(compiler: &str, model: &str, file: &str) -> PathBuf {
+fn offloaded(compiler: &str, options: &str, file: &str) -> PathBuf {
     let (root, version) = (common::dependency("offload/usr").unwrap(), &compiler[compiler.len() - 2..]);
     let search = format!("PATH={}/bin:{}", root.display(), std::env::var("PATH").unwrap());
     let tools = format!("-B{}/lib/gcc/x86_64-linux-gnu/{version}/", root.display());
-    let name = format!("{compiler}{model}-{}", file.replace('/', "-"));
+    let name = format!("{compiler}{options}-{file}").replace(['/', ' '], "-");
     built(name, |name| {
         let mut command = Command::new("env");
-        command.current_dir(common::source("")).args([&search, compiler, &tools, model, "-O1", file]);
+        command.current_dir(common::source("")).args([&search, compiler, &tools, "-O1", file]).args(options.split(' '));
         command.args(["-foffload=nvptx-none=-latomic -lgfortran -lm", "-fcf-protection=none", "-no-pie", "-o"]);
         run(command.arg(scratch().join(name))).succeeded();
         scratch().join(name)
@@ -90,13 +113,18 @@ struct Object {
 
 /// Lets libgomp link and load a program's image on the test driver. Returns what the driver has loaded.
 fn load(program: &Path, is_preloaded: bool, settings: &[(&str, &str)]) -> (Ran, Vec<Object>) {
+    load_and_run(program, "one_region", is_preloaded, settings)
+}
+
+/// The same before another scenario of `regions.c`.
+fn load_and_run(program: &Path, scenario: &str, is_preloaded: bool, settings: &[(&str, &str)]) -> (Ran, Vec<Object>) {
     let folder = tempfile::tempdir().unwrap();
     let (image, loaded, file) =
         (folder.path().join("image"), folder.path().join("loaded"), std::fs::read(program).unwrap());
     let strings = file.split_inclusive(|&byte| byte == 0);
     std::fs::write(&image, Vec::from_iter(strings.filter(|it| it.starts_with(b"// BEGIN PREAMBLE"))).concat()).unwrap();
     let mut command = GCC_NVPTX.command(&GCC_NVPTX.build("tests/dropin/regions.c", Link::Without));
-    command.arg("one_region").envs([("TEST_GPU_IMAGE", &image), ("TEST_GPU_LOADED", &loaded)]);
+    command.arg(scenario).envs([("TEST_GPU_IMAGE", &image), ("TEST_GPU_LOADED", &loaded)]);
     let ran = run(command.envs(settings.iter().copied()).envs(is_preloaded.then(|| ("LD_PRELOAD", library()))));
     let loaded = std::fs::read_to_string(loaded).unwrap_or_default();
     let objects = loaded.split_terminator('\0').map(|object| object.split_once('\n').unwrap());
@@ -165,9 +193,26 @@ fn only_libgomps_blocks(_: Toolchain) {
     assert!(before.contains(defining("GOMP_task")) && after_fortran[0] == before_fortran[0]);
     assert_eq!(
         before_fortran.iter().filter(|it| !after_fortran.contains(it)).count(),
-        4,
-        "alloc.c, bar.c, free.c and realloc.c"
+        5,
+        "alloc.c, bar.c, team.c, free.c and realloc.c"
     );
+    // Only a team's last function has lost its wide fences.
+    let wide_fences = |image: &[Object]| {
+        image.iter().find(|it| it.ptx.contains("DEF: gomp_free_thread\n")).unwrap().ptx.matches("membar.sys").count()
+    };
+    assert_eq!([wide_fences(&before), wide_fences(&after)], [8, 6]);
+}
+
+fn hardware_barrier(_: Toolchain) {
+    let has_it = |program: &Path| before_and_after(program)[1].iter().any(|it| it.ptx.contains("$ompmem_as_before:"));
+    for compiler in ["gcc-11", "gcc-12"] {
+        let plain = offloaded(compiler, "-fopenmp", REGION_ENDS);
+        assert!(has_it(&plain), "{compiler}");
+        links(&plain);
+    }
+    for directive in ["TASK", "TASKLOOP", "CANCEL"] {
+        assert!(!has_it(&offloaded("gcc-12", &format!("-fopenmp -DWITH_{directive}"), REGION_ENDS)), "{directive}");
+    }
 }
 
 fn left_unchanged(_: Toolchain) {

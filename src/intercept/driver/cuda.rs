@@ -144,7 +144,7 @@ hooks! {
         // SAFETY: see above.
         let before_kernel = |device: InterceptedDevice| unsafe { device.before_kernel(RuntimeStream(stream)) };
         match status::for_cuda(current().map_or_else(memory::finish_zeroing, before_kernel)) {
-            0 => call_original(),
+            0 => wrappers::as_runtimes_launch(call_original),
             failed => failed,
         }
     }

@@ -15,6 +15,8 @@ pub enum Purpose {
     /// Calls it again with more room, if CUDA or HIP has no memory.
     Allocates,
     AllocatesInHsa,
+    /// The same for a launch in CUDA, of which it also notes whose it is.
+    Launches,
     /// The same for `cuMemAlloc`, whose block it also zeroes if that may be in a page that the cache has kept.
     AllocatesBlock,
     /// Empties the caches first.
@@ -34,7 +36,7 @@ pub enum Purpose {
 
 /// All take at most twelve integers or pointers, and return a status.
 #[rustfmt::skip]
-const FUNCTIONS: [(Purpose, &[&str]); 10] = [
+const FUNCTIONS: [(Purpose, &[&str]); 11] = [
     (Purpose::AllocatesBlock, &["cuMemAlloc"]),
     // Contexts, code and launches take device memory too.
     (Purpose::Allocates, &[
@@ -43,11 +45,12 @@ const FUNCTIONS: [(Purpose, &[&str]); 10] = [
         "cuCtxCreate", "cuDevicePrimaryCtxRetain", "cuCtxSetLimit", "cuStreamCreate", "cuStreamCreateWithPriority",
         "cuModuleLoad", "cuModuleLoadData", "cuModuleLoadDataEx", "cuModuleLoadFatBinary", "cuModuleGetFunction",
         "cuModuleGetGlobal", "cuLibraryLoadData", "cuLibraryLoadFromFile", "cuLibraryGetModule", "cuLibraryGetGlobal",
-        "cuKernelGetFunction", "cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel", "cuGraphInstantiate",
-        "cuGraphInstantiateWithFlags", "cuGraphInstantiateWithParams", "cuGraphUpload", "cuGraphLaunch",
+        "cuKernelGetFunction", "cuGraphInstantiate", "cuGraphInstantiateWithFlags", "cuGraphInstantiateWithParams",
+        "cuGraphUpload",
         "hipMalloc", "hipExtMallocWithFlags", "hipMallocPitch", "hipMemAllocPitch", "hipMallocAsync",
         "hipMallocFromPoolAsync", "hipMallocArray", "hipMemCreate",
     ]),
+    (Purpose::Launches, &["cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel", "cuGraphLaunch"]),
     (Purpose::AllocatesInHsa, &[
         "hsa_amd_memory_pool_allocate", "hsa_memory_allocate", "hsa_amd_vmem_handle_create", "hsa_queue_create",
     ]),

@@ -11,9 +11,10 @@ use crate::memory::other_libraries::{self, Layer};
 use crate::memory::{self, interceptor};
 use crate::plugin::{cuda, rocr};
 use process::loader;
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// The most arguments that a wrapped function takes.
 const ARGUMENTS: usize = 12;
@@ -22,6 +23,12 @@ const COUNT: usize = 192;
 /// For each wrapper, the address of its function with the purpose in the highest byte; or 0.
 static BOUND: [AtomicUsize; COUNT] = [const { AtomicUsize::new(0) }; COUNT];
 const PURPOSE_SHIFT: u32 = usize::BITS - u8::BITS;
+
+static HAS_SEEN_OTHER_KERNELS: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IS_RUNTIMES_LAUNCH: Cell<bool> = const { Cell::new(false) };
+}
 
 type Function =
     unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize) -> u32;
@@ -66,6 +73,21 @@ pub fn are_all_in_use() -> bool {
     BOUND[COUNT - 1].load(Acquire) != 0
 }
 
+/// Makes an OpenMP runtime's call that launches a kernel in CUDA.
+#[inline]
+pub fn as_runtimes_launch(launch: impl FnOnce() -> u32) -> u32 {
+    IS_RUNTIMES_LAUNCH.set(true);
+    let status = launch();
+    IS_RUNTIMES_LAUNCH.set(false);
+    status
+}
+
+/// Whether any other code has launched one.
+#[inline]
+pub fn has_seen_other_kernels() -> bool {
+    HAS_SEEN_OTHER_KERNELS.load(Acquire)
+}
+
 /// # Safety
 /// `binding` is from [`BOUND`], and the arguments start with those of its function.
 #[inline(never)]
@@ -97,6 +119,12 @@ unsafe fn dispatch(binding: usize, arguments: &[usize; ARGUMENTS]) -> u32 {
     let end = |context| guarded(|| external_frees::around_end_of_context(context, call)).unwrap_or(cuda::ERROR_UNKNOWN);
     match purpose {
         Purpose::Allocates => allocate(Layer::Top, cuda::ERROR_OUT_OF_MEMORY),
+        Purpose::Launches => {
+            if !has_seen_other_kernels() && !IS_RUNTIMES_LAUNCH.get() {
+                HAS_SEEN_OTHER_KERNELS.store(true, SeqCst);
+            }
+            allocate(Layer::Top, cuda::ERROR_OUT_OF_MEMORY)
+        }
         Purpose::AllocatesInHsa => allocate(Layer::BelowHip, rocr::api::ERROR_OUT_OF_RESOURCES),
         Purpose::AllocatesBlock => {
             let status = allocate(Layer::Top, cuda::ERROR_OUT_OF_MEMORY);

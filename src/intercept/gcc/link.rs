@@ -4,6 +4,7 @@
 //! link the rewritten image in a link of our own. If anything fails with that, up to loading it, libgomp's link gets the
 //! objects as they were, and so do its error messages.
 
+use super::l2_fetch;
 use crate::config;
 use crate::intercept::driver::{cuda, status};
 use crate::intercept::hook::hooks;
@@ -39,7 +40,7 @@ impl Link {
 
     /// Gives libgomp's link its objects. From then on it is not intercepted.
     fn leave_unchanged(&self, why: &str) -> Result<(), DriverError> {
-        log_unchanged(why);
+        note_unchanged(why);
         // SAFETY: libgomp has made the state, and it has not been completed.
         unsafe { self.linker.add(self.state, &self.objects) }
     }
@@ -48,10 +49,11 @@ impl Link {
 /// What the plugin gets when it looks `name` up in the driver and finds it at `found`.
 pub fn intercept(name: &CStr, found: usize) -> Option<usize> {
     let function = cuda::intercept(name, found)?;
-    Some(replacement(name, function).unwrap_or(function))
+    Some(replacement(name, function).or_else(|| l2_fetch::replacement(name, function)).unwrap_or(function))
 }
 
-fn log_unchanged(why: &str) {
+fn note_unchanged(why: &str) {
+    l2_fetch::note_image(true);
     tracing::info!(why, "an image keeps CUDA's device heap");
 }
 
@@ -77,7 +79,7 @@ hooks! {
             _ if status != 0 => {}
             // SAFETY: see above.
             Ok(linker) => Link { linker, state: unsafe { *state }, options, objects: Vec::new(), ours: None }.put_back(),
-            Err(why) => log_unchanged(&why),
+            Err(why) => note_unchanged(&why),
         }
         status
     }
@@ -119,6 +121,7 @@ hooks! {
         let status = call_original();
         if status == 0 {
             tracing::info!("an image has ompmem's device heap");
+            l2_fetch::note_image(libgomp_image::uses_lanes(&link.objects));
             link.put_back();
             return 0;
         }

@@ -7,6 +7,7 @@
 //! | [`plugins`] | libgomp's look-ups in its plugins, and the versions of that interface that we know | A new GCC release |
 //! | [`operations`] | The plugins' allocations and transfers, for the profiler | A new `GOMP_OFFLOAD_*` function |
 //! | [`link`] | The linking of an image for an NVIDIA GPU, which gets our device heap | |
+//! | [`l2_fetch`] | How much a miss of that GPU's L2 cache fetches | |
 //! | [`single_items`] | Mapping one item at a time, for the checker | |
 //!
 //! - libgomp has no OMPT, so its operations are seen where it calls its plugins.
@@ -17,6 +18,7 @@
 
 pub mod entry_points;
 mod items;
+mod l2_fetch;
 mod link;
 mod operations;
 pub mod plugins;

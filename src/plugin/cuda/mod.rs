@@ -68,6 +68,16 @@ impl Library {
         unsafe { call!(api.cuCtxGetCurrent(_)) }.unwrap_or(0)
     }
 
+    /// Sets the bytes that a miss of the L2 cache fetches in the current context, if they are `old`. Returns whether.
+    pub fn replace_l2_fetch_size(self, old: usize, new: usize) -> Result<bool> {
+        let (api, limit) = (self.0, api::LIMIT_MAX_L2_FETCH_GRANULARITY);
+        // SAFETY: the calls take only numbers and room for a result.
+        unsafe {
+            let bytes: usize = call!(api.cuCtxGetLimit(_, limit))?;
+            if bytes == old { call!(api.cuCtxSetLimit(limit, new)).map(|()| true) } else { Ok(false) }
+        }
+    }
+
     /// The device of a runtime's `context`, which is the primary one unless it `is_its_own`.
     ///
     /// # Safety

@@ -1,4 +1,4 @@
-//! Reads and renames the functions of a PTX object, as GCC writes one: each declaration starts a line.
+//! Reads, renames and changes the functions of a PTX object, as GCC writes one: each declaration starts a line.
 //!
 //! PTX is bytes here, because an object holds the paths of its source files.
 
@@ -39,6 +39,16 @@ pub fn rename(ptx: &[u8], new_name: impl Fn(&str) -> Option<String>) -> Vec<u8> 
     renamed
 }
 
+/// The object with what `change` makes of the function `name`, from the line after its opening brace to the next
+/// definition. An object that does not export it stays as it is.
+pub fn change_body(ptx: &[u8], name: &str, change: impl FnOnce(&[u8]) -> Vec<u8>) -> Vec<u8> {
+    let after = |from: usize, text: &str| Some(from + memmem::find(&ptx[from..], text.as_bytes())? + text.len());
+    let definition = after(0, &format!("// BEGIN GLOBAL FUNCTION DEF: {name}\n"));
+    let Some(start) = definition.and_then(|at| after(at, "\n{\n")) else { return ptx.into() };
+    let end = memmem::find(&ptx[start..], b"// BEGIN ").map_or(ptx.len(), |length| start + length);
+    [&ptx[..start], &change(&ptx[start..end]), &ptx[end..]].concat()
+}
+
 fn is_in_name(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_$%".contains(byte)
 }
@@ -57,6 +67,23 @@ mod tests {
     fn functions_are_found_with_and_without_a_result() {
         assert_eq!(Vec::from_iter(exports(OBJECT)), [&b"get"[..], b"spare$1"]);
         assert_eq!(Vec::from_iter(imports(OBJECT)), [&b"count"[..], b"free"]);
+    }
+
+    #[test]
+    fn only_the_named_function_is_changed() {
+        let function =
+            |name, body| format!("// BEGIN GLOBAL FUNCTION DEF: {name}\n.visible .func {name}\n{{\n{body}\n}}\n");
+        let object = |bodies: [&str; 3]| {
+            ["wait_end", "wait", "last"]
+                .into_iter()
+                .zip(bodies)
+                .map(|(name, body)| function(name, body.to_owned()))
+                .collect::<String>()
+        };
+        let changed = |name| change_body(object(["ret;"; 3]).as_bytes(), name, <[u8]>::to_ascii_uppercase);
+        assert_eq!(changed("wait"), object(["ret;", "RET;", "ret;"]).as_bytes());
+        assert_eq!(changed("last"), object(["ret;", "ret;", "RET;"]).as_bytes());
+        assert_eq!(changed("absent"), object(["ret;"; 3]).as_bytes());
     }
 
     #[test]
