@@ -37,7 +37,7 @@ static int run_round(volatile int *row, int round, int wanted_threads, int *coun
 #endif
         /* A nested team of one ends while the others are at the outer barrier. */
 #pragma omp parallel if (0)
-            row[me] = late(round * MOST_THREADS + me, (me + round) % 7);
+        row[me] = late(round * MOST_THREADS + me, (me + round) % 7);
     }
     for (int i = 0; i < *count; i++)
         wrong += row[i] != round * MOST_THREADS + i;

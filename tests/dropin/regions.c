@@ -199,7 +199,8 @@ static void fetch_sizes(void) {
     CUmodule module;
     CUfunction kernel;
     size_t argument = 0, bytes = sizeof argument;
-    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &argument, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &argument, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
+                     CU_LAUNCH_PARAM_END};
     CHECK(!DRIVER(cuModuleLoadDataEx)(&module, "", 0, NULL, NULL));
     CHECK(!DRIVER(cuModuleGetFunction)(&kernel, module, "region_at_0"));
     CHECK(!DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, extra));
