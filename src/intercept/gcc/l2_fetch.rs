@@ -1,4 +1,4 @@
-//! Lets a miss of an NVIDIA GPU's L2 cache fetch 128 bytes instead of 64, while all kernels in the process gain by it.
+//! Lets a miss of an NVIDIA GPU's L2 cache fetch 128 bytes instead of 64, unless a kernel could lose much by it.
 //!
 //! Outside `simd` loops, each of GCC's threads reads its part of an array a word at a time and waits out every miss. So
 //! fewer misses make it faster. But a kernel whose lanes gather scattered words is limited by bandwidth, and gets up
@@ -61,8 +61,8 @@ hooks! {
     fn cuCtxSynchronize(call_original) {
         let status = call_original();
         if let Some(driver) = Library::opened().filter(|_| status == 0) {
- adjust(driver);
-}
+            adjust(driver);
+        }
         status
     }
 }
