@@ -173,10 +173,11 @@ impl CachingAllocator {
             return;
         }
         let all = self.device.plugin.info().memory as usize;
-        if self.pool.missed.fetch_add(added, Relaxed).saturating_add(added) >= all / QUERY_STEP_DIVISOR
-            && let Ok(Some(free)) = self.device.free_bytes()
-        {
-            self.pool.missed.store(0, Relaxed);
+        if self.pool.missed.fetch_add(added, Relaxed).saturating_add(added) < all / QUERY_STEP_DIVISOR {
+            return;
+        }
+        self.pool.missed.store(0, Relaxed);
+        if let Ok(Some(free)) = self.device.free_bytes() {
             let limit = (all / DEVICE_MEMORY_DIVISOR)
                 .max(DEFAULT_CACHE_LIMIT)
                 .min((free + self.pool.bytes()) / UNUSED_MEMORY_DIVISOR);
@@ -187,7 +188,7 @@ impl CachingAllocator {
         }
     }
 
-    /// Whether the cache can hold this block, and a later allocation could gain from it.
+    /// Whether the cache can hold this block, and a later allocation could ask for its size.
     #[inline(always)]
     fn would_keep(&self, block: &Block) -> bool {
         let (device, capacity) = (&self.device, block.capacity());

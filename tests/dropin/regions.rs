@@ -7,6 +7,7 @@ use support::files::assert_row;
 use support::toolchains::*;
 
 const REGIONS: &str = "tests/dropin/regions.c";
+const NO_POLLING: (&str, &str) = ("OMP_WAIT_POLICY", "passive");
 
 pub fn trials() -> Vec<Trial> {
     let mut tests = Vec::new();
@@ -47,11 +48,9 @@ pub fn trials() -> Vec<Trial> {
     });
     let on_cuda = [CLANG_CUDA, GCC_NVPTX].into_iter();
     tests.extend(on_cuda.flat_map(|it| it.tests("a_region_adds_no_wait_of_its_own", adds_no_wait)));
-    tests.extend(
-        CLANG_CUDA.tests("another_threads_kernel_follows_the_zeroing", |it| {
-            drop(without_polling(it, "beside_queued_zeroes"))
-        }),
-    );
+    tests.extend(CLANG_CUDA.tests("another_threads_kernel_follows_the_zeroing", |it| {
+        drop(preloaded(it, "beside_queued_zeroes", NO_POLLING))
+    }));
     tests.extend(GCC_NVPTX.tests("a_dependent_region_zeroes_only_what_it_must", |it| {
         drop(under_ompmem(it, "--", "dependent_region_costs"))
     }));
@@ -62,9 +61,7 @@ pub fn trials() -> Vec<Trial> {
         }));
     }
     tests.extend(CLANG_CUDA.tests("ranks_upload_a_small_regions_zeroes", |it| {
-        let mut command = it.command(&it.build(REGIONS, Link::Without));
-        run(command.arg("small_region_among_ranks").env("LD_PRELOAD", library()).env("MPI_LOCALNRANKS", "2"))
-            .succeeded();
+        preloaded(it, "small_region_among_ranks", ("MPI_LOCALNRANKS", "2"));
     }));
     tests.extend(CLANG_CUDA.tests("a_deferred_region_is_polled_for", |it| {
         let sleeps = |preload: String| {
@@ -86,13 +83,13 @@ pub fn trials() -> Vec<Trial> {
 /// The zeroing runs on the kernel's stream. libgomp waits for its context and no stream, and so does the free.
 fn adds_no_wait(toolchain: Toolchain) {
     let expected = if toolchain.is_llvm() { "fills 1, waits 1, frees 1" } else { "fills 1, waits 0, frees 0" };
-    assert_eq!(without_polling(toolchain, "region_costs").stdout, expected);
+    assert_eq!(preloaded(toolchain, "region_costs", NO_POLLING).stdout, expected);
 }
 
 #[track_caller]
-fn without_polling(toolchain: Toolchain, scenario: &str) -> Ran {
+fn preloaded(toolchain: Toolchain, scenario: &str, setting: (&str, &str)) -> Ran {
     let mut command = toolchain.command(&toolchain.build(REGIONS, Link::Without));
-    run(command.arg(scenario).env("LD_PRELOAD", library()).env("OMP_WAIT_POLICY", "passive")).succeeded()
+    run(command.arg(scenario).env("LD_PRELOAD", library()).envs([setting])).succeeded()
 }
 
 fn alone(toolchain: Toolchain, scenario: &str) -> Ran {

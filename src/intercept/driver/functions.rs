@@ -15,10 +15,10 @@ pub enum Purpose {
     /// Calls it again with more room, if CUDA or HIP has no memory.
     Allocates,
     AllocatesInHsa,
-    /// The same for a launch in CUDA, of which it also notes whose it is.
-    Launches,
     /// The same for `cuMemAlloc`, whose block it also zeroes if that may be in a page that the cache has kept.
     AllocatesBlock,
+    /// As [`Self::Allocates`] for a launch in CUDA, which it notes unless it is an OpenMP runtime's.
+    Launches,
     /// Empties the caches first.
     QueriesFreeMemory,
     /// The same, if the attribute is the free memory.

@@ -29,9 +29,9 @@ struct Context {
 
 /// libgomp is loading an image into the current context. It `may_use_lanes` unless we know that it does not.
 pub fn note_image(may_use_lanes: bool) {
-    let Some(driver) = Library::opened() else { return HAS_IMAGE_WITH_LANES.store(true, SeqCst) };
+    HAS_IMAGE_WITH_LANES.fetch_or(may_use_lanes, SeqCst);
+    let Some(driver) = Library::opened() else { return };
     if may_use_lanes {
-        HAS_IMAGE_WITH_LANES.store(true, SeqCst);
         return adjust(driver);
     }
     let (handle, mut contexts) = (driver.current_context(), CONTEXTS.lock());
