@@ -5,6 +5,7 @@ use super::block::{self, CheckedBlock};
 use super::quarantine::{Blocks, Quarantine};
 use super::state::{Checker, Freed, IS_EXITING, State, quarantine_limit};
 use super::{findings, recycle, signal_safety};
+use crate::config::Scope;
 use crate::directive::{self, Directive, current};
 use crate::error::Result;
 use crate::manager::listener;
@@ -41,7 +42,8 @@ fn wrap(inner: &'static CachingAllocator) -> &'static dyn Allocator {
 
 /// Verifies the blocks that the directive has freed, and with `--check=regions` all blocks after a region.
 pub fn after_directive(directive: &Directive) {
-    let verifies_all = directive.kind == directive::Kind::Target && checking().is_some_and(|it| it.after_regions);
+    let verifies_all =
+        directive.kind == directive::Kind::Target && checking().is_some_and(|it| it.scope == Scope::EveryRegion);
     for checker in CHECKERS.iter() {
         let Some(_alive) = checker.inner.device.keep_alive() else { continue };
         let own = |state: &mut State| state.deferred.extract_if(.., |it| it.0 == thread()).map(|it| it.1).collect();

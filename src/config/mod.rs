@@ -12,7 +12,7 @@ mod reader;
 pub mod traits;
 
 use once_cell::race::OnceBox;
-pub use profiling::{Checking, Profiling, debug_folder, profiling};
+pub use profiling::{Checking, Profiling, Scope, debug_folder, profiling};
 pub use reader::parse_size;
 use reader::{Reader, number, one_of, switch, variable};
 use tracing::level_filters::LevelFilter;

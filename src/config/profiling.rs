@@ -16,10 +16,20 @@ pub struct Profiling {
 }
 
 pub struct Checking {
-    /// Whether blocks are verified after every region too.
-    pub after_regions: bool,
+    pub scope: Scope,
     /// The most bytes of freed blocks that each device holds back.
     pub quarantine: usize,
+}
+
+/// How much the checker does. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// Redzones, poison, the quarantine and the routines' arguments.
+    Memory,
+    /// Map clauses too, within a share of the run's time.
+    Maps,
+    /// Every region is examined, and all blocks are verified after it.
+    EveryRegion,
 }
 
 const DEFAULT_QUARANTINE: usize = 256 << 20;
@@ -64,8 +74,14 @@ impl Reader<'_> {
 
     fn checking(&mut self) -> Option<Checking> {
         let quarantine = self.get("OMPMEM_QUARANTINE", parse_size).unwrap_or(DEFAULT_QUARANTINE);
-        let levels = [("on", Some(false)), ("off", None), ("regions", Some(true))];
-        let level = |text: &str| switch(text).map(|is_on| is_on.then_some(false)).or_else(|_| one_of(&levels)(text));
-        Some(Checking { after_regions: self.get("OMPMEM_CHECK", level)??, quarantine })
+        let scopes = [
+            ("on", Some(Scope::Maps)),
+            ("off", None),
+            ("memory", Some(Scope::Memory)),
+            ("regions", Some(Scope::EveryRegion)),
+        ];
+        let scope =
+            |text: &str| switch(text).map(|is_on| is_on.then_some(Scope::Maps)).or_else(|_| one_of(&scopes)(text));
+        Some(Checking { scope: self.get("OMPMEM_CHECK", scope)??, quarantine })
     }
 }

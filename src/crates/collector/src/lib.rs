@@ -19,6 +19,7 @@ mod checker;
 pub mod id_set;
 pub mod life;
 pub mod link;
+pub mod map_record;
 mod output;
 pub mod record;
 pub mod ring;

@@ -3,6 +3,7 @@
 //! A program may be linked with another release than the command's, so any change here raises `PROTOCOL` in
 //! `link/protocol.rs`.
 
+use crate::map_record::{Crash, GccItems, MapFinding};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -146,6 +147,12 @@ pub enum Fact {
     Fault(Fault),
     /// The checker has found a wrong call.
     Misuse(Misuse),
+    /// The checker has found a wrong or missing `map` or `update`.
+    Map(MapFinding),
+    /// The checker has seen the program fail inside a directive.
+    Crash(Crash),
+    /// Defines the ids of the variables of one of GCC's directives. It is sent only for the checker.
+    GccItems(GccItems),
     /// The checker has had to leave something out.
     Unchecked(String),
 }
@@ -213,7 +220,13 @@ pub enum Verdict {
 impl Fact {
     /// Whether it is a finding that makes the run fail.
     pub fn is_error(&self) -> bool {
-        matches!(self, Self::Fault(it) if it.is_error()) || matches!(self, Self::Misuse(it) if it.is_error())
+        match self {
+            Self::Fault(fault) => fault.is_error(),
+            Self::Misuse(misuse) => misuse.is_error(),
+            Self::Map(finding) => finding.is_error,
+            Self::Crash(_) => true,
+            _ => false,
+        }
     }
 }
 
