@@ -3,18 +3,19 @@
 use super::batch::Batch;
 use super::block::{self, CheckedBlock};
 use super::quarantine::{Blocks, Quarantine};
-use super::state::{Checker, Freed, IS_EXITING, State, quarantine_limit};
-use super::{findings, recycle, signal_safety};
+use super::state::{CHECKERS, Checker, Freed, IS_EXITING, State, quarantine_limit};
+use super::{findings, maps, recycle, signal_safety};
 use crate::config::Scope;
 use crate::directive::{self, Directive, current};
 use crate::error::Result;
 use crate::manager::listener;
 use crate::memory::table::Block;
 use crate::memory::{self, Allocator, CachingAllocator, PendingWork, Request};
+use crate::profiler::operations::Observer;
 use crate::profiler::thread::thread;
 use crate::profiler::{checking, operations};
 use collector::record::Moment;
-use process::{AppendList, Gate};
+use process::Gate;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,14 +24,16 @@ const DEFERRED_UP_TO: usize = 1 << 20;
 /// After a region, only this many of the last blocks to be freed are verified.
 const RECENT: usize = 32;
 
-static CHECKERS: AppendList<Checker> = AppendList::new();
-
 /// Attaches the checker to the layers below, if a setting asks for it. The profiler is on already.
 pub fn enable() {
     if checking().is_some() {
         memory::wrap_allocators(wrap);
         listener::on_tolerated_misuse(findings::report_tolerated);
         operations::inspect_downloads(findings::inspect_download);
+    }
+    if maps::directives::are_checked() {
+        let (routine, runtime) = (maps::directives::before_routine, maps::directives::before_runtime_operation);
+        operations::observe(Observer { routine, runtime });
     }
 }
 
@@ -60,6 +63,7 @@ extern "C" fn at_exit() {
         let why = "a signal's handler has called exit, and may have interrupted malloc";
         return crate::log::say(format_args!("ompmem: the remaining blocks are not verified: {why}"));
     }
+    process::contain_panic(maps::directives::at_exit);
     // A signal handler that calls `exit` may have interrupted the checker.
     for checker in CHECKERS.iter().filter(|_| Gate::RuntimeContext.depth() == 0) {
         let Some(_alive) = checker.inner.device.keep_alive() else { continue };
@@ -80,7 +84,9 @@ impl Allocator for Checker {
             false => Some(request.bytes),
         };
         let checked = programs_bytes.and_then(|bytes| self.allocate_with_redzones(Request { bytes, ..request }));
-        checked.map_or_else(|| self.inner.allocate(request), Ok)
+        checked
+            .map_or_else(|| self.inner.allocate(request), Ok)
+            .inspect_err(|_| maps::crash::note_refused_allocation(request.bytes))
     }
 
     fn take_back(&'static self, record: &'static Block, work: PendingWork) -> Option<Result<()>> {

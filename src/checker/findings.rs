@@ -29,6 +29,8 @@ use crate::profiler::session::{self, Session};
 use crate::profiler::thread::thread;
 use collector::record::{Fact, Fault, Kind, Misuse, Moment, Op, Verdict, Violation};
 use process::thread::without_signals;
+use process::{AppendList, Lock};
+use std::collections::VecDeque;
 use std::fmt::Arguments;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
@@ -36,8 +38,12 @@ use std::sync::atomic::Ordering::SeqCst;
 /// The program waits until each of its first errors is printed, because it may crash next.
 const AWAITED_ERRORS: u64 = 100;
 
+const MOST_EXPLAINED: usize = 256;
+
+static EXPLAINED: Lock<VecDeque<Range<usize>>> = Lock::new(VecDeque::new());
+
 /// Returns false if the checker is off.
-fn send(fact: impl FnOnce(&Session) -> Fact) -> bool {
+pub(super) fn send(fact: impl FnOnce(&Session) -> Fact) -> bool {
     let Some(session) = checking().and_then(|_| session::current()) else { return false };
     without_signals(|| {
         let fact = fact(session);
@@ -65,10 +71,19 @@ pub(super) fn report(violation: Violation, moment: Moment, whole: Range<usize>, 
 
 /// Reports the uninitialised bytes of what was downloaded from `address`.
 pub(super) fn inspect_download(address: usize, download: &[u8]) {
-    if let Some(found) = uninitialised::find(address, download) {
+    let is_explained = || EXPLAINED.with(|explained| explained.iter().any(|range| range.contains(&address)));
+    if let Some(found) = uninitialised::find(address, download).filter(|_| !is_explained()) {
         let (whole, first) = (address..address + download.len(), address + found.offset);
         report(Violation::Uninitialised, Moment::Download, whole, first..first + found.bytes);
     }
+}
+
+/// Notes that a finding on map clauses has said where the poison in this range of a device comes from.
+pub(super) fn note_explained(range: Range<usize>) {
+    EXPLAINED.with(|explained| {
+        explained.push_front(range);
+        explained.truncate(MOST_EXPLAINED);
+    });
 }
 
 /// Reports the call that returns to `caller`. Returns whether the checker is on.
@@ -99,6 +114,22 @@ pub(super) fn report_tolerated(caller: usize, message: Arguments, error: &Error)
 /// Reports what the checker has had to leave out.
 pub(super) fn note_unchecked(note: Arguments) {
     send(|_| Fact::Unchecked(note.to_string()));
+}
+
+/// The same for `what`, which is the start of a sentence, and its `end`. It is sent once.
+pub(super) fn note_unchecked_once(end: &'static str, what: &'static str) {
+    static NOTED: AppendList<&str> = AppendList::new();
+    if !NOTED.iter().any(|&noted| noted == end) {
+        NOTED.insert(end, PartialEq::eq);
+        note_unchecked(format_args!("{what} {end}."));
+    }
+}
+
+/// Records the variable of the block that holds `address`, which its allocation may not have shown.
+pub(super) fn note_variable(address: usize, variable: u64) {
+    if let Some(session) = session::current().filter(|_| variable != 0) {
+        session.ring.push(&Op { kind: Kind::Variable, address: address as u64, variable, ..Op::default() });
+    }
 }
 
 /// Records that the block which this thread is allocating has redzones around `bytes`.

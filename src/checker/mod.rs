@@ -1,6 +1,7 @@
-//! The checker (`ompmem run --check`): finds buffer overflows, writes after free and uninitialised data in device memory.
+//! The checker (`ompmem run --check`): finds wrong map clauses, and buffer overflows, writes after free and uninitialised
+//! data in device memory.
 //!
-//! It is an allocator that is wrapped around each device's caching allocator.
+//! For the memory, it is an allocator that is wrapped around each device's caching allocator.
 //!
 //! - Each of the program's blocks lies between two redzones. They are verified when it is freed, and at exit.
 //! - A new block is filled with poison. A download that still holds the poison was never initialised.
@@ -17,6 +18,7 @@
 //! | [`block`], [`batch`] | A block with its redzones; the reads and fills that verify and prepare some blocks |
 //! | [`quarantine`], [`recycle`], [`state`] | The freed blocks; their way back into use; what is kept for each device |
 //! | [`uninitialised`] | The poison, and the search for it in a download |
+//! | [`maps`] | Finds wrong map clauses, unless the scope is only memory |
 //! | [`split_items`] | Gives each variable of a directive a block of its own |
 //!
 //! It may call `profiler`, whose records give a finding its sites, and everything below that.
@@ -25,6 +27,7 @@ mod allocator;
 mod batch;
 mod block;
 mod findings;
+pub mod maps;
 mod quarantine;
 mod recycle;
 mod signal_safety;

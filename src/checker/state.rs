@@ -7,7 +7,7 @@ use super::quarantine::{Blocks, Quarantine};
 use crate::memory::{CachingAllocator, PendingWork};
 use crate::{plugin, profiler};
 use collector::record::Moment;
-use process::{Lock, Once};
+use process::{AppendList, Lock, Once};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -49,6 +49,14 @@ pub(super) struct Recycling {
     /// The groups that have been handed over and are not done.
     pub unfinished: usize,
     pub has_thread: bool,
+}
+
+pub(super) static CHECKERS: AppendList<Checker> = AppendList::new();
+
+/// The one around a device's cache.
+pub(super) fn checker_of(cache: &'static CachingAllocator) -> Option<&'static Checker> {
+    cache.wrapper()?;
+    CHECKERS.iter().find(|checker| std::ptr::eq(checker.inner, cache))
 }
 
 /// The most bytes in each device's quarantine.

@@ -1,5 +1,7 @@
 //! The list items of a directive's `map`, `to` and `from` clauses.
 
+use std::ops::Range;
+
 /// One range of host data.
 #[derive(Clone, Copy)]
 pub struct Item {
@@ -12,12 +14,40 @@ pub struct Item {
     pub name: usize,
 }
 
+impl Item {
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.start + self.bytes
+    }
+}
+
 /// `alloc` and `release` are neither `to` nor `from`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct MapType {
     pub to: bool,
     pub from: bool,
     pub always: bool,
+}
+
+/// What an entry of the compiler's arrays stands for, as far as the checker needs to know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Meaning {
+    /// A range of host data that is mapped, unmapped or updated.
+    Data {
+        is_implicit: bool,
+    },
+    /// The same for a struct or a descriptor that is there for the sake of its members.
+    Parent,
+    /// A strided section of an `update`. The entry's range is from its first byte to its last, or less.
+    Strided,
+    /// A pointer that the runtime translates, if it points into mapped data.
+    Pointer,
+    /// A value that the region gets as it is.
+    Value,
+    /// Bytes of which the region gets a copy.
+    Private,
+    /// A clause that is not decoded, with its name.
+    Unknown(&'static str),
+    Other,
 }
 
 /// An array that a compiler passes, which may be NULL.
@@ -47,6 +77,17 @@ pub trait Format: Sync {
     /// `index` is below the items' count.
     unsafe fn map_type(&self, items: &Items, index: usize) -> Option<MapType>;
 
+    /// What any entry stands for, and its bytes on the host.
+    ///
+    /// # Safety
+    /// `index` is below the items' count.
+    unsafe fn meaning(&self, items: &Items, index: usize) -> (Meaning, Range<usize>);
+
+    /// For a compiler that passes no names: each entry's kind and size, by which it can be found in the source.
+    fn unnamed_entries(&self, _items: &Items) -> Vec<(u16, u64)> {
+        Vec::new()
+    }
+
     /// A number that tells the host data in a new block of `bytes` from other data. `None` for a block that holds only
     /// a kernel's arguments. `on_host` is the address that the runtime gives for it, or 0.
     fn block_identity(&self, _items: &Items, on_host: usize, _bytes: usize) -> Option<u64> {
@@ -68,6 +109,8 @@ pub trait Format: Sync {
 #[derive(Clone, Copy)]
 pub struct Items {
     pub count: usize,
+    /// The arrays that sections are of, where the compiler passes those.
+    pub bases: Array<usize>,
     pub starts: Array<usize>,
     pub sizes: Array<usize>,
     /// Only `format` knows the type of the elements.
@@ -76,6 +119,8 @@ pub struct Items {
     /// The functions of `declare mapper`.
     pub mappers: Array<usize>,
     pub format: &'static dyn Format,
+    /// If there are no names, this plus an entry's index may stand for its name; or 0.
+    pub first_id: u64,
 }
 
 impl Items {
@@ -85,6 +130,21 @@ impl Items {
             let (start, bytes, name) = (self.starts.get(index), self.sizes.get(index), self.names.get(index));
             Some(Item { index, start, bytes, map_type: self.format.map_type(self, index)?, name })
         })
+    }
+
+    /// Every entry, also those that are no range of host data.
+    pub fn entries(&self) -> impl Iterator<Item = (Meaning, Item)> {
+        // SAFETY: each index is below the count of the arrays.
+        (0..self.count).map(|index| unsafe {
+            let (meaning, range) = self.format.meaning(self, index);
+            let (map_type, name) = (self.format.map_type(self, index).unwrap_or_default(), self.names.get(index));
+            (meaning, Item { index, start: range.start, bytes: range.len(), map_type, name })
+        })
+    }
+
+    pub fn has_mappers(&self) -> bool {
+        // SAFETY: each index is below the count of the arrays.
+        (0..self.count).any(|index| unsafe { self.mappers.get(index) } != 0)
     }
 
     /// The item that the runtime's operation on these host bytes is for.

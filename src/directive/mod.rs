@@ -10,7 +10,7 @@
 pub mod current;
 mod items;
 
-pub use items::{Array, Format, Item, Items, MapType};
+pub use items::{Array, Format, Item, Items, MapType, Meaning};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -40,6 +40,8 @@ pub struct Site {
 pub struct Directive {
     pub kind: Kind,
     pub site: Site,
+    /// The device as the program names it, with -1 for the default.
+    pub device: i64,
     pub items: Items,
     /// Whether the runtime does only this directive's work during the call. If not, it may run other tasks meanwhile.
     pub runs_no_other_tasks: bool,

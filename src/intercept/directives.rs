@@ -3,15 +3,14 @@
 //! A region may run the program's code on this thread, which may end the thread. So no frame around it has anything to
 //! drop or catches anything.
 
+use super::checks;
 use super::driver::{devices, wrappers};
 use crate::directive::{Directive, Kind, current};
-use crate::manager::HOST;
 use crate::memory;
 use crate::memory::zeroing::{self, Deferral};
 use crate::profiler::{self, exit_hold};
-use crate::{checker, log, runtime};
+use crate::{checker, log};
 use process::contain_panic;
-use process::thread::uncancelled;
 
 /// Makes the `call` of the runtime. For the profiler, `device` turns its result into the device that it was for.
 #[inline]
@@ -22,7 +21,9 @@ pub fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, devic
     exit_hold::wait_if_exiting();
     let recording = profiler::directives::begin(&directive);
     let outer = current::replace(Some(directive));
+    let target = profiler::checking().and_then(|_| contain_panic(|| checks::before(&directive)));
     let result = with_thread_state(&directive, call);
+    contain_panic(|| target.map(|target| checks::after(&directive, target)));
     let ended = current::replace(outer).unwrap_or(directive);
     contain_panic(|| {
         recording.end(&ended, || device(result));
@@ -54,16 +55,4 @@ fn with_thread_state<R>(
 fn finish_zeroing() {
     let report = |error| log::refusal(format_args!("ompmem: newly mapped memory was not zeroed: {error}"));
     contain_panic(|| memory::finish_zeroing().unwrap_or_else(report));
-}
-
-/// The device that a directive names. Both compilers pass -1 for the default device.
-pub fn named_device(number: i64) -> i32 {
-    if number == -1 { runtime::default_device().map_or(0, |default| (default.get)()) } else { number as i32 }
-}
-
-/// The same if that is one of the runtime's offload devices, and else the host.
-pub fn device_or_host(number: i64) -> i32 {
-    // 0 is no caller's address, so this searches once.
-    uncancelled(|| runtime::search_if_new_caller(0));
-    Some(named_device(number)).filter(|number| (0..runtime::device_count()).contains(number)).unwrap_or(HOST)
 }

@@ -86,14 +86,17 @@ pub(crate) use hooks;
 ///
 /// A body's first arguments are a closure that calls the original function, and the return address. A region may run
 /// the program's code on this thread, which may end the thread. So a body has nothing to drop, and catches nothing.
+///
+/// `[pattern = values]` before a body gives some of the arguments new values, also for that closure.
 macro_rules! entry_points {
-    ($(fn $name:ident($original:ident, $caller:ident $(, $argument:ident: $type:ty)* $(,)?) -> $result:ty $body:block)*) => {
+    ($(fn $name:ident($original:ident, $caller:ident $(, $argument:ident: $type:ty)* $(,)?) -> $result:ty $([$changed:pat = $values:expr])? $body:block)*) => {
         pub fn redirections() -> Vec<process::loader::Redirection> {
             use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
             vec![$({
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
                 static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
                 unsafe extern "C-unwind" fn body($($argument: $type,)* caller: f64) -> $result {
+                    $(let $changed = $values;)?
                     // SAFETY: it is the function that the program meant to call, with the program's arguments.
                     let $original = || unsafe { process::loader::function_at::<Function>(ORIGINAL.load(SeqCst))($($argument),*) };
                     let $caller = caller.to_bits() as usize;
@@ -112,6 +115,15 @@ macro_rules! entry_points {
     };
 }
 pub(crate) use entry_points;
+
+/// An array with sixteen instances of a generic function for each row, which are numbered from 0 on.
+macro_rules! sixteen_each {
+    ($function:ident as $type:ty; $($row:literal)*) => {
+        [$(sixteen_each!(@ $function, $type, $row: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*]
+    };
+    (@ $function:ident, $type:ty, $row:literal: $($column:literal)*) => { [$($function::<{ 16 * $row + $column }> as $type),*] };
+}
+pub(crate) use sixteen_each;
 
 #[cfg(test)]
 mod tests {

@@ -17,11 +17,13 @@
 //! | [`exit`] | `exit`, `_exit` and `exec`, for the profiler |
 //!
 //! [`hook`] and [`trampoline`] have the macros that declare hooks,
-//! [`directives`] what every directive's hook does, [`profiling`] the list of the profiler's hooks, and
+//! [`directives`] and [`checks`] what every directive's hook does, [`profiling`] the list of the profiler's hooks, and
 //! [`startup`] the library's constructor.
 //!
 //! It may call every layer but `capi` and `api`.
 
+mod checks;
+mod device_numbers;
 mod directives;
 mod driver;
 mod exit;
@@ -30,6 +32,7 @@ mod hook;
 #[cfg(feature = "c-api")]
 mod libraries;
 mod llvm;
+mod nowait;
 mod profiling;
 mod startup;
 pub mod trampoline;

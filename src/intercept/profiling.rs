@@ -22,8 +22,11 @@ pub fn start_if_wanted() -> bool {
     let loads = loader::loads();
     if INTERCEPTED_AT.swap(loads, SeqCst) != loads {
         profiler::blind_spots::on_missed_directive(|| _ = start_if_wanted());
+        let exits = || [exit::exit_hook()].into_iter().chain(profiler::checking().map(|_| exit::abort_hook()));
+        let tasks =
+            || checker::maps::directives::are_checked().then(llvm::target_tasks::redirections).into_iter().flatten();
         let hooks =
-            || directive_hooks().chain(exit::immediate_exit_and_exec_hooks()).chain([exit::exit_hook()]).collect();
+            || directive_hooks().chain(exit::immediate_exit_and_exec_hooks()).chain(exits()).chain(tasks()).collect();
         // SAFETY: each hook makes the call that it replaces.
         without_signals(|| unsafe { loader::redirect_everywhere(hooks()) });
     }

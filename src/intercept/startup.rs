@@ -30,6 +30,7 @@ extern "C" fn at_load() {
         {
             crate::memory::interceptor::set(super::libraries::redirect::intercept);
             super::gcc::plugins::redirect_libgomp();
+            super::libraries::redirect::prepare_for_checker();
         }
     });
 }

@@ -70,7 +70,7 @@ impl DeviceMemory {
     }
 
     /// What the driver counts as free. Cached blocks are not.
-    pub(super) fn free_bytes(&self) -> Result<Option<usize>> {
+    pub fn free_bytes(&self) -> Result<Option<usize>> {
         interceptor::as_own_call(|| self.plugin.free_bytes()).map_err(|cause| self.failure(cause))
     }
 
@@ -111,7 +111,8 @@ impl DeviceMemory {
         self.in_driver(|| unsafe { self.plugin.zero(ranges) }).map_err(|cause| self.failure(cause))
     }
 
-    pub(super) fn in_driver<R>(&self, call: impl FnOnce() -> R) -> R {
+    /// Makes calls of the plugin, which are then not taken for those of another library.
+    pub fn in_driver<R>(&self, call: impl FnOnce() -> R) -> R {
         if self.is_on_heap { call() } else { interceptor::as_own_call(call) }
     }
 }

@@ -23,7 +23,8 @@ pub fn set(interceptor: fn(Calls) -> bool) {
     INTERCEPTOR.get_or_init(|| Box::new(interceptor));
 }
 
-pub(super) fn intercept(calls: Calls) -> bool {
+/// Calls that function.
+pub fn intercept(calls: Calls) -> bool {
     INTERCEPTOR.get().is_some_and(|interceptor| interceptor(calls))
 }
 

@@ -17,6 +17,7 @@
 //! | `backend`, `contract`, `queue`, `runtime_context` | What a plugin implements |
 //! | `info`, `work` | The values that pass between the manager and a plugin |
 //! | [`ladder`], [`transfer`] | The ways to fill and to copy, fastest first |
+//! | [`scan`] | Hashes of pages, for the checker |
 //! | `pageable`, `bounce`, `staged` | Copies of pageable host memory through pinned buffers |
 //! | [`dynamic`], [`idle`], `poll` | Opening and calling a driver, a pool of queues, and waiting without sleep |
 //! | [`cpu`], `gpu`, [`rocr`] | What several plugins share: the host's stores, streams and kernels, AMD's runtime |
@@ -44,6 +45,7 @@ mod poll;
 mod queue;
 pub mod rocr;
 mod runtime_context;
+pub mod scan;
 mod staged;
 pub mod transfer;
 mod work;
@@ -52,7 +54,7 @@ pub use crate::error::DriverError;
 pub use backend::{Backend, Found, Request};
 pub use contract::{Plugin, run};
 pub use info::{DeviceInfo, DeviceKind, MemoryKind};
-pub use queue::{CommandQueue, Mark, STAGING_BYTES, submit};
+pub use queue::{CommandQueue, Mark, STAGING_BYTES, ScanJob, submit};
 pub use runtime_context::{RuntimeContext, RuntimeStream};
 pub use work::{ALIGNMENT, Access, DeviceTime, Direction, Fill, Located, Piece, Result, Transfer};
 

@@ -13,6 +13,23 @@ pub enum Mark {
     End = 1,
 }
 
+/// Some pages of one range for [`super::scan`], as the kernel takes them.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ScanJob {
+    pub address: usize,
+    pub bytes: usize,
+    /// By how much the first page is short.
+    pub skew: usize,
+    pub first_page: usize,
+    pub end_page: usize,
+    /// Where the pages' digests go. With 0, each `word` is replaced by `other` instead.
+    pub digests: usize,
+    pub word: u32,
+    /// For digests: if it is not 0, its lowest byte and those of `word` count as zero.
+    pub other: u32,
+}
+
 /// Commands that run in order and may finish as late as the next [`Self::synchronize`].
 ///
 /// Only `copy` and `synchronize` are required. The others are faster ways that a queue may decline
@@ -69,6 +86,14 @@ pub trait CommandQueue {
     /// # Safety
     /// See [`CommandQueue`]; also, a side on the host is pinned memory of this device.
     unsafe fn kernel_copy_box(&mut self, _transfer: &Transfer) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Our kernel for [`super::scan`].
+    ///
+    /// # Safety
+    /// See [`CommandQueue`]. The digests go to this queue's staging memory.
+    unsafe fn kernel_scan(&mut self, _job: &ScanJob) -> Result<bool> {
         Ok(false)
     }
 

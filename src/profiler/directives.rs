@@ -20,6 +20,11 @@ pub fn begin(directive: &Directive) -> Recording {
     let identify = || Some(session::current()?.stack_id(directive.site.caller, directive.site.source));
     let has_site = directive.kind != directive::Kind::DataEnd;
     let stack = if has_site { process::contain_panic(identify).flatten().unwrap_or(0) } else { OPEN_REGION };
+    if directive.items.first_id != 0 {
+        process::contain_panic(|| {
+            session::current().map(|it| it.stacks.describe_unnamed(&it.ring, &directive.items, stack))
+        });
+    }
     let kind = match directive.kind {
         directive::Kind::Target => Kind::Target,
         directive::Kind::EnterData | directive::Kind::DataBegin => Kind::EnterData,
@@ -32,6 +37,16 @@ pub fn begin(directive: &Directive) -> Recording {
         outer_operation: INSIDE.replace(Inside::Nothing),
         start: now(),
     }
+}
+
+/// The stack of the directive that this thread is in.
+pub fn current_stack() -> u64 {
+    PROGRESS.get().stack
+}
+
+/// Notes that its kernel has ended, so that no download waits for it.
+pub fn note_kernel_ended() {
+    PROGRESS.set(Progress { kernel_may_be_running: false, ..PROGRESS.get() });
 }
 
 impl Recording {

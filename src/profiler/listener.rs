@@ -1,6 +1,6 @@
 //! Turns the profiler on, and attaches it to the manager.
 
-use super::operations::{self, INSIDE, Inside};
+use super::operations::{self};
 use super::{session, settings};
 use crate::error::{DriverError, Error};
 use crate::manager::{Listener, Origin, listener};
@@ -33,9 +33,7 @@ impl Listener for Profiler {
     }
 
     fn internal_work(&self, work: &mut dyn FnMut()) {
-        let outer = INSIDE.replace(Inside::Ours);
-        let _restore = process::Finally(|| INSIDE.set(outer));
-        work();
+        operations::unrecorded(work);
     }
 
     fn before_download(&self, bytes: usize, wait: &dyn Fn() -> Result<(), DriverError>) -> Result<(), DriverError> {

@@ -34,4 +34,4 @@ pub mod thread;
 
 pub use listener::{enable, note_refusal};
 pub use settings::{checking, is_on};
-pub use stacks::backtrace;
+pub use stacks::{backtrace, static_address};

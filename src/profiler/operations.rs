@@ -62,6 +62,26 @@ pub fn inspect_downloads(inspector: Inspector) {
     DOWNLOAD_INSPECTOR.get_or_init(|| Box::new(inspector));
 }
 
+/// Who is to know of each recorded operation before it happens.
+pub struct Observer {
+    /// A routine, with the host's number in it.
+    pub routine: fn(&DataOp, i32),
+    /// An operation of the runtime, with the address of the host's data or 0.
+    pub runtime: fn(&Op, usize),
+}
+static OBSERVER: OnceBox<Observer> = OnceBox::new();
+
+pub fn observe(observer: Observer) {
+    OBSERVER.get_or_init(|| Box::new(observer));
+}
+
+/// Runs `work` without a record of the runtime's operations in it.
+pub fn unrecorded<R>(work: impl FnOnce() -> R) -> R {
+    let outer = INSIDE.replace(Inside::Ours);
+    let _restore = process::Finally(|| INSIDE.set(outer));
+    work()
+}
+
 fn is_inside_runtime_op(operation: Kind) -> bool {
     matches!(INSIDE.get(), Inside::Runtime { kind, .. } if kind == operation)
 }
@@ -98,6 +118,9 @@ pub(super) fn begin(origin: Origin, op: &DataOp, host: i32) -> Option<Recording>
         Origin::PinnedAlloc => (flag::PINNED, 0),
         Origin::HostCopy => (0, on_host),
     };
+    if let Some(observer) = OBSERVER.get() {
+        (observer.routine)(op, host);
+    }
     record.flags = flags | if op.asynchronous { flag::ASYNC } else { 0 };
     record.stack = session.stack_id(op.caller, 0);
     Some(Recording::start(session, record, examined_at, Inside::Ours))
@@ -156,6 +179,9 @@ impl RuntimeOp {
         if kind == Kind::Map && !is_for_program {
             op.kind = Kind::Alloc;
         }
+        if let Some(observer) = OBSERVER.get().filter(|_| is_for_program) {
+            (observer.runtime)(&op, on_host);
+        }
         let examined_at =
             if kind.is_copy() && is_readable && is_for_program && !op.has(flag::ASYNC) { on_host } else { 0 };
         let recording = Recording::start(session, op, examined_at, Inside::Runtime { kind, is_for_program });
@@ -178,8 +204,12 @@ impl RuntimeOp {
         }
         let item = items.holding(self.on_host, op.bytes as usize);
         let name = item.map_or_else(|| items.name_with_mapper(), |item| item.name);
-        // SAFETY: the name is the compiler's.
-        op.variable = unsafe { session.stacks.variable(&session.ring, name) };
+        let only_item = || items.iter().next().filter(|_| op.kind == Kind::Map && items.count == 1);
+        op.variable = match item.or_else(only_item) {
+            Some(item) => session.stacks.item(&session.ring, items, &item),
+            // SAFETY: the name is the compiler's.
+            None => unsafe { session.stacks.variable(&session.ring, name) },
+        };
         op.flags |= if item.is_none() { flag::UNLISTED } else { 0 };
         item.is_some() || name != 0 || directive.kind == directive::Kind::Update
     }

@@ -7,13 +7,15 @@
 //! decided a site, and later stacks are cut off after those.
 
 use crate::config;
+use crate::directive::{Item, Items};
 use process::thread::{Thread, without_signals};
 use process::{AppendList, loader, stack};
 
 use collector::id_set::{self, IdSet};
+use collector::map_record::GccItems;
 use collector::record::{Fact, Stack};
 use collector::ring::Ring;
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -119,6 +121,36 @@ impl Stacks {
         })
     }
 
+    /// The number of the stack with these return addresses, the innermost first.
+    pub fn identify_frames(&self, ring: &Ring, addresses: &[usize]) -> u64 {
+        let mut id = 0;
+        let frames = Vec::from_iter(addresses.iter().map(|&address| {
+            id = extended(id, address);
+            (address, id)
+        }));
+        if id != 0 {
+            // SAFETY: there is no directive.
+            self.send_once(ring, id, || Fact::Stack { id, stack: unsafe { located(&frames, 0) } });
+        }
+        id
+    }
+
+    /// The number of an item's variable, or 0.
+    #[inline]
+    pub fn item(&self, ring: &Ring, items: &Items, item: &Item) -> u64 {
+        if items.first_id == 0 {
+            // SAFETY: the name is the compiler's.
+            return unsafe { self.variable(ring, item.name) };
+        }
+        items.first_id + item.index as u64
+    }
+
+    /// Sends what the collector needs to find the names of a directive's items in its source.
+    pub fn describe_unnamed(&self, ring: &Ring, items: &Items, stack: u64) {
+        let (first_id, entries) = (items.first_id, || items.format.unnamed_entries(items));
+        self.send_once(ring, first_id, || Fact::GccItems(GccItems { first_id, stack, entries: entries() }));
+    }
+
     /// The number of a variable, which is the address of its place as the compiler passes that.
     ///
     /// # Safety
@@ -186,6 +218,12 @@ unsafe fn located(addresses: &[(usize, u64)], directive: usize) -> Stack {
         stack.frames.push((index, objects[holder].offset_of(address) as u64, id));
     }
     stack
+}
+
+/// The path of the object whose static data `address` is in, and the address as that file has it.
+pub fn static_address(address: usize) -> Option<(OsString, u64)> {
+    let object = loader::objects().into_iter().find(|object| object.holds(address))?;
+    Some((path_of(&object, address).into(), object.offset_of(address) as u64))
 }
 
 fn path_of(object: &loader::Object, address: usize) -> PathBuf {

@@ -1,4 +1,7 @@
-//! What a program built by clang or flang hands to libomptarget: its device images and its requirements.
+//! What a program built by clang or flang hands to libomptarget: its device images, variables and requirements.
+
+use std::ffi::CStr;
+use std::ops::Range;
 
 /// The flag of `requires unified_shared_memory`.
 pub const UNIFIED_SHARED_MEMORY: u64 = 0x8;
@@ -37,6 +40,7 @@ impl Image {
 }
 
 /// `llvm::offloading::EntryTy`, since LLVM 20.
+#[derive(Default)]
 #[repr(C)]
 struct Entry {
     reserved: u64,
@@ -69,17 +73,61 @@ impl Binary {
         (0..count).map(move |index| unsafe { (first as *const E).add(index).read_unaligned() })
     }
 
+    /// Its entries, of any release.
+    ///
+    /// # Safety
+    /// It is a compiler's description.
+    unsafe fn all_entries(&self) -> Vec<Entry> {
+        // SAFETY: the caller's contract, and both kinds of entry are plain integers.
+        let (mut new, old) = unsafe { (self.entries::<Entry>().peekable(), self.entries::<Llvm19Entry>()) };
+        // An old entry has an address in the first word, or in the second.
+        if new.peek().is_some_and(|entry| entry.reserved == 0 && entry.version == 1 && entry.kind < 16) {
+            return new.collect();
+        }
+        old.map(|Llvm19Entry { address, name, size, flags, data }| Entry {
+            address,
+            name,
+            size,
+            flags,
+            data: data.into(),
+            ..Entry::default()
+        })
+        .collect()
+    }
+
     /// # Safety
     /// It is a compiler's description.
     pub unsafe fn requires_shared_memory(&self) -> bool {
-        // SAFETY: the caller's contract, and both kinds of entry are plain integers.
-        let (mut new, mut old) = unsafe { (self.entries::<Entry>().peekable(), self.entries::<Llvm19Entry>()) };
-        // An old entry has an address in the first word, or in the second.
-        if new.peek().is_some_and(|entry| entry.reserved == 0 && entry.version == 1 && entry.kind < 16) {
-            new.any(|entry| entry.flags == REQUIRES && entry.data & UNIFIED_SHARED_MEMORY != 0)
-        } else {
-            old.any(|entry| entry.flags == REQUIRES && u64::from(entry.data) & UNIFIED_SHARED_MEMORY != 0)
+        // SAFETY: the same contract.
+        unsafe { self.all_entries() }
+            .iter()
+            .any(|entry| entry.flags == REQUIRES && entry.data & UNIFIED_SHARED_MEMORY != 0)
+    }
+
+    /// The name of each of its variables, and the host's copy. That is empty for a pointer of the runtime's.
+    ///
+    /// # Safety
+    /// It is a compiler's description.
+    pub unsafe fn variables(&self) -> Vec<(&CStr, Range<usize>)> {
+        // SAFETY: the caller's contract, and an entry with a size has a name.
+        unsafe {
+            let variables = self.all_entries().into_iter().filter(|entry| entry.size > 0 && entry.name != 0);
+            let bytes = |entry: &Entry| if entry.flags == 0 { entry.size as usize } else { 0 };
+            variables.map(|it| (CStr::from_ptr(it.name as *const _), it.address..it.address + bytes(&it))).collect()
         }
+    }
+
+    /// The device code for each target.
+    ///
+    /// # Safety
+    /// It is a compiler's description.
+    pub unsafe fn images(&self) -> Vec<&[u8]> {
+        // SAFETY: the caller's contract: it has that many images, whose bytes are readable.
+        let bytes = |index| unsafe {
+            let Image { start, end, .. } = *self.images.offset(index);
+            std::slice::from_raw_parts(start, end as usize - start as usize)
+        };
+        (0..self.image_count as isize).map(bytes).collect()
     }
 
     /// # Safety

@@ -84,6 +84,7 @@ constexpr Kernel KERNELS[] = {
     ENTRY(ompmem_fill_box, FillBox),
     ENTRY(ompmem_fill_pieces, FillPieces),
     ENTRY(ompmem_copy_box, CopyBox),
+    ENTRY(ompmem_scan, Scan),
 };
 
 } // namespace

@@ -83,7 +83,16 @@ unsafe fn copy(
     let copy = |device: InterceptedDevice| unsafe {
         device.copy(RuntimeStream(stream), &transfer, &|| status::to_result(call_original()))
     };
-    current().filter(|_| bytes != 0).and_then(copy).map_or_else(&call_original, status::for_cuda)
+    noting_faults(current().filter(|_| bytes != 0).and_then(copy).map_or_else(&call_original, status::for_cuda))
+}
+
+/// Tells the checker if `status` is one of those by which CUDA reports a kernel's fault.
+#[inline]
+fn noting_faults(status: u32) -> u32 {
+    if matches!(status, 700 | 710 | 714..=719) {
+        checker::maps::crash::note_kernel_fault();
+    }
+    status
 }
 
 // The safety of every block below: the arguments are as the driver's function takes them.
@@ -151,7 +160,7 @@ hooks! {
 
     fn cuCtxSynchronize(call_original) {
         devices::set_waited_for_context(true);
-        call_original()
+        noting_faults(call_original())
     }
 
     // The driver's wait follows in any case, because it also prints what a kernel has written.
@@ -162,10 +171,10 @@ hooks! {
         let device = current().or_else(|| any_device().filter(|_| stream != DEFAULT_STREAM));
         // SAFETY: see above.
         let polled = device.map_or(Ok(()), |device| unsafe { device.poll(RuntimeStream(stream)) });
-        match call_original() {
+        noting_faults(match call_original() {
             0 => status::for_cuda(polled),
             failed => failed,
-        }
+        })
     }
 
     // libgomp checks each copy and each free with this, and frees only what starts its allocation.

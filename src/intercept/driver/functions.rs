@@ -30,13 +30,15 @@ pub enum Purpose {
     ResetsDevice,
     /// Wraps the function that `cuGetProcAddress` gives.
     LooksUp,
+    /// Takes the memory out of the checker's guards, because a protected page cannot be pinned.
+    PinsHostMemory,
     /// For a runtime's call that may touch a block which is still to be zeroed: zeroes that first.
     UsesMemory,
 }
 
 /// All take at most twelve integers or pointers, and return a status.
 #[rustfmt::skip]
-const FUNCTIONS: [(Purpose, &[&str]); 11] = [
+const FUNCTIONS: [(Purpose, &[&str]); 12] = [
     (Purpose::AllocatesBlock, &["cuMemAlloc"]),
     // Contexts, code and launches take device memory too.
     (Purpose::Allocates, &[
@@ -60,6 +62,7 @@ const FUNCTIONS: [(Purpose, &[&str]); 11] = [
     (Purpose::FreesInHsa, &["hsa_amd_memory_pool_free", "hsa_memory_free"]),
     (Purpose::DestroysContext, &["cuCtxDestroy"]),
     (Purpose::ResetsDevice, &["cuDevicePrimaryCtxReset", "hipDeviceReset"]),
+    (Purpose::PinsHostMemory, &["cuMemHostRegister", "hipHostRegister"]),
     (Purpose::LooksUp, &["cuGetProcAddress"]),
 ];
 

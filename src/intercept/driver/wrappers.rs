@@ -5,7 +5,8 @@
 
 use super::functions::{self, Purpose};
 use super::status;
-use crate::intercept::hook::guarded;
+use crate::checker::maps;
+use crate::intercept::hook::{guarded, sixteen_each};
 use crate::manager::external_frees::{self, Free};
 use crate::memory::other_libraries::{self, Layer};
 use crate::memory::{self, interceptor};
@@ -43,12 +44,7 @@ unsafe extern "C" fn wrapper<const INDEX: usize>(
     unsafe { dispatch(BOUND[INDEX].load(Acquire), &[a, b, c, d, e, f, g, h, i, j, k, l]) }
 }
 
-macro_rules! sixteen_each {
-    ($($row:literal)*) => { [$(sixteen_each!(@ $row: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*] };
-    (@ $row:literal: $($column:literal)*) => { [$(wrapper::<{ 16 * $row + $column }> as Function),*] };
-}
-
-static WRAPPERS: [[Function; 16]; COUNT / 16] = sixteen_each!(0 1 2 3 4 5 6 7 8 9 10 11);
+static WRAPPERS: [[Function; 16]; COUNT / 16] = sixteen_each!(wrapper as Function; 0 1 2 3 4 5 6 7 8 9 10 11);
 
 /// The wrapper for `function`. If that is such a wrapper already, or none is left, it is the function itself.
 pub fn wrap(function: usize, purpose: Purpose) -> usize {
@@ -86,6 +82,11 @@ pub fn as_runtimes_launch(launch: impl FnOnce() -> u32) -> u32 {
 #[inline]
 pub fn has_seen_other_kernels() -> bool {
     HAS_SEEN_OTHER_KERNELS.load(Acquire)
+}
+
+/// Why the checker cannot undo what happens on a GPU during a region.
+pub fn obstacle_to_trials() -> Option<&'static str> {
+    has_seen_other_kernels().then_some("another library launches kernels")
 }
 
 /// # Safety
@@ -148,6 +149,10 @@ unsafe fn dispatch(binding: usize, arguments: &[usize; ARGUMENTS]) -> u32 {
                 guarded(|| unsafe { wrap_in_place(CStr::from_ptr(a as *const c_char), &mut *(b as *mut usize)) });
             }
             status
+        }
+        Purpose::PinsHostMemory => {
+            guarded(|| maps::host_access::before_call(a..a.saturating_add(b), false, true, 0));
+            call()
         }
         Purpose::UsesMemory => match guarded(memory::finish_zeroing).map_or(cuda::ERROR_UNKNOWN, status::for_cuda) {
             0 => call(),

@@ -1,19 +1,25 @@
 //! Decodes the items of GCC's directives, and knows how libgomp lays them out in a block.
 
-use crate::directive::{Array, Format, Item, Items, MapType};
+use crate::directive::{Array, Format, Item, Items, MapType, Meaning};
 use crate::plugin::ALIGNMENT;
+use std::ops::Range;
 
 // `enum gomp_map_kind`.
 pub const TO: u16 = 1;
 pub const FROM: u16 = 2;
-const FIRSTPRIVATE: u16 = 0x0c;
-const FIRSTPRIVATE_INT: u16 = 0x0d;
+const DELETE: u16 = 7;
+pub const FIRSTPRIVATE: u16 = 0x0c;
+pub const FIRSTPRIVATE_INT: u16 = 0x0d;
 const USE_DEVICE_PTR: u16 = 0x0e;
 const ZERO_LEN_ARRAY_SECTION: u16 = 0x0f;
-const ALWAYS: u16 = 0x10;
+pub const ALWAYS: u16 = 0x10;
 pub const RELEASE: u16 = 0x17;
 const STRUCTS: [u16; 2] = [0x1c, 0x5c];
 pub const IMPLICIT: u16 = 0x60;
+/// The bits of the `present` modifier.
+const PRESENT: u16 = 0x84;
+/// The size of an entry that stands for a list, from a clause with `iterator`.
+const ITERATOR: usize = usize::MAX;
 
 /// libgomp asks for one byte less than a block's alignment on top of its size, and the driver's blocks are aligned. So
 /// that many bytes at the end belong to no item. The alignment is at least that of a pointer, or for a region of four.
@@ -39,7 +45,8 @@ pub fn new(
     kinds: Array<u16>,
     format: &'static Layout,
 ) -> Items {
-    Items { count, starts, sizes, map_types: kinds.0.cast(), names: Array::NULL, mappers: Array::NULL, format }
+    let [bases, names, mappers] = [Array::NULL; 3];
+    Items { count, bases, starts, sizes, map_types: kinds.0.cast(), names, mappers, format, first_id: 0 }
 }
 
 /// One element of the arrays. Not every entry is an item.
@@ -67,7 +74,7 @@ pub fn entries(items: &Items) -> impl Iterator<Item = Entry> {
 }
 
 impl Entry {
-    fn is_attachment(self) -> bool {
+    pub fn is_attachment(self) -> bool {
         // `GOMP_MAP_DEEP_COPY_P`: attach and detach, forced or not.
         self.kind & 0x7c == 0x50
     }
@@ -75,12 +82,22 @@ impl Entry {
     /// Whether it is of the types `alloc`, `to`, `from` or `tofrom`, with any modifier. For others the size is no size.
     fn is_data(self) -> bool {
         // Neither `GOMP_MAP_FLAG_SPECIAL_0` nor `GOMP_MAP_FLAG_SPECIAL_1` is set.
-        self.kind & 0x0c == 0 && !self.is_attachment() && self.bytes > 0
+        self.kind & 0x0c == 0 && !self.is_attachment() && ![0, ITERATOR].contains(&self.bytes)
     }
 
     /// The same, with no modifier but `always`.
-    fn is_plain(self) -> bool {
+    pub fn is_plain(self) -> bool {
         self.is_data() && [0, ALWAYS, IMPLICIT].contains(&(self.kind & !(TO | FROM)))
+    }
+
+    /// Whether it means the same in a data region as in a `target` region.
+    pub fn suits_a_data_region(self) -> bool {
+        // Pointers and descriptors, with `always`, and of a section of length zero.
+        const OF_POINTERS: [u16; 5] = [0x04, 0x05, 0x1d, 0x52, 0x53];
+        let others = [FIRSTPRIVATE, FIRSTPRIVATE_INT, ZERO_LEN_ARRAY_SECTION];
+        let is_empty_data = Self { bytes: 1, ..self }.is_plain() && self.bytes == 0;
+        let is_listed = [&OF_POINTERS[..], &others, &STRUCTS].iter().any(|kinds| kinds.contains(&self.kind));
+        self.is_plain() || is_empty_data || self.is_attachment() || is_listed && self.bytes != ITERATOR
     }
 
     /// Whether it may be given storage, and has a byte in `other`.
@@ -98,6 +115,28 @@ impl Format for Layout {
         let entry = unsafe { entry(items, index) };
         let [to, from, always] = [TO, FROM, ALWAYS].map(|bit| entry.kind & bit != 0);
         entry.is_data().then_some(MapType { to, from, always })
+    }
+
+    unsafe fn meaning(&self, items: &Items, index: usize) -> (Meaning, Range<usize>) {
+        // SAFETY: the same contract, and only `new` gives items this format.
+        let entry @ Entry { kind, start, bytes, .. } = unsafe { entry(items, index) };
+        let has_no_copy = [RELEASE, DELETE].contains(&kind) || kind & PRESENT == PRESENT;
+        match kind {
+            FIRSTPRIVATE_INT => (Meaning::Value, start..start),
+            ZERO_LEN_ARRAY_SECTION => (Meaning::Pointer, start..start),
+            _ if bytes == ITERATOR && (Entry { bytes: 1, ..entry }.is_data() || has_no_copy) => {
+                (Meaning::Unknown("iterator"), 0..0)
+            }
+            FIRSTPRIVATE => (Meaning::Private, start..start.saturating_add(bytes)),
+            _ if entry.is_data() || has_no_copy && bytes > 0 => {
+                (Meaning::Data { is_implicit: kind & IMPLICIT == IMPLICIT }, start..start.saturating_add(bytes))
+            }
+            _ => (Meaning::Other, 0..0),
+        }
+    }
+
+    fn unnamed_entries(&self, items: &Items) -> Vec<(u16, u64)> {
+        entries(items).map(|entry| (entry.kind | entry.alignment_log << 8, entry.bytes as u64)).collect()
     }
 
     /// libgomp does not say which items are in a block, so it is a hash of all that the block has room for.
@@ -131,14 +170,20 @@ impl Format for Layout {
 
 /// The items that mean the same if they are mapped on their own, and whose start `is_wanted`. They are no part of a
 /// struct, and share no byte with another entry.
-pub fn separable(items: &Items, is_wanted: impl Fn(usize) -> bool) -> Vec<Item> {
+///
+/// libgomp's `exit data` downloads a struct with an attached pointer eight bytes at a time. So if the items are to be
+/// downloaded `by_exit_data`, such a struct is left out too.
+pub fn separable(items: &Items, by_exit_data: bool, is_wanted: impl Fn(usize) -> bool) -> Vec<Item> {
     let mut members_left = 0;
     let is_separable = Vec::from_iter(entries(items).enumerate().map(|(index, entry)| {
         let is_member = members_left > 0;
         members_left = if STRUCTS.contains(&entry.kind) { entry.bytes } else { members_left - usize::from(is_member) };
         let is_valid_range = entry.start != 0 && isize::try_from(entry.bytes).is_ok();
         let is_alone = || !entries(items).enumerate().any(|(at, other)| at != index && other.overlaps(entry));
-        !is_member && entry.is_plain() && is_valid_range && is_wanted(entry.start) && is_alone()
+        let is_attached_to =
+            |other: Entry| other.is_attachment() && other.start.wrapping_sub(entry.start) < entry.bytes;
+        let comes_in_pieces = by_exit_data && entry.kind & FROM != 0 && entries(items).any(is_attached_to);
+        !is_member && !comes_in_pieces && entry.is_plain() && is_valid_range && is_wanted(entry.start) && is_alone()
     }));
     items.iter().filter(|item| is_separable[item.index]).collect()
 }
@@ -186,8 +231,11 @@ mod tests {
             (0x301, 0, 8),
             (0x300, 0x9000_0000, usize::MAX >> 1 << 1),
         ];
-        let starts =
-            |list| with(list, &Layout::Unknown, |it| Vec::from_iter(separable(it, |_| true).iter().map(|it| it.start)));
-        assert_eq!((starts(&list[..12]), starts(&list[12..])), (vec![0x1000, 0x3000], vec![]));
+        let starts = |list, by_exit_data| {
+            let separable = with(list, &Layout::Unknown, |it| separable(it, by_exit_data, |_| true));
+            Vec::from_iter(separable.iter().map(|it| it.start))
+        };
+        assert_eq!((starts(&list[..12], false), starts(&list[12..], false)), (vec![0x1000, 0x3000], vec![]));
+        assert_eq!(starts(&list[..12], true), [0x3000]);
     }
 }

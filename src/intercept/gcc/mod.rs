@@ -9,6 +9,7 @@
 //! | [`link`] | The linking of an image for an NVIDIA GPU, which gets our device heap | |
 //! | [`l2_fetch`] | How much a miss of that GPU's L2 cache fetches | |
 //! | [`single_items`] | Mapping one item at a time, for the checker | |
+//! | [`steps`], `images` | Running a region inside a data region, and what an image holds, for the checker | |
 //!
 //! - libgomp has no OMPT, so its operations are seen where it calls its plugins.
 //! - A plugin of an unknown version is left alone.
@@ -17,9 +18,12 @@
 //! What a release changes in its `omp_*` routines is a field of `runtime::Description`.
 
 pub mod entry_points;
+#[cfg(feature = "c-api")]
+pub mod images;
 mod items;
 mod l2_fetch;
 mod link;
 mod operations;
 pub mod plugins;
 mod single_items;
+mod steps;

@@ -3,7 +3,7 @@
 use super::items::{self, Entry, FROM, IMPLICIT, Layout, RELEASE, TO};
 use crate::checker::split_items::SingleItems;
 use crate::directive::{Array, Item, Items, current};
-use crate::intercept::directives::device_or_host;
+use crate::intercept::device_numbers::device_or_host;
 use crate::manager::HOST;
 use crate::runtime::{self, OffloadRuntime};
 use once_cell::race::OnceBox;
@@ -19,11 +19,12 @@ pub struct Libgomp {
     enter_exit_data: EnterExitData,
     device: c_int,
     items: Items,
+    is_region: bool,
 }
 
 impl Libgomp {
     /// `None` for a directive on the host, and if cancellation could make libgomp skip an item's exit.
-    pub fn new(device: c_int, items: Items) -> Option<Self> {
+    pub fn new(device: c_int, items: Items, is_region: bool) -> Option<Self> {
         static FUNCTION: OnceBox<Option<EnterExitData>> = OnceBox::new();
         let device = Some(device_or_host(device.into())).filter(|&device| device != HOST)?;
         let runtime = runtime::gcc_or_vendor_offload()?;
@@ -32,7 +33,7 @@ impl Libgomp {
             let cancels = runtime.library.function::<extern "C" fn() -> c_int>(c"omp_get_cancellation")?() != 0;
             runtime.library.function(c"GOMP_target_enter_exit_data").filter(|_| !cancels)
         };
-        Some(Self { runtime, enter_exit_data: (*FUNCTION.get_or_init(|| Box::new(find())))?, device, items })
+        Some(Self { runtime, enter_exit_data: (*FUNCTION.get_or_init(|| Box::new(find())))?, device, items, is_region })
     }
 
     /// Meanwhile `item` is the current directive's only item.
@@ -40,6 +41,8 @@ impl Libgomp {
         let entry = items::entries(&self.items).nth(item.index)?;
         let (mut start, kind) = (item.start, kind(entry) | entry.alignment_log << 8);
         let alone = items::new(1, Array(&item.start), Array(&item.bytes), Array(&kind), &Layout::BlockForEach);
+        let first_id = if self.items.first_id == 0 { 0 } else { self.items.first_id + item.index as u64 };
+        let alone = Items { first_id, ..alone };
         current::change(|directive| directive.items = alone)?;
         // SAFETY: the arrays have one element, which the program has asked to map.
         uncancelled(|| unsafe { (self.enter_exit_data)(self.device, 1, &mut start, &item.bytes, &kind, flags, 0) });
@@ -49,7 +52,7 @@ impl Libgomp {
 
 impl SingleItems for Libgomp {
     fn separable(&self) -> Vec<Item> {
-        items::separable(&self.items, |start| !self.runtime.is_present(self.device, start))
+        items::separable(&self.items, self.is_region, |start| !self.runtime.is_present(self.device, start))
     }
 
     fn enter(&self, item: Item, uploads: bool) {

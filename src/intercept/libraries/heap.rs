@@ -2,25 +2,14 @@
 //!
 //! A runtime takes such a block from `malloc`, so a program that gives it to `free` works alone. Our record of the
 //! block must end there, or it would bound whatever `malloc` puts at that address next.
+//!
+//! The checker of map clauses needs both from the start.
 
+use crate::checker::maps::{heap, host_access};
+use crate::intercept::hook::entry_points;
 use crate::manager::external_frees::{Free, before_free};
 use process::contain_panic;
-use process::loader::{self, Redirection};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Acquire;
-
-static ORIGINAL_FREE: AtomicUsize = AtomicUsize::new(0);
-static ORIGINAL_REALLOC: AtomicUsize = AtomicUsize::new(0);
-
-type FreeFunction = unsafe extern "C" fn(usize);
-type ReallocFunction = unsafe extern "C" fn(usize, usize) -> usize;
-
-pub fn redirections() -> Vec<Redirection> {
-    vec![
-        Redirection { name: c"free", hook: free as FreeFunction as usize, original: &ORIGINAL_FREE },
-        Redirection { name: c"realloc", hook: realloc as ReallocFunction as usize, original: &ORIGINAL_REALLOC },
-    ]
-}
+use process::thread::uncancelled;
 
 /// As the heap does for a second free that it notices.
 fn end_the_program(function: &str, block: usize) -> ! {
@@ -28,31 +17,41 @@ fn end_the_program(function: &str, block: usize) -> ! {
     std::process::abort()
 }
 
-unsafe extern "C" fn free(block: usize) {
-    match contain_panic(|| before_free(block)).unwrap_or(Free::PassOn) {
-        // SAFETY: it is the call that the caller meant to make.
-        Free::PassOn => unsafe { loader::function_at::<FreeFunction>(ORIGINAL_FREE.load(Acquire))(block) },
-        Free::Done => {}
-        Free::Refuse => end_the_program("free", block),
+/// Tells the checker that the call at `caller` is about to free or move a block.
+#[inline]
+fn note_free(block: usize, caller: usize) {
+    if let Some(block) = heap::remove(block).filter(|block| block.was_mapped) {
+        uncancelled(|| host_access::before_free(block, caller));
     }
 }
 
-unsafe extern "C" fn realloc(block: usize, bytes: usize) -> usize {
-    // SAFETY: it is the call that the caller meant to make, or one for a new block. The copy is within both blocks.
-    unsafe {
-        let realloc = loader::function_at::<ReallocFunction>(ORIGINAL_REALLOC.load(Acquire));
+entry_points! {
+    fn free(call_original, caller, block: usize) -> () {
+        contain_panic(|| note_free(block, caller));
+        match contain_panic(|| before_free(block)).unwrap_or(Free::PassOn) {
+            Free::PassOn => call_original(),
+            Free::Done => {}
+            Free::Refuse => end_the_program("free", block),
+        }
+    }
+
+    fn realloc(call_original, caller, block: usize, bytes: usize) -> usize {
         // The heap does not know a block by the address after its redzone.
         if let Some(old_bytes) = contain_panic(|| crate::checker::size_with_redzones(block)).flatten() {
-            let moved = realloc(0, bytes);
-            if moved != 0 {
-                std::ptr::copy_nonoverlapping(block as *const u8, moved as *mut u8, old_bytes.min(bytes));
-                free(block);
-            }
-            return moved;
+            // SAFETY: the copy is within both blocks, and the old one is given up.
+            return unsafe {
+                let moved = libc::malloc(bytes);
+                if !moved.is_null() {
+                    std::ptr::copy_nonoverlapping(block as *const u8, moved.cast(), old_bytes.min(bytes));
+                    contain_panic(|| before_free(block));
+                }
+                moved as usize
+            };
         }
+        contain_panic(|| note_free(block, caller));
         if contain_panic(|| before_free(block)) == Some(Free::Refuse) {
             end_the_program("realloc", block);
         }
-        realloc(block, bytes)
+        call_original()
     }
 }

@@ -10,11 +10,16 @@
 //! - The loader's answers depend on who calls it, so its hooks jump to it with the caller's return address in place.
 //! - Before [`dlopen`] loads new code, the caches are emptied.
 //! - `free` and `realloc` are intercepted once `omp_target_alloc` has given out a block of the [`heap`].
+//! - The checker of map clauses also needs the program's [`allocations`], the [`buffers`] that it gives to the system,
+//!   and its [`signals`].
 //! - If a call may escape us, a runtime's GPUs get no cache.
 //!
 //! It may call the rest of `intercept` and the layers below.
 
+mod allocations;
+mod buffers;
 mod dlopen;
 mod dlsym;
 mod heap;
 pub mod redirect;
+mod signals;

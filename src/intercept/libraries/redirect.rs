@@ -1,9 +1,11 @@
 //! Writes the hooks into the global offset table of every object, and again when more objects have been loaded.
 
-use super::{dlopen, heap};
+use super::{allocations, buffers, dlopen, heap, signals};
+use crate::checker::maps;
+use crate::config::{self, Scope};
 use crate::intercept::driver::functions::{self, DRIVERS};
 use crate::intercept::driver::{devices, wrappers};
-use crate::intercept::profiling;
+use crate::intercept::{gcc, profiling};
 use crate::memory::interceptor::Calls;
 use crate::runtime::{self, OffloadRuntime};
 use process::loader::{self, Library, Object, Redirection};
@@ -34,6 +36,21 @@ pub fn intercept(calls: Calls) -> bool {
     SEES_LOOKUPS.get_or_make(first_look) == Some(&true) && !wrappers::are_all_in_use()
 }
 
+/// If map clauses are to be checked, intercepts the heap before the program allocates its first array.
+pub fn prepare_for_checker() {
+    let is_wanted = || config::profiling().0.and_then(|it| it.checking).is_some_and(|it| it.scope >= Scope::Maps);
+    let has_runtime =
+        !loader::candidates(|it| it.file_starts_with("libomptarget") || it.file_starts_with("libgomp")).is_empty();
+    if has_runtime
+        && is_wanted()
+        && allocations::is_offloading()
+        && !config::get().under_sanitizer
+        && profiling::start_if_wanted()
+    {
+        intercept(Calls::OfTheHeap);
+    }
+}
+
 #[cold]
 #[inline(never)]
 fn redirect(calls: Calls, loads: u64) {
@@ -50,6 +67,10 @@ fn redirect(calls: Calls, loads: u64) {
                 is_complete = unready.is_empty();
                 let directives = wants_directives().then(profiling::directive_hooks).into_iter().flatten();
                 driver_wrappers(&drivers).chain([dlopen::redirection()]).chain(directives).collect()
+            }
+            Calls::OfTheHeap if maps::directives::are_checked() => {
+                let for_guards = buffers::hooks().chain(signals::hooks()).chain(gcc::images::redirections());
+                heap::redirections().into_iter().chain(for_guards).chain(allocations::hooks()).collect()
             }
             Calls::OfTheHeap => heap::redirections(),
         };

@@ -5,9 +5,12 @@
 //!
 //! The list is installed by itself. A body has no panic guard, and must not panic or own anything that is dropped.
 
-use super::items::Arrays;
+use super::items::{Arrays, KernelArguments};
+use super::{steps, target_tasks};
+use crate::checker::maps;
 use crate::directive::{Array, Directive, Items, Kind, Site};
-use crate::intercept::directives::{self, device_or_host, named_device};
+use crate::intercept::device_numbers::{device_or_host, named_device};
+use crate::intercept::directives;
 use crate::intercept::hook::entry_points;
 use crate::manager::HOST;
 use crate::profiler::{self, blind_spots, exit_hold};
@@ -23,23 +26,33 @@ struct Ident {
     source: usize,
 }
 
-/// The start of `KernelArgsTy`.
-#[repr(C)]
-struct KernelArguments {
-    version: u32,
-    count: u32,
-    arrays: Arrays,
-    trip_count: u64,
-    flags: u64,
-}
-
 const FLAG_NOWAIT: u64 = 1;
 
+fn address_of(ident: Option<&Ident>) -> usize {
+    ident.map_or(0, |ident| std::ptr::from_ref(ident) as usize)
+}
+
 /// With `nowait`, the caller is a task already, whose dependences are met.
-fn directive(kind: Kind, ident: Option<&Ident>, caller: usize, items: Items, is_nowait: bool) -> Directive {
+fn directive(
+    kind: Kind,
+    ident: Option<&Ident>,
+    caller: usize,
+    device: i64,
+    items: Items,
+    is_nowait: bool,
+) -> Directive {
     let site = Site { caller, source: ident.map_or(0, |ident| ident.source) };
     let (completes_transfers, overlaps_kernel) = (!is_nowait, kind == Kind::Target);
-    Directive { kind, site, items, runs_no_other_tasks: true, completes_transfers, overlaps_kernel, ran_on: None }
+    Directive {
+        kind,
+        site,
+        device,
+        items,
+        runs_no_other_tasks: true,
+        completes_transfers,
+        overlaps_kernel,
+        ran_on: None,
+    }
 }
 
 /// As [`directives::run`], after what the profiler must know of libomptarget's state.
@@ -66,11 +79,15 @@ macro_rules! with_data_directives {
     ($($name:ident: $kind:ident, nowait $is_nowait:literal ($($more:ident),*)),*; $($other:tt)*) => {
         entry_points! {
             $(fn $name(
-                call_original, caller, ident: Option<&Ident>, device: i64, count: u32, bases: usize, starts: Array<usize>,
+                call_original, caller, ident: Option<&Ident>, device: i64, count: u32, bases: Array<usize>, starts: Array<usize>,
                 sizes: Array<usize>, types: Array<i64>, names: Array<usize>, mappers: Array<usize> $(, $more: usize)*
             ) -> () {
-                let items = Arrays { bases, starts, sizes, types, names, mappers }.items(count);
-                run(directive(Kind::$kind, ident, caller, items, $is_nowait), call_original, |()| device_or_host(device))
+                let arrays = Arrays { bases, starts, sizes, types, names, mappers };
+                let at_once = ($is_nowait && target_tasks::take_ordinary()).then(|| steps::data_function(Kind::$kind)).flatten();
+                // SAFETY: it is the same call without `nowait`.
+                let call = || at_once.map_or_else(call_original, |it| unsafe { it.call(address_of(ident), device, count, arrays) });
+                let directive = directive(Kind::$kind, ident, caller, device, arrays.items(count), $is_nowait && at_once.is_none());
+                run(directive, call, |()| device_or_host(device))
             })*
             $($other)*
         }
@@ -87,12 +104,22 @@ with_data_directives! {
 
     fn __tgt_target_kernel(
         call_original, caller, ident: Option<&Ident>, device: i64, teams: i32, threads: i32, region: usize,
-        arguments: *const KernelArguments,
+        arguments: *mut KernelArguments,
     ) -> c_int {
-        // SAFETY: the compiler passes them, and they start so in every supported release.
-        let KernelArguments { count, arrays, flags, .. } = unsafe { arguments.read() };
-        let region = directive(Kind::Target, ident, caller, arrays.items(count), flags & FLAG_NOWAIT != 0);
+        // SAFETY: the compiler passes them, on its stack, and they start so in every supported release.
+        let KernelArguments { count, arrays, flags, .. } = unsafe {
+            let mut given = arguments.read();
+            if given.flags & FLAG_NOWAIT != 0 && target_tasks::take_ordinary() {
+                given.flags &= !FLAG_NOWAIT;
+                arguments.write(given);
+            }
+            given
+        };
+        let region = directive(Kind::Target, ident, caller, device, arrays.items(count), flags & FLAG_NOWAIT != 0);
+        // SAFETY: these are the arguments of that call.
+        let in_steps = || unsafe { steps::examine(address_of(ident), device, arguments, &call_original) };
+        let call = || maps::directives::wants_region().then(in_steps).flatten().unwrap_or_else(call_original);
         // After a failure, the caller runs the region on the host.
-        run(region, call_original, |status| if status == 0 { named_device(device) } else { HOST })
+        run(region, call, |status| if status == 0 { named_device(device) } else { HOST })
     }
 }

@@ -8,6 +8,8 @@
 //! | [`lookup`] | libomptarget's look-ups of its driver's functions, and the numbers that it gives its GPUs | A new way to load a driver |
 //! | [`tool_events`] | Its OMPT events, for the profiler | |
 //! | [`heap`] | Its cache and its host devices, for the checker | |
+//! | [`target_tasks`] | The tasks of directives with `nowait`, for the checker | |
+//! | [`steps`], `images` | Running a region inside a data region, and what an image holds, for the checker | |
 //!
 //! - Everything is set up inside the first registration, before libomptarget looks for its devices.
 //! - The program's own OMPT tool gets the events that it would get without ompmem.
@@ -17,8 +19,12 @@
 
 pub mod entry_points;
 mod heap;
+#[cfg(feature = "c-api")]
+mod images;
 mod items;
 mod lookup;
 #[cfg(feature = "c-api")]
 mod registration;
+mod steps;
+pub mod target_tasks;
 mod tool_events;

@@ -1,6 +1,8 @@
 //! The functions by which a program adds and removes the users of libomptarget. We export them, and pass each call on.
 
+use super::images;
 use super::lookup::around_registration;
+use crate::checker::maps;
 use crate::intercept::connect;
 use crate::runtime::{self, Binary, UNIFIED_SHARED_MEMORY, libomptarget, tool};
 use process::contain_panic;
@@ -35,10 +37,13 @@ unsafe extern "C" fn __tgt_register_lib(binary: &Binary) {
         }
     });
     add_user(libomptarget::REGISTER, binary);
+    // SAFETY: as above.
+    contain_panic(|| maps::directives::are_checked().then(|| unsafe { images::add(binary) }));
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_unregister_lib(binary: &Binary) {
+    maps::images::note_unloaded();
     libomptarget::remove_user(c"__tgt_unregister_lib", binary);
 }
 

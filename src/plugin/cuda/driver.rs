@@ -376,12 +376,12 @@ impl Driver for Cuda {
         submitted.map(|()| true)
     }
 
-    fn load_kernels(&self, names: [&CStr; 3]) -> Result<[Handle; 3]> {
+    fn load_kernels(&self, names: [&CStr; 4]) -> Result<[Handle; 4]> {
         // SAFETY: see above; the PTX ends with a zero.
         unsafe {
             let module = call!(self.api.cuModuleLoadData(_, PTX.as_ptr()))?;
-            let [a, b, c] = names.map(|name| call!(self.api.cuModuleGetFunction(_, module, name.as_ptr())));
-            Ok([a?, b?, c?])
+            let [a, b, c, d] = names.map(|name| call!(self.api.cuModuleGetFunction(_, module, name.as_ptr())));
+            Ok([a?, b?, c?, d?])
         }
     }
 

@@ -14,6 +14,16 @@ pub fn imports(ptx: &[u8]) -> impl Iterator<Item = &[u8]> {
     functions(ptx, b"\n.extern .func ")
 }
 
+/// The variables in global memory that it defines.
+pub fn writable_variables(ptx: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let starts: [&[u8]; 3] = [b".global ", b".visible .global ", b".weak .global "];
+    let definitions =
+        ptx.split(|&byte| byte == b'\n').filter(move |line| starts.iter().any(|start| line.starts_with(start)));
+    definitions.filter_map(|line| {
+        line.split(|byte| b"[=;".contains(byte)).next()?.trim_ascii_end().rsplit(|&byte| byte == b' ').next()
+    })
+}
+
 pub fn has(ptx: &[u8], text: &str) -> bool {
     memmem::find(ptx, text.as_bytes()).is_some()
 }

@@ -127,7 +127,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
     unsafe fn fill(&self, stream: Handle, region: &Region, value: u32, size: usize) -> Result<bool>;
 
     /// Loads our kernels for this device, and returns those with these names.
-    fn load_kernels(&self, names: [&CStr; 3]) -> Result<[Handle; 3]>;
+    fn load_kernels(&self, names: [&CStr; 4]) -> Result<[Handle; 4]>;
     /// Launches blocks of [`super::THREADS`] threads. `argument` is copied.
     ///
     /// # Safety

@@ -14,17 +14,18 @@ const SLOT: usize = 16;
 const RING_WORDS: usize = 72;
 /// How far a ring goes on past its period: one slot, and the rest of that slot's last word.
 const RING_TAIL: usize = SLOT + 4;
-const WARP: usize = 32;
+pub const WARP: usize = 32;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Kernel {
     FillBox,
     FillPieces,
     CopyBox,
+    Scan,
 }
 
 /// In the order of [`Kernel`].
-pub const NAMES: [&CStr; 3] = [c"ompmem_fill_box", c"ompmem_fill_pieces", c"ompmem_copy_box"];
+pub const NAMES: [&CStr; 4] = [c"ompmem_fill_box", c"ompmem_fill_pieces", c"ompmem_copy_box", c"ompmem_scan"];
 
 #[repr(C)]
 #[derive(Debug, Clone, Copy)]

@@ -33,7 +33,7 @@ pub struct Gpu<D> {
     driver: D,
     info: DeviceInfo,
     streams: Idle<Stream>,
-    kernels: Once<Option<[Handle; 3]>>,
+    kernels: Once<Option<[Handle; 4]>>,
     /// The ordinals asked about, and whether this device reaches each.
     peers: Mutex<Vec<(usize, bool)>>,
 }

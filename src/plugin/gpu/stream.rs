@@ -4,7 +4,9 @@ use super::choice::{self, Way};
 use super::driver::{Driver, Handle, for_driver};
 use super::launch::{self, CopyBox, FillBox, FillPieces, Grid, Kernel, Piece, Ring};
 use crate::config;
-use crate::plugin::{CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, Transfer, cpu};
+use crate::plugin::{
+    CommandQueue, DeviceTime, Direction, Mark, MemoryKind, Result, STAGING_BYTES, ScanJob, Transfer, cpu,
+};
 use crate::shape::region::{Layout, Region};
 use process::Once;
 use std::time::Duration;
@@ -33,7 +35,7 @@ pub struct Stream {
 pub struct Worker<'a, D> {
     pub driver: &'a D,
     /// The device's, which are loaded at their first use.
-    pub kernels: &'a Once<Option<[Handle; 3]>>,
+    pub kernels: &'a Once<Option<[Handle; 4]>>,
     pub name: &'a str,
     pub stream: &'a mut Stream,
 }
@@ -48,7 +50,7 @@ fn buffer(slot: &mut Option<usize>, driver: &impl Driver, memory: MemoryKind) ->
 }
 
 impl<'a, D: Driver> Worker<'a, D> {
-    fn kernels(&self) -> Option<&'a [Handle; 3]> {
+    fn kernels(&self) -> Option<&'a [Handle; 4]> {
         let load = || {
             let kernels = self.driver.load_kernels(launch::NAMES);
             kernels.inspect_err(|error| tracing::warn!(%error, device = self.name, "working without our kernels")).ok()
@@ -62,14 +64,14 @@ impl<'a, D: Driver> Worker<'a, D> {
 
     /// # Safety
     /// `argument` is what `kernel` takes, and names valid memory.
-    unsafe fn launch<A>(&self, kernels: &[Handle; 3], kernel: Kernel, blocks: u32, argument: &A) -> Result<()> {
+    unsafe fn launch<A>(&self, kernels: &[Handle; 4], kernel: Kernel, blocks: u32, argument: &A) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe { self.driver.launch(self.stream.handle, kernels[kernel as usize], blocks, argument) }
     }
 
     /// # Safety
     /// See [`CommandQueue`]; the device can reach both sides.
-    unsafe fn launch_copy(&self, kernels: &[Handle; 3], transfer: &Transfer, turns: usize) -> Result<()> {
+    unsafe fn launch_copy(&self, kernels: &[Handle; 4], transfer: &Transfer, turns: usize) -> Result<()> {
         let Transfer { to, from, extent, .. } = *transfer;
         // SAFETY: the caller's contract, and the grid is this box's.
         Grid::new(to, extent, turns).launches().try_for_each(|(grid, blocks)| unsafe {
@@ -81,7 +83,7 @@ impl<'a, D: Driver> Worker<'a, D> {
     ///
     /// # Safety
     /// No command is using the staging memory.
-    unsafe fn ring(&mut self, kernels: &[Handle; 3], pattern: &[u8]) -> Result<Option<Ring>> {
+    unsafe fn ring(&mut self, kernels: &[Handle; 4], pattern: &[u8]) -> Result<Option<Ring>> {
         let bytes = Ring::bytes(pattern.len());
         let inline = Ring::inline(pattern);
         if inline.is_some() || bytes > RING_BYTES {
@@ -108,7 +110,7 @@ impl<'a, D: Driver> Worker<'a, D> {
     /// See [`CommandQueue`]; no command is using the part of `staging` that holds pieces.
     unsafe fn fill_rows(
         &mut self,
-        kernels: &[Handle; 3],
+        kernels: &[Handle; 4],
         regions: &[Region],
         ring: Ring,
         period: usize,
@@ -253,6 +255,13 @@ impl<D: Driver> CommandQueue for Worker<'_, D> {
             }
         }
         Ok(true)
+    }
+
+    unsafe fn kernel_scan(&mut self, job: &ScanJob) -> Result<bool> {
+        let Some(kernels) = self.kernels() else { return Ok(false) };
+        let blocks = (job.end_page - job.first_page).div_ceil(launch::THREADS as usize / launch::WARP);
+        // SAFETY: the same contract, and each warp has a page.
+        unsafe { self.launch(kernels, Kernel::Scan, blocks as u32, job) }.map(|()| true)
     }
 
     fn staging(&mut self) -> Option<usize> {

@@ -202,14 +202,14 @@ impl Driver for Hip {
         submitted.map(|()| true)
     }
 
-    fn load_kernels(&self, names: [&CStr; 3]) -> Result<[Handle; 3]> {
+    fn load_kernels(&self, names: [&CStr; 4]) -> Result<[Handle; 4]> {
         let bundle =
             self.bundle.ok_or(DriverError::Unsupported("our kernels need HIP 6.4 or later on this GPU".into()))?;
         // SAFETY: see above; a bundle states its own size.
         API.quietly(|| unsafe {
             let module = call!(API.hipModuleLoadData(_, bundle.bytes().as_ptr()))?;
-            let [a, b, c] = names.map(|name| call!(API.hipModuleGetFunction(_, module, name.as_ptr())));
-            Ok([a?, b?, c?])
+            let [a, b, c, d] = names.map(|name| call!(API.hipModuleGetFunction(_, module, name.as_ptr())));
+            Ok([a?, b?, c?, d?])
         })
     }
 

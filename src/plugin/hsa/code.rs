@@ -40,7 +40,7 @@ fn code_for(gpu: Agent) -> Result<&'static [u8]> {
 }
 
 /// The kernels with these names, which stay loaded.
-pub fn load(gpu: Agent, names: [&CStr; 3]) -> Result<[Kernel; 3]> {
+pub fn load(gpu: Agent, names: [&CStr; 4]) -> Result<[Kernel; 4]> {
     let (api, code) = (gpu.api(), code_for(gpu)?);
     // SAFETY: the code is static, and each handle is used only after it was made and before it is destroyed.
     unsafe {
@@ -49,8 +49,8 @@ pub fn load(gpu: Agent, names: [&CStr; 3]) -> Result<[Kernel; 3]> {
             let load = || {
                 call!(api.hsa_executable_load_agent_code_object(executable, gpu.handle, reader, null(), null_mut()))?;
                 call!(api.hsa_executable_freeze(executable, null()))?;
-                let [a, b, c] = names;
-                Ok([find(gpu, executable, a)?, find(gpu, executable, b)?, find(gpu, executable, c)?])
+                let [a, b, c, d] = names.map(|name| find(gpu, executable, name));
+                Ok([a?, b?, c?, d?])
             };
             load().inspect_err(|_| _ = (api.hsa_executable_destroy)(executable))
         });

@@ -140,7 +140,7 @@ impl Driver for Hsa {
         Ok(false)
     }
 
-    fn load_kernels(&self, names: [&CStr; 3]) -> Result<[Handle; 3]> {
+    fn load_kernels(&self, names: [&CStr; 4]) -> Result<[Handle; 4]> {
         self.queue()?;
         Ok(code::load(self.agent, names)?.map(leak))
     }

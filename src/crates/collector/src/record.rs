@@ -51,6 +51,8 @@ pub enum Kind {
     Digest,
     /// The checker has put redzones around the program's bytes of the allocation whose record follows.
     Redzones,
+    /// The block at the address is for the variable, unless its allocation has named one.
+    Variable,
 }
 
 impl Kind {
@@ -71,7 +73,7 @@ impl Kind {
             Self::EnterData => "enter_data",
             Self::ExitData => "exit_data",
             Self::Update => "update",
-            Self::Other | Self::Release | Self::Digest | Self::Redzones => "other",
+            Self::Other | Self::Release | Self::Digest | Self::Redzones | Self::Variable => "other",
         }
     }
 

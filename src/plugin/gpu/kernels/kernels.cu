@@ -1,4 +1,4 @@
-// The fill and copy kernels, for CUDA, HIP and HSA. scripts/kernels.sh compiles them.
+// The fill, copy and scan kernels, for CUDA, HIP and HSA. scripts/kernels.sh compiles them.
 //
 // Freestanding: no header and no library, only compiler builtins. ../launch.rs holds the same
 // structures and constants, and chooses the geometry.
@@ -34,6 +34,10 @@ using u64 = unsigned long long;
 constexpr u32 THREADS = 256;
 constexpr u32 SLOT = 16;
 constexpr u32 RING_WORDS = 72;
+constexpr u32 WARP = 32;
+constexpr u32 PAGE = 4096;
+constexpr u32 COUNT_BITS = 12;
+constexpr u64 ODD = 0x9e3779b97f4a7c15;
 
 typedef u64 Slot __attribute__((vector_size(SLOT)));
 
@@ -78,6 +82,15 @@ struct FillPieces {
 struct CopyBox {
     Grid grid;
     Layout to, from;
+};
+
+// ../../scan.rs says what a digest is.
+struct Scan {
+    u64 address, bytes;
+    u64 skew;                 // by which the first page is short
+    u64 first_page, end_page; // of this launch
+    u64 digests;
+    u32 word, other; // if `other` is not 0, a digest takes its lowest byte and those of `word` for zero
 };
 
 // One thread's slots: from `at` on, `stride` apart, while they start before `stop`.
@@ -241,5 +254,59 @@ KERNEL ompmem_copy_box(const CopyBox job) {
             global<Slot>(at) = read(at);
         else
             each_part(share, at, distance, [=](u64 to, u32 bytes) { store(to, bytes, load(to + distance, bytes)); });
+    }
+}
+
+DEVICE u64 mix(u64 bits) {
+    bits = (bits ^ bits >> 32) * ODD;
+    return bits ^ bits >> 29;
+}
+
+// `bits` with zero for the bytes that the digest ignores.
+DEVICE u64 visible(const Scan &job, u64 bits) {
+    constexpr u64 ONES = 0x0101010101010101, LOW = 0x7f * ONES;
+    u64 kept = ~LOW;
+    for (u32 i = 0; job.other && i < 5; i++) {
+        const u64 difference = bits ^ u8(i < 4 ? job.word >> 8 * i : job.other) * ONES;
+        kept &= ((difference & LOW) + LOW) | difference;
+    }
+    return bits & (kept >> 7) * 0xff;
+}
+
+// A warp takes one page. With `digests`, each page's digest is written there; without, `word` becomes `other`.
+KERNEL ompmem_scan(const Scan job) {
+    SHARED static u64 sums[THREADS];
+    const u64 page = job.first_page + u64(BLOCK) * (THREADS / WARP) + THREAD / WARP;
+    const u64 start = job.address - job.skew + page * PAGE, last = job.address + job.bytes;
+    const u64 begin = page ? start : job.address, end = page < job.end_page ? least(start + PAGE, last) : 0;
+    const Share share = {begin, end, (begin & ~u64(SLOT - 1)) + THREAD % WARP * SLOT, end, WARP * SLOT};
+    u64 sum = 0;
+    for (u64 at = share.at; at < share.stop; at += share.stride) {
+        u64 low = 0, high = 0;
+        if (is_whole(share, at)) {
+            const Slot slot = global<Slot>(at);
+            low = slot[0], high = slot[1];
+        } else {
+            each_part(share, at, 0, [&](u64 from, u32 bytes) {
+                const u64 part = load(from, bytes) << 8 * (from & 7);
+                low |= from & 8 ? 0 : part, high |= from & 8 ? part : 0;
+            });
+        }
+        for (u32 i = 0; i < 4; i++) {
+            const bool is_word = u32((i & 2 ? high : low) >> 32 * (i & 1)) == job.word;
+            sum += is_word;
+            if (is_word && !job.digests)
+                global<u32>(at + 4 * i) = job.other;
+        }
+        sum += mix(mix(visible(job, low) + at * ODD) + visible(job, high)) << COUNT_BITS;
+    }
+    sums[THREAD] = sum;
+    BARRIER();
+    const u64 own = page + THREAD;
+    if (job.digests && THREAD < THREADS / WARP && own < job.end_page) {
+        u64 digest = 0;
+        for (u32 lane = 0; lane < WARP; lane++)
+            digest += sums[THREAD * WARP + lane];
+        global<u64>(job.digests + 8 * (own - job.first_page)) = digest;
     }
 }

@@ -131,7 +131,7 @@ impl Tally {
         }
         match op.kind {
             Kind::Digest => return self.check_for_duplicate(op),
-            Kind::Redzones => return,
+            Kind::Redzones | Kind::Variable => return,
             _ => {}
         }
         let is_small = thread.streak.continues(op);

@@ -46,6 +46,7 @@ impl History {
         let thread = self.threads.entry(op.thread).or_default();
         match op.kind {
             Kind::Digest => return,
+            Kind::Variable => return self.name(op),
             Kind::Redzones => return thread.usable_bytes = Some(op.bytes),
             _ => thread.stack = op.stack,
         }
@@ -71,6 +72,12 @@ impl History {
         }
         let (allocated, serial) = (op.stack, self.allocations);
         self.blocks.insert(address, Block { device, address, bytes, variable, allocated, freed: None, serial });
+    }
+
+    fn name(&mut self, op: &Op) {
+        if let Some(block) = self.blocks.get_mut(&op.address).filter(|block| block.variable == 0) {
+            block.variable = op.variable;
+        }
     }
 
     fn free(&mut self, op: &Op) {

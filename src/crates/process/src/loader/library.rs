@@ -138,6 +138,13 @@ impl Library {
         ask_loader(question).filter(|&address| address != 0)
     }
 
+    /// Whether it calls a function of another object whose name `is_wanted`.
+    pub fn imports(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let is_wanted = |import: &CStr| import.to_str().is_ok_and(&is_wanted).then_some(());
+        // SAFETY: a usable library is loaded.
+        self.is_usable() && !unsafe { self.slots(is_wanted) }.is_empty()
+    }
+
     /// Sends its calls of the imported function `name` to `function`.
     /// Returns whether it has any, and they now go there.
     ///

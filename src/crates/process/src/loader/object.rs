@@ -52,6 +52,16 @@ impl Object {
         self.span.contains(&address)
     }
 
+    /// Its static data that may be written. Linkers put that after what is read-only once relocated.
+    pub fn writable(&self) -> Range<usize> {
+        if self.relro.is_empty() { 0..0 } else { self.relro.end..self.span.end }
+    }
+
+    /// The addresses of its code and static data.
+    pub fn span(&self) -> Range<usize> {
+        self.span.clone()
+    }
+
     /// `address` as its file has it.
     pub fn offset_of(&self, address: usize) -> usize {
         address.wrapping_sub(self.bias)

@@ -1,0 +1,48 @@
+//! Keeps the time for checking map clauses in proportion to the program's own.
+
+use crate::config::Scope;
+use crate::profiler::checking;
+use collector::record::now;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// In nanoseconds, as all times here.
+static START: AtomicU64 = AtomicU64::new(0);
+static SPENT: AtomicU64 = AtomicU64::new(0);
+static REFUNDED: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    /// The first few times at a directive, where most mistakes show.
+    First,
+    /// The later ones.
+    Again,
+}
+
+/// Whether there is time for work that can be left out.
+pub fn allows(priority: Priority) -> bool {
+    // What may be spent at once, and how many quarters of the program's time on top of it.
+    let (allowance, quarters) = match priority {
+        Priority::First => (5_000_000_000, 4),
+        Priority::Again => (100_000_000, 1),
+    };
+    let (spent, now) = (SPENT.load(Relaxed).saturating_sub(REFUNDED.load(Relaxed)), now());
+    let start = START.compare_exchange(0, now, Relaxed, Relaxed).err().unwrap_or(now);
+    let programs = now.saturating_sub(start + spent);
+    spent < allowance + programs / 4 * quarters || checking().is_some_and(|it| it.scope == Scope::EveryRegion)
+}
+
+/// Counts the time of `work` as the checker's.
+pub fn spend<R>(work: impl FnOnce() -> R) -> R {
+    let start = now();
+    let _count = process::Finally(|| _ = SPENT.fetch_add(now() - start, Relaxed));
+    work()
+}
+
+/// Within [`spend`], counts the time of `work` as the program's.
+pub fn exempt<R>(work: impl FnOnce() -> R) -> R {
+    let start = now();
+    let result = work();
+    REFUNDED.fetch_add(now() - start, Relaxed);
+    result
+}

@@ -1,0 +1,325 @@
+//! The way in for directives and operations: decides what to check for each, and calls the other files.
+
+use super::data_directives::{self, Entry};
+use super::mapping::{Lifetime, Mapping, Name};
+use super::reach::Argument;
+use super::region::{self, Examination};
+use super::table::{self, Device, Table, report};
+use super::trial::Region;
+use super::{clauses, faults, guards, host_memory, transfers};
+use crate::checker::findings;
+use crate::checker::state::checker_of;
+use crate::config::Scope;
+use crate::directive::{Directive, Kind, Meaning, current};
+use crate::memory::interceptor::{self, Calls};
+use crate::memory::{CachingAllocator, table as blocks};
+use crate::profiler::directives::{current_stack, note_kernel_ended};
+use crate::profiler::thread::thread;
+use crate::profiler::{checking, session};
+use crate::runtime::OffloadRuntime;
+use collector::record::{self, Op};
+use ompt::DataOp;
+use process::{Lock, contain_panic};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::SeqCst;
+
+const NOWAIT: &str = "the program has directives with `nowait` or `depend`";
+
+/// A data region whose end names neither its device nor its items.
+struct OpenRegion {
+    thread: u32,
+    device: Option<&'static Device>,
+    stack: u64,
+    entries: Vec<Entry>,
+}
+
+static OPEN_REGIONS: Lock<Vec<OpenRegion>> = Lock::new(Vec::new());
+
+thread_local! {
+    /// The stack of this thread's directive, if the end of its transfers will be seen.
+    static FOLLOWED: Cell<Option<u64>> = const { Cell::new(None) };
+    /// Whether this thread's directive is a region that is still to be examined.
+    static IS_DUE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// How a runtime runs the region of the thread's directive in three steps. Together they do what the directive does.
+pub trait Steps: Region {
+    /// Maps the region's data, as a data region with its clauses would.
+    fn map(&self);
+
+    /// Ends that data region. If the region `has_run` on the device, that downloads its results.
+    fn unmap(&self, has_run: bool);
+
+    /// Why the region cannot be run twice.
+    fn obstacle(&self) -> Option<&'static str>;
+}
+
+pub fn are_checked() -> bool {
+    checking().is_some_and(|checking| checking.scope >= Scope::Maps)
+}
+
+fn entries(directive: &Directive) -> Vec<Entry> {
+    let (items, stack) = (&directive.items, current_stack());
+    let variable = |item: &_| session::current().map_or(0, |session| session.stacks.item(&session.ring, items, item));
+    items.entries().map(|(meaning, item)| (meaning, item, Name { variable: variable(&item), stack })).collect()
+}
+
+fn is_synchronous(directive: &Directive) -> bool {
+    directive.completes_transfers && directive.runs_no_other_tasks
+}
+
+/// The device whose cache this is, if its map clauses can be checked.
+pub fn device(cache: &'static CachingAllocator, runtime: &'static OffloadRuntime) -> Option<&'static Device> {
+    let add = || table::add(checker_of(cache).filter(|_| !runtime.is_unified(cache.device.number))?, runtime);
+    table::find(cache.device.number).or_else(add)
+}
+
+/// Before the runtime gets the thread's directive, which is for `device` if that is checked.
+pub fn before(directive: &Directive, device: Option<&'static Device>) {
+    let kind = directive.kind;
+    guards::EPOCH.fetch_add(1, SeqCst);
+    if kind == Kind::DataBegin {
+        let entries = device.map(|_| entries(directive)).unwrap_or_default();
+        OPEN_REGIONS.with(|open| open.push(OpenRegion { thread: thread(), device, stack: current_stack(), entries }));
+    } else if kind == Kind::DataEnd {
+        let innermost =
+            |open: &mut Vec<OpenRegion>| open.iter().rfind(|it| it.thread == thread()).map(|it| (it.device, it.stack));
+        let (device, stack) = OPEN_REGIONS.with(innermost).unwrap_or_default();
+        device.and_then(|device| device.with(|table| Ok(table.note_user())));
+        return FOLLOWED.set(Some(stack));
+    }
+    let Some(device) = device else { return };
+    FOLLOWED.set(is_synchronous(directive).then(current_stack));
+    let is_due = device.with(|table| Ok(count(table, directive))) == Some(true);
+    IS_DUE.set(is_due && kind == Kind::Target);
+    if !is_due {
+        return;
+    }
+    let entries = entries(directive);
+    device.spend(|table| {
+        for (meaning, item, name) in &entries {
+            match meaning {
+                Meaning::Data { .. } | Meaning::Pointer => {
+                    clauses::check_item(table, device.number, *meaning, item, *name, kind == Kind::ExitData)
+                }
+                Meaning::Unknown(clause) => {
+                    findings::note_unchecked_once(clause, "The items of clauses with the modifier")
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    });
+    if kind == Kind::Update {
+        data_directives::check_update(device, &entries);
+    }
+}
+
+/// Counts a directive, and returns whether to check it.
+fn count(table: &mut Table, directive: &Directive) -> bool {
+    table.note_user();
+    // A frame that has returned may be in use again.
+    table.tripwires.retain(|tripwire| tripwire.frame.is_none());
+    let is_region = directive.kind == Kind::Target;
+    table.regions += u64::from(is_region);
+    if !is_synchronous(directive) {
+        table.concurrency = Some(NOWAIT);
+        table.unexamined += 1;
+        findings::note_unchecked_once("`nowait` or `depend`", "The data of directives with");
+        directive
+            .items
+            .entries()
+            .for_each(|(_, item)| table.each_in(&(item.start..item.start + item.bytes.max(1)), Mapping::abandon));
+        return false;
+    }
+    let starts = directive.items.iter().map(|item| item.start);
+    let is_due = !is_region || region::is_due(table, directive.site.caller, starts);
+    table.unexamined += u64::from(!is_due);
+    table.skipped_regions += u64::from(!is_due);
+    is_due
+}
+
+/// Whether the thread's region is to be given to [`examine`].
+#[inline]
+pub fn wants_region() -> bool {
+    IS_DUE.get()
+}
+
+/// A tool would see the steps as directives of their own.
+pub fn note_tool() {
+    findings::note_unchecked_once("an OMPT tool is attached", "What regions use and change, because");
+}
+
+/// Runs the thread's region on the device with this number, and examines it. Returns whether it has run there.
+pub fn examine(number: i32, steps: &dyn Steps) -> bool {
+    IS_DUE.set(false);
+    let (device, directive, ran) = (table::find(number), current::get(), Cell::new(None));
+    steps.map();
+    let entries = device
+        .zip(directive)
+        .and_then(|(device, directive)| contain_panic(|| examine_mapped(device, &directive, steps, &ran)));
+    let has_run = ran.get().unwrap_or_else(|| steps.run());
+    note_kernel_ended();
+    steps.unmap(has_run);
+    if let Some((device, entries)) = device.zip(entries) {
+        contain_panic(|| data_directives::exited(device, &entries, current_stack(), Lifetime::Region));
+    }
+    has_run
+}
+
+fn examine_mapped(device: &Device, directive: &Directive, steps: &dyn Steps, ran: &Cell<Option<bool>>) -> Vec<Entry> {
+    let entries = entries(directive);
+    enable_guards();
+    data_directives::learn_variables(device);
+    data_directives::entered(device, &entries, mapper_name(directive), Lifetime::Region);
+    let is_unknown = |start| device.with(|table| Ok(table.at(start).is_none())) == Some(true);
+    let arguments = Vec::from_iter(entries.iter().map(|&(meaning, item, name)| {
+        let is_present = meaning == Meaning::Pointer
+            && is_unknown(item.start)
+            && device.runtime.is_present(device.number, item.start);
+        Argument { meaning, item, name, is_present }
+    }));
+    let (caller, stack, obstacle) = (directive.site.caller, current_stack(), steps.obstacle());
+    Examination { device, region: steps, arguments: &arguments, caller, stack, obstacle, ran }.run();
+    entries
+}
+
+/// Guards are safe only if the calls that give memory to the system are intercepted in all code.
+fn enable_guards() {
+    if interceptor::intercept(Calls::OfTheHeap) && !host_memory::has_hidden_mpi() {
+        faults::install();
+    }
+    if !guards::is_enabled() {
+        let why = "that takes x86-64, no debugger, and MPI as a shared library if at all";
+        findings::note_unchecked_once(why, "The host's reads of stale data:");
+    }
+}
+
+fn mapper_name(directive: &Directive) -> Name {
+    // SAFETY: the name is the compiler's.
+    let variable =
+        session::current().map_or(0, |it| unsafe { it.stacks.variable(&it.ring, directive.items.name_with_mapper()) });
+    Name { variable, stack: current_stack() }
+}
+
+/// After the runtime has done the thread's directive.
+pub fn after(directive: &Directive, device: Option<&'static Device>) {
+    let (stack, was_due) = (FOLLOWED.take(), IS_DUE.take());
+    if directive.kind == Kind::DataEnd {
+        let innermost =
+            |open: &mut Vec<OpenRegion>| Some(open.remove(open.iter().rposition(|it| it.thread == thread())?));
+        if let Some(OpenRegion { device: Some(device), stack, entries, .. }) = OPEN_REGIONS.with(innermost) {
+            data_directives::exited(device, &entries, stack, Lifetime::Entered);
+        }
+        return;
+    }
+    let Some((device, stack)) = device.zip(stack) else { return };
+    if directive.kind != Kind::Target {
+        data_directives::learn_variables(device);
+    }
+    match directive.kind {
+        Kind::EnterData | Kind::DataBegin => {
+            data_directives::entered(device, &entries(directive), mapper_name(directive), Lifetime::Entered)
+        }
+        Kind::ExitData => data_directives::exited(device, &entries(directive), stack, Lifetime::Entered),
+        Kind::Update => _ = device.spend(|table| Ok(data_directives::updated(table, &entries(directive), stack))),
+        Kind::Target | Kind::DataEnd => {
+            _ = device.with(|table| {
+                // Its runtime could not run it in steps.
+                table.unexamined += u64::from(was_due);
+                table.from_mappers.retain(|it| it.0 != thread());
+                Ok(transfers::finish(table, stack))
+            })
+        }
+    }
+}
+
+/// Before an allocation, a free or a transfer of the runtime's. `on_host` is the address of the host's data.
+pub fn before_runtime_operation(op: &Op, on_host: usize) {
+    let is_download = op.kind == record::Kind::Download;
+    let Some(device) = table::find(if is_download { op.source } else { op.device }) else { return };
+    let (host, stack) = (on_host..on_host.saturating_add(op.bytes as usize), FOLLOWED.get());
+    let is_done = device.spend(|table| {
+        if current::get().is_none() && op.kind != record::Kind::Unmap {
+            table
+                .concurrency
+                .get_or_insert("the runtime works outside the directives that are seen, as it does for OpenACC");
+            table.unexamined += 1;
+        }
+        match op.kind {
+            record::Kind::Upload | record::Kind::Download => {
+                transfers::before_transfer(table, device.memory, host.clone(), is_download, stack)
+            }
+            record::Kind::Map if on_host != 0 && current::get().is_some_and(|it| it.items.has_mappers()) => {
+                Ok(table.from_mappers.push((thread(), host.clone())))
+            }
+            record::Kind::Unmap => {
+                let starts = blocks::find(op.address as usize).map(|block| table.on_device_in(block.range()));
+                starts.into_iter().flatten().try_for_each(|start| match stack {
+                    Some(stack) => transfers::before_unmap(table, device.memory, start, stack),
+                    None => Ok(drop(table.remove(start))),
+                })
+            }
+            _ => Ok(()),
+        }
+    });
+    if is_done.is_none() && op.kind.is_copy() {
+        guards::release(&host);
+    }
+}
+
+/// Before one of our routines. `host` is the host's number in it.
+pub fn before_routine(op: &DataOp, host: i32) {
+    let is_copy = matches!(op.op, ompt::Op::Transfer | ompt::Op::TransferRect);
+    let is_write = is_copy || op.op == ompt::Op::Memset;
+    for (place, is_source) in [(op.source, true), (op.destination, false)] {
+        if place.device == host && (is_copy || is_write && !is_source) {
+            // The bytes of a rectangle do not say how far it reaches.
+            let end = if op.op == ompt::Op::TransferRect {
+                host_memory::end_of_block(place.address)
+            } else {
+                place.address.saturating_add(op.bytes)
+            };
+            if op.asynchronous { host_memory::expose(place.address) } else { guards::release(&(place.address..end)) }
+        } else if let Some(device) = table::find(place.device).filter(|_| is_copy || !is_source) {
+            device.with(|table| {
+                table.note_user();
+                table.downloads += u64::from(is_copy && is_source);
+                table.unexamined += u64::from(is_write && !is_source);
+                Ok(())
+            });
+        }
+    }
+}
+
+/// MPI has been given an address, which may be in a device's memory.
+pub fn note_communication(address: usize) {
+    if let Some(device) = blocks::find(address).and_then(|block| table::find(block.owner())) {
+        device.with(|table| {
+            table.concurrency.get_or_insert("MPI uses the device's memory");
+            table.unexamined += 1;
+            table.downloads += 1;
+            Ok(())
+        });
+    }
+}
+
+/// Reports what only the end of the program shows.
+pub fn at_exit() {
+    for device in table::devices() {
+        device.with_if_free(|table| {
+            // Its pages could not be guarded, or a read of them would have been reported.
+            let is_lost = |mapping: &&Mapping| {
+                mapping.no_download.is_some() && mapping.changed_pages().any(|page| !mapping.is_guarded(page))
+            };
+            table.mappings.values().filter(is_lost).for_each(|mapping| report(mapping.stale_finding(0)));
+            if table.skipped_regions > 0 {
+                let (skipped, all, number) = (table.skipped_regions, table.regions, device.number);
+                let how = "to save time. `--check=regions` examines them all";
+                findings::note_unchecked(format_args!(
+                    "The data of {skipped} of the {all} runs of regions on device {number}, {how}."
+                ));
+            }
+        });
+    }
+}

@@ -1,0 +1,33 @@
+/* A region with an effect that a second run would repeat. -DPRINTS, -DCOUNTS or -DALLOCATES chooses it. */
+#include "arrays.h"
+
+#pragma omp declare target
+static double effect(double **kept) {
+#if defined PRINTS
+    printf("on the device\n");
+#elif defined COUNTS
+    static int calls;
+    return ++calls;
+#elif defined ALLOCATES
+    if (!*kept)
+        *(*kept = malloc(sizeof **kept)) = 0;
+    return ++**kept;
+#endif
+    return 1;
+}
+#pragma omp end declare target
+
+int main(void) {
+    double *out = filled(N, 0), *kept[1] = {NULL};
+#pragma omp target data map(to : kept)
+    for (int step = 0; step < 3; step++) {
+#pragma omp target map(from : out[0 : N])
+        {
+            double value = effect(kept);
+            for (int i = 0; i < N; i++)
+                out[i] = value;
+        }
+        printf("%g\n", total(out, N));
+        fflush(stdout);
+    }
+}
