@@ -1,5 +1,6 @@
 //! Reading an object's debug information, also where it is in a file of its own.
 
+use super::variables::Variables;
 use crate::summary::Site;
 use addr2line::Loader;
 use object::Object;
@@ -10,10 +11,14 @@ use std::path::{Path, PathBuf};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
-fn with_object<R>(path: &Path, look: impl FnOnce(&object::File, &[u8]) -> Option<R>) -> Option<R> {
+fn mapped(path: &Path) -> Option<memmap2::Mmap> {
     let file = std::fs::File::open(path).ok().filter(|file| file.metadata().is_ok_and(|it| it.is_file()))?;
     // SAFETY: linkers and package managers replace such a file, and do not change it.
-    let bytes = unsafe { memmap2::Mmap::map(&file) }.ok()?;
+    unsafe { memmap2::Mmap::map(&file) }.ok()
+}
+
+fn with_object<R>(path: &Path, look: impl FnOnce(&object::File, &[u8]) -> Option<R>) -> Option<R> {
+    let bytes = mapped(path)?;
     look(&object::File::parse(&*bytes).ok()?, &bytes)
 }
 
@@ -46,9 +51,17 @@ fn separate_debug_file(path: &Path, folders: &[&Path]) -> Option<PathBuf> {
     })
 }
 
-fn load(path: &Path, folder: Option<&Path>) -> Option<Loader> {
+/// The file that has the debug information of one of a process's objects, if any has.
+fn debug_file(pid: u32, path: &OsString, folder: Option<&Path>) -> PathBuf {
+    // The program's own file can be read even if it has been replaced or removed.
+    let program = format!("/proc/{pid}/exe");
+    let is_gone = !Path::new(path).exists() && std::fs::read_link(&program).is_ok_and(|program| program == *path);
+    let path: &Path = if is_gone { program.as_ref() } else { path.as_ref() };
     let folders = Vec::from_iter(folder.into_iter().chain([SYSTEM_FOLDER.as_ref()]));
-    let file = separate_debug_file(path, &folders).unwrap_or_else(|| path.into());
+    separate_debug_file(path, &folders).unwrap_or_else(|| path.into())
+}
+
+fn load(file: PathBuf) -> Option<Loader> {
     // Distributions move what several files have in common to yet another.
     let common =
         with_object(&file, |it, _| Some(file.with_file_name(OsStr::from_bytes(it.gnu_debugaltlink().ok()??.0))));
@@ -59,22 +72,22 @@ fn load(path: &Path, folder: Option<&Path>) -> Option<Loader> {
 pub struct Objects {
     pid: u32,
     loaders: FxHashMap<OsString, Option<Loader>>,
+    variables: FxHashMap<OsString, Option<Variables>>,
 }
 
 impl Objects {
     pub fn of(pid: u32) -> Self {
-        Self { pid, loaders: Default::default() }
+        Self { pid, loaders: Default::default(), variables: Default::default() }
+    }
+
+    pub fn variables(&mut self, path: &OsString, folder: Option<&Path>) -> Option<&Variables> {
+        let read = || Variables::new(mapped(&debug_file(self.pid, path, folder))?);
+        self.variables.entry(path.clone()).or_insert_with(read).as_ref()
     }
 
     /// The functions that are inlined into one another at an address, innermost first. There is at least one.
     pub fn frames(&mut self, path: &OsString, offset: u64, folder: Option<&Path>) -> Vec<Site> {
-        let loader = self.loaders.entry(path.clone()).or_insert_with(|| {
-            // The program's own file can be read even if it has been replaced or removed.
-            let program = format!("/proc/{}/exe", self.pid);
-            let is_gone =
-                !Path::new(path).exists() && std::fs::read_link(&program).is_ok_and(|program| program == *path);
-            load(if is_gone { program.as_ref() } else { path.as_ref() }, folder)
-        });
+        let loader = self.loaders.entry(path.clone()).or_insert_with(|| load(debug_file(self.pid, path, folder)));
         let mut found = loader.as_ref().and_then(|loader| loader.find_frames(offset).ok());
         let frames = std::iter::from_fn(|| found.as_mut()?.next().ok()?).map(|frame| Site {
             function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())),

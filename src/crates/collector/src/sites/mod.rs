@@ -4,10 +4,37 @@
 //! - A stack is named as soon as it arrives, because its files may be replaced while the program runs.
 //! - Without debug information, or without the feature `source-lines`, a site is an object and an offset.
 //!
-//! It may call `record`, `setup`, `summary` and `text`.
+//! It also names the host data in the checker's findings. A wrong name is worse than none.
+//!
+//! | Step | Files |
+//! |---|---|
+//! | Choose among a list item, a symbol and a description | `data` |
+//! | Read a directive from its source, since GCC passes no names | `source`, `directive`, `list_item` |
+//! | Match its items with GCC's entries | `gcc_entries`, `assignment` |
+//! | Find a variable's type | `variables`, `types`, `dwarf`, `shape` |
+//! | Word elements, sections and members | `data_name` |
+//!
+//! It may call `map_record`, `record`, `setup`, `summary` and `text`.
 
+mod assignment;
+mod data;
+mod data_name;
 #[cfg_attr(not(feature = "source-lines"), path = "no_debug_file.rs")]
 mod debug_file;
+mod directive;
+#[cfg(feature = "source-lines")]
+mod dwarf;
+mod gcc_entries;
+mod list_item;
 mod names;
+mod shape;
+mod source;
+#[cfg(test)]
+mod tests;
+#[cfg(feature = "source-lines")]
+mod types;
+#[cfg(feature = "source-lines")]
+mod variables;
 
+pub use data_name::DataName;
 pub use names::{Names, RUNTIME, UNKNOWN_SITE, backtrace};

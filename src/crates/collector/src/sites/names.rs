@@ -1,6 +1,8 @@
 //! Choosing the frames that are a stack's site, and the names of variables.
 
+use super::data::Data;
 use super::debug_file::Objects;
+use super::shape::Call;
 use crate::record::Stack;
 use crate::setup::Naming;
 use crate::summary::{MAX_DEPTH, Site};
@@ -8,6 +10,7 @@ use crate::text::bare;
 use rustc_hash::FxHashMap;
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
 
 /// The beginnings of the names of the OpenMP runtimes' files, and of those of other libraries that are no one's site.
 const RUNTIMES: [&str; 6] = ["libomp.", "libomp-", "libomptarget", "libiomp", "libgomp.", "libgomp-"];
@@ -40,13 +43,14 @@ pub const RUNTIME: u64 = u64::MAX;
 pub const UNKNOWN_SITE: usize = 0;
 
 pub struct Names {
-    naming: Naming,
-    objects: Objects,
+    pub(super) naming: Naming,
+    pub(super) objects: Objects,
     /// Each with the first stack that led to it. The first is the unknown site.
     sites: Vec<(Site, u64)>,
     by_site: FxHashMap<Site, usize>,
     by_stack: FxHashMap<u64, usize>,
-    variables: FxHashMap<u64, String>,
+    pub(super) variables: FxHashMap<u64, String>,
+    pub(super) data: Data,
 }
 
 impl Names {
@@ -54,7 +58,8 @@ impl Names {
         naming.wrappers.extend(WRAPPERS.iter().map(|&wrapper| wrapper.into()));
         let (sites, by_site) = (vec![(Site::default(), 0)], [(Site::default(), 0)].into_iter().collect());
         let variables = [(RUNTIME, "(runtime)".into())].into_iter().collect();
-        Self { naming, objects: Objects::of(pid), sites, by_site, by_stack: Default::default(), variables }
+        let (objects, data) = (Objects::of(pid), Data::default());
+        Self { naming, objects, sites, by_site, by_stack: Default::default(), variables, data }
     }
 
     pub fn learn_variable(&mut self, id: u64, place: &str) {
@@ -69,13 +74,14 @@ impl Names {
     ///
     /// If its innermost frames decide the site whatever follows them, returns the `id` of those.
     pub fn learn(&mut self, id: u64, stack: &Stack) -> Option<u64> {
-        let (site, deciding) = self.site_of(stack);
+        let (site, deciding, call) = self.site_of(stack);
         let index = *self.by_site.entry(site).or_insert_with_key(|site| {
             self.sites.push((site.clone(), id));
             self.sites.len() - 1
         });
         for id in [id].into_iter().chain(deciding) {
             self.by_stack.entry(id).or_insert(index);
+            self.data.calls.extend(call.clone().map(|call| (id, call)));
         }
         deciding
     }
@@ -95,14 +101,14 @@ impl Names {
         self.sites[self.index(stack)].0.clone()
     }
 
-    fn site_of(&mut self, stack: &Stack) -> (Site, Option<u64>) {
+    fn site_of(&mut self, stack: &Stack) -> (Site, Option<u64>, Option<Call>) {
         let is_among = |names: &[&str], path: &OsString| {
             let file = Path::new(path).file_name().unwrap_or_default().as_encoded_bytes();
             names.iter().any(|name| file.starts_with(name.as_bytes()))
         };
         let addresses = stack.frames.iter().filter_map(|&(object, at, id)| Some((stack.objects.get(object)?, at, id)));
         let addresses = addresses.skip_while(|(path, ..)| stack.is_from_runtime && !is_among(&RUNTIMES, path));
-        let (mut first, mut own, mut deciding) = (None, Vec::new(), None);
+        let (mut first, mut own, mut deciding, mut call) = (None, Vec::new(), None, None);
         for (path, offset, id) in addresses.filter(|(path, ..)| !is_among(&RUNTIMES, path) && !is_among(&SYSTEM, path))
         {
             let mut frames = self.frames(path, offset);
@@ -113,6 +119,7 @@ impl Names {
                 if let Some(directive) = &stack.directive {
                     place_at(directive, &mut frames[0]);
                 }
+                call = Some(Call { object: Arc::new(path.clone()), address: offset, line: frames[0].line });
                 leave_rust_interface(&mut frames);
                 first = Some(frames[0].clone());
             }
@@ -127,7 +134,7 @@ impl Names {
         // A program that is part of such a library has no other site than the call itself.
         let mut own = own.into_iter().take(self.naming.depth);
         let site = own.next().or(first).unwrap_or_default();
-        (Site { callers: own.map(|caller| caller.to_string()).collect(), ..site }, deciding)
+        (Site { callers: own.map(|caller| caller.to_string()).collect(), ..site }, deciding, call)
     }
 
     fn is_wrapper(&self, frame: &Site) -> bool {
@@ -153,7 +160,7 @@ impl Names {
 pub fn backtrace(stack: &Stack, debug_folder: Option<OsString>) -> Vec<String> {
     let mut names = Names::new(Naming { depth: MAX_DEPTH, wrappers: Vec::new(), debug_folder }, std::process::id());
     names.naming.wrappers.clear();
-    let (site, _) = names.site_of(stack);
+    let (site, ..) = names.site_of(stack);
     [site.to_string()].into_iter().chain(site.callers).collect()
 }
 
@@ -177,7 +184,9 @@ fn place_at(directive: &str, frame: &mut Site) -> Option<()> {
 fn variable(place: &str) -> Option<String> {
     let mut fields = place.split(';').skip(1);
     let (first, second) = (fields.next()?, fields.next()?);
-    let name = if first.contains(['.', '/']) && !second.contains(['.', '/']) { second } else { first };
+    // A Fortran section may have a division in it.
+    let is_name = !second.split('(').next()?.contains(['.', '/']);
+    let name = if first.contains(['.', '/']) && is_name { second } else { first };
     (!matches!(name, "" | "unknown")).then(|| name.into())
 }
 
