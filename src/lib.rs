@@ -60,6 +60,8 @@ pub use api::{
     Association, Buffer, Device, Lent, Memory, Queue, Slice, Window, plugins, pointer_info, queue, setting_problems,
 };
 pub use bytemuck::{Pod, Zeroable};
+#[doc(hidden)]
+pub use config::gate;
 pub use config::parse_size;
 pub use error::{DriverError, Error, Result};
 pub use limits::{MAX_BATCH, MAX_DIMENSIONS};

@@ -3,9 +3,10 @@
 //! To add a kind of finding:
 //!
 //! 1. In `src/crates/collector/src/record.rs`, add a variant: to [`Violation`] for wrong bytes in memory, or to
-//!    [`Verdict`] for a wrong call. Say in `is_error` there whether it is an error or a warning. Add a [`Moment`] if it is
+//!    [`Verdict`] for a wrong call. Say in `level` there whether it is an error or a warning. Add a [`Moment`] if it is
 //!    found at a new one. Raise `PROTOCOL` in that crate's `link/protocol.rs`.
-//! 2. Give it a title and a message in that crate's `checker/finding.rs`.
+//! 2. Give it a title in that crate's `summary/check.rs`, and a message in its `checker/finding.rs`, or for a wrong `map`
+//!    clause in its `checker/mistakes.rs`.
 //! 3. Detect it in this folder, and call [`report`] or [`report_call`]. The checker runs at the moments in the table
 //!    below, and `directive::current` has the items of the directive that the thread is in.
 //! 4. Plant the bug in a program under `tests/check/bugs`, as `bug.h` there shows. List it in `tests/check/planted.rs`,
@@ -31,26 +32,15 @@ use collector::record::{Fact, Fault, Kind, Misuse, Moment, Op, Verdict, Violatio
 use process::thread::without_signals;
 use std::fmt::Arguments;
 use std::ops::Range;
-use std::sync::atomic::Ordering::SeqCst;
 
-/// The program waits until each of its first errors is printed, because it may crash next.
-const AWAITED_ERRORS: u64 = 100;
-
-/// Returns false if the checker is off.
-fn send(fact: impl FnOnce(&Session) -> Fact) -> bool {
-    let Some(session) = checking().and_then(|_| session::current()) else { return false };
+/// Returns false if the checker is off. The program waits until each of its first findings is printed.
+pub(super) fn send(fact: impl FnOnce(&Session) -> Fact) -> bool {
+    let Some((checking, session)) = checking().and_then(|it| Some((it, session::current()?))) else { return false };
     without_signals(|| {
         let fact = fact(session);
         session.ring.send(&fact);
-        if !fact.is_error() {
-            return;
-        }
-        let errors_before = session.errors.fetch_add(1, SeqCst);
-        if errors_before == 0 {
-            session.fail();
-        }
-        if errors_before < AWAITED_ERRORS {
-            session.ring.flush();
+        if let Some(level) = fact.level() {
+            session.outcome.count(&session.ring, &checking.gate, level, matches!(fact, Fact::Crash(_)));
         }
     });
     true
@@ -82,13 +72,29 @@ pub(super) fn report_call(verdict: Verdict, caller: usize, message: Arguments, e
 /// Reports a C routine's error, and returns whether the checker is on.
 #[inline(never)]
 pub fn report_refusal(routine: &str, caller: usize, error: &Error) -> bool {
-    let verdict = match error {
+    let verdict = if may_be_handled(routine, error) { Verdict::Failed } else { Verdict::Refused };
+    report_call(verdict, caller, format_args!("{routine}: {error}"), error)
+}
+
+/// Whether a correct program may meet this failure, as it would under its runtime alone, and handle it.
+fn may_be_handled(routine: &str, error: &Error) -> bool {
+    let is_any = |parts: &[&str]| parts.iter().any(|part| routine.contains(part));
+    let is_association = is_any(&["associate_ptr"]);
+    let is_query = is_any(&["omp_get_", "_is_", "_info", "_trim"]);
+    match error {
         Error::Driver { cause: DriverError::OutOfMemory | DriverError::Unsupported(_), .. }
         | Error::OutOfMemory { .. }
-        | Error::NoAllocation { .. } => Verdict::Failed,
-        _ => Verdict::Refused,
-    };
-    report_call(verdict, caller, format_args!("{routine}: {error}"), error)
+        | Error::NoAllocation { .. }
+        | Error::HostAssociation { .. }
+        | Error::AlreadyAssociated { .. }
+        | Error::NotAssociated { .. } => true,
+        // The runtime's own table has refused, as it does for data that a directive has mapped.
+        Error::Driver { .. } | Error::Misuse(_) => is_association,
+        // A program may try a device, but cannot have a block to free, fill or copy on one that is missing.
+        Error::NoSuchDevice { .. } | Error::Forked { .. } => is_association || is_query || is_any(&["_alloc"]),
+        Error::Freed { .. } | Error::UnknownPointer { .. } | Error::Overrun { .. } => is_query,
+        _ => false,
+    }
 }
 
 /// The same for a call that is carried out in spite of `error`.

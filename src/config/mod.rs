@@ -12,7 +12,7 @@ mod reader;
 pub mod traits;
 
 use once_cell::race::OnceBox;
-pub use profiling::{Checking, Profiling, Scope, debug_folder, profiling};
+pub use profiling::{Checking, Profiling, Scope, debug_folder, gate, profiling};
 pub use reader::parse_size;
 use reader::{Reader, number, one_of, switch, variable};
 use tracing::level_filters::LevelFilter;
@@ -238,7 +238,8 @@ mod tests {
             ("OMPMEM_LOG", "verbose", "debug or trace"),
             ("OMPMEM_MODE", "alone", "auto, standalone"),
             ("OMPMEM_MAPS", "no", "on, off"),
-            ("OMPMEM_CHECK", "all", "on, off, regions"),
+            ("OMPMEM_CHECK", "all", "on, off, memory, regions"),
+            ("OMPMEM_FAIL_ON", "leak", "error, warning"),
             ("OMPMEM_QUARANTINE", "much", "such as 512M"),
             ("OMPMEM_ERRORS", "exit", "return, abort"),
             ("OMPMEM_OMPT", "5", "compatible, 6.0"),

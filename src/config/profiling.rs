@@ -1,7 +1,10 @@
 //! The settings of the profiler and the checker. They are needed before the program starts, which may still set them.
 
 use super::reader::{Reader, number, one_of, parse_size, switch, variable};
+use collector::gate::Gate;
+use collector::summary::Level;
 use collector::{MAX_DEPTH, Naming};
+use once_cell::race::OnceBox;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -19,6 +22,7 @@ pub struct Checking {
     pub scope: Scope,
     /// The most bytes of freed blocks that each device holds back.
     pub quarantine: usize,
+    pub gate: Gate,
 }
 
 /// How much the checker does. Each includes those before it.
@@ -37,6 +41,24 @@ const DEFAULT_QUARANTINE: usize = 256 << 20;
 /// Without the spaces around it, and absolute: the program may change its directory before a child opens its files.
 fn path(name: &str) -> Option<PathBuf> {
     std::path::absolute(OsStr::from_bytes(std::env::var_os(name)?.as_bytes().trim_ascii())).ok()
+}
+
+/// The working directory when the checker's settings were first read, which for a linked program is before `main`.
+fn first_directory() -> &'static PathBuf {
+    static DIRECTORY: OnceBox<PathBuf> = OnceBox::new();
+    DIRECTORY.get_or_init(|| Box::new(std::env::current_dir().unwrap_or("/".into())))
+}
+
+/// The same as [`path`], from [`first_directory`].
+fn gate_path(name: &str) -> Option<OsString> {
+    let value = std::env::var_os(name)?;
+    let text = Some(value.as_bytes().trim_ascii()).filter(|text| !text.is_empty())?;
+    Some(first_directory().join(OsStr::from_bytes(text)).into())
+}
+
+/// The settings that decide whether a run fails, if the checker is on. It is for the `ompmem` command.
+pub fn gate() -> Option<Gate> {
+    Some(profiling().0?.checking?.gate)
 }
 
 pub fn debug_folder() -> Option<OsString> {
@@ -82,6 +104,12 @@ impl Reader<'_> {
         ];
         let scope =
             |text: &str| switch(text).map(|is_on| is_on.then_some(Scope::Maps)).or_else(|_| one_of(&scopes)(text));
-        Some(Checking { scope: self.get("OMPMEM_CHECK", scope)??, quarantine })
+        let fail_on = self.get("OMPMEM_FAIL_ON", one_of(&[("error", Level::Error), ("warning", Level::Warning)]));
+        let (suppressions, sarif) = (gate_path("OMPMEM_SUPPRESSIONS"), gate_path("OMPMEM_SARIF"));
+        let write_suppressions = gate_path("OMPMEM_WRITE_SUPPRESSIONS");
+        let is_implied = fail_on.is_some() || suppressions.is_some() || write_suppressions.is_some() || sarif.is_some();
+        let scope = self.get("OMPMEM_CHECK", scope).unwrap_or(is_implied.then_some(Scope::Maps))?;
+        let (fail_on, root) = (fail_on.unwrap_or_default(), first_directory().into());
+        Some(Checking { scope, quarantine, gate: Gate { fail_on, suppressions, write_suppressions, sarif, root } })
     }
 }

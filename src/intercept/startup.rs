@@ -2,7 +2,7 @@
 
 use super::{exit, profiling};
 use crate::manager::listener;
-use crate::profiler::{self, blind_spots, monitor, session};
+use crate::profiler::{self, blind_spots, gate, monitor, session};
 use crate::{config, runtime};
 use collector::link::Request;
 use process::loader;
@@ -35,9 +35,12 @@ extern "C" fn at_load() {
 }
 
 fn prepare_reports() {
-    if monitor::current().is_none() && config::profiling().0.is_some() {
+    if monitor::current().is_none()
+        && let Some(settings) = config::profiling().0
+    {
         loader::pin_ourselves();
         process::stderr::keep_copy();
+        settings.checking.inspect(|checking| gate::at_load(&checking.gate));
     }
     if let Some(run) = monitor::if_first() {
         loader::pin_ourselves();
@@ -51,6 +54,7 @@ fn prepare_reports() {
 fn at_first_call() {
     // This makes a linker take them out of a static library.
     std::hint::black_box((&CONSTRUCTOR, &profiler::exit::DESTRUCTOR));
+    gate::note_call();
     if profiling::start_if_wanted() {
         if runtime::gcc_or_vendor_offload().is_some_and(|runtime| !runtime.library.defines(c"GOMP_target_ext")) {
             blind_spots::note("The directives of an OpenMP runtime that is neither LLVM's nor GCC's.");

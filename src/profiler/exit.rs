@@ -3,7 +3,7 @@
 //! Any of them may be called in a signal handler or in the child of a `vfork`, so nothing here uses the heap or a
 //! lock, and nothing touches the session of another process.
 
-use super::{exit_hold, monitor, session};
+use super::{exit_hold, gate, monitor, session};
 use crate::log;
 use collector::link::{ERROR_STATUS, Request};
 use collector::ring::State;
@@ -20,7 +20,8 @@ extern "C" fn end_after_all_destructors() {
     unsafe extern "C" {
         safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
     }
-    if (session::own().is_some() || monitor::if_finishing().is_some()) && on_exit(last_exit_handler, 0) != 0 {
+    let has_work = session::own().is_some() || monitor::if_finishing().is_some() || gate::lacks_call();
+    if has_work && on_exit(last_exit_handler, 0) != 0 {
         finish(State::Exited);
     }
 }
@@ -62,7 +63,7 @@ fn flush_stdout() {
 }
 
 /// Waits for this process's profile, and in a run's first process for those of all that have ended. Returns whether
-/// this process has to show an error of the checker's by its status.
+/// this process has to show that the check has failed by its status.
 fn finish(state: State) -> bool {
     let session = session::own();
     if session.is_some_and(|session| !session.ring.end(state) && session.ring.reader_thread().is_some()) {
@@ -71,8 +72,9 @@ fn finish(state: State) -> bool {
              interrupted malloc, or no one reads its output. Under `ompmem run` it would be whole"
         ));
     }
+    let has_failed = session.is_some_and(|session| session.outcome.fails_at_end(&session.ring));
     let has_run_failed = monitor::if_finishing().and_then(|run| run.ask(Request::Finish)) == Some(true);
-    has_run_failed || session.is_some_and(|session| session.fails())
+    has_failed || has_run_failed || gate::fails_without_call()
 }
 
 /// For `_exit` and the like, which run no exit handler. Returns the status to end with.
@@ -84,6 +86,7 @@ pub fn before_immediate_exit(status: c_int) -> c_int {
 pub fn before_exec() {
     if let Some(session) = session::own() {
         session.ring.request_report();
+        session.outcome.read_mark(&session.ring);
     }
     if let Some(run) = monitor::if_first() {
         run.send(Request::Leaving);

@@ -16,6 +16,7 @@
 //! | [`stacks`], [`thread`] | Say where and on which thread each happened |
 //! | [`session`], [`monitor`] | This process's ring and collector; its requests to `ompmem run` |
 //! | [`exit`], [`exit_hold`] | Finish the profile at the end; hold the other threads meanwhile |
+//! | [`gate`] | Turns the collector's judgement of the checker's findings into an exit status |
 //! | [`blind_spots`] | Notes on what was not seen |
 //!
 //! It may call `directive`, `manager`, `runtime`, and the `collector` and `ompt` crates. It does not know the checker.
@@ -24,6 +25,7 @@ pub mod blind_spots;
 pub mod directives;
 pub mod exit;
 pub mod exit_hold;
+pub mod gate;
 mod listener;
 pub mod monitor;
 pub mod operations;

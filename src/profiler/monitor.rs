@@ -40,7 +40,7 @@ pub fn claim_names(rank: Option<u32>) -> bool {
     current().and_then(|run| run.ask(Request::Claim { rank })).unwrap_or(true)
 }
 
-/// Reports an error of the checker's. Returns whether another process will show that by its status.
+/// Reports a finding that fails the run. Returns whether another process will show that by its status.
 pub fn fail() -> bool {
     current().and_then(|run| run.ask(Request::Fail)) == Some(true) && if_first().is_none()
 }

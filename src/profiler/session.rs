@@ -2,12 +2,14 @@
 //!
 //! The child of a `fork` starts a session of its own and never touches its parent's.
 
-use super::monitor;
+use super::gate::Outcome;
 use super::settings::SETTINGS;
 use super::stacks::Stacks;
+use super::{gate, monitor};
 use crate::config::{self, Profiling};
 use crate::log;
 use collector::life;
+use collector::link::Request;
 use collector::record::Fact;
 use collector::ring::Ring;
 use collector::summary::{Process, this_host};
@@ -19,18 +21,15 @@ use process::thread::{self, uncancelled, without_signals};
 use process::{Durable, Once};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use twox_hash::XxHash3_64;
 
 pub struct Session {
     pub ring: Arc<Ring>,
     pub stacks: Stacks,
     pub finds_duplicates: bool,
-    /// The errors that the checker has found in this process.
-    pub errors: AtomicU64,
-    /// Whether it has to show that by its own status.
-    fails: AtomicBool,
+    pub outcome: Outcome,
     process: u32,
 }
 
@@ -39,15 +38,6 @@ impl Session {
     #[inline]
     pub fn stack_id(&self, caller: usize, directive: usize) -> u64 {
         self.stacks.identify(&self.ring, caller, directive)
-    }
-
-    /// Makes `ompmem run` fail, or else this process.
-    pub fn fail(&self) {
-        self.fails.store(!monitor::fail(), SeqCst);
-    }
-
-    pub fn fails(&self) -> bool {
-        self.fails.load(SeqCst)
     }
 }
 
@@ -95,9 +85,9 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
         }
         lineage.opening.run(|| match connect(settings, is_first) {
             Ok(ring) => {
-                let (stacks, errors, fails) = Default::default();
+                let (stacks, outcome) = Default::default();
                 let (finds_duplicates, process) = (settings.finds_duplicates, std::process::id());
-                let session = Session { ring, stacks, finds_duplicates, errors, fails, process };
+                let session = Session { ring, stacks, finds_duplicates, outcome, process };
                 let session = lineage.session.get_or_init(|| Box::new(session));
                 without_signals(|| shared().read(Vec::clone).iter().for_each(|fact| session.ring.send(fact)));
             }
@@ -153,16 +143,35 @@ fn image() -> u64 {
 /// A ring that the monitor of `ompmem run` reads, or else a thread of this process. A forked child is never the first.
 fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     let (process, paths) = (describe_process(), [&settings.trace_file, &settings.summary_file].map(Option::as_deref));
-    let (files, targets) = Files::create(paths, &process, is_first && monitor::claim_names(process.rank));
-    let (prints_summary, checks, naming) =
-        (settings.prints_summary, settings.checking.is_some(), settings.naming.clone());
-    let setup = Setup { process, prints_summary, checks, is_quiet: config::get().quiet, naming, targets };
+    let gate = settings.checking.as_ref().map(|checking| &checking.gate);
+    gate.inspect(|gate| gate::at_first_call(gate));
+    let has_plain_names = is_first && monitor::claim_names(process.rank);
+    let (files, targets) = Files::create(paths, &process, has_plain_names);
+    let own_gate = |is_plain: bool| {
+        let mut gate = gate?.of_rank(process.rank);
+        let tag = format!("pid{}", std::process::id());
+        gate.sarif = gate.sarif.map(|path| if is_plain { path } else { collector::tagged(path.as_ref(), &tag).into() });
+        Some(gate)
+    };
+    let mut setup = Setup {
+        process: process.clone(),
+        prints_summary: settings.prints_summary,
+        gate: own_gate(has_plain_names),
+        // A forked child may only use its parent's blocks.
+        requires_blocks: is_first,
+        is_quiet: config::get().quiet,
+        naming: settings.naming.clone(),
+        targets,
+    };
     if let Some(Ok(ring)) = monitor::current().map(|run| without_signals(|| run.collect(image(), &setup, &files))) {
         return Ok(Arc::new(ring));
+    }
+    if gate.and(monitor::current()).and_then(|run| run.ask(Request::Apart)) == Some(true) {
+        setup.gate = own_gate(false);
     }
     stderr::keep_copy();
     let ring = Arc::new(Ring::private()?);
     let for_thread = ring.clone();
-    let started = thread::detach(Box::new(move || collector::run(&for_thread, &setup, files, None)));
+    let started = thread::detach(Box::new(move || collector::run(&for_thread, &setup, files, None, |_, _| ())));
     started.map(|()| ring).map_err(|_| io::Error::other("the process may have no other thread"))
 }

@@ -1,5 +1,6 @@
 //! `ompmem run --check`, `OMPMEM_CHECK` and `OMPMEM_ERRORS`.
 
+mod gate;
 mod planted;
 mod process;
 
@@ -10,7 +11,7 @@ const OMPMEM: &str = env!("CARGO_BIN_EXE_ompmem");
 const ERROR_STATUS: i32 = 70;
 
 fn main() {
-    let tests = planted::trials().into_iter().chain(process::trials()).collect();
+    let tests = planted::trials().into_iter().chain(process::trials()).chain(gate::trials()).collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
 }
 

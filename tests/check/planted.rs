@@ -128,8 +128,8 @@ pub fn trials() -> Vec<Trial> {
         command.args(["run", "--check"]).arg(it.build("tests/check/bugs/map_alloc.c", Link::Without));
         assert_said(
             &run(command.env("OMPMEM_MAPS", "off")),
-            0,
-            &["0 blocks checked Not checked: - 1 block on device 0"],
+            ERROR_STATUS,
+            &["0 blocks checked Not checked: - 1 block on device 0", "error: nothing checked"],
         );
     });
     tests

@@ -12,7 +12,7 @@ use support::files::table;
 
 const SCENARIOS: &str = "tests/check/scenarios.c";
 
-fn program() -> &'static Path {
+pub fn program() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     BUILT.get_or_init(|| common::c_program(SCENARIOS))
 }

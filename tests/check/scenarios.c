@@ -211,3 +211,49 @@ SCENARIO(refused) {
     omp_target_free(block, 0);
     puts("went on");
 }
+
+SCENARIO(prints) {
+    puts("started");
+}
+
+SCENARIO(only_asks) {
+    CHECK(omp_get_num_devices() == 2);
+}
+
+SCENARIO(leaks) {
+    CHECK(omp_target_alloc(10, 0));
+}
+
+SCENARIO(odd_ranks_and_leaks) {
+    if (atoi(getenv("OMPI_COMM_WORLD_RANK")) % 2)
+        overrun(8);
+    else
+        CHECK(omp_target_alloc(10, 0));
+}
+
+SCENARIO(warning_and_crash) {
+    double numbers[10];
+    CHECK(!omp_target_memcpy(numbers, omp_target_alloc(sizeof numbers, 0), sizeof numbers, 0, 0, HOST, 0));
+    raise(SIGKILL);
+}
+
+SCENARIO(late_error_and_crash) {
+    for (int i = 0; i < 200; i++)
+        overrun(8);
+    char *block = omp_target_alloc(8, 0);
+    block[-1] = 0;
+    omp_target_free(block, 0);
+    raise(SIGKILL);
+}
+
+SCENARIO(handled) {
+    ompx_pointer_info_t info;
+    void *block = omp_target_alloc(sizeof info, 0);
+    CHECK(!omp_target_alloc(8, 7));
+    CHECK(!omp_target_is_present(&info, 7));
+    CHECK(!omp_get_mapped_ptr(&info, 7));
+    CHECK(omp_target_associate_ptr(&info, block, sizeof info, 0, 7));
+    CHECK(omp_target_disassociate_ptr(&info, 0));
+    omp_target_free(block, 0);
+    CHECK(ompx_target_pointer_info(block, &info));
+}

@@ -172,6 +172,6 @@ fn every_setting_is_in_the_manual() {
     let [general, profiling, manual] = files.map(|file| std::fs::read_to_string(common::source(file)).unwrap());
     let code = general + &profiling.replace("path(\"", "get(\"");
     let names: Vec<_> = code.split("get(\"").skip(1).filter_map(|rest| Some(rest.split_once('"')?.0)).collect();
-    assert!(names.contains(&"OMPMEM_FILL") && names.contains(&"OMPMEM_TRACE"));
+    assert!(names.contains(&"OMPMEM_FILL") && names.contains(&"OMPMEM_TRACE") && names.contains(&"OMPMEM_SARIF"));
     assert_eq!(names.into_iter().find(|name| !manual.contains(&format!("| `{name}` |"))), None);
 }

@@ -5,6 +5,15 @@ use collector::text::{Page, size, time};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn describe(page: &mut Page, summaries: &[Summary]) {
+    describe_profile(page, summaries);
+    if let Some(check) = Summary::check_of(summaries) {
+        page.line("");
+        check.findings.iter().for_each(|finding| finding.print_stored(page));
+        check.print_verdict(page, &name(summaries));
+    }
+}
+
+fn describe_profile(page: &mut Page, summaries: &[Summary]) {
     page.paragraph("", &format!("ompmem summary of {}", name(summaries)));
     if let [summary @ Summary { process: Process { rank: None, .. }, .. }] = summaries {
         return summary.print(page);

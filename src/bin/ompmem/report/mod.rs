@@ -12,6 +12,7 @@ mod stale;
 
 use crate::outcome::Outcome;
 use crate::stored::{self, Problem};
+use collector::gate::sarif;
 use collector::life;
 use collector::summary::{FORMAT, Summary, UNFINISHED_NOTE, VERSION, this_host};
 use collector::text::{Page, size};
@@ -38,11 +39,18 @@ pub struct Arguments {
     /// The files of the run after it, if they come last
     #[arg(long, num_args = 1.., requires = "before", value_name = "FILE")]
     after: Vec<PathBuf>,
+    /// Also write the checker's findings of all the files as SARIF
+    #[arg(long, conflicts_with = "before", value_name = "FILE")]
+    sarif: Option<PathBuf>,
 }
 
-pub fn run(Arguments { files, before, after }: Arguments) -> Outcome {
+pub fn run(Arguments { files, before, after, sarif }: Arguments) -> Outcome {
     let mut page = Page::for_output(std::io::stdout());
-    let (before, summaries) = (read_all(&before, &mut page)?, read_all(&[files, after].concat(), &mut page)?);
+    let files = [files, after].concat();
+    let (before, summaries) = (read_all(&before, &mut page)?, read_all(&files, &mut page)?);
+    if let Some(path) = sarif {
+        write_sarif(&path, &files, &summaries)?;
+    }
     if before.is_empty() {
         job::describe(&mut page, &summaries)
     } else {
@@ -50,6 +58,17 @@ pub fn run(Arguments { files, before, after }: Arguments) -> Outcome {
     }
     std::io::stdout().write_all(page.text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_sarif(path: &Path, inputs: &[PathBuf], summaries: &[Summary]) -> crate::outcome::Result<()> {
+    if path.canonicalize().is_ok_and(|path| inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == path)))
+    {
+        return Err(format!("{} is one of the summaries, and --sarif would overwrite it", path.display()).into());
+    }
+    let check =
+        Summary::check_of(summaries).ok_or("--sarif needs the summary of a run with --check, and these have none")?;
+    let written = std::fs::write(path, sarif::text(&check, &std::env::current_dir()?));
+    Ok(written.map_err(|error| format!("cannot write SARIF to {}: {error}", path.display()))?)
 }
 
 /// The summaries of one run, in the order of their ranks. The page gets a warning for another run's files.

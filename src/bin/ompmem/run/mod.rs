@@ -3,17 +3,19 @@
 //! - The command becomes the program by `exec`, so signals, the terminal and the exit status are the program's own.
 //! - Each option only sets an environment variable, which the library reads.
 //! - A separate process, the monitor, collects the profiles and outlives a killed program (`monitor.rs`).
-//! - If the library cannot be preloaded the program runs without it, unless `--check` was given.
+//! - If the library cannot be preloaded the program runs without it, unless it is to be checked.
 //!
-//! It may call `collector::link` and the `process` crate. It opens no device.
+//! It may call `collector::link`, `collector::gate`, the library's settings and the `process` crate. It opens no device.
 
 mod inherited;
 mod library;
 mod monitor;
 
 use crate::outcome::{Outcome, say};
+use clap::ValueEnum;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use collector::MAX_DEPTH;
+use collector::gate::Gate;
 use collector::link::{self, Request, Run};
 use library::Library;
 use process::{descriptor, rank};
@@ -27,11 +29,22 @@ use std::process::{Command, ExitCode};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Find overruns, writes after free, unwritten downloads, leaks and refused calls; an error makes the status 70.
-    /// With `regions`, also verify after every region, to name the one that did the damage
-    #[arg(long, value_name = "WHEN", ignore_case = true)]
+    /// Find wrong map clauses, overruns, writes after free, leaks and refused calls; an error makes the status 70
+    #[arg(long, value_name = "SCOPE", ignore_case = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "on")]
     check: Option<Check>,
+    /// The lowest level of finding that makes the status 70; a leak is a warning. Implies --check [default: error]
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = ["error", "warning"])]
+    fail_on: Option<String>,
+    /// Ignore the findings that match a line of this file: FINDING VARIABLE FILE[:FUNCTION|:LINE]. Implies --check
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    suppressions: Option<PathBuf>,
+    /// Write a file that suppresses this run's findings, or add them to that of --suppressions. Implies --check
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    write_suppressions: Option<PathBuf>,
+    /// Write the findings as SARIF; after mpirun, each rank adds its number to the name. Implies --check
+    #[arg(long, value_name = "FILE", value_parser = path())]
+    sarif: Option<PathBuf>,
     /// Print routines and directives by call site, peak memory, leaks and findings when the program ends
     #[arg(long)]
     summary: bool,
@@ -61,9 +74,13 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Check {
+    /// Map clauses and device memory
     On,
+    /// Device memory and the routines' arguments only, which costs least
+    Memory,
+    /// Examine every region and verify all blocks after it, to name the one that did the damage
     Regions,
 }
 
@@ -76,8 +93,15 @@ pub fn run(arguments: Arguments) -> Outcome {
     let program = arguments.command[0].display();
     let mut command = Command::new(&arguments.command[0]);
     command.args(&arguments.command[1..]);
+    let checker_settings: [(_, Option<OsString>); _] = [
+        ("OMPMEM_CHECK", arguments.check.and_then(|check| Some(check.to_possible_value()?.get_name().into()))),
+        ("OMPMEM_FAIL_ON", arguments.fail_on.map(Into::into)),
+        ("OMPMEM_SUPPRESSIONS", arguments.suppressions.map(Into::into)),
+        ("OMPMEM_WRITE_SUPPRESSIONS", arguments.write_suppressions.map(Into::into)),
+        ("OMPMEM_SARIF", arguments.sarif.map(Into::into)),
+    ];
+    let gate = begin_check(checker_settings.into_iter().filter_map(|(name, value)| Some((name, value?))))?;
     let settings: [(_, Option<OsString>); _] = [
-        ("OMPMEM_CHECK", arguments.check.map(|check| if check == Check::On { "on" } else { "regions" }.into())),
         ("OMPMEM_SUMMARY", arguments.summary.then(|| "on".into())),
         ("OMPMEM_SUMMARY_FILE", arguments.summary_file.map(Into::into)),
         ("OMPMEM_TRACE", arguments.trace.map(Into::into)),
@@ -94,14 +118,13 @@ pub fn run(arguments: Arguments) -> Outcome {
     }
 
     let (run, library) = (Run::create(), descriptor::without_write_signals(Library::find));
-    let never_called = || {
-        say(format!(
-            "{program} never called ompmem. It calls no device memory routine and maps nothing to a GPU that ompmem \
+    let never_called = format!(
+        "{program} never called ompmem. It calls no device memory routine and maps nothing to a GPU that ompmem \
              serves (OMPMEM_LOG=info tells more), or has its runtime linked statically, or loads libgomp only later, \
              or is set-user-ID, or a change to LD_PRELOAD has put another runtime first in the link order."
-        ))
-    };
-    match library.and_then(|library| library.path_after(|kept| monitor::start(&run, kept, never_called))) {
+    );
+    let is_checked = gate.is_some();
+    match library.and_then(|library| library.path_after(|kept| monitor::start(&run, gate, kept, &never_called))) {
         Ok(library) => {
             prepend(&mut command, "LD_PRELOAD", library.as_ref());
             // AddressSanitizer ends a program in which any library is loaded before its own.
@@ -109,7 +132,7 @@ pub fn run(arguments: Arguments) -> Outcome {
             command.env(link::VARIABLE, &run.name);
         }
         // Status 0 would say that the checker has found nothing.
-        Err(why) if arguments.check.is_some() => return Err(why.into()),
+        Err(why) if is_checked => return Err(why.into()),
         Err(why) => say(format!("{why}; {program} runs without ompmem")),
     }
     // SAFETY: the closure makes only system calls.
@@ -118,6 +141,26 @@ pub fn run(arguments: Arguments) -> Outcome {
     run.send(Request::Loaded);
     say(format!("cannot run {program}: {error}"));
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
+}
+
+/// Sets the checker's variables. If they or the inherited ones turn it on, reads its files and prepares those to write.
+fn begin_check(settings: impl Iterator<Item = (&'static str, OsString)>) -> Result<Option<Gate>, String> {
+    // SAFETY: this process has no other thread.
+    let set = |name: &str, value: &OsStr| unsafe { std::env::set_var(name, value) };
+    let is_asked_for = settings.map(|(name, value)| set(name, &value)).count() > 0;
+    if is_asked_for && ompmem::gate().is_none() {
+        set("OMPMEM_CHECK", "on".as_ref());
+    }
+    let Some(gate) = ompmem::gate() else { return Ok(None) };
+    gate.begin()?;
+    // The program may change its directory before it starts another.
+    let paths = [
+        ("OMPMEM_SUPPRESSIONS", &gate.suppressions),
+        ("OMPMEM_WRITE_SUPPRESSIONS", &gate.write_suppressions),
+        ("OMPMEM_SARIF", &gate.sarif),
+    ];
+    paths.into_iter().filter_map(|(name, path)| Some((name, path.as_ref()?))).for_each(|(name, path)| set(name, path));
+    Ok(Some(gate.of_rank(rank::job().rank)))
 }
 
 /// Puts `first` at the start of a list that colons separate.

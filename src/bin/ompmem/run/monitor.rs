@@ -2,6 +2,7 @@
 //!
 //! It blocks signals and has a session of its own, so it still writes the profiles when the job's group is killed.
 
+use collector::gate::Gate;
 use collector::link::{self, Run};
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -9,11 +10,11 @@ use std::path::PathBuf;
 use std::ptr::null_mut;
 
 /// Starts it with the descriptor `kept` open, and returns its folder in `/proc`. This process must have no other thread.
-pub fn start(run: &Run, kept: Option<RawFd>, never_called: impl Fn()) -> io::Result<PathBuf> {
+pub fn start(run: &Run, gate: Option<Gate>, kept: Option<RawFd>, never_called: &str) -> io::Result<PathBuf> {
     let (mut ours, theirs) = io::pipe()?;
     let serve = || {
         keep_only(&[libc::STDERR_FILENO, theirs.as_raw_fd(), kept.unwrap_or(-1)])?;
-        link::serve(run, || announce(theirs), never_called)
+        link::serve(run, gate, || announce(theirs), never_called)
     };
     process::thread::without_signals(|| detach(serve))?;
     let mut folder = String::new();

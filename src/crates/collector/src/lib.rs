@@ -9,6 +9,7 @@
 //! | Read | [`ring`] | Carries the records out of the program's threads |
 //! | Name | `sites` | Turns addresses into functions, files and lines |
 //! | Analyse | `analysis`, `checker` | Adds operations up and finds waste; words the checker's findings |
+//! | Judge | [`gate`] | Suppresses findings, and writes them for other tools |
 //! | Write | `output` | Writes the [summary], the trace and the reports |
 //!
 //! It knows no device or OpenMP runtime, and of ompmem's code calls only the `process` crate.
@@ -16,6 +17,7 @@
 
 mod analysis;
 mod checker;
+pub mod gate;
 pub mod id_set;
 pub mod life;
 pub mod link;
@@ -29,7 +31,7 @@ mod sites;
 pub mod summary;
 pub mod text;
 
-pub use output::open::Files;
+pub use output::open::{Files, tagged};
 pub use run::run;
 pub use setup::{Naming, Setup, Target};
 pub use sites::backtrace;

@@ -1,5 +1,6 @@
 //! The records of the checker's findings on `map` clauses. They are [`Fact`](crate::record::Fact)s.
 
+use crate::summary::Level;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 
@@ -17,6 +18,17 @@ pub struct MapFinding {
     pub bytes: u64,
     /// The stacks that are involved. The first is where the finding counts, and a role may have several.
     pub places: Vec<(Role, u64)>,
+}
+
+impl MapFinding {
+    pub fn level(&self) -> Level {
+        if self.is_error { Level::Error } else { Level::Warning }
+    }
+
+    /// The stack at which it counts.
+    pub fn first_stack(&self) -> u64 {
+        self.places.first().map_or(0, |place| place.1)
+    }
 }
 
 /// What is known of a range of host data, to name it by.

@@ -4,6 +4,7 @@
 //! `link/protocol.rs`.
 
 use crate::map_record::{Crash, GccItems, MapFinding};
+use crate::summary::Level;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -218,27 +219,27 @@ pub enum Verdict {
 }
 
 impl Fact {
-    /// Whether it is a finding that makes the run fail.
-    pub fn is_error(&self) -> bool {
+    /// `None` unless it is a finding of the checker's.
+    pub fn level(&self) -> Option<Level> {
         match self {
-            Self::Fault(fault) => fault.is_error(),
-            Self::Misuse(misuse) => misuse.is_error(),
-            Self::Map(finding) => finding.is_error,
-            Self::Crash(_) => true,
-            _ => false,
+            Self::Fault(fault) => Some(fault.level()),
+            Self::Misuse(misuse) => Some(misuse.level()),
+            Self::Map(finding) => Some(finding.level()),
+            Self::Crash(_) => Some(Level::Error),
+            _ => None,
         }
     }
 }
 
 impl Fault {
-    pub fn is_error(&self) -> bool {
-        self.violation != Violation::Uninitialised
+    pub fn level(&self) -> Level {
+        if self.violation == Violation::Uninitialised { Level::Warning } else { Level::Error }
     }
 }
 
 impl Misuse {
-    pub fn is_error(&self) -> bool {
-        self.verdict == Verdict::Refused
+    pub fn level(&self) -> Level {
+        if self.verdict == Verdict::Refused { Level::Error } else { Level::Warning }
     }
 }
 

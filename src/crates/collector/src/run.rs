@@ -2,13 +2,15 @@
 
 use crate::analysis::blind_spots::BlindSpots;
 use crate::analysis::tally::Tally;
+use crate::checker::Report;
+use crate::gate::Gate;
 use crate::life;
 use crate::output::open::Files;
 use crate::output::write::Outputs;
-use crate::record::{self, Fact};
-use crate::ring::{Entry, Reader, Ring, State, TICK};
+use crate::record::{self, Fact, Kind};
+use crate::ring::{Entry, Mark, Reader, Ring, State, TICK};
 use crate::setup::{Setup, Stage};
-use crate::summary::Summary;
+use crate::summary::{Check, Summary, title};
 use process::Finally;
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
@@ -17,14 +19,21 @@ use std::time::{Duration, Instant};
 /// of the run so far, within these limits.
 const DRAFT_AGE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
 
-/// Collects for the process `other`, or else for this one.
-pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
+/// Collects for the process `other`, or else for this one. With each report, `publish` gets the checker's findings.
+pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish: impl Fn(&Gate, Check)) {
     let _close = Finally(|| ring.close());
     // Before the first use of the heap, so that a program that waits can see whether this thread is locked out of it.
     let mut reader = Reader::new(ring);
     let (pid, started) = (other.unwrap_or(std::process::id()), Instant::now());
     let mut outputs = Outputs::new(setup, files);
-    let mut tally = ManuallyDrop::new(Tally::new(setup, pid, outputs.has_trace()));
+    let checker = setup.gate.as_ref().map(|gate| {
+        let suppressions = gate.read_suppressions().inspect_err(|problem| {
+            outputs.say(problem);
+            ring.mark(Mark::Failed);
+        });
+        Report::new(setup.process.clone(), suppressions.unwrap_or_default())
+    });
+    let mut tally = ManuallyDrop::new(Tally::new(setup, pid, outputs.has_trace(), checker));
     let mut blind_spots = BlindSpots::new(pid);
     let (mut last_tick, mut last_draft, mut is_exiting) = (started, started, false);
     // Whether records have come since the last draft, and since the last report.
@@ -33,6 +42,20 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
         let notes = blind_spots.notes(stage, tally.past.is_full());
         let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment));
         Summary::merged(&[Summary { process: setup.process.clone(), elapsed_nanoseconds, notes, ..tally.summary() }])
+    };
+    let judge = |checker: &Report| {
+        if setup.gate.as_ref().is_some_and(|gate| checker.worst() >= Some(gate.fail_on)) {
+            ring.mark(Mark::Failed);
+        }
+    };
+    let store_findings = |tally: &Tally, outputs: &Outputs| {
+        let (Some(gate), Some(checker)) = (&setup.gate, &tally.checker) else { return };
+        // A line for that would open the gate for every run that checks nothing.
+        let (check, findings) = (checker.check(), checker.all().filter(|it| it.title != title::NOTHING_CHECKED));
+        for problem in [gate.add_suppressions(findings), gate.write_sarif(&check)].into_iter().filter_map(Result::err) {
+            outputs.say(&problem);
+        }
+        publish(gate, check);
     };
     loop {
         let (state, request, moment) = (ring.state(), reader.unanswered_request(), record::now());
@@ -47,7 +70,12 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
         reader.read(|record| {
             (is_undrafted, is_unreported) = (true, true);
             match record {
-                Entry::Op(op) => tally.count(op),
+                Entry::Op(op) => {
+                    if op.kind == Kind::Redzones && !ring.has(Mark::Checked) {
+                        ring.mark(Mark::Checked);
+                    }
+                    tally.count(op);
+                }
                 Entry::Fact(Fact::Stack { id, stack }) => {
                     if let Some(deciding) = tally.names.learn(id, &stack) {
                         ring.deciding_stacks().add(deciding);
@@ -55,12 +83,18 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
                 }
                 Entry::Fact(Fact::Watched(runtime)) => blind_spots.watched.push(runtime),
                 Entry::Fact(Fact::BlindSpot(note)) => blind_spots.add(note),
-                Entry::Fact(fact) => {
-                    tally.learn(fact);
+                Entry::Fact(fact) if fact.level().is_some() || matches!(fact, Fact::Unchecked(_)) => {
                     if let Tally { checker: Some(checker), names, .. } = &mut *tally {
-                        outputs.print_page(|page| checker.print_new(page, names));
+                        outputs.print_page(|page| checker.learn(&fact, names, page));
+                        judge(checker);
+                    }
+                    // A collector in the program dies with it.
+                    if other.is_none() && matches!(fact, Fact::Crash(_)) {
+                        outputs.draft(|| summary(&tally, &blind_spots, Stage::Running, moment));
+                        store_findings(&tally, &outputs);
                     }
                 }
+                Entry::Fact(fact) => tally.learn(fact),
                 Entry::Damaged => blind_spots.add("A call whose record the program has overwritten.".into()),
             }
             outputs.trace(tally.events(), false);
@@ -74,7 +108,18 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>) {
             } else {
                 outputs.trace(tally.events(), true)
             }
+            if let (Tally { checker: Some(checker), names, .. }, true) = (&mut *tally, is_over) {
+                if stage == Stage::Exited {
+                    checker.find_leaks(names);
+                }
+                if setup.requires_blocks {
+                    outputs.print_page(|page| checker.require_blocks(page));
+                }
+                judge(checker);
+                ring.mark(Mark::Judged);
+            }
             if is_unreported || stage == Stage::Exited {
+                store_findings(&tally, &outputs);
                 blind_spots.look();
                 outputs.report(|| summary(&tally, &blind_spots, stage, moment));
                 if let Some(checker) = &tally.checker {

@@ -1,5 +1,6 @@
 //! What a process asks of its collector, and how far that process has come.
 
+use crate::gate::Gate;
 use crate::summary::Process;
 use process::descriptor::Identity;
 use serde::{Deserialize, Serialize};
@@ -10,8 +11,10 @@ use std::ffi::OsString;
 pub struct Setup {
     pub process: Process,
     pub prints_summary: bool,
-    /// Whether the checker is on.
-    pub checks: bool,
+    /// The checker's settings, if it is on.
+    pub gate: Option<Gate>,
+    /// Whether it is an error that this process has no checked block. A monitor decides that for its whole run.
+    pub requires_blocks: bool,
     /// Whether to keep silent about files that cannot be written.
     pub is_quiet: bool,
     pub naming: Naming,

@@ -25,6 +25,11 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
+/// `1 byte` or `2 bytes`.
+pub fn counted(count: u64, what: &str) -> String {
+    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn time(nanoseconds: u64) -> String {
     format!("{:.2?}", Duration::from_nanos(nanoseconds))
 }
@@ -88,7 +93,16 @@ impl Page {
     /// One that is as wide as `output`, if that is a terminal.
     pub fn for_output(output: impl AsFd) -> Self {
         let columns = rustix::termios::tcgetwinsize(output).ok().map(|size| size.ws_col).filter(|&columns| columns > 0);
-        Self { text: String::new(), width: columns.map_or(100, usize::from).max(80) }
+        Self::of_width(columns.map_or(100, usize::from).max(80))
+    }
+
+    pub(crate) fn of_width(width: usize) -> Self {
+        Self { text: String::new(), width }
+    }
+
+    /// A line that is never broken.
+    pub fn line(&mut self, text: &str) {
+        let _ = writeln!(self.text, "{}", Plain(text));
     }
 
     /// Starts a line with `lead`, and breaks `text` between words to stand below its start.
@@ -201,7 +215,7 @@ mod tests {
     #[test]
     fn no_line_is_wider_than_the_page_or_holds_a_control_character() {
         let cells = ["a".repeat(200), "計".repeat(70), "\u{1b}[2J\n\u{202e}".into(), "b c ".repeat(60) + "(x.c:12)"];
-        let mut page = Page { text: String::new(), width: 80 };
+        let mut page = Page::of_width(80);
         page.table("Title", ["a", ">b", "c", "d"], [Row { further: cells.to_vec(), ..cells.into() }].into_iter());
         assert!(page.text.lines().all(|line| line.width() <= 80 && !line.contains(char::is_control)), "{}", page.text);
         assert!(page.text.contains(r"\u{1b}[2J\n\u{202e}") && page.text.matches("(x.c:12)").count() == 2);

@@ -86,7 +86,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(setup: &Setup, pid: u32, traces: bool) -> Self {
+    pub fn new(setup: &Setup, pid: u32, traces: bool, checker: Option<checker::Report>) -> Self {
         Self {
             names: Names::new(setup.naming.clone(), pid),
             rows: Vec::new(),
@@ -97,7 +97,7 @@ impl Tally {
             device_names: BTreeMap::new(),
             refusals: BTreeMap::new(),
             trace: traces.then(|| Trace::new(&setup.process)),
-            checker: setup.checks.then(|| checker::Report::new(setup.process.clone())),
+            checker,
             first_moment: record::now(),
         }
     }
@@ -108,7 +108,7 @@ impl Tally {
         self.trace.as_mut().map(|trace| &mut trace.text)
     }
 
-    /// Takes a fact that is neither a stack nor about blind spots.
+    /// Takes a fact that is not a stack, a blind spot or a finding.
     pub fn learn(&mut self, fact: Fact) {
         match fact {
             Fact::Variable { id, place } => self.names.learn_variable(id, &place),
@@ -116,7 +116,8 @@ impl Tally {
             Fact::Refusal { stack, routine, message } => {
                 self.refusals.entry((self.names.representative(stack), routine)).or_insert((0, message)).0 += 1
             }
-            fact => self.checker.iter_mut().for_each(|checker| checker.learn(&fact, &self.names)),
+            Fact::GccItems(items) => self.names.learn_gcc_items(&items),
+            _ => {}
         }
     }
 
@@ -304,6 +305,7 @@ impl Tally {
             leaks: leaks.collect(),
             refusals: refusals.collect(),
             findings: self.findings(),
+            check: self.checker.as_ref().map(checker::Report::check),
             ..Summary::default()
         }
     }

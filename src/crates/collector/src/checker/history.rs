@@ -1,7 +1,9 @@
 //! Where each of the program's blocks was allocated and freed, for the checker's findings.
 
 use crate::record::{Kind, Op, flag};
+use crate::sites::Names;
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
 /// The freed blocks that are remembered for each device. That is more than its quarantine holds.
@@ -20,6 +22,13 @@ pub struct Block {
     serial: u64,
 }
 
+/// The live blocks of one device, site and variable.
+pub struct Live {
+    pub first: Block,
+    pub blocks: u64,
+    pub bytes: u64,
+}
+
 #[derive(Default)]
 struct Thread {
     /// That of its last operation.
@@ -35,8 +44,9 @@ pub struct History {
     /// The addresses and serials of each device's freed blocks, the oldest first.
     freed: FxHashMap<i32, VecDeque<(u64, u64)>>,
     threads: FxHashMap<u32, Thread>,
-    pub allocations: u64,
-    /// How many of those had no redzones, by device.
+    allocations: u64,
+    /// How many of those had redzones; and how many had none, by device.
+    pub checked: u64,
     pub without_redzones: BTreeMap<i32, u64>,
 }
 
@@ -63,8 +73,9 @@ impl History {
         let Op { device, address, variable, .. } = *op;
         let bytes = usable_bytes.unwrap_or(op.bytes);
         self.allocations += 1;
-        if usable_bytes.is_none() {
-            *self.without_redzones.entry(device).or_default() += 1;
+        match usable_bytes {
+            Some(_) => self.checked += 1,
+            None => *self.without_redzones.entry(device).or_default() += 1,
         }
         while let Some((&stale, _)) = self.blocks.range(address..address.saturating_add(bytes)).next() {
             self.blocks.remove(&stale);
@@ -95,7 +106,16 @@ impl History {
         self.threads.get(&thread).map_or(0, |thread| thread.stack)
     }
 
-    pub fn live(&self) -> impl Iterator<Item = &Block> {
-        self.blocks.values().filter(|block| block.freed.is_none())
+    /// The largest first.
+    pub fn live(&self, names: &Names) -> Vec<Live> {
+        let mut groups = BTreeMap::new();
+        for block in self.blocks.values().filter(|block| block.freed.is_none()) {
+            let key = (block.device, names.index(block.allocated), names.variable(block.variable));
+            let group = groups.entry(key).or_insert(Live { first: *block, blocks: 0, bytes: 0 });
+            (group.blocks, group.bytes) = (group.blocks + 1, group.bytes + block.bytes);
+        }
+        let mut live = Vec::from_iter(groups.into_values());
+        live.sort_by_key(|group| Reverse(group.bytes));
+        live
     }
 }

@@ -1,130 +1,183 @@
-//! Counting the checker's findings, and printing them: each when it first occurs, and a table at the end.
+//! Counting the checker's findings, and printing them: each when it first occurs, and tables at the end.
 
-use super::finding::{Finding, PARTLY_WRITTEN, counted};
-use super::history::{Block, History};
+use super::finding::{Raw, of_crash, of_leak};
+use super::history::{History, Live};
+use super::mistakes::of_mistake;
+use crate::gate::{NO_BLOCKS, Suppressions};
 use crate::record::Fact;
 use crate::sites::Names;
-use crate::summary::{DeviceNumber, Process, callers};
-use crate::text::{Page, size};
+use crate::summary::{Check, CheckFinding, DeviceNumber, Level, Process, title};
+use crate::text::{Page, counted, size};
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 /// Later findings are only in the table at the end.
 const PRINTED_IN_FULL: usize = 50;
-/// The most rows for leaks, and for downloads that were written in part.
+/// The most rows for live blocks, and for downloads that were written in part.
 const ROWS: usize = 20;
 
 /// What equal findings share: the title, the words of a call's message, the variable, and three sites.
-type Likeness = (&'static str, String, Option<String>, [usize; 3]);
+type Likeness = (String, String, Option<String>, [usize; 3]);
 
 /// One process's findings.
 #[derive(Default)]
 pub struct Report {
     process: Process,
+    suppressions: Suppressions,
     pub history: History,
-    findings: Vec<Finding>,
+    /// Each with whether it is suppressed.
+    findings: Vec<(CheckFinding, bool)>,
     indices: FxHashMap<Likeness, usize>,
-    /// How many findings have had their turn to be printed, and how many of them were.
-    passed: usize,
+    /// The highest level of those that are not suppressed.
+    worst: Option<Level>,
     printed: usize,
+    /// The leaks that are not suppressed.
+    leaks: Vec<Live>,
+    has_crashed: bool,
     notes: Vec<String>,
 }
 
 impl Report {
-    pub fn new(process: Process) -> Self {
-        Self { process, ..Self::default() }
+    pub fn new(process: Process, suppressions: Suppressions) -> Self {
+        Self { process, suppressions, ..Self::default() }
     }
 
-    pub fn learn(&mut self, fact: &Fact, names: &Names) {
-        match fact {
-            Fact::Fault(fault) => self.count(Finding::of_fault(fault, &self.history), String::new(), names),
+    /// Counts a finding, and puts it on the page if it is new.
+    pub fn learn(&mut self, fact: &Fact, names: &mut Names, page: &mut Page) {
+        let new = match fact {
+            Fact::Fault(fault) => self.count_raw(Raw::of_fault(fault, &self.history), String::new(), names),
             Fact::Misuse(misuse) => {
                 // Messages that differ only in addresses and sizes are one finding.
                 let is_figure = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
                 let words = misuse.message.split(' ').filter(|word| !is_figure(word)).collect();
-                self.count(Finding::of_misuse(misuse, &self.history), words, names);
+                self.count_raw(Raw::of_misuse(misuse, &self.history), words, names)
             }
-            Fact::Unchecked(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
-            _ => {}
-        }
-    }
-
-    fn count(&mut self, finding: Finding, words: String, names: &Names) {
-        let stacks = [finding.block.map(|it| it.allocated), finding.block.and_then(|it| it.freed), finding.cause()];
-        let sites = stacks.map(|stack| stack.map_or(0, |stack| names.index(stack)));
-        let index = *self.indices.entry((finding.title, words, finding.variable(names), sites)).or_insert_with(|| {
-            self.findings.push(finding);
-            self.findings.len() - 1
-        });
-        self.findings[index].times += 1;
-    }
-
-    pub fn print_new(&mut self, page: &mut Page, names: &Names) {
-        let rank = self.process.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
-        let new = self.findings[self.passed..].iter().filter(|it| it.title != PARTLY_WRITTEN);
-        for finding in new.take(PRINTED_IN_FULL - self.printed) {
-            page.paragraph("ompmem: ", &format!("{rank}{}: {}: {}", finding.level(), finding.title, finding.message));
-            let mut line = |lead, words: &str, stack: Option<u64>| {
-                let site = stack.map(|stack| names.site(stack));
-                page.paragraph(lead, &site.as_ref().map_or(words.into(), |site| format!("{words} {site}")));
-                site.iter().flat_map(callers).for_each(|caller| page.paragraph("                ", &caller));
-            };
-            if let Some(variable) = finding.variable(names) {
-                line("    variable:   ", &variable, None);
+            Fact::Map(mistake) => {
+                let (finding, data) = (of_mistake(mistake, names), &mistake.data);
+                // Data without a name is told apart by where it comes from.
+                let (variable, origin) = match &finding.variable {
+                    Some(variable) => (variable.clone(), [0; 2]),
+                    None => (data.variable.to_string(), [data.stack, data.allocated].map(|it| names.index(it))),
+                };
+                let sites = [names.index(mistake.first_stack()), origin[0], origin[1]];
+                self.count((finding.title.clone(), String::new(), Some(variable), sites), finding)
             }
-            if let Some(block) = finding.block {
-                line("    allocated:  ", "in", Some(block.allocated));
-                if block.freed.is_some() {
-                    line("    freed:      ", "in", block.freed);
+            Fact::Crash(crash) => {
+                self.has_crashed = true;
+                let likeness = (title::CRASH.into(), String::new(), None, [names.index(crash.stack), 0, 0]);
+                if let Some(index) = self.count(likeness, of_crash(crash, names)) {
+                    self.findings[index].0.print_new(page, self.process.rank);
+                    self.print_device(page, names, crash.device);
                 }
+                None
             }
-            line("    found:      ", finding.found.0, finding.found.1);
+            Fact::Unchecked(note) if !self.notes.contains(note) => return self.notes.push(note.clone()),
+            _ => None,
+        };
+        // A download that is uninitialised only in part is often harmless, so it gets only a table's row.
+        let finding = new.map(|index| &self.findings[index].0).filter(|it| it.title != title::PARTLY_WRITTEN);
+        if let Some(finding) = finding.filter(|_| self.printed < PRINTED_IN_FULL) {
+            finding.print_new(page, self.process.rank);
             self.printed += 1;
         }
-        self.passed = self.findings.len();
     }
 
-    /// A process that has not `exited` has had no chance to free its blocks.
-    pub fn print_end(&self, page: &mut Page, names: &Names, exited: bool) {
-        let mut leaks = BTreeMap::<_, (Block, u64, u64)>::new();
-        for block in self.history.live().filter(|_| exited) {
-            let key = (block.device, names.index(block.allocated), names.variable(block.variable));
-            let (_, count, bytes) = leaks.entry(key).or_insert((*block, 0, 0));
-            (*count, *bytes) = (*count + 1, *bytes + block.bytes);
+    fn count_raw(&mut self, raw: Raw, words: String, names: &mut Names) -> Option<usize> {
+        let stacks = [raw.block.map(|it| it.allocated), raw.block.and_then(|it| it.freed), raw.cause()];
+        let sites = stacks.map(|stack| stack.map_or(0, |stack| names.index(stack)));
+        let likeness = (raw.title.into(), words, raw.block.and_then(|it| names.variable(it.variable).cloned()), sites);
+        if let Some(&index) = self.indices.get(&likeness) {
+            self.findings[index].0.times += 1;
+            return None;
         }
-        let errors = self.findings.iter().filter(|finding| finding.is_error).count();
-        let warnings = counted((self.findings.len() - errors + leaks.len()) as u64, "warning");
-        let errors = counted(errors as u64, "error");
-        let checked = counted(self.history.allocations - self.history.without_redzones.values().sum::<u64>(), "block");
-        page.paragraph("", &format!("ompmem check of {}: {errors}, {warnings}, {checked} checked", self.process));
+        self.count(likeness, raw.named(names))
+    }
 
-        let (partial, mut others): (Vec<_>, Vec<_>) = self.findings.iter().partition(|it| it.title == PARTLY_WRITTEN);
-        others.sort_by_key(|finding| !finding.is_error);
+    /// Returns its index if it is to be printed: it is not suppressed, and is new or has been raised to an error.
+    fn count(&mut self, likeness: Likeness, finding: CheckFinding) -> Option<usize> {
+        let index = *self.indices.entry(likeness).or_insert(self.findings.len());
+        let Some((known, is_suppressed)) = self.findings.get_mut(index) else { return self.add(finding) };
+        let is_raised = known.add(&finding) && !*is_suppressed;
+        self.worst = self.worst.max(is_raised.then_some(known.level));
+        is_raised.then_some(index)
+    }
+
+    /// Returns its index unless it is suppressed.
+    fn add(&mut self, mut finding: CheckFinding) -> Option<usize> {
+        let is_suppressed = self.suppressions.has(&finding);
+        finding.ranks.extend(self.process.rank);
+        self.worst = self.worst.max((!is_suppressed).then_some(finding.level));
+        self.findings.push((finding, is_suppressed));
+        (!is_suppressed).then_some(self.findings.len() - 1)
+    }
+
+    /// Counts the leaks of a process that has called `exit`. After a crash it has had no chance to free its blocks.
+    pub fn find_leaks(&mut self, names: &mut Names) {
+        for leak in if self.has_crashed { Vec::new() } else { self.history.live(names) } {
+            if self.add(of_leak(&leak, names)).is_some() {
+                self.leaks.push(leak);
+            }
+        }
+    }
+
+    /// Makes it an error that no block was checked, unless there is a better reason to fail.
+    pub fn require_blocks(&mut self, page: &mut Page) {
+        if self.history.checked == 0
+            && self.worst != Some(Level::Error)
+            && let Some(index) = self.add(CheckFinding::nothing_checked(NO_BLOCKS))
+        {
+            self.findings[index].0.print_new(page, self.process.rank);
+        }
+    }
+
+    pub fn worst(&self) -> Option<Level> {
+        self.worst
+    }
+
+    /// The suppressed ones too.
+    pub fn all(&self) -> impl Iterator<Item = &CheckFinding> {
+        self.findings.iter().map(|it| &it.0)
+    }
+
+    pub fn check(&self) -> Check {
+        let findings = Vec::from_iter(self.findings.iter().filter(|it| !it.1).map(|it| it.0.clone()));
+        let suppressed = (self.findings.len() - findings.len()) as u64;
+        Check { blocks_checked: self.history.checked, suppressed, findings }
+    }
+
+    fn print_device(&self, page: &mut Page, names: &Names, device: i32) {
+        let mut live = self.history.live(names);
+        live.retain(|it| it.first.device == device);
+        let (device, bytes) = (DeviceNumber(device), size(live.iter().map(|it| it.bytes).sum()));
+        if live.is_empty() {
+            page.paragraph("\n", &format!("Nothing was mapped or allocated on device {device}."));
+        } else {
+            print_blocks(page, names, &format!("Mapped or allocated on device {device}, {bytes} in all"), &live);
+        }
+        page.line("");
+    }
+
+    /// A process that has not `exited` has had no chance to verify its blocks.
+    pub fn print_end(&self, page: &mut Page, names: &Names, exited: bool) {
+        let check = self.check();
+        check.print_verdict(page, &self.process.to_string());
+        let listed = check.findings.iter().filter(|it| ![title::LEAK, title::NOTHING_CHECKED].contains(&&*it.title));
+        let (partial, mut others): (Vec<_>, Vec<_>) = listed.partition(|it| it.title == title::PARTLY_WRITTEN);
+        others.sort_by_key(|finding| finding.level != Level::Error);
         if !others.is_empty() {
             let rows = others.iter().map(|it| {
-                let cells = [it.level().into(), it.title.into(), it.times.to_string(), String::new()];
-                names.site(it.stack()).row(&it.variable(names), cells)
+                it.site.row(&it.item, [it.level.name().into(), it.title.clone(), it.times.to_string(), String::new()])
             });
             page.table("Findings", ["level", "finding", ">times", "site, or else the block's allocation"], rows);
         }
         if !partial.is_empty() {
-            let rows = partial.iter().take(ROWS).map(|it| {
-                let cells = [it.times.to_string(), it.message.clone(), String::new()];
-                names.site(it.stack()).row(&it.variable(names), cells)
-            });
+            let row =
+                |it: &&CheckFinding| it.site.row(&it.item, [it.times.to_string(), it.message.clone(), String::new()]);
+            let rows = partial.iter().take(ROWS).map(row);
             page.table("Downloads that were written only in part", [">times", "never written", "site"], rows);
             print_rest(page, partial.len());
         }
-        if !leaks.is_empty() {
-            let mut leaks = Vec::from_iter(leaks.into_values());
-            leaks.sort_by_key(|&(_, _, bytes)| Reverse(bytes));
-            let rows = leaks.iter().take(ROWS).map(|&(block, count, bytes)| {
-                let cells = [DeviceNumber(block.device).to_string(), count.to_string(), size(bytes), String::new()];
-                names.site(block.allocated).row(&names.variable(block.variable).cloned(), cells)
-            });
-            page.table("Leaks", ["device", ">blocks", ">bytes", "allocated in"], rows);
-            print_rest(page, leaks.len());
+        if !self.leaks.is_empty() {
+            print_blocks(page, names, "Leaks", &self.leaks);
         }
         self.print_notes(page, exited);
     }
@@ -139,6 +192,15 @@ impl Report {
         let notes = Vec::from_iter(unchecked.chain(self.notes.iter().cloned()).chain((!exited).then(|| end.into())));
         page.list("Not checked", &notes);
     }
+}
+
+fn print_blocks(page: &mut Page, names: &Names, title: &str, live: &[Live]) {
+    let rows = live.iter().take(ROWS).map(|&Live { first, blocks, bytes }| {
+        let cells = [DeviceNumber(first.device).to_string(), blocks.to_string(), size(bytes), String::new()];
+        names.site(first.allocated).row(&names.variable(first.variable).cloned(), cells)
+    });
+    page.table(title, ["device", ">blocks", ">bytes", "allocated in"], rows);
+    print_rest(page, live.len());
 }
 
 fn print_rest(page: &mut Page, rows: usize) {

@@ -2,6 +2,7 @@
 //!
 //! - The command becomes the program by `exec`. So what concerns the whole run is done by the monitor, a process of
 //!   its own that outlives a killed program (`monitor.rs`).
+//! - The monitor adds up what the checker finds in those processes (`verdict.rs`).
 //! - Each connection carries one [`Request`] (`protocol.rs`), and both ends belong to the same user.
 //! - A process that cannot reach the monitor collects for itself.
 //!
@@ -9,6 +10,7 @@
 
 mod monitor;
 mod protocol;
+mod verdict;
 
 pub use monitor::serve;
 pub use protocol::{ERROR_STATUS, Request, Run, VARIABLE};

@@ -15,14 +15,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 /// Raised with every change to the records, because a program may be linked with another release than the command's.
-const PROTOCOL: u32 = 5;
+const PROTOCOL: u32 = 6;
 const ROOM_FOR_FILES: usize = rustix::cmsg_space!(ScmRights(3));
 /// A request is JSON, and padded with spaces to this length.
 pub const REQUEST_BYTES: usize = 64;
 
 /// The variable that names the run to its processes.
 pub const VARIABLE: &str = "OMPMEM_RUN";
-/// The status with which a run ends, in place of 0, when the checker has found an error.
+/// The status with which a run ends, in place of 0, when a finding of the checker's fails it.
 pub const ERROR_STATUS: u8 = 70;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -31,13 +31,16 @@ pub enum Request {
     Loaded,
     /// That process calls `exec`, and its next program may not load the library.
     Leaving,
-    /// That process ends. It is answered when the profiles of all that have ended are written: did one [`Self::Fail`]?
+    /// That process ends. It is answered when the profiles of all that have ended are written: has the run failed?
     Finish,
     /// A process without a profile has called ompmem.
     Called,
     /// Is this the first process of its rank that wants the files' plain names?
     Claim { rank: Option<u32> },
-    /// The checker has found an error. Will the first process show that by its status?
+    /// A checked process collects for itself, so the monitor cannot tell whether any block was checked. Does the
+    /// monitor write SARIF?
+    Apart,
+    /// A finding fails the run. Will the first process show that by its status?
     Fail,
     /// A [`Setup`] with the process's files follows, and is answered with a ring. `image` changes with `exec`.
     Collect { image: u64 },

@@ -112,7 +112,7 @@ fn open_stream(index: usize, path: &Path, kind: &Metadata, held: Option<RawFd>, 
 
 /// An empty, locked file, and its name.
 fn claim_name(path: &Path, process: &Process, is_first: bool) -> (PathBuf, io::Result<File>) {
-    let path = process.rank.map_or(path.into(), |rank| tagged(path, &format!("rank{rank}")));
+    let path = with_rank(path, process.rank);
     if is_first && let Some(file) = replace(&path, process).transpose() {
         return (path, file);
     }
@@ -128,8 +128,22 @@ fn claim_name(path: &Path, process: &Process, is_first: bool) -> (PathBuf, io::R
     }
 }
 
+pub(crate) fn with_rank(path: &Path, rank: Option<u32>) -> PathBuf {
+    rank.map_or(path.into(), |rank| tagged(path, &format!("rank{rank}")))
+}
+
+/// Refuses a file that cannot be written anew: a pipe, a device, or one that this process has open for its output.
+pub(crate) fn is_own_file(path: &Path) -> io::Result<()> {
+    match path.metadata() {
+        Ok(file) if !file.is_file() || descriptor_of((file.dev(), file.ino())).is_some() => {
+            Err(io::Error::other("it must be a regular file that nothing else writes"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// `trace.json` becomes `trace.TAG.json`.
-fn tagged(path: &Path, tag: &str) -> PathBuf {
+pub fn tagged(path: &Path, tag: &str) -> PathBuf {
     let mut name = path.file_stem().unwrap_or_default().to_owned();
     for part in [tag.as_ref()].into_iter().chain(path.extension()) {
         name.push(".");

@@ -103,6 +103,11 @@ impl<'a> Outputs<'a> {
         self.print(&page.text);
     }
 
+    /// Prints a message, whatever `OMPMEM_LOG` is.
+    pub fn say(&self, message: &str) {
+        self.print(&format!("ompmem: {}\n", Plain(message)));
+    }
+
     /// Stores and prints the summary, as far as each was asked for.
     pub fn report(&mut self, summary: impl FnOnce() -> Summary) {
         if self.files[SUMMARY].is_some() || self.setup.prints_summary {

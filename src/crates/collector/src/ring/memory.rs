@@ -30,6 +30,17 @@ pub enum State {
     Closed,
 }
 
+/// What the reader tells of the checker's findings. A mark is set before its record counts as read, and stays.
+#[derive(Clone, Copy)]
+pub enum Mark {
+    /// A finding that is not suppressed has the level that fails the run.
+    Failed = 1,
+    /// A block has been checked.
+    Checked = 2,
+    /// The reader has come to the end, so no finding is left unjudged.
+    Judged = 4,
+}
+
 #[repr(C, align(128))]
 pub struct OwnCacheLine<T>(pub T);
 
@@ -54,6 +65,7 @@ pub struct Shared {
     pub bell: AtomicU32,
     /// The kernel's number of the reader's thread.
     pub reader_thread: AtomicU32,
+    marks: AtomicU32,
     /// The facts that have been begun.
     pub facts: AtomicU64,
     /// The reports that writers have asked for, and how many of those the reader has made.
@@ -132,6 +144,14 @@ impl Ring {
     pub fn state(&self) -> State {
         let states = [State::Running, State::Exited, State::Killed];
         states.get(self.memory().state.0.load(Acquire) as usize).copied().unwrap_or(State::Closed)
+    }
+
+    pub(crate) fn mark(&self, mark: Mark) {
+        self.memory().marks.fetch_or(mark as u32, SeqCst);
+    }
+
+    pub fn has(&self, mark: Mark) -> bool {
+        self.memory().marks.load(SeqCst) & mark as u32 != 0
     }
 
     /// Takes no more records, and has the reader finish. The first `state` that is given holds.

@@ -2,6 +2,7 @@
 //!
 //! No type here has a flattened or untyped field, which would make reading keep a tree of the whole file.
 
+use super::check::Check;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,6 +32,9 @@ pub struct Summary {
     pub refusals: Vec<Refusal>,
     #[serde(default)]
     pub findings: Vec<Finding>,
+    /// If the checker was on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
 }
 
 /// The notes for a file of the first release, which has none.
@@ -250,7 +254,14 @@ impl Summary {
             leaks,
             refusals,
             findings,
+            check: Self::check_of(parts),
         }
+    }
+
+    /// The checker's findings in all of them, if it was on in any.
+    pub fn check_of(parts: &[Self]) -> Option<Check> {
+        let mut checks = parts.iter().filter_map(|part| part.check.as_ref()).peekable();
+        checks.peek().is_some().then(|| Check::merged(checks))
     }
 
     pub fn by_operation(&self) -> BTreeMap<&str, Totals> {

@@ -146,7 +146,7 @@ fn wording(finding: &Finding) -> (&'static str, &'static str, &'static str) {
     }
 }
 
-pub(crate) fn callers(site: &Site) -> impl Iterator<Item = String> {
+pub(super) fn callers(site: &Site) -> impl Iterator<Item = String> {
     site.callers.iter().take(MAX_DEPTH).map(|caller| format!("called from {caller}"))
 }
 
@@ -192,16 +192,21 @@ impl Site {
     pub(crate) fn with(&self, variable: &Option<String>) -> String {
         variable.as_ref().map_or_else(|| self.to_string(), |variable| format!("{} in {self}", fitted(variable, NAME)))
     }
+
+    /// `main.c:40`, or an object and an offset.
+    pub(crate) fn place(&self) -> Option<String> {
+        let name = |path: &String| Path::new(path).file_name().unwrap_or_default().display().to_string();
+        match self {
+            Self { file: Some(file), line: Some(line), .. } => Some(format!("{}:{line}", name(file))),
+            Self { object: Some(object), offset: Some(offset), .. } => Some(format!("{}+{offset:#x}", name(object))),
+            _ => None,
+        }
+    }
 }
 
 impl Display for Site {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let name = |path: &String| Path::new(path).file_name().unwrap_or_default().display().to_string();
-        let place = match self {
-            Self { file: Some(file), line: Some(line), .. } => format!("{}:{line}", name(file)),
-            Self { object: Some(object), offset: Some(offset), .. } => format!("{}+{offset:#x}", name(object)),
-            _ => "unknown".into(),
-        };
+        let place = self.place().unwrap_or("unknown".into());
         match &self.function {
             Some(function) => write!(f, "{} ({place})", fitted(&bare(function), NAME)),
             None => f.write_str(&place),
