@@ -1,6 +1,6 @@
 //! The records of the checker's findings on `map` clauses. They are [`Fact`](crate::record::Fact)s.
 
-use crate::summary::Level;
+use crate::level::Level;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 

@@ -3,8 +3,8 @@
 //! A program may be linked with another release than the command's, so any change here raises `PROTOCOL` in
 //! `link/protocol.rs`.
 
+use crate::level::Level;
 use crate::map_record::{Crash, GccItems, MapFinding};
-use crate::summary::Level;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;

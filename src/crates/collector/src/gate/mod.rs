@@ -4,12 +4,12 @@
 //! - A run [begins](Gate::begin) once, before its program: in `ompmem run`, or else in a linked program.
 //! - All its processes then add to one suppressions file. A run's monitor writes one SARIF file for them all.
 //!
-//! It may call `output::open`, `summary` and `text`.
+//! It may call `paths`, `summary` and `text`.
 
 pub mod sarif;
 mod suppressions;
 
-use crate::output::open::{is_own_file, with_rank};
+use crate::paths::{is_own_file, with_rank};
 use crate::summary::{Check, CheckFinding, Level};
 use process::descriptor::without_write_signals;
 use serde::{Deserialize, Serialize};

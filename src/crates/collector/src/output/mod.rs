@@ -5,7 +5,7 @@
 //! - A file that cannot be written gets one message, and never stops the program.
 //! - No file that a running process writes is emptied, and nothing goes to a descriptor that the program has reused.
 //!
-//! It may call `analysis::trace`, `setup`, `summary` and `text`.
+//! It may call `analysis::trace`, `paths`, `setup`, `summary` and `text`.
 
 pub mod open;
 pub mod write;

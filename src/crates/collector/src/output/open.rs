@@ -1,11 +1,11 @@
 //! Opening the profiler's files: which process gets which name, and which files may be emptied.
 
 use crate::analysis::trace::{self, Trace};
+use crate::paths::{descriptor_of, is_writable, tagged, with_rank};
 use crate::setup::Target;
 use crate::summary::{Process, Summary, UNFINISHED_NOTE};
-use process::descriptor::{self, Identity, by_number, identity};
+use process::descriptor::{self, by_number, identity};
 use process::stderr;
-use rustix::fs::OFlags;
 use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
@@ -76,19 +76,6 @@ fn create(index: usize, path: &Path, process: &Process, is_first: bool) -> (Opti
     (file.ok(), Target { path: path.into(), is_stream: stream.is_some(), opened })
 }
 
-/// A standard stream or an inherited descriptor that is this file, as `/dev/stdout` is a job's log.
-fn descriptor_of(file: Identity) -> Option<RawFd> {
-    let listed = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let others = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let others = others.filter(|&number| descriptor::is_inheritable(by_number(number)));
-    let same = (0..3).chain(others).filter(|&number| identity(by_number(number)) == Some(file));
-    same.min_by_key(|&number| !is_writable(number))
-}
-
-fn is_writable(number: RawFd) -> bool {
-    rustix::fs::fcntl_getfl(by_number(number)).is_ok_and(|flags| flags.intersects(OFlags::WRONLY | OFlags::RDWR))
-}
-
 /// `held` is the process's own descriptor for it.
 fn open_stream(index: usize, path: &Path, kind: &Metadata, held: Option<RawFd>, is_first: bool) -> io::Result<File> {
     let is_device = kind.file_type().is_char_device();
@@ -126,30 +113,6 @@ fn claim_name(path: &Path, process: &Process, is_first: bool) -> (PathBuf, io::R
             file => return (path, file.map(locked)),
         }
     }
-}
-
-pub(crate) fn with_rank(path: &Path, rank: Option<u32>) -> PathBuf {
-    rank.map_or(path.into(), |rank| tagged(path, &format!("rank{rank}")))
-}
-
-/// Refuses a file that cannot be written anew: a pipe, a device, or one that this process has open for its output.
-pub(crate) fn is_own_file(path: &Path) -> io::Result<()> {
-    match path.metadata() {
-        Ok(file) if !file.is_file() || descriptor_of((file.dev(), file.ino())).is_some() => {
-            Err(io::Error::other("it must be a regular file that nothing else writes"))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// `trace.json` becomes `trace.TAG.json`.
-pub fn tagged(path: &Path, tag: &str) -> PathBuf {
-    let mut name = path.file_stem().unwrap_or_default().to_owned();
-    for part in [tag.as_ref()].into_iter().chain(path.extension()) {
-        name.push(".");
-        name.push(part);
-    }
-    path.with_file_name(name)
 }
 
 /// Opens and empties a file, unless a running process has it, or this one has written it before an `exec`.

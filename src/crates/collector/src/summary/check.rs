@@ -1,8 +1,8 @@
 //! The checker's findings as they are stored, their sum over processes, and their text.
 
-use super::format::Site;
-use super::print::callers;
-use crate::text::{Page, counted};
+use super::site::{Site, callers};
+use crate::level::Level;
+use crate::text::{Page, counted, fitted};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,14 +13,6 @@ pub struct Check {
     /// How many findings are left out because a suppression matches them.
     pub suppressed: u64,
     pub findings: Vec<CheckFinding>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    Warning,
-    #[default]
-    Error,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -92,12 +84,6 @@ pub mod title {
     /// A title as one word, for suppressions and SARIF.
     pub fn id(title: &str) -> String {
         title.replace(' ', "-")
-    }
-}
-
-impl Level {
-    pub fn name(self) -> &'static str {
-        if self == Self::Error { "error" } else { "warning" }
     }
 }
 
@@ -177,7 +163,7 @@ impl CheckFinding {
 
     fn print(&self, page: &mut Page, prefix: &str, counts: &[(&str, String)]) {
         let line = |page: &mut Page, label: &str, text: &str| {
-            page.paragraph(&format!("    {:12}", crate::text::fitted(label, 10) + ":"), text);
+            page.paragraph(&format!("    {:12}", fitted(label, 10) + ":"), text);
         };
         page.paragraph("ompmem: ", &format!("{prefix}{}: {}: {}", self.level.name(), self.title, self.message));
         self.data().iter().for_each(|data| line(page, "variable", data));

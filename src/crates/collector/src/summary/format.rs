@@ -3,6 +3,7 @@
 //! No type here has a flattened or untyped field, which would make reading keep a tree of the whole file.
 
 use super::check::Check;
+use super::site::Site;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -86,22 +87,6 @@ pub struct Totals {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeviceNumber(pub i32);
-
-/// The most frames that a site can show.
-pub const MAX_DEPTH: usize = 32;
-
-/// Where a call was made. The object and offset stand in for a line that is not known.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Site {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub object: Option<String>,
-    pub offset: Option<u64>,
-    /// The frames above it, as text.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub callers: Vec<String>,
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DeviceUse {

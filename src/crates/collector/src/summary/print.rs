@@ -1,16 +1,14 @@
 //! A summary for people.
 
 use super::format::finding::*;
-use super::format::{DeviceNumber, Finding, MAX_DEPTH, Process, Site, Summary, Totals};
-use crate::text::{Page, Row, bare, fitted, size, time};
+use super::format::{DeviceNumber, Finding, Process, Summary, Totals};
+use super::site::callers;
+use crate::text::{Page, size, time};
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
-use std::path::Path;
 
 /// The findings after these get one row each.
 const FINDINGS_IN_FULL: usize = 5;
-/// The most columns for the name of a function or a variable.
-const NAME: usize = 40;
 
 impl Summary {
     /// Everything but the heading. What needs attention comes last, where a terminal shows it.
@@ -146,10 +144,6 @@ fn wording(finding: &Finding) -> (&'static str, &'static str, &'static str) {
     }
 }
 
-pub(super) fn callers(site: &Site) -> impl Iterator<Item = String> {
-    site.callers.iter().take(MAX_DEPTH).map(|caller| format!("called from {caller}"))
-}
-
 /// Calls, bytes, time, and the rate of an operation that moves its bytes.
 fn figures(operation: &str, Totals { calls, bytes, nanoseconds, .. }: Totals) -> [String; 4] {
     let has_rate = moves_bytes(operation) && nanoseconds > 0;
@@ -175,41 +169,5 @@ impl Display for Process {
 impl Display for DeviceNumber {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         if *self == Self::HOST { f.write_str("host") } else { self.0.fmt(f) }
-    }
-}
-
-impl Site {
-    /// A row whose last cell gets the variable and this site before it. The function is left out if room is short.
-    pub fn row<const N: usize>(&self, variable: &Option<String>, mut cells: [String; N]) -> Row<N> {
-        let place =
-            Self { function: None, callers: Vec::new(), file: self.file.clone(), object: self.object.clone(), ..*self };
-        let shorter = Some(place.with(variable) + &cells[N - 1]);
-        cells[N - 1].insert_str(0, &self.with(variable));
-        Row { cells, shorter, further: callers(self).collect() }
-    }
-
-    /// With the variable before it.
-    pub(crate) fn with(&self, variable: &Option<String>) -> String {
-        variable.as_ref().map_or_else(|| self.to_string(), |variable| format!("{} in {self}", fitted(variable, NAME)))
-    }
-
-    /// `main.c:40`, or an object and an offset.
-    pub(crate) fn place(&self) -> Option<String> {
-        let name = |path: &String| Path::new(path).file_name().unwrap_or_default().display().to_string();
-        match self {
-            Self { file: Some(file), line: Some(line), .. } => Some(format!("{}:{line}", name(file))),
-            Self { object: Some(object), offset: Some(offset), .. } => Some(format!("{}+{offset:#x}", name(object))),
-            _ => None,
-        }
-    }
-}
-
-impl Display for Site {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let place = self.place().unwrap_or("unknown".into());
-        match &self.function {
-            Some(function) => write!(f, "{} ({place})", fitted(&bare(function), NAME)),
-            None => f.write_str(&place),
-        }
     }
 }
