@@ -5,8 +5,8 @@
 //! 1. In `src/crates/collector/src/record.rs`, add a variant: to [`Violation`] for wrong bytes in memory, or to
 //!    [`Verdict`] for a wrong call. Say in `level` there whether it is an error or a warning. Add a [`Moment`] if it is
 //!    found at a new one. Raise `PROTOCOL` in that crate's `link/protocol.rs`.
-//! 2. Give it a title in that crate's `summary/check.rs`, and a message in its `checker/finding.rs`, or for a wrong `map`
-//!    clause in its `checker/mistakes.rs`.
+//! 2. Give it a title in that crate's `summary/check.rs`, and a message in its `checker/finding.rs`, or for a wrong
+//!    `map` clause in its `checker/mistakes.rs`.
 //! 3. Detect it in this folder, and call [`report`] or [`report_call`]. The checker runs at the moments in the table
 //!    below, and `directive::current` has the items of the directive that the thread is in.
 //! 4. Plant the bug in a program under `tests/check/bugs`, as `bug.h` there shows. List it in `tests/check/planted.rs`,

@@ -97,7 +97,7 @@ fn begin(gate: &Gate) -> bool {
             Ok(suppressions) => !suppressions.has(&CheckFinding::nothing_checked("")),
             Err(problem) => {
                 stderr::write(format!("ompmem: {}\n", Plain(&problem)).as_bytes());
-                // SAFETY: it takes no pointer. `_exit` may have a hook, which would wait for the session that is starting.
+                // SAFETY: it takes no pointer. A hook on `_exit` would wait for the session that is starting.
                 unsafe { libc::syscall(libc::SYS_exit_group, 1) == 0 }
             }
         }

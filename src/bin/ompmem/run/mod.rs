@@ -5,7 +5,8 @@
 //! - A separate process, the monitor, collects the profiles and outlives a killed program (`monitor.rs`).
 //! - If the library cannot be preloaded the program runs without it, unless it is to be checked.
 //!
-//! It may call `collector::link`, `collector::gate`, the library's settings and the `process` crate. It opens no device.
+//! It may call `collector::link`, `collector::gate`, the library's settings and the `process` crate. It opens no
+//! device.
 
 mod inherited;
 mod library;
