@@ -81,24 +81,24 @@ impl Words<'_> {
         if self.finding.is_error { error } else { warning }
     }
 
-    /// The part of the data that is not affected, if that is one piece.
+    /// The part of the data that is not affected, if that is one piece and can be written as a section.
     fn rest(&self) -> Option<String> {
         let MapFinding { offset, bytes, ref data, .. } = *self.finding;
-        match (offset, data.bytes.saturating_sub(offset.saturating_add(bytes))) {
+        let rest = match (offset, data.bytes.saturating_sub(offset.saturating_add(bytes))) {
             (0, after @ 1..) => self.name.section(bytes, after),
             (before @ 1.., 0) => self.name.section(0, before),
             _ => None,
-        }
+        };
+        rest.filter(|rest| rest != self.name.item())
     }
 
     /// The title, the message and the fix.
     fn all(&self) -> (&'static str, String, String) {
         use Role::*;
-        let MapFinding { mistake, device, offset, bytes, ref data, .. } = *self.finding;
+        let MapFinding { mistake, device, offset, bytes, .. } = *self.finding;
         let name = self.name.variable().map_or(self.name.item().into(), |variable| format!("`{variable}`"));
-        let section = |offset, bytes| self.name.section(offset, bytes).filter(|_| bytes > 0);
-        let whole = section(0, data.bytes).or(self.name.variable().map(Into::into));
-        let part = section(offset, bytes).or(whole.clone());
+        let whole = self.name.variable().map(|_| self.name.item().into());
+        let part = self.name.section(offset, bytes);
         let [update_to, update_from] = ["target update to(", "target update from("].map(|start| clause(start, &part));
         let [region, mapped, transfer, no_copy, unmapped, update] =
             [Region, Map, Transfer, NoCopy, Unmap, Update].map(|role| self.at(role));

@@ -64,7 +64,7 @@ fn mistake(mistake: Mistake, is_error: bool, roles: &[Role]) -> MapFinding {
 fn a_finding_has_its_variable_its_places_and_its_fix() {
     let mut checked = Checked::new("");
     let name = checked.names.describe(&RHO);
-    let (range, section) = (name.range(0, 4096), name.section(0, 4096).unwrap_or("rho".into()));
+    let (range, section) = (name.range(0, 4096), name.section(0, 4096).unwrap());
     let mut finding = mistake(StaleOnDevice, true, &[Region, HostWrite, Transfer]);
     finding.places[1].1 = 0;
     assert_eq!(
@@ -110,7 +110,7 @@ fn every_mistake_is_stated_as_an_error_and_suspected_as_a_warning() {
         (FrameEnded, &[Open, Reuse], "out of scope while mapped", "`target exit data map(delete: rho"),
         (UpdateNotMapped, &[Update], "update not mapped", "`target enter data map(to: rho"),
         (UpdatePartlyMapped, &[Update, Map], "update partly mapped", "`map(rho"),
-        (PastAllocation, &[Map], "section too long", "Shorten the section at main.c:1"),
+        (PastAllocation, &[Map], "section too long", "Shorten the section at main.c:1."),
         (UnmappedPointer, &[Region], "unmapped pointer", "`map(tofrom: rho[0:LENGTH])`"),
         (UnmappedMember, &[Region, Map, Allocation], "unmapped pointer", "where `rho` is mapped"),
         (UninitialisedRead, &[Region, Map, Transfer], "uninitialised read", "`map(to: rho"),
