@@ -9,6 +9,7 @@
 //! | Read | [`ring`] | Carries the records out of the program's threads |
 //! | Name | `sites` | Turns addresses into functions, files and lines |
 //! | Analyse | `analysis`, `checker` | Adds operations up and finds waste; words the checker's findings |
+//! | Judge | [`gate`] | Suppresses findings, and writes them for other tools |
 //! | Write | `output` | Writes the [summary], the trace and the reports |
 //!
 //! It knows no device or OpenMP runtime, and of ompmem's code calls only the `process` crate.
@@ -16,11 +17,14 @@
 
 mod analysis;
 mod checker;
+pub mod gate;
 pub mod id_set;
+mod level;
 pub mod life;
 pub mod link;
 pub mod map_record;
 mod output;
+mod paths;
 pub mod record;
 pub mod ring;
 mod run;
@@ -30,6 +34,7 @@ pub mod summary;
 pub mod text;
 
 pub use output::open::Files;
+pub use paths::tagged;
 pub use run::run;
 pub use setup::{Naming, Setup, Target};
 pub use sites::backtrace;

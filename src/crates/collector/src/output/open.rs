@@ -1,11 +1,11 @@
 //! Opening the profiler's files: which process gets which name, and which files may be emptied.
 
 use crate::analysis::trace::{self, Trace};
+use crate::paths::{descriptor_of, is_writable, tagged, with_rank};
 use crate::setup::Target;
 use crate::summary::{Process, Summary, UNFINISHED_NOTE};
-use process::descriptor::{self, Identity, by_number, identity};
+use process::descriptor::{self, by_number, identity};
 use process::stderr;
-use rustix::fs::OFlags;
 use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
@@ -76,19 +76,6 @@ fn create(index: usize, path: &Path, process: &Process, is_first: bool) -> (Opti
     (file.ok(), Target { path: path.into(), is_stream: stream.is_some(), opened })
 }
 
-/// A standard stream or an inherited descriptor that is this file, as `/dev/stdout` is a job's log.
-fn descriptor_of(file: Identity) -> Option<RawFd> {
-    let listed = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let others = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let others = others.filter(|&number| descriptor::is_inheritable(by_number(number)));
-    let same = (0..3).chain(others).filter(|&number| identity(by_number(number)) == Some(file));
-    same.min_by_key(|&number| !is_writable(number))
-}
-
-fn is_writable(number: RawFd) -> bool {
-    rustix::fs::fcntl_getfl(by_number(number)).is_ok_and(|flags| flags.intersects(OFlags::WRONLY | OFlags::RDWR))
-}
-
 /// `held` is the process's own descriptor for it.
 fn open_stream(index: usize, path: &Path, kind: &Metadata, held: Option<RawFd>, is_first: bool) -> io::Result<File> {
     let is_device = kind.file_type().is_char_device();
@@ -112,7 +99,7 @@ fn open_stream(index: usize, path: &Path, kind: &Metadata, held: Option<RawFd>, 
 
 /// An empty, locked file, and its name.
 fn claim_name(path: &Path, process: &Process, is_first: bool) -> (PathBuf, io::Result<File>) {
-    let path = process.rank.map_or(path.into(), |rank| tagged(path, &format!("rank{rank}")));
+    let path = with_rank(path, process.rank);
     if is_first && let Some(file) = replace(&path, process).transpose() {
         return (path, file);
     }
@@ -126,16 +113,6 @@ fn claim_name(path: &Path, process: &Process, is_first: bool) -> (PathBuf, io::R
             file => return (path, file.map(locked)),
         }
     }
-}
-
-/// `trace.json` becomes `trace.TAG.json`.
-fn tagged(path: &Path, tag: &str) -> PathBuf {
-    let mut name = path.file_stem().unwrap_or_default().to_owned();
-    for part in [tag.as_ref()].into_iter().chain(path.extension()) {
-        name.push(".");
-        name.push(part);
-    }
-    path.with_file_name(name)
 }
 
 /// Opens and empties a file, unless a running process has it, or this one has written it before an `exec`.
