@@ -44,6 +44,11 @@ pub fn current_stack() -> u64 {
     PROGRESS.get().stack
 }
 
+/// Reads its downloads now, which are complete, and not when its record ends.
+pub fn examine_downloads() {
+    session::current().into_iter().for_each(operations::examine_late_downloads);
+}
+
 /// Notes that its kernel has ended, so that no download waits for it.
 pub fn note_kernel_ended() {
     PROGRESS.set(Progress { kernel_may_be_running: false, ..PROGRESS.get() });

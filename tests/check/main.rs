@@ -1,6 +1,7 @@
 //! `ompmem run --check`, `OMPMEM_CHECK` and `OMPMEM_ERRORS`.
 
 mod gate;
+mod maps;
 mod planted;
 mod process;
 
@@ -11,7 +12,8 @@ const OMPMEM: &str = env!("CARGO_BIN_EXE_ompmem");
 const ERROR_STATUS: i32 = 70;
 
 fn main() {
-    let tests = planted::trials().into_iter().chain(process::trials()).chain(gate::trials()).collect();
+    let tests =
+        planted::trials().into_iter().chain(process::trials()).chain(gate::trials()).chain(maps::trials()).collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
 }
 
@@ -30,12 +32,19 @@ fn assert_said(ran: &Ran, status: i32, parts: &[impl AsRef<str>]) {
     assert_eq!(ran.status.code(), Some(status), "{}:\n{}", ran.command, ran.stderr);
 }
 
-/// `file:line`, for the line whose closing comment has `word`.
+/// `file:line`, for the first line whose closing comment has `word`.
 fn place(path: &str, word: &str) -> Option<String> {
-    let text = std::fs::read_to_string(common::source(path)).unwrap();
-    let has_word = |line: &str| {
-        let comment = line.trim_start().rsplit_once(if path.ends_with(".c") { " /* " } else { " ! " });
-        comment.is_some_and(|(_, comment)| comment.split([',', ' ']).any(|it| it == word))
-    };
-    Some(format!("{}:{}", path.rsplit('/').next()?, text.lines().position(has_word)? + 1))
+    marks(path).into_iter().find(|mark| mark.0 == word).map(|mark| mark.1)
+}
+
+/// Each word in the comments that close lines, with its `file:line`.
+fn marks(path: &str) -> Vec<(String, String)> {
+    let (text, file) = (std::fs::read_to_string(common::source(path)).unwrap(), path.rsplit('/').next().unwrap());
+    let mut marks = Vec::new();
+    for (line, number) in text.lines().zip(1..) {
+        let comment =
+            line.trim_start().rsplit_once(if path.ends_with("90") { " ! " } else { " /* " }).unwrap_or_default().1;
+        marks.extend(comment.split([',', ' ']).map(|word| (word.into(), format!("{file}:{number}"))));
+    }
+    marks
 }

@@ -81,7 +81,7 @@ pub fn entered(device: &Device, entries: &[Entry], mapper: Name, lifetime: Lifet
         );
         // A runtime may upload new items through a buffer of its own.
         for ((_, item, _), _) in new.iter().filter(|(entry, _)| entry.1.map_type.to) {
-            if !table.transfers.iter().any(|transfer| overlap(&transfer.host, &item.range())) {
+            if !table.is_in_transfer(&item.range()) {
                 table.transfers.push(Transfer { thread: thread(), host: item.range(), is_download: false });
             }
         }
@@ -159,17 +159,19 @@ pub fn exited(device: &Device, entries: &[Entry], stack: u64, lifetime: Lifetime
     });
 }
 
-/// Before an `update`.
-pub fn check_update(device: &Device, entries: &[Entry]) {
-    for (_, item, name) in entries.iter().filter(|entry| matches!(entry.0, Meaning::Data { .. } | Meaning::Strided)) {
-        let first = |table: &mut Table| {
+/// Checks the items of an `update`: before it those that meet a mapping, because the runtime may abort for them. The others
+/// only when it `is_over`, because the runtime knows its variables only once a directive has loaded their image.
+pub fn check_update(device: &Device, entries: &[Entry], is_over: bool) {
+    let is_section = |entry: &&Entry| matches!(entry.0, Meaning::Data { .. } | Meaning::Strided) && entry.1.bytes > 0;
+    for (_, item, name) in entries.iter().filter(is_section) {
+        let first = |table: &Table| {
             table
                 .overlapping(&item.range())
                 .pop()
                 .map(|start| &table.mappings[&start])
                 .map(|it| (it.host.clone(), it.name))
         };
-        if let Some(mapped) = device.with(|table| Ok(first(table))).filter(|_| item.bytes > 0) {
+        if let Some(mapped) = device.with(|table| Ok(first(table))).filter(|mapped| mapped.is_none() == is_over) {
             clauses::check_update(mapped, device.number, item, *name, |address| {
                 device.runtime.is_present(device.number, address)
             });
@@ -178,14 +180,18 @@ pub fn check_update(device: &Device, entries: &[Entry]) {
 }
 
 /// After an `update`.
-pub fn updated(table: &mut Table, entries: &[Entry], stack: u64) {
-    // A strided upload picks what the device is to have, so the host's other changes are not meant for it.
-    for (_, item, _) in entries.iter().filter(|(meaning, item, _)| *meaning == Meaning::Strided && item.map_type.to) {
-        table.each_in(&item.range(), |mapping| {
-            let pages = 0..mapping.device.page_count();
-            mapping.forget_changes();
-            mapping.baseline.iter_mut().for_each(|baseline| baseline.forget(pages.clone()));
-        });
-    }
-    transfers::finish(table, stack);
+pub fn updated(device: &Device, entries: &[Entry], stack: u64) {
+    check_update(device, entries, true);
+    device.spend(|table| {
+        // A strided upload picks what the device is to have, so the host's other changes are not meant for it.
+        for (_, item, _) in entries.iter().filter(|(meaning, item, _)| *meaning == Meaning::Strided && item.map_type.to)
+        {
+            table.each_in(&item.range(), |mapping| {
+                let pages = 0..mapping.device.page_count();
+                mapping.forget_changes();
+                mapping.baseline.iter_mut().for_each(|baseline| baseline.forget(pages.clone()));
+            });
+        }
+        Ok(transfers::finish(table, stack))
+    });
 }

@@ -13,7 +13,7 @@ use crate::config::Scope;
 use crate::directive::{Directive, Kind, Meaning, current};
 use crate::memory::interceptor::{self, Calls};
 use crate::memory::{CachingAllocator, table as blocks};
-use crate::profiler::directives::{current_stack, note_kernel_ended};
+use crate::profiler::directives::{current_stack, examine_downloads, note_kernel_ended};
 use crate::profiler::thread::thread;
 use crate::profiler::{checking, session};
 use crate::runtime::OffloadRuntime;
@@ -111,7 +111,7 @@ pub fn before(directive: &Directive, device: Option<&'static Device>) {
         Ok(())
     });
     if kind == Kind::Update {
-        data_directives::check_update(device, &entries);
+        data_directives::check_update(device, &entries, false);
     }
 }
 
@@ -161,6 +161,7 @@ pub fn examine(number: i32, steps: &dyn Steps) -> bool {
     let has_run = ran.get().unwrap_or_else(|| steps.run());
     note_kernel_ended();
     steps.unmap(has_run);
+    contain_panic(examine_downloads);
     if let Some((device, entries)) = device.zip(entries) {
         contain_panic(|| data_directives::exited(device, &entries, current_stack(), Lifetime::Region));
     }
@@ -205,6 +206,8 @@ fn mapper_name(directive: &Directive) -> Name {
 /// After the runtime has done the thread's directive.
 pub fn after(directive: &Directive, device: Option<&'static Device>) {
     let (stack, was_due) = (FOLLOWED.take(), IS_DUE.take());
+    // Before there are guards on them.
+    examine_downloads();
     if directive.kind == Kind::DataEnd {
         let innermost =
             |open: &mut Vec<OpenRegion>| Some(open.remove(open.iter().rposition(|it| it.thread == thread())?));
@@ -222,7 +225,7 @@ pub fn after(directive: &Directive, device: Option<&'static Device>) {
             data_directives::entered(device, &entries(directive), mapper_name(directive), Lifetime::Entered)
         }
         Kind::ExitData => data_directives::exited(device, &entries(directive), stack, Lifetime::Entered),
-        Kind::Update => _ = device.spend(|table| Ok(data_directives::updated(table, &entries(directive), stack))),
+        Kind::Update => data_directives::updated(device, &entries(directive), stack),
         Kind::Target | Kind::DataEnd => {
             _ = device.with(|table| {
                 // Its runtime could not run it in steps.

@@ -193,8 +193,8 @@ impl Examination<'_> {
         let (downloads, regions, unexamined) = (table.downloads, table.regions, table.unexamined);
         let has_other_results = changed_count > 1 || paged.len() > arrays.len();
         let change = Change { stack: self.stack, downloads, regions, unexamined, has_other_results };
-        let may_guard = table.transfers.is_empty();
         for (index, (array, after)) in arrays.iter().zip(&after).enumerate() {
+            let may_guard = !table.is_in_transfer(&table.mappings[&array.start].host);
             let mapping = table.get(array.start);
             let is_changed = |page: usize| array.before[page] != after[page];
             mapping.compared_at = Some(unexamined);

@@ -48,7 +48,7 @@ impl Array {
     }
 }
 
-/// The suspicions, and the suspect of each. A bad read that is known is looked for again only if the region
+/// The suspicions, and the suspect of each. A read of a redzone that is known is looked for again only if the region
 /// `has_results` for the host, which make it an error.
 pub fn list<'a>(
     table: &Table,
@@ -63,8 +63,7 @@ pub fn list<'a>(
         if let Some(changes) = array.host_changes.as_ref().filter(|changes| !changes.sample.is_empty()) {
             add(Kind::Stale, Suspect::Stale(index, &changes.sample));
         }
-        let is_wanted = mapping.taint.as_ref().is_none_or(|taint| has_results && !taint.finding.is_error);
-        if let Some(pages) = array.poisoned_pages().filter(|_| is_wanted && mapping.lifetime != Lifetime::Program) {
+        if let Some(pages) = array.poisoned_pages().filter(|_| mapping.lifetime != Lifetime::Program) {
             let range = mapping.device.addresses(pages.start).start..mapping.device.addresses(pages.end - 1).end;
             add(Kind::Uninitialised, Suspect::Words(range, POISON_WORD));
         }

@@ -5,6 +5,7 @@
 
 use super::budget;
 use super::device_memory::Memory;
+use super::guards::overlap;
 use super::mapping::{Change, Mapping};
 use super::tripwire::Tripwire;
 use crate::checker::findings;
@@ -157,6 +158,11 @@ impl Table {
         if *self.user.get_or_insert(thread()) != thread() {
             self.concurrency.get_or_insert("several threads use the device");
         }
+    }
+
+    /// Whether a transfer of any of these bytes of the host may be under way, on any thread.
+    pub fn is_in_transfer(&self, host: &Range<usize>) -> bool {
+        self.transfers.iter().any(|transfer| overlap(&transfer.host, host))
     }
 
     /// The starts of the mappings that have any of these bytes of the host.

@@ -203,11 +203,9 @@ fn apply(table: &mut Table, host: &Range<usize>, is_download: bool, stack: u64) 
 pub fn finish(table: &mut Table, stack: u64) -> Vec<Transfer> {
     let transfers = Vec::from_iter(table.transfers.extract_if(.., |transfer| transfer.thread == thread()));
     transfers.iter().for_each(|transfer| apply(table, &transfer.host, transfer.is_download, stack));
-    // Another thread's transfer may be under way.
-    let is_busy = |table: &Table, host: &Range<usize>| table.transfers.iter().any(|it| overlap(&it.host, host));
     for start in std::mem::take(&mut table.lifted) {
         let may_guard =
-            table.mappings.get(&start).map(|it| !is_busy(table, &it.host) && budget::allows(Priority::First));
+            table.mappings.get(&start).map(|it| !table.is_in_transfer(&it.host) && budget::allows(Priority::First));
         match may_guard {
             Some(true) => table.get(start).set_guard(),
             Some(false) => table.get(start).forget_changes(),

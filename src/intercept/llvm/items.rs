@@ -16,6 +16,8 @@ const ATTACH: i64 = 0x4000;
 const NON_CONTIGUOUS: i64 = 1 << 44;
 /// The bits above hold the index of a member's struct, plus one.
 const MEMBER_OF_SHIFT: u32 = 48;
+/// clang 22 gives a strided section whose length is no constant its bytes, in place of the number of its dimensions.
+const MOST_DIMENSIONS: usize = 7;
 /// What is assumed of a strided section whose element is not known.
 const LONGEST_ELEMENT: usize = 16;
 
@@ -67,6 +69,7 @@ impl Format for Llvm {
             () if bits & (ATTACH | RETURN_PARAMETER) != 0 => Meaning::Other,
             () if bits & LITERAL != 0 => Meaning::Value,
             () if bits & PRIVATE != 0 => Meaning::Private,
+            () if bits & NON_CONTIGUOUS != 0 && bytes > MOST_DIMENSIONS => Meaning::Other,
             () if bits & NON_CONTIGUOUS != 0 => {
                 // SAFETY: as above, and such an entry has the address and the number of its dimensions.
                 let (base, dimensions) =

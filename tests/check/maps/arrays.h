@@ -13,7 +13,7 @@ static double *filled(int count, double value) {
     return array;
 }
 
-static double total(const double *array, int count) {
+static inline double total(const double *array, int count) {
     double sum = 0;
     for (int i = 0; i < count; i++)
         sum += array[i];

@@ -5,7 +5,7 @@ module scenarios
   logical :: mended
   type grid
     integer :: count
-    real(8), allocatable :: u(:)
+    real(8), pointer :: u(:)
   end type
 contains
   real(8) function no_upload() result(total)
@@ -67,18 +67,19 @@ contains
     integer :: i
     g%count = n
     allocate (g%u(n), source=1d0)
-    !$omp target enter data map(to: g)
-    !$omp target enter data map(to: g%u)
-    !$omp target ! component_stale:region
-    do i = 1, g%count
-      g%u(i) = 3
-    end do
-    !$omp end target
     if (mended) then
-      !$omp target update from(g%u)
+      !$omp target map(tofrom: g%u)
+      do i = 1, n
+        g%u(i) = 3
+      end do
+      !$omp end target
+    else
+      !$omp target map(to: g%u) ! component_stale:region
+      do i = 1, n
+        g%u(i) = 3
+      end do
+      !$omp end target
     end if
-    !$omp target exit data map(release: g%u) ! component_stale:unmapped
-    !$omp target exit data map(delete: g)
     total = sum(g%u) ! component_stale:host_read
   end function
 
@@ -86,17 +87,15 @@ contains
     type(grid) :: g
     g%count = n
     allocate (g%u(n), source=1d0)
-    !$omp target enter data map(to: g) ! component_not_mapped:mapped
     if (mended) then
-      !$omp target enter data map(to: g%u)
+      !$omp target map(to: g%u) map(from: total)
+      total = g%u(n)
+      !$omp end target
+    else
+      !$omp target map(to: g) map(from: total) ! component_not_mapped:region
+      total = g%u(g%count)
+      !$omp end target
     end if
-    !$omp target map(from: total) ! component_not_mapped:region
-    total = g%u(g%count)
-    !$omp end target
-    if (mended) then
-      !$omp target exit data map(release: g%u)
-    end if
-    !$omp target exit data map(delete: g)
   end function
 end module
 

@@ -254,7 +254,7 @@ static double update_first(void) {
 #pragma omp target data map(to : table[0 : N])
     {
     }
-    return 0;
+    return table[0];
 }
 
 static double update_too_long(void) {
@@ -264,17 +264,20 @@ static double update_too_long(void) {
     {
 #pragma omp target update from(table[0 : count]) /* update_too_long:update */
     }
-    return 0;
+    return table[0];
 }
 
 static double strided(void) {
     double *row = filled(N, 0), sum = 0;
-    int count = mended ? 25 : 100;
 #pragma omp target data map(to : row[0 : 100])
     {
         row[0] = 1;
 #ifdef __clang__
-#pragma omp target update to(row[0 : count : 4]) /* strided:update */
+        if (mended) {
+#pragma omp target update to(row[0 : 25 : 4])
+        } else {
+#pragma omp target update to(row[0 : 100 : 4]) /* strided:update */
+        }
 #endif
 #pragma omp target map(sum)
         sum = row[0];
@@ -381,7 +384,7 @@ static double overlap(void) {
 #pragma omp target data map(to : grid[0 : count]) /* overlap:crash */
     {
     }
-    return 0;
+    return grid[0] + other[0];
 }
 
 int main(int count, char **words) {
@@ -393,6 +396,6 @@ int main(int count, char **words) {
     SCENARIO(freed) SCENARIO(frame_ended) SCENARIO(update_first) SCENARIO(update_too_long) SCENARIO(strided)
     SCENARIO(section_too_long) SCENARIO(never_mapped) SCENARIO(shallow_copy) SCENARIO(integer_total) SCENARIO(flags)
     SCENARIO(nan_spreads) SCENARIO(stencil_at_edge) SCENARIO(overlap)
-    /* clang-format on */
-    return 2;
+        /* clang-format on */
+        return 2;
 }

@@ -83,7 +83,7 @@ static double vector_grown() {
     }
     particles.push_back(2);
     p = particles.data();
-#pragma omp target map(sum) map(to : p[0 : N + 1]) /* vector_grown:reused */
+#pragma omp target map(sum) map(to : p[0 : N + 1])
     sum = p[N];
     return sum;
 }

@@ -1,4 +1,5 @@
-/* Correct programs that come close to a mistake, or to what the checker itself does. Each must print what it does alone.
+/* Correct programs that come close to a mistake, or to what the checker itself does. Each must print what it does
+ * alone.
  */
 #include "arrays.h"
 #include <assert.h>
@@ -335,6 +336,6 @@ int main(int count, char **words) {
     SCENARIO(cleared_before_download) SCENARIO(reduced_in_place) SCENARIO(padding) SCENARIO(unordered_sums)
     SCENARIO(pointer_on_device) SCENARIO(routines) SCENARIO(system_calls) SCENARIO(output_thread) SCENARIO(own_handler)
     SCENARIO(forked) SCENARIO(stack_reused) SCENARIO(threads) SCENARIO(struct_with_pointer)
-    /* clang-format on */
-    return count;
+        /* clang-format on */
+        return count;
 }

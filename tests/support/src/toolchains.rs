@@ -309,6 +309,7 @@ impl Toolchain {
                 // A linker would drop the runtime of a program that gets every symbol from ompmem.
                 arguments.extend(["-Wl,--no-as-needed", "-pthread"].map(String::from));
             }
+            arguments.extend(file.ends_with(".cpp").then(|| "-lstdc++".into()));
             // A module's file is not to land in the repository.
             let modules = tempfile::tempdir().unwrap();
             arguments.extend(file.ends_with("90").then(|| format!("-J{}", modules.path().display())));

@@ -108,10 +108,10 @@ impl Words<'_> {
             self.with(if self.stacks(Open).count() > 1 { " by the directives" } else { " by the directive" }, Open);
         let still_mapped = |event: String| {
             let consequence = match self.has(Reuse) {
-                true => {
-                    let has = self.either("has its address, and so gets", "may have its address, and so get");
-                    format!("New data that was mapped{} {has} the old device copy", self.at(Reuse))
-                }
+                true => format!(
+                    "New data was then mapped{}. Where it has that address, it gets the old device copy",
+                    self.at(Reuse)
+                ),
                 false => format!("Later data at its address {} the old device copy", self.either("gets", "may get")),
             };
             format!("{name} {event} while it was still mapped{holders}. {consequence}.")

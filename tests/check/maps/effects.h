@@ -1,8 +1,8 @@
-/* A region with an effect that a second run would repeat. -DPRINTS, -DCOUNTS or -DALLOCATES chooses it. */
+/* A region with an effect that a second run would repeat. The file that includes this one defines which. */
 #include "arrays.h"
 
 #pragma omp declare target
-static double effect(double **kept) {
+static double effect(__attribute__((unused)) double **kept) {
 #if defined PRINTS
     printf("on the device\n");
 #elif defined COUNTS

@@ -1,0 +1,2 @@
+#define ALLOCATES
+#include "effects.h"

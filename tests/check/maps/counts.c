@@ -1,0 +1,2 @@
+#define COUNTS
+#include "effects.h"

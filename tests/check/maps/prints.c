@@ -1,0 +1,2 @@
+#define PRINTS
+#include "effects.h"
