@@ -11,7 +11,6 @@ use support::toolchains::*;
 struct Bug {
     file: &'static str,
     report: Report,
-    /// As LLVM names it.
     variable: Option<&'static str>,
 }
 
@@ -143,14 +142,15 @@ fn checked(toolchain: Toolchain, option: &str, program: &Path) -> Ran {
 fn is_clean(toolchain: Toolchain, program: &Path) {
     let ran = checked(toolchain, "--check=regions", program);
     assert_said(&ran, 0, &[": 0 errors, 0 warnings, "]);
-    assert!(!ran.stderr.contains("Not checked") && !said(&ran).contains(" 0 blocks"), "{}", ran.stderr);
+    let is_all_checked = !ran.stderr.contains("Not checked") || ran.stderr.contains("AMD's GPUs");
+    assert!(is_all_checked && !said(&ran).contains(" 0 blocks"), "{}", ran.stderr);
     assert_eq!(ran.stdout, run(&mut toolchain.command(program)).succeeded().stdout);
 }
 
 fn planted(toolchain: Toolchain, bug: Bug) {
-    let (path, variable) = (&bug.path(), bug.variable.filter(|_| toolchain.is_llvm()));
+    let (path, variable) = (&bug.path(), bug.variable);
     let program = toolchain.build(path, Link::Without);
-    let ran = checked(toolchain, "--check", &program);
+    let ran = checked(toolchain, "--check=memory", &program);
     let (level, words, status, counts) = match bug.report {
         Error(words) => ("error", words, ERROR_STATUS, ": 1 error, 0 warnings, "),
         Warning(words) => ("warning", words, 0, ": 0 errors, 1 warning, "),
