@@ -1,9 +1,10 @@
 //! Wrong map clauses and their mended twins, and correct programs that come close to them.
 
-use crate::{ERROR_STATUS, OMPMEM, assert_said, marks, said};
+use crate::{ERROR_STATUS, OMPMEM, assert_said, marks, place, said};
 use libtest_mimic::Trial;
 use std::path::Path;
-use support::common::{Ran, run};
+use std::process::Command;
+use support::common::{Ran, compile, on_host_devices, run, trial};
 use support::toolchains::*;
 
 const C: &str = "tests/check/maps/mistakes.c";
@@ -53,6 +54,10 @@ const MISTAKES: &[Mistake] = &[
     (C, "integer_total", Trials, "error: uninitialised read:", &["`hits`"]),
     (C, "flags", Trials, "error: uninitialised read:", &["`visited`", "elements 0 to 2999"]),
     (C, "nan_spreads", Trials, "warning: uninitialised read:", &["`source`", "error: uninitialised read:", "`source`", ": 1 error, 0 warnings"]),
+    (C, "only_copied", Trials, "error: uninitialised read:", &["`from`", ": 1 error, 0 warnings"]),
+    (C, "halo_not_uploaded", Trials, "error: uninitialised read:", &["elements 8 to 15 of `received`"]),
+    (C, "upper_bound", Trials, "error: uninitialised read:", &["`limit`"]),
+    (C, "one_sum_lost", Nothing, "warning: not copied back: `energy`", &[]),
     (C, "stencil_at_edge", Trials, "error: read out of bounds:", &["`line`"]),
     (C, "overlap", Nothing, "error: crash:", &["7.81 KiB", "grid[0", "80 B", "other[0"]),
     (CPP, "member_changed", Trials, "error: stale on device: `this`", &[]),
@@ -139,7 +144,31 @@ pub fn trials() -> Vec<Trial> {
         assert!(!ran.status.success());
         assert_in_order(&ran, &["error: crash:", "is full", "(full.c:", "wave[0"]);
     });
+    tests.push(trial("maps_a_stale_buffer_is_sent_by_mpi", &["mpirun", "mpicc", "clang-22"], sent_by_mpi));
     tests
+}
+
+fn sent_by_mpi() {
+    const FILE: &str = "tests/check/maps/ranks.c";
+    let mpi = run(Command::new("mpicc").arg("--showme")).succeeded().stdout;
+    let target = format!("-fopenmp-targets={}-pc-linux-gnu", std::env::consts::ARCH);
+    let flags = [FILE, "-fopenmp", &target, "-Wl,-rpath,/usr/lib/llvm-22/lib"];
+    let program = compile("clang-22", "maps-ranks", flags.into_iter().chain(mpi.split_whitespace().skip(1)));
+    let job = |checker: &[&str], downloaded: &str| {
+        let mut job = on_host_devices("mpirun");
+        job.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
+        run(job.args(["--oversubscribe", "--bind-to", "none", "-n", "2"]).args(checker).arg(&program).arg(downloaded))
+    };
+    let checker = [OMPMEM, "run", "--check", "--"];
+    let mended = job(&checker, "3000");
+    assert_said(&mended, 0, &[": 0 errors, 0 warnings, "; 2]);
+    assert_eq!(mended.stdout, job(&[], "3000").succeeded().stdout);
+    let site = place(FILE, "sent").unwrap();
+    assert_said(
+        &job(&checker, "2000"),
+        ERROR_STATUS,
+        &["error: stale on host: `sent`", "elements 2000 to 2999", &site],
+    );
 }
 
 fn checked(toolchain: Toolchain, option: &str, program: &Path, arguments: &[&str]) -> Ran {

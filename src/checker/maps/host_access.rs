@@ -105,13 +105,16 @@ pub fn write(address: usize, stack: &dyn Fn() -> u64) -> Option<Next> {
     table::devices().find_map(|device| device.spend(|table| Ok(write(table)))?)
 }
 
+/// Whether a region may have changed the device's copy of the data at this address, which a call is given for good.
+pub fn may_be_stale(address: usize) -> bool {
+    guards::find(&(address..address.saturating_add(1))).is_some() || heap::find(address).is_some_and(|it| it.was_mapped)
+}
+
 /// A call at `caller` is about to give the `bytes` to the system or to another process, which `is_read` or not.
 ///
 /// If it `outlasts` the call, or another thread may start a region meanwhile, that memory is never guarded again.
 pub fn before_call(bytes: Range<usize>, is_read: bool, outlasts: bool, caller: usize) {
-    let is_guarded = guards::find(&bytes).is_some();
-    let may_be_stale = is_guarded || outlasts && heap::find(bytes.start).is_some_and(|block| block.was_mapped);
-    if is_read && may_be_stale {
+    if is_read && (guards::find(&bytes).is_some() || outlasts && may_be_stale(bytes.start)) {
         let stack = || session::current().map_or(0, |session| session.stack_id(caller, 0));
         table::devices().for_each(|device| _ = device.spend(|table| check_sent(table, device.memory, &bytes, &stack)));
     }

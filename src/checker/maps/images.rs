@@ -43,9 +43,9 @@ const OF_THE_HEAP: [&str; 12] = [
 ];
 /// Variables whose names start so are constants, or the runtime's.
 #[rustfmt::skip]
-const HARMLESS_VARIABLES: [&str; 16] = [
+const HARMLESS_VARIABLES: [&str; 17] = [
     ".", "_$_", "__omp", "__unnamed", "__const", "__cudart", "__oclc", "__PRETTY_FUNCTION", "__func__", "__dso_handle", "_ZTV",
-    "_ZTI", "_ZTS", "_ZN4ompx", "completed.", "anon",
+    "_ZTI", "_ZTS", "_ZN4ompx", "completed.", "anon", "DW.ref.",
 ];
 /// The same for names that hold these.
 const HARMLESS_PARTS: [&str; 4] = ["omp_data_", "gomp_critical", "__vtab_", "__def_init_"];

@@ -101,6 +101,8 @@ pub struct Taint {
     pub finding: MapFinding,
     /// Some of the pages that depend on it, with their digests after that region.
     pub pages: Vec<(usize, u64)>,
+    /// Whether the poison has only been copied there, which is no finding yet.
+    pub is_copy: bool,
 }
 
 pub struct Mapping {

@@ -181,13 +181,19 @@ impl Examination<'_> {
         }
         let after = self.digests(&paged[..arrays.len()])?;
         let mut settled = Vec::new();
-        if let Some((Verdict { culprits, overwritten }, suspicions)) = &verdict {
+        if let Some((Verdict { culprits, copies, overwritten }, suspicions)) = &verdict {
             settled.extend(overwritten);
             for culprit in culprits {
                 let (suspicion, offsets) = suspicions[culprit.suspect].clone();
                 settled.extend((suspicion.kind == Kind::Stale).then_some(suspicion.array));
                 suspicions::convict(table, &arrays, &after, suspicion, culprit, self.stack, offsets);
             }
+            for (suspect, pages) in copies {
+                let copy = (suspicions[*suspect].0.array, &pages[..]);
+                suspicions::note_copy((table, self.device.memory), (&arrays, &after), copy, self.stack)?;
+            }
+        } else if let Some((source, pages)) = suspicions::evident_copy(&arrays, &after) {
+            suspicions::note_copy((table, self.device.memory), (&arrays, &after), (source, &pages), self.stack)?;
         }
         let changed_count = arrays.iter().zip(&after).filter(|(array, after)| array.before != **after).count();
         let (downloads, regions, unexamined) = (table.downloads, table.regions, table.unexamined);

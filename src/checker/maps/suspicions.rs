@@ -126,15 +126,56 @@ pub fn convict(
     let own = (suspicion.kind == Kind::Uninitialised).then_some(suspicion.array);
     for index in (0..arrays.len()).filter(|&index| own == Some(index) || mapped.iter().any(|result| result.0 == index))
     {
-        let pages = mapped.iter().filter(|result| result.0 == index && culprit.is_proved).take(TAINTED_PAGES);
+        let pages = if culprit.is_proved { tainted_pages(&mapped, index, after) } else { Vec::new() };
         let mapping = table.get(arrays[index].start);
-        mapping.taint = Some(Taint {
-            finding: finding.clone(),
-            pages: pages.map(|&(_, page)| (page, after[index][page])).collect(),
-        });
+        mapping.taint = Some(Taint { finding: finding.clone(), pages, is_copy: false });
         findings::note_explained(mapping.device.address..mapping.device.address + mapping.device.bytes);
     }
     report(finding);
+}
+
+/// Some of the `results` that are in the array with this index, with their digests.
+fn tainted_pages(results: &[(usize, usize)], index: usize, after: &[Vec<u64>]) -> Vec<(usize, u64)> {
+    let pages = results.iter().filter(|result| result.0 == index).take(TAINTED_PAGES);
+    pages.map(|&(_, page)| (page, after[index][page])).collect()
+}
+
+/// Without a trial: the pages that have gained poison, and the array that it is from, if only one other has had any.
+pub fn evident_copy(arrays: &[Array], after: &[Vec<u64>]) -> Option<(usize, Vec<(usize, usize)>)> {
+    let pages = (0..arrays.len()).flat_map(|index| (0..after[index].len()).map(move |page| (index, page)));
+    let has_gained =
+        |&(index, page): &(usize, usize)| word_count(after[index][page]) > word_count(arrays[index].before[page]);
+    let gained = Vec::from_iter(pages.filter(has_gained));
+    let is_source = |&index: &usize| {
+        gained.binary_search_by_key(&index, |it| it.0).is_err() && arrays[index].poisoned_pages().is_some()
+    };
+    let mut sources = (0..arrays.len()).filter(|_| !gained.is_empty()).filter(is_source);
+    let source = sources.next().filter(|_| sources.next().is_none())?;
+    Some((source, gained))
+}
+
+/// Remembers where the poison in the pages of `copies` comes from, so that a later use of it names that array.
+pub fn note_copy(
+    (table, memory): (&mut Table, Memory),
+    (arrays, after): (&[Array], &[Vec<u64>]),
+    (source, copies): (usize, &[(usize, usize)]),
+    stack: u64,
+) -> Result<()> {
+    let mapping = &table.mappings[&arrays[source].start];
+    let finding = match &mapping.taint {
+        Some(taint) => taint.finding.clone(),
+        None => narrowed(
+            mapping.finding(Mistake::UninitialisedRead, &[(Role::Region, stack), (Role::Map, mapping.name.stack)]),
+            uninitialised_offsets(mapping, &arrays[source], memory)?,
+        ),
+    };
+    for (index, array) in arrays.iter().enumerate() {
+        let (pages, taint) = (tainted_pages(copies, index, after), &mut table.get(array.start).taint);
+        if !pages.is_empty() && taint.as_ref().is_none_or(|taint| taint.is_copy) {
+            *taint = Some(Taint { finding: finding.clone(), pages, is_copy: true });
+        }
+    }
+    Ok(())
 }
 
 /// Whether a mapping is downloaded when its region ends.

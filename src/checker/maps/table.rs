@@ -63,11 +63,12 @@ pub struct Table {
 
     /// What is left for the end of a directive: its transfers, the data that its mappers have mapped, the mappings
     /// whose guards are lifted, its tripwires, and the changed data that it has unmapped and that cannot be guarded.
+    /// With a `Change`, that is a finding only if the region has had no other result.
     pub transfers: Vec<Transfer>,
     pub from_mappers: Vec<(u32, Range<usize>)>,
     pub lifted: Vec<usize>,
     pub unarmed: Vec<Tripwire>,
-    pub dropped: Vec<(MapFinding, Change)>,
+    pub dropped: Vec<(MapFinding, Option<Change>)>,
 
     /// By the return address of the directive.
     pub sites: BTreeMap<usize, Site>,

@@ -8,11 +8,12 @@ use super::device_memory::Memory;
 use super::guards::{self, overlap, page_of};
 use super::host_changes::HostChanges;
 use super::host_memory::Origin;
-use super::mapping::{Lifetime, Mapping, narrowed};
+use super::mapping::{Change, Lifetime, Mapping, narrowed};
 use super::table::{Table, Transfer, report};
 use super::tripwire::{Tripwire, read_at};
+use crate::checker::{findings, uninitialised};
 use crate::plugin::Result;
-use crate::plugin::scan::Paged;
+use crate::plugin::scan::{Paged, word_count};
 use crate::profiler::thread::thread;
 use collector::map_record::{MapFinding, Mistake, Role};
 use std::ops::Range;
@@ -22,6 +23,7 @@ const MOST_MASKS: usize = 1024;
 const MOST_TRIPWIRES: usize = 256;
 /// Longer transfers are hashed only if there is time.
 const SHORT_TRANSFER: usize = 1 << 20;
+const LONGEST_SCALAR: usize = 16;
 
 /// Before a transfer of the bytes at `host` for the directive at `stack`. Without that, its end will not be seen.
 pub fn before_transfer(
@@ -107,18 +109,32 @@ fn before_download(
     Ok(Some(Tripwire::new(MapFinding { is_error: !is_all && changes.is_certain, ..finding }, mapping, runs, masks)))
 }
 
-/// A read of uninitialised data becomes an error when its result is downloaded.
+/// A read of uninitialised data becomes an error when its result is downloaded. A download of a mere copy may be one of
+/// unused ghost cells, so that is an error only if it has nothing else.
 fn report_taint(mapping: &mut Mapping, memory: Memory, offsets: &Range<usize>, stack: u64) -> Result<()> {
     let (device, pages) = (mapping.device, mapping.device.pages(offsets));
     let Some(taint) = mapping.taint.as_mut().filter(|taint| !taint.finding.is_error) else { return Ok(()) };
     let is_whole = |page: usize| offsets.start <= device.offsets(page).start && device.offsets(page).end <= offsets.end;
     let downloaded = Vec::from_iter(taint.pages.extract_if(.., |(page, _)| pages.contains(page) && is_whole(*page)));
     let ranges = Vec::from_iter(downloaded.iter().map(|&(page, _)| Paged::new(device.addresses(page))));
-    if memory.digests(&ranges, None)?.iter().zip(&downloaded).any(|(now, (_, then))| now == then) {
-        taint.finding.is_error = true;
-        taint.finding.places.push((Role::Transfer, stack));
-        report(taint.finding.clone());
+    let digests = memory.digests(&ranges, None)?;
+    let Some(index) = digests.iter().zip(&downloaded).position(|(now, (_, then))| now == then) else { return Ok(()) };
+    let mut finding = MapFinding { is_error: true, ..taint.finding.clone() };
+    finding.places.push((Role::Transfer, stack));
+    if taint.is_copy {
+        let (page, all) =
+            (device.addresses(downloaded[index].0), device.address + offsets.start..device.address + offsets.end);
+        if uninitialised::find(page.start, &memory.read([page])?).is_none() {
+            return Ok(());
+        }
+        let poison = memory.digests(&[Paged::new(all.clone())], None)?.into_iter().map(word_count).sum::<usize>();
+        finding.is_error = poison == all.len() / 4;
+        findings::note_explained(all);
     }
+    if finding.is_error {
+        taint.finding = finding.clone();
+    }
+    report(finding);
     Ok(())
 }
 
@@ -152,7 +168,10 @@ pub fn before_unmap(table: &mut Table, memory: Memory, start: usize, stack: u64)
     let is_too_risky = has_outlet && matches!(mapping.origin, Origin::Stack(..));
     let runs = if is_too_risky { Vec::new() } else { mapping.runs_to_guard() };
     if runs.is_empty() {
-        table.dropped.push((mapping.stale_finding(stack), mapping.change));
+        // A scalar with a value from the host is a sum or a flag, and hardly scratch space.
+        let is_lost_scalar =
+            mapping.lifetime == Lifetime::Region && host.len() <= LONGEST_SCALAR && mapping.transfer != 0;
+        table.dropped.push((mapping.stale_finding(stack), Some(mapping.change).filter(|_| !is_lost_scalar)));
         return Ok(());
     }
     let mut pages = Vec::from_iter(mapping.changed_pages().take(MOST_MASKS));
@@ -223,11 +242,13 @@ pub fn finish(table: &mut Table, stack: u64) -> Vec<Transfer> {
     }
     // Without a guard, all that can be said is that the work has had no other result.
     for (finding, change) in std::mem::take(&mut table.dropped) {
-        let is_kept = |other: &Mapping| other.lifetime != Lifetime::Region && other.change.regions >= change.regions;
-        if change.downloads == table.downloads
-            && table.unexamined == change.unexamined
-            && !table.mappings.values().any(is_kept)
-        {
+        let has_no_result = |change: Change| {
+            let is_kept =
+                |other: &Mapping| other.lifetime != Lifetime::Region && other.change.regions >= change.regions;
+            (change.downloads, change.unexamined) == (table.downloads, table.unexamined)
+                && !table.mappings.values().any(is_kept)
+        };
+        if change.is_none_or(has_no_result) {
             report(finding);
         }
     }

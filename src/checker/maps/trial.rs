@@ -20,11 +20,16 @@ use twox_hash::XxHash3_64;
 
 /// Repeated, it is an ordinary negative number of every type. The poison is NaN, or a positive integer.
 const FILLER: u8 = 0xbf;
+/// For uninitialised data that makes no difference as that: a flag or a count may only matter if it is zero, and a bound
+/// if it is large. Digests ignore these bytes too, since the poison has the second.
+const OTHER_FILLERS: [u8; 2] = [0, 0x7f];
+/// The most arrays that are tried as the source of copied poison.
+const MOST_SOURCES: usize = 8;
 const SHORT_DATA: usize = 64;
 /// The pairs of runs that sort out most chance differences, and those that leave one in a million.
 const FEW_PAIRS: usize = 2;
 const MANY_PAIRS: usize = 10;
-/// Runs that take longer than this in all are cut short; and a region that takes longer is not tried with zeroes.
+/// Runs that take longer than this in all are cut short; and a region that takes longer is tried with one filler.
 const PATIENCE: Duration = Duration::from_secs(2);
 const LONG_REGION: Duration = Duration::from_millis(100);
 
@@ -54,12 +59,16 @@ pub struct Culprit {
 #[derive(Default)]
 pub struct Verdict {
     pub culprits: Vec<Culprit>,
+    /// The uninitialised data that the region has only copied, and the pages of other arrays that have it now.
+    pub copies: Vec<(usize, Vec<(usize, usize)>)>,
     /// The arrays of which the region has overwritten stale bytes.
     pub overwritten: Vec<usize>,
 }
 
 struct Outcome {
     witnesses: Vec<u64>,
+    /// The words of poison in each page.
+    poison: Vec<usize>,
     /// The bytes of [`Trial::read`].
     pages: Vec<Vec<u8>>,
 }
@@ -116,25 +125,43 @@ impl<'a> Trial<'a> {
         let poisoned = Vec::from_iter(all.iter().copied().filter(is_poison));
         let start = Instant::now();
         let Some(filled) = self.experiment(&all, FILLER)?.filter(|_| !has_strayed()) else { return Ok(None) };
-        // A flag or a count that is read uninitialised may only matter if it is zero.
-        let zeroed =
-            if poisoned.is_empty() || start.elapsed() > LONG_REGION { None } else { self.experiment(&poisoned, 0)? };
+        let mut varied = vec![(&all, FILLER, filled)];
+        if !poisoned.is_empty() && start.elapsed() <= LONG_REGION {
+            for filler in OTHER_FILLERS {
+                varied.extend(self.experiment(&poisoned, filler)?.map(|outcome| (&poisoned, filler, outcome)));
+            }
+        }
         self.run_for_real()?;
         let real = self.outcome()?;
-        let mut verdict = Verdict { culprits: Vec::new(), overwritten: self.overwritten(&filled, &real) };
-        let varied = [(all, FILLER, Some(filled)), (poisoned, 0, zeroed)];
-        for (group, filler, varied) in varied.into_iter().filter_map(|(group, filler, it)| Some((group, filler, it?))) {
+        let mut verdict = Verdict { overwritten: self.overwritten(&varied[0].2, &real), ..Verdict::default() };
+        for (group, filler, varied) in varied {
             let differ = |&witness: &usize| varied.witnesses[witness] != real.witnesses[witness];
             let mut witnesses = Vec::from_iter((0..self.owners.len()).filter(differ));
-            if verdict.culprits.is_empty() && self.compare(&group, &[], filler, &varied, &mut witnesses, FEW_PAIRS)? > 0
+            if verdict.culprits.is_empty() && self.compare(group, &[], filler, &varied, &mut witnesses, FEW_PAIRS)? > 0
             {
-                verdict.culprits = self.find_culprits(&group, filler, &varied, &witnesses)?;
+                verdict.culprits = self.find_culprits(group, filler, &varied, &witnesses)?;
             }
+        }
+        let is_innocent = |index: &&usize| verdict.culprits.iter().all(|culprit| culprit.suspect != **index);
+        for &suspect in poisoned.iter().filter(is_innocent).take(MOST_SOURCES) {
+            let pages = self.copies_of(suspect, &real)?;
+            verdict.copies.extend((!pages.is_empty()).then_some((suspect, pages)));
         }
         if self.ran.get().is_none() {
             self.run_for_real()?;
         }
         Ok(Some(verdict))
+    }
+
+    /// The pages of other arrays that have less poison after a run if this suspect has none before it.
+    fn copies_of(&self, suspect: usize, real: &Outcome) -> Result<Vec<(usize, usize)>> {
+        let Suspect::Words(source, _) = &self.suspects[suspect] else { return Ok(Vec::new()) };
+        let is_other = |array: Paged| !(array.address..array.address + array.bytes).contains(&source.start);
+        let may_have_it = |&page: &usize| real.poison[page] > 0 && is_other(self.arrays[self.owners[page].0]);
+        let pages = Vec::from_iter((0..real.poison.len()).filter(may_have_it));
+        let varied = (!pages.is_empty()).then(|| self.experiment(&[suspect], FILLER)).transpose()?.flatten();
+        let has_less = |&page: &usize| varied.as_ref().is_some_and(|varied| varied.poison[page] < real.poison[page]);
+        Ok(pages.into_iter().filter(has_less).map(|page| self.owners[page]).collect())
     }
 
     /// Leaves each suspect out in turn. Changing only that one would show nothing where another's NaN hides it.
@@ -222,6 +249,7 @@ impl<'a> Trial<'a> {
 
     fn outcome(&self) -> Result<Outcome> {
         let mut witnesses = self.memory.digests(self.arrays, Some(FILLER))?;
+        let poison = witnesses.iter().map(|&digest| scan::word_count(digest)).collect();
         witnesses.iter_mut().for_each(|digest| *digest = scan::hash(*digest));
         let bytes = self.memory.read(self.read.iter().map(|&(array, page, _)| self.arrays[array].addresses(page)))?;
         let (mut rest, mut pages, page_count) = (&bytes[..], Vec::new(), witnesses.len());
@@ -235,7 +263,7 @@ impl<'a> Trial<'a> {
             witnesses.extend(bytes.iter().filter(|_| is_short).map(|&byte| u64::from(byte)));
             pages.push(raw.to_vec());
         }
-        Ok(Outcome { witnesses, pages })
+        Ok(Outcome { witnesses, poison, pages })
     }
 
     /// A stale byte differs between these two runs, unless the region has written it.

@@ -7,8 +7,8 @@ use crate::checker::maps::{directives, host_access};
 use crate::intercept::hook::sixteen_each;
 use crate::intercept::trampoline::{Outcome, decide_and_jump};
 use once_cell::race::OnceBox;
-use process::loader::Redirection;
-use std::ffi::CString;
+use process::loader::{self, Redirection};
+use std::ffi::{CString, c_int};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -25,8 +25,11 @@ enum Use {
     Short(&'static [usize]),
     /// It takes lists of buffers, which may be anywhere; with true also after it has returned.
     Anything(bool),
-    /// MPI reads the first, of which the next argument is the count. It may use that and the others at any later time.
+    /// MPI reads the first argument, whose count and then datatype are at this index. It may use that buffer and the
+    /// others at any later time.
     Sends(usize, &'static [usize]),
+    /// The same, but with an intercommunicator some processes may pass an invalid datatype, so it is not asked about.
+    MaySend(usize, &'static [usize]),
     Communicates(&'static [usize]),
 }
 use Use::*;
@@ -57,16 +60,19 @@ const OF_LIBC: &[(Use, &[&str])] = &[
 /// After `MPI_` or `PMPI_`.
 #[rustfmt::skip]
 const OF_MPI: &[(Use, &[&str])] = &[
-    (Sends(0, &[]), &["Send", "Bsend", "Ssend", "Rsend", "Isend", "Ibsend", "Issend", "Irsend", "Sendrecv_replace", "Put", "Accumulate"]),
-    (Sends(0, &[5]), &["Sendrecv", "Isendrecv"]),
-    (Sends(0, &[3]), &["Gather", "Gatherv", "Allgather", "Allgatherv", "Alltoall", "Igather", "Igatherv", "Iallgather", "Iallgatherv", "Ialltoall"]),
+    (Sends(1, &[]), &["Send", "Bsend", "Ssend", "Rsend", "Isend", "Ibsend", "Issend", "Irsend", "Sendrecv_replace", "Put", "Accumulate"]),
+    (Sends(1, &[5]), &["Sendrecv", "Isendrecv"]),
+    (Sends(1, &[3]), &["Allgather", "Allgatherv", "Alltoall", "Iallgather", "Iallgatherv", "Ialltoall"]),
+    (Sends(2, &[1]), &["Allreduce", "Scan", "Iallreduce", "Iscan"]),
+    (MaySend(1, &[3]), &["Gather", "Gatherv", "Igather", "Igatherv"]),
+    (MaySend(2, &[1]), &["Reduce", "Ireduce"]),
     (Communicates(&[0]), &[
         "Recv", "Irecv", "Mrecv", "Imrecv", "Bcast", "Ibcast", "Send_init", "Ssend_init", "Rsend_init", "Bsend_init", "Recv_init",
         "Psend_init", "Precv_init", "Bcast_init", "Get", "Rget", "Rput", "Raccumulate", "Win_create", "Get_address", "Address",
     ]),
     (Communicates(&[0, 1]), &[
-        "Reduce", "Allreduce", "Scan", "Exscan", "Reduce_scatter", "Reduce_scatter_block", "Ireduce", "Iallreduce", "Iscan", "Iexscan",
-        "Ireduce_scatter", "Ireduce_scatter_block", "Allreduce_init", "Reduce_init", "Fetch_and_op",
+        "Exscan", "Reduce_scatter", "Reduce_scatter_block", "Iexscan", "Ireduce_scatter", "Ireduce_scatter_block",
+        "Allreduce_init", "Reduce_init", "Fetch_and_op",
     ]),
     (Communicates(&[0, 3]), &[
         "Scatter", "Iscatter", "Get_accumulate", "Rget_accumulate", "Neighbor_allgather", "Neighbor_allgatherv", "Neighbor_alltoall",
@@ -136,6 +142,29 @@ pub fn hooks() -> impl Iterator<Item = Redirection> {
     functions.iter().zip(HOOKS.as_flattened()).map(redirection)
 }
 
+/// The bytes of a valid MPI datatype, or 0 if it has gaps or an offset. A handle is a pointer or an `int`.
+fn dense_size(datatype: usize) -> usize {
+    type Size = unsafe extern "C" fn(usize, &mut c_int) -> c_int;
+    type Extent = unsafe extern "C" fn(usize, &mut isize, &mut isize) -> c_int;
+    static QUERIES: OnceBox<Option<(Size, [Extent; 2])>> = OnceBox::new();
+    // SAFETY: these are their types in MPI's standard.
+    let find = || unsafe {
+        let mpi = loader::libraries(|it| it.defines(c"PMPI_Type_get_true_extent")).into_iter().next()?;
+        let extents = [mpi.function(c"PMPI_Type_get_extent")?, mpi.function(c"PMPI_Type_get_true_extent")?];
+        Some((mpi.function(c"PMPI_Type_size")?, extents))
+    };
+    let Some((size, extents)) = *QUERIES.get_or_init(|| Box::new(find())) else { return 0 };
+    let (mut bytes, mut start, mut extent) = (0, 0, 0);
+    // SAFETY: the program is about to give MPI the same handle.
+    let is_dense = unsafe {
+        size(datatype, &mut bytes) == 0
+            && extents
+                .iter()
+                .all(|get| get(datatype, &mut start, &mut extent) == 0 && (start, extent) == (0, bytes as isize))
+    };
+    usize::try_from(bytes).ok().filter(|_| is_dense).unwrap_or(0)
+}
+
 #[inline(never)]
 fn before(index: usize, arguments: [usize; 6], caller: usize) -> Outcome {
     let Some(function) = FUNCTIONS.get().and_then(|functions| functions.get(index)) else { std::process::abort() };
@@ -152,9 +181,12 @@ fn before(index: usize, arguments: [usize; 6], caller: usize) -> Outcome {
         Fills(at, factors) => host_access::before_call(range(at, length(factors)), false, false, caller),
         Short(all) => all.iter().for_each(|&at| host_access::before_call(range(at, SHORT_BYTES), false, false, caller)),
         Anything(outlasts) => host_access::before_any_use(outlasts),
-        Sends(at, others) => {
-            // An element has at least a byte. A single one may be of a derived type that starts anywhere.
-            communicate(at, Some(arguments[at + 1] as i32).filter(|&count| count > 1).unwrap_or(0) as usize);
+        Sends(at, others) | MaySend(at, others) => {
+            let count = usize::try_from(arguments[at] as c_int).unwrap_or(0);
+            let may_ask = matches!(function.usage, Sends(..)) && count > 0 && host_access::may_be_stale(arguments[0]);
+            // Without the answer, an element has at least a byte. A single one may be of a type that starts anywhere.
+            let each = if may_ask { dense_size(arguments[at + 1]) } else { usize::from(count > 1) };
+            communicate(0, count.saturating_mul(each));
             others.iter().for_each(|&at| communicate(at, 0));
         }
         Communicates(all) => all.iter().for_each(|&at| communicate(at, 0)),

@@ -368,6 +368,65 @@ static double nan_spreads(void) {
     return total(result, N);
 }
 
+static double only_copied(void) {
+    double *from = filled(N, 1), *to = filled(N, 0);
+#pragma omp target data map(alloc : from[0 : N]) /* only_copied:mapped */
+    {
+        if (mended) {
+#pragma omp target update to(from[0 : N])
+        }
+#pragma omp target map(from : to[0 : N]) /* only_copied:region */
+        for (int i = 0; i < N; i++)
+            to[i] = from[i];
+    }
+    return total(to, N);
+}
+
+static double halo_not_uploaded(void) {
+    double *received = filled(16, 0), *grid = filled(N, 1), sum = 0;
+#pragma omp target data map(alloc : received[0 : 16]) map(to : grid[0 : N])
+    {
+        for (int i = 0; i < 16; i++)
+            received[i] = i;
+        int count = mended ? 16 : 8;
+#pragma omp target update to(received[0 : count])
+#pragma omp target /* halo_not_uploaded:region */
+        for (int i = 0; i < 16; i++)
+            grid[i * 100] = received[i];
+#pragma omp target map(sum)
+        for (int i = 0; i < N; i++)
+            sum += grid[i];
+    }
+    return sum;
+}
+
+static double upper_bound(void) {
+    double *limit = filled(16, 1000);
+    int count = 0;
+#pragma omp target data map(alloc : limit[0 : 16])
+    {
+        if (mended) {
+#pragma omp target update to(limit[0 : 16])
+        }
+#pragma omp target map(count) /* upper_bound:region */
+        for (int i = 1; i < N; i++)
+            count += i < limit[3];
+    }
+    return count;
+}
+
+static double one_sum_lost(void) {
+    double mass = 0, energy = 0;
+    if (mended) {
+#pragma omp target map(tofrom : mass, energy)
+        mass += 1, energy += 2;
+    } else {
+#pragma omp target map(tofrom : mass) map(to : energy) /* one_sum_lost:region */
+        mass += 1, energy += 2;
+    }
+    return mass + energy;
+}
+
 static double stencil_at_edge(void) {
     double *line = filled(N, 1), *slope = filled(N, 0);
     int count = mended ? 101 : 100;
@@ -395,7 +454,8 @@ int main(int count, char **words) {
     SCENARIO(to_for_tofrom) SCENARIO(lost_scalar) SCENARIO(with_nowait) SCENARIO(boundary_lost) SCENARIO(entered_twice)
     SCENARIO(freed) SCENARIO(frame_ended) SCENARIO(update_first) SCENARIO(update_too_long) SCENARIO(strided)
     SCENARIO(section_too_long) SCENARIO(never_mapped) SCENARIO(shallow_copy) SCENARIO(integer_total) SCENARIO(flags)
-    SCENARIO(nan_spreads) SCENARIO(stencil_at_edge) SCENARIO(overlap)
+    SCENARIO(nan_spreads) SCENARIO(only_copied) SCENARIO(halo_not_uploaded) SCENARIO(upper_bound)
+    SCENARIO(one_sum_lost) SCENARIO(stencil_at_edge) SCENARIO(overlap)
         /* clang-format on */
         return 2;
 }

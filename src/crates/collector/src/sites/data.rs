@@ -4,27 +4,11 @@ use super::data_name::DataName;
 use super::gcc_entries::{self, data_entries};
 use super::list_item::ListItem;
 use super::names::Names;
-use super::shape::Call;
 use super::source::Source;
 use crate::map_record::{GccItems, HostData};
-use rustc_hash::FxHashMap;
-use std::ffi::OsString;
 use std::path::Path;
 
 const MAX_DESCRIBED: usize = 4096;
-
-/// All of a [`HostData`] that its name depends on.
-type Key = (u64, u64, u64, Option<(OsString, u64)>);
-
-#[derive(Default)]
-pub struct Data {
-    /// The innermost call of each stack, also if that is in a wrapper.
-    pub calls: FxHashMap<u64, Call>,
-    sources: FxHashMap<String, Source>,
-    /// For each of GCC's entries that stands for data: which of its directive's it is, and how many those are.
-    positions: FxHashMap<u64, (usize, usize)>,
-    described: FxHashMap<Key, DataName>,
-}
 
 impl Names {
     /// Names those of a directive's entries that certainly match its source. Its stack must have been learnt.

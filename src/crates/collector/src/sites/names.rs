@@ -1,8 +1,9 @@
 //! Choosing the frames that are a stack's site, and the names of variables.
 
-use super::data::Data;
+use super::data_name::DataName;
 use super::debug_file::Objects;
 use super::shape::Call;
+use super::source::Source;
 use crate::record::Stack;
 use crate::setup::Naming;
 use crate::summary::{MAX_DEPTH, Site};
@@ -41,6 +42,20 @@ const WRAPPERS: &[&str] = &[
 pub const RUNTIME: u64 = u64::MAX;
 /// The [`Names::index`] of a stack that has no site.
 pub const UNKNOWN_SITE: usize = 0;
+
+/// All of a `HostData` that its name depends on.
+type DataKey = (u64, u64, u64, Option<(OsString, u64)>);
+
+/// What naming host data takes.
+#[derive(Default)]
+pub(super) struct Data {
+    /// The innermost call of each stack, also if that is in a wrapper.
+    pub calls: FxHashMap<u64, Call>,
+    pub sources: FxHashMap<String, Source>,
+    /// For each of GCC's entries that stands for data: which of its directive's it is, and how many those are.
+    pub positions: FxHashMap<u64, (usize, usize)>,
+    pub described: FxHashMap<DataKey, DataName>,
+}
 
 pub struct Names {
     pub(super) naming: Naming,
