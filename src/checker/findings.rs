@@ -4,13 +4,15 @@
 //!
 //! 1. In `src/crates/collector/src/record.rs`, add a variant: to [`Violation`] for wrong bytes in memory, or to
 //!    [`Verdict`] for a wrong call. Say in `level` there whether it is an error or a warning. Add a [`Moment`] if it is
-//!    found at a new one. Raise `PROTOCOL` in that crate's `link/protocol.rs`.
+//!    found at a new one. For a wrong `map` clause, add a `Mistake` in `map_record.rs` instead. Raise `PROTOCOL` in that
+//!    crate's `link/protocol.rs`.
 //! 2. Give it a title in that crate's `summary/check.rs`, and a message in its `checker/finding.rs`, or for a wrong
 //!    `map` clause in its `checker/mistakes.rs`.
-//! 3. Detect it in this folder, and call [`report`] or [`report_call`]. The checker runs at the moments in the table
-//!    below, and `directive::current` has the items of the directive that the thread is in.
-//! 4. Plant the bug in a program under `tests/check/bugs`, as `bug.h` there shows. List it in `tests/check/planted.rs`,
-//!    and add a row to the table in `docs/check.md`.
+//! 3. Detect it in this folder, and call [`report`] or [`report_call`]; or in [`maps`](super::maps), with that folder's
+//!    `report`. The checker runs at the moments in the table below, and `directive::current` has the items of the
+//!    directive that the thread is in.
+//! 4. Plant the bug in a program under `tests/check/bugs`, as `bug.h` there shows, and list it in
+//!    `tests/check/planted.rs`; or in `tests/check/maps` and `maps.rs`. Add a row to the table in `docs/check.md`.
 //!
 //! | Moment | Called from | Runs |
 //! |---|---|---|
@@ -18,10 +20,8 @@
 //! | The end of a directive | `intercept/directives.rs` | `after_directive` in `allocator.rs` |
 //! | After a download | `profiler/operations.rs` | [`inspect_download`] |
 //! | A refused or tolerated call | `capi/guard.rs`, the manager | [`report_refusal`], [`report_tolerated`] |
+//! | Before and after a directive, and before each operation | `intercept/checks.rs`, `profiler/operations.rs` | `maps/directives.rs` |
 //! | Exit | | `at_exit` in `allocator.rs` |
-//!
-//! For the start of a directive, add a call in `intercept/directives.rs`. For an upload, or the start of a download, add a
-//! callback to `profiler/operations.rs` like the one for downloads, and register it in `enable` in `allocator.rs`.
 
 use super::uninitialised;
 use crate::error::{DriverError, Error};

@@ -99,25 +99,25 @@ pub unsafe fn digests(gpu: Option<&dyn Plugin>, ranges: &[Paged], word: u32, ign
     Ok(digests)
 }
 
-/// In each range, replaces every aligned occurrence of its word with `other`.
+/// In each range, replaces every aligned occurrence of its first word with its second.
 ///
 /// # Safety
 /// The ranges are writable memory of the GPU, or with `None` of the host.
-pub unsafe fn replace(gpu: Option<&dyn Plugin>, ranges: &[(Range<usize>, u32)], other: u32) -> Result<()> {
+pub unsafe fn replace(gpu: Option<&dyn Plugin>, ranges: &[(Range<usize>, u32, u32)]) -> Result<()> {
     let Some(gpu) = gpu else {
-        for (range, word) in ranges {
+        for (range, word, other) in ranges {
             // SAFETY: the caller's contract, and any bits are a word.
             let words = unsafe { std::slice::from_raw_parts_mut(range.start as *mut u8, range.len()).align_to_mut().1 };
-            words.iter_mut().for_each(|it| *it = if *it == *word { other } else { *it });
+            words.iter_mut().for_each(|it| *it = if *it == *word { *other } else { *it });
         }
         return Ok(());
     };
     let submit = |queue: &mut dyn super::CommandQueue| {
-        for (range, word) in ranges {
+        for (range, word, other) in ranges {
             // Pages that start at aligned addresses split no word.
             for (range, pages) in pieces(Paged { skew: range.start % PAGE, ..Paged::new(range.clone()) }) {
                 // SAFETY: the caller's contract.
-                unsafe { queue.kernel_scan(&range.job(pages, 0, *word, other)) }?
+                unsafe { queue.kernel_scan(&range.job(pages, 0, *word, *other)) }?
                     .then_some(())
                     .ok_or_else(no_kernel)?;
             }

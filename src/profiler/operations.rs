@@ -204,7 +204,10 @@ impl RuntimeOp {
         }
         let item = items.holding(self.on_host, op.bytes as usize);
         let name = item.map_or_else(|| items.name_with_mapper(), |item| item.name);
-        let only_item = || items.iter().next().filter(|_| op.kind == Kind::Map && items.count == 1);
+        let only_item = || {
+            let mut data = items.iter();
+            data.next().filter(|_| op.kind == Kind::Map && data.next().is_none())
+        };
         op.variable = match item.or_else(only_item) {
             Some(item) => session.stacks.item(&session.ring, items, &item),
             // SAFETY: the name is the compiler's.

@@ -32,9 +32,9 @@ impl Memory {
     }
 
     /// See [`scan::replace`].
-    pub fn replace(self, ranges: &[(Range<usize>, u32)], other: u32) -> Result<()> {
+    pub fn replace(self, ranges: &[(Range<usize>, u32, u32)]) -> Result<()> {
         // SAFETY: see the type.
-        self.with(|gpu| unsafe { scan::replace(gpu, ranges, other) })
+        self.with(|gpu| unsafe { scan::replace(gpu, ranges) })
     }
 
     /// The bytes of the ranges, one after the other.

@@ -85,7 +85,12 @@ pub fn before(directive: &Directive, device: Option<&'static Device>) {
         let innermost =
             |open: &mut Vec<OpenRegion>| open.iter().rfind(|it| it.thread == thread()).map(|it| (it.device, it.stack));
         let (device, stack) = OPEN_REGIONS.with(innermost).unwrap_or_default();
-        device.and_then(|device| device.with(|table| Ok(table.note_user())));
+        if let Some(device) = device {
+            device.with(|table| {
+                table.note_user();
+                Ok(())
+            });
+        }
         return FOLLOWED.set(Some(stack));
     }
     let Some(device) = device else { return };
@@ -254,13 +259,17 @@ pub fn before_runtime_operation(op: &Op, on_host: usize) {
                 transfers::before_transfer(table, device.memory, host.clone(), is_download, stack)
             }
             record::Kind::Map if on_host != 0 && current::get().is_some_and(|it| it.items.has_mappers()) => {
-                Ok(table.from_mappers.push((thread(), host.clone())))
+                table.from_mappers.push((thread(), host.clone()));
+                Ok(())
             }
             record::Kind::Unmap => {
                 let starts = blocks::find(op.address as usize).map(|block| table.on_device_in(block.range()));
                 starts.into_iter().flatten().try_for_each(|start| match stack {
                     Some(stack) => transfers::before_unmap(table, device.memory, start, stack),
-                    None => Ok(drop(table.remove(start))),
+                    None => {
+                        table.remove(start);
+                        Ok(())
+                    }
                 })
             }
             _ => Ok(()),
@@ -311,9 +320,11 @@ pub fn note_communication(address: usize) {
 pub fn at_exit() {
     for device in table::devices() {
         device.with_if_free(|table| {
-            // Its pages could not be guarded, or a read of them would have been reported.
+            // While a page has a guard, a read of it is reported.
             let is_lost = |mapping: &&Mapping| {
-                mapping.no_download.is_some() && mapping.changed_pages().any(|page| !mapping.is_guarded(page))
+                let is_watched =
+                    |page| mapping.is_guarded(page) && mapping.has_guard_at(mapping.host_addresses(page).start);
+                mapping.no_download.is_some() && !mapping.changed_pages().all(is_watched)
             };
             table.mappings.values().filter(is_lost).for_each(|mapping| report(mapping.stale_finding(0)));
             if table.skipped_regions > 0 {

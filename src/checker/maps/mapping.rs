@@ -354,7 +354,7 @@ impl Mapping {
         {
             let pages = self.page_at(first.start)..=self.page_at(last.end - 1);
             self.changed[pages].fill(true);
-            return vec![first.start..last.end];
+            return Vec::from_iter(Some(first.start..last.end));
         }
         runs
     }

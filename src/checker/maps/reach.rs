@@ -4,7 +4,7 @@ use super::device_memory::Memory;
 use super::heap;
 use super::host_memory::{self, Origin};
 use super::images;
-use super::mapping::{self, Name, narrowed, stack_of};
+use super::mapping::{self, Mapping, Name, narrowed, stack_of};
 use super::table::{Device, Table};
 use crate::directive::{Item, Meaning};
 use crate::memory::table as blocks;
@@ -148,7 +148,7 @@ impl Search<'_> {
         for range in pending {
             let head = rest.split_off(..first_page(&range).len()).unwrap_or_default();
             if self.search(range.start, 0, head) && range.len() > PAGE {
-                let tail = memory.read([range.start + PAGE..range.end.min(range.start + LONGEST_SEARCH)])?;
+                let tail = memory.read(Some(range.start + PAGE..range.end.min(range.start + LONGEST_SEARCH)))?;
                 self.search(range.start, PAGE, &tail);
             }
         }
@@ -173,9 +173,8 @@ impl Search<'_> {
                 let on_host =
                     holder.filter(|it| it.is_readable() && !it.is_guarded(it.page_at(it.host.start + offset)));
                 // SAFETY: the word is in the host's copy, which can be read.
-                match on_host
-                    .filter(|it| unsafe { ((it.host.start + offset) as *const usize).read_unaligned() } == value)
-                {
+                let word = |it: &Mapping| unsafe { ((it.host.start + offset) as *const usize).read_unaligned() };
+                match on_host.filter(|it| word(it) == value) {
                     Some(holder) => self.add_stray_member(holder.name, &holder.host, offset, value),
                     None => _ = self.reach.obstacle.get_or_insert(ON_DEVICE_HEAP),
                 }

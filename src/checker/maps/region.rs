@@ -48,14 +48,16 @@ pub struct Examination<'a> {
     pub ran: &'a Cell<Option<bool>>,
 }
 
+/// A trial's verdict, with the suspicions and the uninitialised offsets of each.
+type Tried = (Verdict, Vec<(Suspicion, Range<usize>)>);
+
 /// What is known of the data before the region.
 struct Before {
     /// Those of the mappings, and then the routines' blocks.
     paged: Vec<Paged>,
     arrays: Vec<Array>,
     watch: Watch,
-    /// A trial's, with the suspicions and the uninitialised offsets of each.
-    verdict: Option<(Verdict, Vec<(Suspicion, Range<usize>)>)>,
+    verdict: Option<Tried>,
     /// Whether a trial is impossible.
     is_untriable: bool,
 }
@@ -107,13 +109,12 @@ impl Examination<'_> {
     }
 
     /// Makes a trial if one is due. The inner error says why there can be none.
-    #[expect(clippy::type_complexity, reason = "it is the field of `Before`")]
     fn try_region(
         &self,
         table: &mut Table,
         before: &Before,
         obstacle: Option<&'static str>,
-    ) -> Result<std::result::Result<Option<(Verdict, Vec<(Suspicion, Range<usize>)>)>, &'static str>> {
+    ) -> Result<std::result::Result<Option<Tried>, &'static str>> {
         let (memory, arrays) = (self.device.memory, &before.arrays);
         let has_results = arrays.iter().any(|array| suspicions::is_result(&table.mappings[&array.start]));
         let (suspicions, suspects) = suspicions::list(table, memory, arrays, has_results);

@@ -1,6 +1,7 @@
 //! What a region must not use of the data that it can reach, and the findings if it does.
 
 use super::device_memory::{Memory, POISON_WORD};
+use super::guards;
 use super::host_changes::HostChanges;
 use super::mapping::{Lifetime, Mapping, Taint, narrowed};
 use super::table::{Table, report};
@@ -14,6 +15,8 @@ use std::ops::Range;
 
 /// So many of the pages that depend on a bad read are remembered for each mapping.
 const TAINTED_PAGES: usize = 64;
+/// The longest uninitialised data that is tried with the host's values.
+const LONGEST_UNSENT: usize = 1 << 20;
 
 /// A mapping that the region can reach.
 pub struct Array {
@@ -46,6 +49,15 @@ impl Array {
         let (first, last) = (self.before.iter().position(is_poisoned)?, self.before.iter().rposition(is_poisoned)?);
         (count > self.before.len() / 256).then_some(first..last + 1)
     }
+
+    /// The host's copy, if the device's is all poison.
+    fn unsent_values(&self, mapping: &Mapping) -> Option<Vec<u8>> {
+        let poison = self.before.iter().map(|&digest| 4 * word_count(digest)).sum::<usize>();
+        let is_unsent =
+            poison == mapping.host.len() && poison <= LONGEST_UNSENT && mapping.changed_pages().next().is_none();
+        (is_unsent && guards::find(&mapping.host).is_none() && mapping.is_readable())
+            .then(|| (0..self.before.len()).flat_map(|page| mapping.host_page(page)).copied().collect())
+    }
 }
 
 /// The suspicions, and the suspect of each. A read of a redzone that is known is looked for again only if the region
@@ -65,7 +77,7 @@ pub fn list<'a>(
         }
         if let Some(pages) = array.poisoned_pages().filter(|_| mapping.lifetime != Lifetime::Program) {
             let range = mapping.device.addresses(pages.start).start..mapping.device.addresses(pages.end - 1).end;
-            add(Kind::Uninitialised, Suspect::Words(range, POISON_WORD));
+            add(Kind::Uninitialised, Suspect::Words(range, POISON_WORD, array.unsent_values(mapping)));
         }
         let block = memory.0.state.with(|state| state.live.get(&mapping.device.address).cloned());
         if let Some(block) = block.filter(|block| block.body.len() == mapping.host.len()) {
@@ -73,7 +85,7 @@ pub fn list<'a>(
                 [(false, block.whole.start..block.body.start), (true, block.body.end..block.whole.end)]
             {
                 if has_results || !mapping.is_overread[usize::from(is_after)] {
-                    add(Kind::Redzone(is_after), Suspect::Words(range, u32::from_ne_bytes(block.word)));
+                    add(Kind::Redzone(is_after), Suspect::Words(range, u32::from_ne_bytes(block.word), None));
                 }
             }
         }

@@ -60,6 +60,8 @@ pub struct Table {
     /// The starts of the mappings whose host memory has been freed.
     pub freed: Vec<usize>,
     pub tripwires: Vec<Tripwire>,
+    /// The last read of uninitialised data of which a result has been downloaded.
+    pub downloaded_taint: Option<MapFinding>,
 
     /// What is left for the end of a directive: its transfers, the data that its mappers have mapped, the mappings
     /// whose guards are lifted, its tripwires, and the changed data that it has unmapped and that cannot be guarded.

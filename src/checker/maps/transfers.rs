@@ -8,12 +8,12 @@ use super::device_memory::Memory;
 use super::guards::{self, overlap, page_of};
 use super::host_changes::HostChanges;
 use super::host_memory::Origin;
-use super::mapping::{Change, Lifetime, Mapping, narrowed};
+use super::mapping::{Change, Lifetime, Mapping, Taint, narrowed};
 use super::table::{Table, Transfer, report};
 use super::tripwire::{Tripwire, read_at};
 use crate::checker::{findings, uninitialised};
 use crate::plugin::Result;
-use crate::plugin::scan::{Paged, word_count};
+use crate::plugin::scan::Paged;
 use crate::profiler::thread::thread;
 use collector::map_record::{MapFinding, Mistake, Role};
 use std::ops::Range;
@@ -59,26 +59,27 @@ pub fn before_transfer(
     for start in table.overlapping(&host) {
         let unexamined = table.unexamined;
         let mapping = table.get(start);
-        let lost = if is_examined { before_download(mapping, memory, &host, stack, unexamined) } else { Ok(None) };
+        let offsets = mapping.offsets(&host);
+        let tainted = if is_examined { report_taint(mapping, memory, &offsets, stack) } else { Ok(None) };
+        let lost = if is_examined { before_download(mapping, memory, offsets, stack, unexamined) } else { Ok(None) };
         if mapping.lift_guard() {
             table.lifted.push(start);
         }
+        result = tainted.map(|finding| table.downloaded_taint = finding.or(table.downloaded_taint.take())).and(result);
         result = lost.map(|tripwire| table.unarmed.extend(tripwire)).and(result);
     }
     guards::release(&host);
     result
 }
 
-/// Reports a tainted result. Returns a tripwire for what the host has written and will lose.
+/// Returns a tripwire for what the host has written and will lose.
 fn before_download(
     mapping: &mut Mapping,
     memory: Memory,
-    host: &Range<usize>,
+    offsets: Range<usize>,
     stack: u64,
     unexamined: u64,
 ) -> Result<Option<Tripwire>> {
-    let offsets = mapping.offsets(host);
-    report_taint(mapping, memory, &offsets, stack)?;
     let has_time = offsets.len() <= SHORT_TRANSFER || budget::allows(Priority::First);
     if mapping.compared_at != Some(unexamined) || !has_time {
         return Ok(None);
@@ -110,32 +111,44 @@ fn before_download(
 }
 
 /// A read of uninitialised data becomes an error when its result is downloaded. A download of a mere copy may be one of
-/// unused ghost cells, so that is an error only if it has nothing else.
-fn report_taint(mapping: &mut Mapping, memory: Memory, offsets: &Range<usize>, stack: u64) -> Result<()> {
+/// unused ghost cells, so that is only suspect. Returns what it has reported.
+fn report_taint(
+    mapping: &mut Mapping,
+    memory: Memory,
+    offsets: &Range<usize>,
+    stack: u64,
+) -> Result<Option<MapFinding>> {
     let (device, pages) = (mapping.device, mapping.device.pages(offsets));
-    let Some(taint) = mapping.taint.as_mut().filter(|taint| !taint.finding.is_error) else { return Ok(()) };
-    let is_whole = |page: usize| offsets.start <= device.offsets(page).start && device.offsets(page).end <= offsets.end;
-    let downloaded = Vec::from_iter(taint.pages.extract_if(.., |(page, _)| pages.contains(page) && is_whole(*page)));
+    let Some(taint) = mapping.taint.as_mut().filter(|taint| !taint.finding.is_error) else { return Ok(None) };
+    let all = device.address + offsets.start..device.address + offsets.end;
+    let part = |page: usize| all.start.max(device.addresses(page).start)..all.end.min(device.addresses(page).end);
+    let counts = |page: usize| pages.contains(&page) && (taint.is_copy || part(page) == device.addresses(page));
+    let downloaded = Vec::from_iter(taint.pages.extract_if(.., |(page, _)| counts(*page)));
     let ranges = Vec::from_iter(downloaded.iter().map(|&(page, _)| Paged::new(device.addresses(page))));
     let digests = memory.digests(&ranges, None)?;
-    let Some(index) = digests.iter().zip(&downloaded).position(|(now, (_, then))| now == then) else { return Ok(()) };
-    let mut finding = MapFinding { is_error: true, ..taint.finding.clone() };
+    let Some(index) = digests.iter().zip(&downloaded).position(|(now, (_, then))| now == then) else { return Ok(None) };
+    let mut finding = MapFinding { is_error: !taint.is_copy, ..taint.finding.clone() };
     finding.places.push((Role::Transfer, stack));
     if taint.is_copy {
-        let (page, all) =
-            (device.addresses(downloaded[index].0), device.address + offsets.start..device.address + offsets.end);
-        if uninitialised::find(page.start, &memory.read([page])?).is_none() {
-            return Ok(());
+        let part = part(downloaded[index].0);
+        if uninitialised::find(part.start, &memory.read([part])?).is_none() {
+            return Ok(None);
         }
-        let poison = memory.digests(&[Paged::new(all.clone())], None)?.into_iter().map(word_count).sum::<usize>();
-        finding.is_error = poison == all.len() / 4;
         findings::note_explained(all);
-    }
-    if finding.is_error {
+    } else {
         taint.finding = finding.clone();
     }
-    report(finding);
-    Ok(())
+    report(finding.clone());
+    Ok(Some(finding))
+}
+
+/// Poison that has been downloaded may come back in another array, as in a halo exchange.
+fn inherit_taint(mapping: &mut Mapping, offsets: &Range<usize>, finding: &MapFinding) {
+    let has_poison =
+        |page: usize| uninitialised::find(mapping.device.addresses(page).start, mapping.host_page(page)).is_some();
+    if offsets.len() <= SHORT_TRANSFER && mapping.is_readable() && mapping.device.pages(offsets).any(has_poison) {
+        mapping.taint = Some(Taint { finding: finding.clone(), pages: Vec::new(), is_copy: true });
+    }
 }
 
 /// Takes note that a transfer has made the bytes at `host` the same on both sides.
@@ -192,6 +205,7 @@ pub fn before_unmap(table: &mut Table, memory: Memory, start: usize, stack: u64)
 /// Takes note that the directive at `stack` has transferred the bytes at `host`.
 fn apply(table: &mut Table, host: &Range<usize>, is_download: bool, stack: u64) {
     let (unexamined, mut lifted) = (table.unexamined, Vec::new());
+    let taint = table.downloaded_taint.clone().filter(|_| !is_download);
     table.each_in(host, |mapping| {
         lifted.extend(mapping.lift_guard().then_some(mapping.host.start));
         clear_changes(mapping, host);
@@ -206,6 +220,7 @@ fn apply(table: &mut Table, host: &Range<usize>, is_download: bool, stack: u64) 
             (mapping.compared_at, mapping.host_write) = (Some(unexamined), 0);
             mapping.taint.take_if(|_| !is_download);
         }
+        taint.iter().for_each(|finding| inherit_taint(mapping, &offsets, finding));
         let pages = mapping.device.pages(&offsets);
         match &mut mapping.baseline {
             Some(baseline) if offsets.len() <= SHORT_TRANSFER || budget::allows(Priority::First) => {

@@ -4,12 +4,14 @@
 //! - Results are compared page by page, and those of short data byte by byte. Each such value is a *witness*.
 //! - Suspect bytes that a run has left alone or only copied look the same in every run, so they are no witnesses.
 //! - The order of atomic operations changes results too. So a witness counts only if it has one value in every run
-//!   with the change, and that value in no run without.
+//!   with the change, and that value in no run without. What comes before a run affects that order too. So both kinds
+//!   of run follow the same commands, and they take turns without a period.
 
 use super::budget;
 use super::device_memory::{Memory, POISON_WORD};
 use super::host_changes::StalePage;
 use super::snapshot::Snapshot;
+use crate::checker::uninitialised::POISON;
 use crate::plugin::Result;
 use crate::plugin::scan::{self, Paged};
 use crate::profiler::operations;
@@ -43,8 +45,17 @@ pub trait Region {
 pub enum Suspect<'a> {
     /// Pages of an array, by its index, that get the host's new values.
     Stale(usize, &'a [StalePage]),
-    /// Uninitialised data, or a redzone: each such word in the range gets another value.
-    Words(Range<usize>, u32),
+    /// Uninitialised data, or a redzone: each such word in the range gets another value. Short data that is all poison
+    /// comes with the host's copy.
+    Words(Range<usize>, u32, Option<Vec<u8>>),
+}
+
+/// What takes the place of those words.
+#[derive(Clone, Copy)]
+enum Filler<'a> {
+    Byte(u8),
+    /// For the whole range of the suspect with this index.
+    HostValues(usize, &'a [u8]),
 }
 
 /// A suspect on which the results depend.
@@ -121,13 +132,15 @@ impl<'a> Trial<'a> {
     /// `None` if the region does not run on the device, or has to stop because `has_strayed`.
     pub fn run(&self, has_strayed: &dyn Fn() -> bool) -> Result<Option<Verdict>> {
         let all = Vec::from_iter(0..self.suspects.len());
-        let is_poison = |&index: &usize| matches!(self.suspects[index], Suspect::Words(_, POISON_WORD));
+        let is_poison = |&index: &usize| matches!(self.suspects[index], Suspect::Words(_, POISON_WORD, _));
         let poisoned = Vec::from_iter(all.iter().copied().filter(is_poison));
         let start = Instant::now();
-        let Some(filled) = self.experiment(&all, FILLER)?.filter(|_| !has_strayed()) else { return Ok(None) };
-        let mut varied = vec![(&all, FILLER, filled)];
+        let Some(filled) = self.experiment(&all, Filler::Byte(FILLER))?.filter(|_| !has_strayed()) else {
+            return Ok(None);
+        };
+        let mut varied = vec![(&all, Filler::Byte(FILLER), filled)];
         if !poisoned.is_empty() && start.elapsed() <= LONG_REGION {
-            for filler in OTHER_FILLERS {
+            for filler in OTHER_FILLERS.map(Filler::Byte) {
                 varied.extend(self.experiment(&poisoned, filler)?.map(|outcome| (&poisoned, filler, outcome)));
             }
         }
@@ -142,10 +155,12 @@ impl<'a> Trial<'a> {
                 verdict.culprits = self.find_culprits(group, filler, &varied, &witnesses)?;
             }
         }
-        let is_innocent = |index: &&usize| verdict.culprits.iter().all(|culprit| culprit.suspect != **index);
-        for &suspect in poisoned.iter().filter(is_innocent).take(MOST_SOURCES) {
-            let pages = self.copies_of(suspect, &real)?;
-            verdict.copies.extend((!pages.is_empty()).then_some((suspect, pages)));
+        let is_innocent = |index: &usize| verdict.culprits.iter().all(|culprit| culprit.suspect != *index);
+        for suspect in Vec::from_iter(poisoned.iter().copied().filter(is_innocent).take(MOST_SOURCES)) {
+            match self.copies_of(suspect, &real)? {
+                pages if pages.is_empty() => verdict.culprits.extend(self.with_host_values(suspect, &real)?),
+                pages => verdict.copies.push((suspect, pages)),
+            }
         }
         if self.ran.get().is_none() {
             self.run_for_real()?;
@@ -153,13 +168,31 @@ impl<'a> Trial<'a> {
         Ok(Some(verdict))
     }
 
+    /// Whether a witness is in the array of these suspect words.
+    fn is_own(&self, suspect: usize, witness: usize) -> bool {
+        let Paged { address, bytes, .. } = self.arrays[self.owners[witness].0];
+        matches!(&self.suspects[suspect], Suspect::Words(range, ..) if (address..address + bytes).contains(&range.start))
+    }
+
+    /// Tries the values that an upload would have given to data that the region leaves alone. No filler shows a test
+    /// for one value, as of an enum.
+    fn with_host_values(&self, suspect: usize, real: &Outcome) -> Result<Vec<Culprit>> {
+        let Suspect::Words(_, _, Some(bytes)) = &self.suspects[suspect] else { return Ok(Vec::new()) };
+        let left = (0..real.poison.len()).filter(|&page| self.is_own(suspect, page)).map(|page| real.poison[page]);
+        let (is_untouched, filler) = (left.sum::<usize>() * 4 == bytes.len(), Filler::HostValues(suspect, bytes));
+        let Some(varied) = is_untouched.then(|| self.experiment(&[suspect], filler)).transpose()?.flatten() else {
+            return Ok(Vec::new());
+        };
+        let differ = |&it: &usize| varied.witnesses[it] != real.witnesses[it] && !self.is_own(suspect, it);
+        self.find_culprits(&[suspect], filler, &varied, &Vec::from_iter((0..self.owners.len()).filter(differ)))
+    }
+
     /// The pages of other arrays that have less poison after a run if this suspect has none before it.
     fn copies_of(&self, suspect: usize, real: &Outcome) -> Result<Vec<(usize, usize)>> {
-        let Suspect::Words(source, _) = &self.suspects[suspect] else { return Ok(Vec::new()) };
-        let is_other = |array: Paged| !(array.address..array.address + array.bytes).contains(&source.start);
-        let may_have_it = |&page: &usize| real.poison[page] > 0 && is_other(self.arrays[self.owners[page].0]);
+        let may_have_it = |&page: &usize| real.poison[page] > 0 && !self.is_own(suspect, page);
         let pages = Vec::from_iter((0..real.poison.len()).filter(may_have_it));
-        let varied = (!pages.is_empty()).then(|| self.experiment(&[suspect], FILLER)).transpose()?.flatten();
+        let varied =
+            (!pages.is_empty()).then(|| self.experiment(&[suspect], Filler::Byte(FILLER))).transpose()?.flatten();
         let has_less = |&page: &usize| varied.as_ref().is_some_and(|varied| varied.poison[page] < real.poison[page]);
         Ok(pages.into_iter().filter(has_less).map(|page| self.owners[page]).collect())
     }
@@ -168,7 +201,7 @@ impl<'a> Trial<'a> {
     fn find_culprits(
         &self,
         group: &[usize],
-        filler: u8,
+        filler: Filler,
         varied: &Outcome,
         witnesses: &[usize],
     ) -> Result<Vec<Culprit>> {
@@ -196,14 +229,16 @@ impl<'a> Trial<'a> {
         &self,
         group: &[usize],
         others: &[usize],
-        filler: u8,
+        filler: Filler,
         varied: &Outcome,
         witnesses: &mut Vec<usize>,
         pairs: usize,
     ) -> Result<usize> {
         let start = Instant::now();
         for pair in 0..pairs {
-            for (changed, is_same) in [(others, false), (group, true)] {
+            let mut runs = [(others, false), (group, true)];
+            runs.rotate_left(pair.count_ones() as usize % 2);
+            for (changed, is_same) in runs {
                 let count = witnesses.len();
                 let outcome = (count > 0).then(|| self.experiment(changed, filler)).transpose()?;
                 let Some(outcome) = outcome.flatten() else { return Ok(0) };
@@ -230,20 +265,32 @@ impl<'a> Trial<'a> {
     }
 
     /// Runs the region with the `changed` suspects changed. `None` if it has not run on the device.
-    fn experiment(&self, changed: &[usize], filler: u8) -> Result<Option<Outcome>> {
+    fn experiment(&self, changed: &[usize], filler: Filler) -> Result<Option<Outcome>> {
         self.undo()?;
         let (mut words, mut ranges, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
-        for suspect in changed.iter().map(|&index| &self.suspects[index]) {
-            match *suspect {
-                Suspect::Words(ref range, word) => words.push((range.clone(), word)),
-                Suspect::Stale(array, pages) => {
+        for (index, suspect) in self.suspects.iter().enumerate() {
+            let is_changed = changed.contains(&index);
+            match (suspect, filler) {
+                (Suspect::Words(range, word, _), Filler::Byte(byte)) => {
+                    words.push((range.clone(), *word, if is_changed { u32::from_ne_bytes([byte; 4]) } else { *word }))
+                }
+                (Suspect::Words(range, ..), Filler::HostValues(suspect, values)) if suspect == index => {
+                    ranges.push(range.clone());
+                    bytes.extend(
+                        range.clone().zip(values).map(|(at, &it)| if is_changed { it } else { POISON[at % 4] }),
+                    );
+                }
+                (Suspect::Words(..), _) => {}
+                (&Suspect::Stale(array, pages), _) => {
                     ranges.extend(pages.iter().map(|stale| self.arrays[array].addresses(stale.page)));
-                    bytes.extend(pages.iter().flat_map(StalePage::brought_up_to_date));
+                    let values =
+                        |it: &StalePage| if is_changed { it.brought_up_to_date() } else { it.on_device.clone() };
+                    bytes.extend(pages.iter().flat_map(values));
                 }
             }
         }
         self.memory.write(ranges, &bytes)?;
-        self.memory.replace(&words, u32::from_ne_bytes([filler; 4]))?;
+        self.memory.replace(&words)?;
         operations::unrecorded(|| self.region.run()).then(|| self.outcome()).transpose()
     }
 

@@ -47,11 +47,8 @@ fn read(file: &object::File, image: &mut Image, is_registered: impl Fn(&str) -> 
             [".nv.global", ".data", ".bss", ".tbss", ".tdata"].iter().any(|it| name.starts_with(it))
                 && !name.contains(".rel.ro")
         };
-        if symbol.is_undefined()
-            && !name.is_empty()
-            && !(calls.is_some() && PRINTF.contains(&name))
-            && !name.starts_with(".nv.")
-        {
+        let is_accounted_for = calls.is_some() && PRINTF.contains(&name) || name.starts_with(".nv.");
+        if symbol.is_undefined() && !name.is_empty() && !is_accounted_for {
             image.note_call(name);
         } else if symbol.kind() != SymbolKind::Section
             && symbol.size() > 0

@@ -415,6 +415,41 @@ static double upper_bound(void) {
     return count;
 }
 
+static double enum_tested(void) {
+    int *shape = calloc(16, sizeof *shape), count = 0;
+    shape[3] = 2;
+#pragma omp target data map(alloc : shape[0 : 16])
+    {
+        if (mended) {
+#pragma omp target update to(shape[0 : 16])
+        }
+#pragma omp target map(count) /* enum_tested:region */
+        for (int i = 0; i < 16; i++)
+            count += shape[i] == 2;
+    }
+    return count;
+}
+
+static double poison_comes_back(void) {
+    double *grid = filled(N, 1), *sent = filled(64, 0), *received = filled(64, 0), sum = 0;
+#pragma omp target data map(alloc : grid[0 : N], sent[0 : 64], received[0 : 64])
+    {
+        if (mended) {
+#pragma omp target update to(grid[0 : N])
+        }
+#pragma omp target /* poison_comes_back:region */
+        for (int i = 0; i < 16; i++)
+            sent[i] = grid[i * 100];
+#pragma omp target update from(sent[0 : 16])
+        memcpy(received, sent, 16 * sizeof *sent);
+#pragma omp target update to(received[0 : 16])
+#pragma omp target map(sum)
+        for (int i = 0; i < 16; i++)
+            sum += received[i];
+    }
+    return sum;
+}
+
 static double one_sum_lost(void) {
     double mass = 0, energy = 0;
     if (mended) {
@@ -455,7 +490,7 @@ int main(int count, char **words) {
     SCENARIO(freed) SCENARIO(frame_ended) SCENARIO(update_first) SCENARIO(update_too_long) SCENARIO(strided)
     SCENARIO(section_too_long) SCENARIO(never_mapped) SCENARIO(shallow_copy) SCENARIO(integer_total) SCENARIO(flags)
     SCENARIO(nan_spreads) SCENARIO(only_copied) SCENARIO(halo_not_uploaded) SCENARIO(upper_bound)
-    SCENARIO(one_sum_lost) SCENARIO(stencil_at_edge) SCENARIO(overlap)
+    SCENARIO(enum_tested) SCENARIO(poison_comes_back) SCENARIO(one_sum_lost) SCENARIO(stencil_at_edge) SCENARIO(overlap)
         /* clang-format on */
         return 2;
 }
