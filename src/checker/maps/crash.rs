@@ -4,7 +4,7 @@ use super::table::{self, report};
 use crate::checker::findings;
 use crate::directive::current;
 use crate::profiler::directives::current_stack;
-use collector::map_record::{Cause, Crash, MapFinding};
+use collector::map_record::{Cause, Crash, MapFinding, Mistake};
 use collector::record::Fact;
 use process::Lock;
 use std::cell::Cell;
@@ -63,7 +63,12 @@ fn report_crash(cause: Cause, (stack, device): (u64, i32)) {
         return;
     }
     if cause == Cause::KernelFault {
-        SUSPECTS.with(std::mem::take).into_iter().for_each(|finding| report(MapFinding { is_error: true, ..finding }));
+        // The fault does not say which pointer was followed. Mapped data often has some that are only for the host.
+        let suspects = SUSPECTS.with(std::mem::take);
+        let has_one_holder = suspects.iter().all(|it| it.data.variable == suspects[0].data.variable);
+        for finding in suspects {
+            report(MapFinding { is_error: has_one_holder || finding.mistake == Mistake::UnmappedPointer, ..finding });
+        }
     }
     findings::send(|_| Fact::Crash(Crash { cause, device, stack }));
 }

@@ -8,6 +8,7 @@ use super::mapping::{Mapping, Mask, narrowed, stack_of};
 use super::table::{self, Table, report};
 use super::tripwire::read_at;
 use crate::plugin::Result;
+use crate::plugin::scan::PAGE;
 use crate::profiler::session;
 use crate::profiler::thread::thread;
 use collector::map_record::{MapFinding, Mistake, Role};
@@ -15,6 +16,8 @@ use std::ops::Range;
 
 /// A call that is given more pages than this is checked in the first ones that have changed.
 const PAGES_OF_A_CALL: usize = 16;
+/// The most that is assumed of a path or a small struct.
+const SHORT_BYTES: usize = 512;
 
 /// What becomes of a guarded page after an access.
 #[derive(Clone)]
@@ -122,6 +125,13 @@ pub fn before_call(bytes: Range<usize>, is_read: bool, outlasts: bool, caller: u
         host_memory::expose(bytes.start);
     }
     guards::release(&bytes);
+}
+
+/// The same for a path or a small struct, whose length is not known. It ends before the next block of the heap.
+pub fn before_short_use(address: usize, caller: usize) {
+    let (end, next_page) = (address.saturating_add(SHORT_BYTES), (address | (PAGE - 1)).saturating_add(1));
+    let is_block_next = end > next_page && heap::find(next_page).is_some_and(|block| block.start == next_page);
+    before_call(address..if is_block_next { next_page } else { end }, false, false, caller);
 }
 
 /// A call is about to give the system memory that could be anywhere. If that `outlasts` it, nothing is guarded again.

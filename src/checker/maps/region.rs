@@ -17,7 +17,8 @@ use std::cell::Cell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
-/// At a directive, so many runs and so many different lists of data are examined first of all.
+/// At a directive, so many runs and so many different lists of data are examined first of all. So is each run
+/// whose number is a power of two.
 const FIRST_RUNS: u64 = 3;
 const FIRST_LISTS: usize = 16;
 
@@ -32,7 +33,8 @@ pub fn is_due(table: &mut Table, caller: usize, starts: impl Iterator<Item = usi
     let list = (site.arguments.len() < FIRST_LISTS).then(|| starts.fold(0, |all, start| hash((all, start))));
     let new_list = list.filter(|list| !site.arguments.contains(list));
     site.arguments.extend(new_list);
-    budget::allows(if site.runs <= FIRST_RUNS || new_list.is_some() { Priority::First } else { Priority::Again })
+    let is_first = site.runs <= FIRST_RUNS || site.runs.is_power_of_two() || new_list.is_some();
+    budget::allows(if is_first { Priority::First } else { Priority::Again })
 }
 
 pub struct Examination<'a> {

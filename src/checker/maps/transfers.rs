@@ -124,16 +124,17 @@ fn report_taint(
     let part = |page: usize| all.start.max(device.addresses(page).start)..all.end.min(device.addresses(page).end);
     let counts = |page: usize| pages.contains(&page) && (taint.is_copy || part(page) == device.addresses(page));
     let downloaded = Vec::from_iter(taint.pages.extract_if(.., |(page, _)| counts(*page)));
-    let ranges = Vec::from_iter(downloaded.iter().map(|&(page, _)| Paged::new(device.addresses(page))));
-    let digests = memory.digests(&ranges, None)?;
-    let Some(index) = digests.iter().zip(&downloaded).position(|(now, (_, then))| now == then) else { return Ok(None) };
+    // A buffer is packed piece by piece, so a copy counts also in a page that has changed since.
+    let is_still_there = |&(page, then): &(usize, u64)| match taint.is_copy {
+        true => Ok(uninitialised::find(part(page).start, &memory.read([part(page)])?).is_some()),
+        false => Ok(memory.digests(&[Paged::new(part(page))], None)? == [then]),
+    };
+    if downloaded.iter().map(is_still_there).find(|it: &Result<bool>| !matches!(it, Ok(false))).transpose()?.is_none() {
+        return Ok(None);
+    }
     let mut finding = MapFinding { is_error: !taint.is_copy, ..taint.finding.clone() };
     finding.places.push((Role::Transfer, stack));
     if taint.is_copy {
-        let part = part(downloaded[index].0);
-        if uninitialised::find(part.start, &memory.read([part])?).is_none() {
-            return Ok(None);
-        }
         findings::note_explained(all);
     } else {
         taint.finding = finding.clone();

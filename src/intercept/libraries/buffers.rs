@@ -12,9 +12,6 @@ use std::ffi::{CString, c_int};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 
-/// The most that is assumed of a path or a small struct.
-const SHORT_BYTES: usize = 512;
-
 /// What a function does with its arguments, which are given by their indices.
 #[derive(Clone, Copy)]
 enum Use {
@@ -179,7 +176,7 @@ fn before(index: usize, arguments: [usize; 6], caller: usize) -> Outcome {
     process::contain_panic(|| match function.usage {
         Reads(at, factors) => host_access::before_call(range(at, length(factors)), true, false, caller),
         Fills(at, factors) => host_access::before_call(range(at, length(factors)), false, false, caller),
-        Short(all) => all.iter().for_each(|&at| host_access::before_call(range(at, SHORT_BYTES), false, false, caller)),
+        Short(all) => all.iter().for_each(|&at| host_access::before_short_use(arguments[at], caller)),
         Anything(outlasts) => host_access::before_any_use(outlasts),
         Sends(at, others) | MaySend(at, others) => {
             let count = usize::try_from(arguments[at] as c_int).unwrap_or(0);

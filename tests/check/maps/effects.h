@@ -6,6 +6,10 @@ static double effect(__attribute__((unused)) double **kept) {
 #if defined PRINTS
     printf("on the device\n");
 #elif defined COUNTS
+#ifdef __clang__
+    /* ptxas cannot read what clang 19 writes about it for a debugger. */
+    __attribute__((nodebug))
+#endif
     static int calls;
     return ++calls;
 #elif defined ALLOCATES

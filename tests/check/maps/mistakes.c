@@ -1,6 +1,8 @@
 /* Wrong and missing map clauses. A second argument mends the scenario. A comment at the end of a line names a scenario
  * and a place in its finding. */
 #include "arrays.h"
+#include <stdint.h>
+#include <unistd.h>
 
 static int mended;
 
@@ -144,6 +146,24 @@ static double written_to_file(void) {
     }
     rewind(file);
     return fread(back, sizeof *back, N, file) == N ? total(back, N) : -1;
+}
+
+/* The system gets a path that ends just before the array. */
+static double path_beside(void) {
+    double *u = filled(N, 1), sum;
+#pragma omp target data map(tofrom : u[0 : N])
+    {
+#pragma omp target /* path_beside:region */
+        for (int i = 0; i < N; i++)
+            u[i] = 2;
+        if (mended) {
+#pragma omp target update from(u[0 : N])
+        }
+        /* Only the kernel reads it, and no file has such a name. */
+        int is_there = !access((char *)((uintptr_t)u - 8), F_OK);
+        sum = total(u, N) + is_there;
+    }
+    return sum;
 }
 
 static double to_for_tofrom(void) {
@@ -440,7 +460,9 @@ static double poison_comes_back(void) {
 #pragma omp target /* poison_comes_back:region */
         for (int i = 0; i < 16; i++)
             sent[i] = grid[i * 100];
-#pragma omp target update from(sent[0 : 16])
+#pragma omp target
+        sent[16] = 1;
+#pragma omp target update from(sent[0 : 17])
         memcpy(received, sent, 16 * sizeof *sent);
 #pragma omp target update to(received[0 : 16])
 #pragma omp target map(sum)
@@ -486,11 +508,12 @@ int main(int count, char **words) {
     /* clang-format off */
     SCENARIO(no_upload) SCENARIO(short_upload) SCENARIO(to_of_present) SCENARIO(global) SCENARIO(no_download)
     SCENARIO(short_download) SCENARIO(static_array) SCENARIO(stack_array) SCENARIO(written_to_file)
-    SCENARIO(to_for_tofrom) SCENARIO(lost_scalar) SCENARIO(with_nowait) SCENARIO(boundary_lost) SCENARIO(entered_twice)
-    SCENARIO(freed) SCENARIO(frame_ended) SCENARIO(update_first) SCENARIO(update_too_long) SCENARIO(strided)
-    SCENARIO(section_too_long) SCENARIO(never_mapped) SCENARIO(shallow_copy) SCENARIO(integer_total) SCENARIO(flags)
-    SCENARIO(nan_spreads) SCENARIO(only_copied) SCENARIO(halo_not_uploaded) SCENARIO(upper_bound)
-    SCENARIO(enum_tested) SCENARIO(poison_comes_back) SCENARIO(one_sum_lost) SCENARIO(stencil_at_edge) SCENARIO(overlap)
+    SCENARIO(path_beside) SCENARIO(to_for_tofrom) SCENARIO(lost_scalar) SCENARIO(with_nowait) SCENARIO(boundary_lost)
+    SCENARIO(entered_twice) SCENARIO(freed) SCENARIO(frame_ended) SCENARIO(update_first) SCENARIO(update_too_long)
+    SCENARIO(strided) SCENARIO(section_too_long) SCENARIO(never_mapped) SCENARIO(shallow_copy) SCENARIO(integer_total)
+    SCENARIO(flags) SCENARIO(nan_spreads) SCENARIO(only_copied) SCENARIO(halo_not_uploaded) SCENARIO(upper_bound)
+    SCENARIO(enum_tested) SCENARIO(poison_comes_back) SCENARIO(one_sum_lost) SCENARIO(stencil_at_edge)
+    SCENARIO(overlap)
         /* clang-format on */
         return 2;
 }
