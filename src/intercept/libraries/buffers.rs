@@ -8,7 +8,7 @@ use crate::intercept::hook::sixteen_each;
 use crate::intercept::trampoline::{Outcome, decide_and_jump};
 use once_cell::race::OnceBox;
 use process::loader::{self, Redirection};
-use std::ffi::{CString, c_int};
+use std::ffi::{CString, c_int, c_long};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -20,6 +20,8 @@ enum Use {
     Fills(usize, &'static [usize]),
     /// Each may be a path or a small struct.
     Short(&'static [usize]),
+    /// It is `syscall`.
+    ByNumber,
     /// It takes lists of buffers, which may be anywhere; with true also after it has returned.
     Anything(bool),
     /// MPI reads the first argument, whose count and then datatype are at this index. It may use that buffer and the
@@ -45,9 +47,11 @@ const OF_LIBC: &[(Use, &[&str])] = &[
     ]),
     (Short(&[0, 1]), &["stat", "stat64", "lstat", "lstat64", "rename", "readlink", "realpath"]),
     (Short(&[1]), &["openat", "openat64", "fstat", "fstat64", "getrusage", "getrlimit", "waitpid"]),
+    (Short(&[2]), &["ioctl"]),
+    (ByNumber, &["syscall"]),
     (Anything(false), &[
         "readv", "writev", "preadv", "pwritev", "preadv64", "pwritev64", "preadv2", "pwritev2", "sendmsg", "recvmsg", "vmsplice",
-        "mlockall",
+        "mlockall", "process_vm_readv", "process_vm_writev",
     ]),
     (Anything(true), &[
         "aio_read", "aio_write", "aio_read64", "aio_write64", "lio_listio", "lio_listio64", "io_submit", "io_uring_submit",
@@ -88,6 +92,20 @@ const OF_MPI: &[(Use, &[&str])] = &[
         "File_iread_at_all", "File_iwrite_at_all",
     ]),
 ];
+
+/// What a call of `syscall` does with the arguments after the number. Most calls are for a futex, and need nothing.
+fn of_system_call(number: c_long) -> Option<Use> {
+    use libc::*;
+    Some(match number {
+        SYS_write | SYS_pwrite64 | SYS_sendto => Reads(2, &[3]),
+        SYS_read | SYS_pread64 | SYS_recvfrom | SYS_getdents64 => Fills(2, &[3]),
+        SYS_getrandom | SYS_mlock => Fills(1, &[2]),
+        SYS_readv | SYS_writev | SYS_preadv | SYS_pwritev | SYS_sendmsg | SYS_recvmsg => Anything(false),
+        SYS_process_vm_readv | SYS_process_vm_writev => Anything(false),
+        SYS_io_setup | SYS_io_uring_setup => Anything(true),
+        _ => return None,
+    })
+}
 
 struct Function {
     name: CString,
@@ -165,6 +183,9 @@ fn dense_size(datatype: usize) -> usize {
 #[inline(never)]
 fn before(index: usize, arguments: [usize; 6], caller: usize) -> Outcome {
     let Some(function) = FUNCTIONS.get().and_then(|functions| functions.get(index)) else { std::process::abort() };
+    let usage =
+        if let ByNumber = function.usage { of_system_call(arguments[0] as c_long) } else { Some(function.usage) };
+    let Some(usage) = usage else { return Outcome::jump_to(function.original.load(Acquire)) };
     let range = |at: usize, bytes: usize| arguments[at]..arguments[at].saturating_add(bytes);
     let length = |factors: &[usize]| factors.iter().fold(1, |bytes: usize, &at| bytes.saturating_mul(arguments[at]));
     let communicate = |at: usize, sent_bytes: usize| {
@@ -173,14 +194,15 @@ fn before(index: usize, arguments: [usize; 6], caller: usize) -> Outcome {
     };
     // SAFETY: `errno` is this thread's.
     let errno = unsafe { *libc::__errno_location() };
-    process::contain_panic(|| match function.usage {
+    process::contain_panic(|| match usage {
         Reads(at, factors) => host_access::before_call(range(at, length(factors)), true, false, caller),
         Fills(at, factors) => host_access::before_call(range(at, length(factors)), false, false, caller),
         Short(all) => all.iter().for_each(|&at| host_access::before_short_use(arguments[at], caller)),
+        ByNumber => {}
         Anything(outlasts) => host_access::before_any_use(outlasts),
         Sends(at, others) | MaySend(at, others) => {
             let count = usize::try_from(arguments[at] as c_int).unwrap_or(0);
-            let may_ask = matches!(function.usage, Sends(..)) && count > 0 && host_access::may_be_stale(arguments[0]);
+            let may_ask = matches!(usage, Sends(..)) && count > 0 && host_access::may_be_stale(arguments[0]);
             // Without the answer, an element has at least a byte. A single one may be of a type that starts anywhere.
             let each = if may_ask { dense_size(arguments[at + 1]) } else { usize::from(count > 1) };
             communicate(0, count.saturating_mul(each));

@@ -8,6 +8,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -202,7 +203,7 @@ static double system_calls(void) {
     double *u = job->values, sum = 0;
     strcpy(job->path, "/dev/zero");
 #pragma omp target data map(to : job[0 : 1])
-    for (int way = 0; way < 4; way++) {
+    for (int way = 0; way < 5; way++) {
 #pragma omp target map(sum)
         for (int i = 0; i < N; i++)
             sum += u[i] = 1 + way;
@@ -212,6 +213,7 @@ static double system_calls(void) {
         struct iovec all = {u, sizeof job->values};
         long got = way == 1   ? read(file, u, all.iov_len)
                    : way == 2 ? readv(file, &all, 1)
+                   : way == 3 ? syscall(SYS_read, file, u, all.iov_len)
                               : (long)fread(u, 1, all.iov_len, stream);
         assert(got == (long)all.iov_len);
         sum += total(u, N);
