@@ -95,14 +95,18 @@ const OF_MPI: &[(Use, &[&str])] = &[
 
 /// What a call of `syscall` does with the arguments after the number. Most calls are for a futex, and need nothing.
 fn of_system_call(number: c_long) -> Option<Use> {
-    use libc::*;
     Some(match number {
-        SYS_write | SYS_pwrite64 | SYS_sendto => Reads(2, &[3]),
-        SYS_read | SYS_pread64 | SYS_recvfrom | SYS_getdents64 => Fills(2, &[3]),
-        SYS_getrandom | SYS_mlock => Fills(1, &[2]),
-        SYS_readv | SYS_writev | SYS_preadv | SYS_pwritev | SYS_sendmsg | SYS_recvmsg => Anything(false),
-        SYS_process_vm_readv | SYS_process_vm_writev => Anything(false),
-        SYS_io_setup | SYS_io_uring_setup => Anything(true),
+        libc::SYS_write | libc::SYS_pwrite64 | libc::SYS_sendto => Reads(2, &[3]),
+        libc::SYS_read | libc::SYS_pread64 | libc::SYS_recvfrom | libc::SYS_getdents64 => Fills(2, &[3]),
+        libc::SYS_getrandom | libc::SYS_mlock => Fills(1, &[2]),
+        libc::SYS_readv
+        | libc::SYS_writev
+        | libc::SYS_preadv
+        | libc::SYS_pwritev
+        | libc::SYS_sendmsg
+        | libc::SYS_recvmsg => Anything(false),
+        libc::SYS_process_vm_readv | libc::SYS_process_vm_writev => Anything(false),
+        libc::SYS_io_setup | libc::SYS_io_uring_setup => Anything(true),
         _ => return None,
     })
 }
