@@ -30,6 +30,7 @@ type Mistake = (&'static str, &'static str, Needs, &'static str, &'static [&'sta
 #[rustfmt::skip]
 const MISTAKES: &[Mistake] = &[
     (C, "no_upload", Trials, "error: stale on device: `rho`", &["elements 16 to 47", "`target update to(rho[16:32])`"]),
+    (C, "by_address", Trials, "warning: stale on device: `rho`", &["element 5", ": 0 errors, 1 warning"]),
     (C, "short_upload", Trials, "error: stale on device: `cells`", &["to 299999"]),
     (C, "to_of_present", Trials, "error: stale on device: `weights`", &["copied nothing", "element 0", "`map(always, to: weights"]),
     (C, "global", DeviceCode, "error: stale on device: `viscosity`", &["never uploaded", "element 2"]),

@@ -11,6 +11,7 @@ use super::suspicions::{self, Array, Kind, Suspicion};
 use super::table::{Device, Table, report};
 use super::trial::{Region, Trial, Verdict};
 use crate::checker::findings;
+use crate::directive::Meaning;
 use crate::plugin::Result;
 use crate::plugin::scan::Paged;
 use std::cell::Cell;
@@ -95,6 +96,10 @@ impl Examination<'_> {
                 .take_if(|changes| changes.sample.is_empty())
                 .iter()
                 .for_each(|changes| changes.forget(mapping));
+            // With a device address, a program may be asking for the device's copy as it is.
+            let on_device = mapping.device.address..mapping.device.address + mapping.device.bytes;
+            let is_address = |it: &Argument| it.meaning == Meaning::Value && on_device.contains(&it.item.start);
+            host_changes.iter_mut().for_each(|changes| changes.is_certain &= !self.arguments.iter().any(is_address));
             arrays.push(Array { start, before, host_changes });
         }
         paged.extend(blocks.into_iter().map(Paged::new));

@@ -21,6 +21,21 @@ static double no_upload(void) {
     return sum;
 }
 
+static double by_address(void) {
+    double *rho = filled(N, 1), sum = 0;
+#pragma omp target data map(to : rho[0 : N])
+    {
+        rho[5] = 0.1;
+        if (mended) {
+#pragma omp target update to(rho[5 : 1])
+        }
+#pragma omp target data use_device_ptr(rho)
+#pragma omp target map(sum) is_device_ptr(rho) /* by_address:region */
+        sum = rho[5];
+    }
+    return sum;
+}
+
 static double short_upload(void) {
     enum { LONG = 300000 };
     int *cells = calloc(LONG, sizeof *cells);
@@ -512,8 +527,8 @@ int main(int count, char **words) {
     SCENARIO(entered_twice) SCENARIO(freed) SCENARIO(frame_ended) SCENARIO(update_first) SCENARIO(update_too_long)
     SCENARIO(strided) SCENARIO(section_too_long) SCENARIO(never_mapped) SCENARIO(shallow_copy) SCENARIO(integer_total)
     SCENARIO(flags) SCENARIO(nan_spreads) SCENARIO(only_copied) SCENARIO(halo_not_uploaded) SCENARIO(upper_bound)
-    SCENARIO(enum_tested) SCENARIO(poison_comes_back) SCENARIO(one_sum_lost) SCENARIO(stencil_at_edge)
-    SCENARIO(overlap)
+    SCENARIO(enum_tested) SCENARIO(poison_comes_back) SCENARIO(one_sum_lost) SCENARIO(by_address)
+    SCENARIO(stencil_at_edge) SCENARIO(overlap)
         /* clang-format on */
         return 2;
 }
