@@ -38,8 +38,8 @@ pub fn enable() {
 }
 
 fn wrap(inner: &'static CachingAllocator) -> &'static dyn Allocator {
-    let (state, has_exit_handler, has_skipped_quarantine) = Default::default();
-    let checker = Checker { inner, state, has_exit_handler, has_skipped_quarantine };
+    let (state, trial, has_exit_handler, has_skipped_quarantine) = Default::default();
+    let checker = Checker { inner, state, trial, has_exit_handler, has_skipped_quarantine };
     CHECKERS.insert(checker, |listed, new| std::ptr::eq(listed.inner, new.inner))
 }
 
@@ -175,8 +175,10 @@ impl Checker {
         }
     }
 
-    /// Verifies the live blocks, and the freed ones that `pick` gives. Those are returned.
+    /// Verifies the live blocks, and the freed ones that `pick` gives. Those are returned. It does nothing during a
+    /// trial, which changes redzones.
     fn verify_all(&self, moment: Moment, pick: fn(&mut Quarantine) -> Blocks) -> Blocks {
+        let Some(_no_trial) = self.trial.try_read() else { return Blocks::new() };
         let (live, freed) = self.state.with(|it| (Vec::from_iter(it.live.values().cloned()), pick(&mut it.quarantine)));
         self.verify(&live, &freed, moment);
         freed

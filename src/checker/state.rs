@@ -21,6 +21,8 @@ pub(super) struct Checker {
     pub inner: &'static CachingAllocator,
     /// Dropping a block may call the driver, so none is dropped under this lock. A forked child goes on using it.
     pub state: Lock<State>,
+    /// Is written for as long as a trial's changes are in the live blocks.
+    pub trial: parking_lot::RwLock<()>,
     pub has_exit_handler: Once<()>,
     /// Whether a freed block has been too large for the quarantine.
     pub has_skipped_quarantine: AtomicBool,

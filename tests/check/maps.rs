@@ -76,10 +76,10 @@ const MISTAKES: &[Mistake] = &[
 ];
 
 #[rustfmt::skip]
-const CORRECT: [&str; 18] = [
+const CORRECT: [&str; 19] = [
     "scratch", "halos", "disjoint_parts", "nested", "always", "cleared_before_download", "reduced_in_place", "padding",
     "unordered_sums", "pointer_on_device", "routines", "system_calls", "output_thread", "own_handler", "forked", "stack_reused",
-    "threads", "struct_with_pointer",
+    "threads", "struct_with_pointer", "thread_per_device",
 ];
 
 const WITH_DEVICE_CODE: &[Toolchain] = &[CLANG_OFFLOAD, CLANG_GPU, GCC_GPU];

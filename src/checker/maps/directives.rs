@@ -293,9 +293,14 @@ pub fn before_routine(op: &DataOp, host: i32) {
                 place.address.saturating_add(op.bytes)
             };
             if op.asynchronous { host_memory::expose(place.address) } else { guards::release(&(place.address..end)) }
-        } else if let Some(device) = table::find(place.device).filter(|_| is_copy || !is_source) {
+        } else if (is_copy || !is_source)
+            && let Some(device) = table::find_for_routine(place.device)
+        {
             device.with(|table| {
                 table.note_user();
+                if let Some(start) = table.on_device_at(place.address).filter(|_| is_write).map(|it| it.host.start) {
+                    table.get(start).is_used_by_address = true;
+                }
                 table.downloads += u64::from(is_copy && is_source);
                 table.unexamined += u64::from(is_write && !is_source);
                 Ok(())

@@ -87,7 +87,10 @@ fn report_stale(mapping: &mut Mapping, memory: Memory, downloads: u64, stack: u6
     // A program may let a region work in place on its input, and keep the original on the host.
     let is_only_input =
         !mapping.expects_results && (mapping.change.has_other_results || mapping.change.downloads != downloads);
-    report(MapFinding { is_error: !is_only_input, ..read_at(narrowed(mapping.stale_finding(0), hull), stack) });
+    report(MapFinding {
+        is_error: !is_only_input && !mapping.is_used_by_address,
+        ..read_at(narrowed(mapping.stale_finding(0), hull), stack)
+    });
     mapping.forget_changes();
     Ok(())
 }

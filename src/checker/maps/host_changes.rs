@@ -67,7 +67,7 @@ impl HostChanges {
         let step = pages.len().div_ceil(SAMPLE / 2).max(1);
         let is_sampled = |index: usize| index < SAMPLE / 2 || index.is_multiple_of(step) || index == pages.len() - 1;
         let sampled = Vec::from_iter((0..pages.len()).filter(|&index| is_sampled(index)).map(|index| pages[index]));
-        let (mut sample, mut is_certain) = (Vec::new(), is_ordered);
+        let (mut sample, mut is_certain) = (Vec::new(), is_ordered && !mapping.is_used_by_address);
         for (&page, on_device) in sampled.iter().zip(mapping.device_pages(memory, &sampled)?) {
             let (on_host, first) = (mapping.host_page(page), mapping.device.offsets(page).start);
             let (before, is_device_as_before) = (baseline.bytes(page), baseline.had(page, &on_device));

@@ -118,6 +118,9 @@ pub struct Mapping {
     pub holders: Vec<u64>,
     /// Whether the program has shown, by `from`, that it wants the device's values on the host.
     pub expects_results: bool,
+    /// Whether the program has used its device address. It may then keep the copies apart on purpose, so that stale data
+    /// is only suspect.
+    pub is_used_by_address: bool,
     /// Whether its copies may be transferred at moments that we do not see, or the host's is gone.
     pub is_abandoned: bool,
     /// The stack of the free of its host memory, and the serial of the heap's last block at that time.
@@ -169,6 +172,7 @@ impl Mapping {
             is_parent: false,
             holders: Vec::new(),
             expects_results: false,
+            is_used_by_address: false,
             is_abandoned: false,
             freed: None,
             compared_at: None,

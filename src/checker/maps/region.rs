@@ -90,16 +90,15 @@ impl Examination<'_> {
         let mut arrays = Vec::new();
         for (&start, before) in mappings.iter().zip(self.digests(&paged)?) {
             let mapping = table.get(start);
+            let on_device = mapping.device.address..mapping.device.address + mapping.device.bytes;
+            let is_address = |it: &Argument| it.meaning == Meaning::Value && on_device.contains(&it.item.start);
+            mapping.is_used_by_address |= self.arguments.iter().any(is_address);
             let mut host_changes = HostChanges::find(mapping, &(0..mapping.host.len()), memory, unexamined)?;
             // The copies are the same there, by whatever means.
             host_changes
                 .take_if(|changes| changes.sample.is_empty())
                 .iter()
                 .for_each(|changes| changes.forget(mapping));
-            // With a device address, a program may be asking for the device's copy as it is.
-            let on_device = mapping.device.address..mapping.device.address + mapping.device.bytes;
-            let is_address = |it: &Argument| it.meaning == Meaning::Value && on_device.contains(&it.item.start);
-            host_changes.iter_mut().for_each(|changes| changes.is_certain &= !self.arguments.iter().any(is_address));
             arrays.push(Array { start, before, host_changes });
         }
         paged.extend(blocks.into_iter().map(Paged::new));

@@ -20,12 +20,13 @@ pub struct Snapshot {
     blocks: Vec<(Range<usize>, usize)>,
     /// The same for the `declare target` variables, with their digests. Some are constants, and cannot be written.
     variables: Vec<(Range<usize>, usize, Vec<u64>)>,
+    _trial: parking_lot::RwLockWriteGuard<'static, ()>,
 }
 
 impl Snapshot {
     /// Of the program's blocks and the `variables` on the device. `None` if there is no room for it.
     pub fn take(memory: Memory, variables: Vec<Range<usize>>) -> Result<Option<Self>> {
-        let Checker { inner, state, .. } = memory.0;
+        let Checker { inner, state, trial, .. } = memory.0;
         let live = state.with(|state| {
             let on_device = state.live.values().filter(|block| block.record.memory() == MemoryKind::Device);
             Vec::from_iter(on_device.map(|block| block.whole.clone()))
@@ -46,7 +47,7 @@ impl Snapshot {
             (range.clone(), next - room(&range))
         };
         let blocks = Vec::from_iter(live.into_iter().map(&mut place));
-        let mut snapshot = Self { memory, store, blocks, variables: Vec::new() };
+        let mut snapshot = Self { memory, store, blocks, variables: Vec::new(), _trial: trial.write() };
         let variables = Vec::from_iter(variables.into_iter().map(place));
         // Another library's copies may still be under way.
         memory.with(|_| inner.wait_as_for_free())?;

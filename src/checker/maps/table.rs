@@ -50,6 +50,8 @@ pub struct Site {
 
 #[derive(Default)]
 pub struct Table {
+    /// Its device's.
+    number: i32,
     /// By their starts on the host.
     pub mappings: BTreeMap<usize, Mapping>,
     /// Those starts by the starts on the device.
@@ -91,6 +93,9 @@ static DEVICES: AppendList<Device> = AppendList::new();
 /// The thread that has used any device: 0 if none has, and the greatest number if several have.
 static ONLY_USER: AtomicU32 = AtomicU32::new(0);
 
+/// The same by a device's number, for the threads whose routines have begun before it had a table.
+static EARLY_USERS: [AtomicU32; 64] = [const { AtomicU32::new(0) }; _];
+
 thread_local! {
     static HOLDS_A_TABLE: Cell<bool> = const { Cell::new(false) };
 }
@@ -114,9 +119,28 @@ pub fn find(number: i32) -> Option<&'static Device> {
     devices().find(|device| device.number == number)
 }
 
+/// As [`find`]. If there is none yet, the routine may still be under way when there is.
+pub fn find_for_routine(number: i32) -> Option<&'static Device> {
+    find(number).or_else(|| {
+        add_user(early_user(number));
+        find(number)
+    })
+}
+
+fn early_user(number: i32) -> &'static AtomicU32 {
+    &EARLY_USERS[number as usize % EARLY_USERS.len()]
+}
+
+fn add_user(only_user: &AtomicU32) {
+    if only_user.compare_exchange(0, thread(), SeqCst, SeqCst).is_err_and(|user| user != thread()) {
+        only_user.store(u32::MAX, SeqCst);
+    }
+}
+
 pub fn add(checker: &'static Checker, runtime: &'static OffloadRuntime) -> Option<&'static Device> {
     let (number, generation) = (checker.inner.device.number, checker.inner.device.generation);
-    let device = Device { number, memory: Memory(checker), runtime, generation, table: Mutex::default() };
+    let table = Mutex::new(Table { number, ..Table::default() });
+    let device = Device { number, memory: Memory(checker), runtime, generation, table };
     DEVICES.insert(device, |listed, new| listed.number == new.number);
     find(number)
 }
@@ -155,10 +179,9 @@ impl Device {
 impl Table {
     /// Notes that this thread uses the device.
     pub fn note_user(&mut self) {
-        if ONLY_USER.compare_exchange(0, thread(), SeqCst, SeqCst).is_err_and(|user| user != thread()) {
-            ONLY_USER.store(u32::MAX, SeqCst);
-        }
-        if *self.user.get_or_insert(thread()) != thread() {
+        add_user(&ONLY_USER);
+        let has_had_another = ![0, thread()].contains(&early_user(self.number).load(SeqCst));
+        if *self.user.get_or_insert(thread()) != thread() || has_had_another {
             self.concurrency.get_or_insert("several threads use the device");
         }
     }

@@ -195,7 +195,8 @@ pub fn before_unmap(table: &mut Table, memory: Memory, start: usize, stack: u64)
         Vec::from_iter(pages.iter().zip(on_device).map(|(&page, bytes)| (page, mapping.stale_on_host(page, &bytes))));
     let hull = mapping.hull(masks.iter().map(|(page, mask)| (*page, mask)));
     if !hull.is_empty() {
-        let finding = MapFinding { is_error: true, ..narrowed(mapping.stale_finding(stack), hull) };
+        let finding =
+            MapFinding { is_error: !mapping.is_used_by_address, ..narrowed(mapping.stale_finding(stack), hull) };
         let mut tripwire = Tripwire::new(finding, &mapping, runs, masks);
         tripwire.error_while = (!mapping.expects_results).then_some(mapping.change.downloads);
         table.unarmed.push(tripwire);

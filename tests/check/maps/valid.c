@@ -161,6 +161,23 @@ static double unordered_sums(void) {
     return (int)sum;
 }
 
+/* A trial on one device changes its redzones, while another thread's regions end and verify those of all devices. */
+static double thread_per_device(void) {
+    double sum = 0;
+#pragma omp parallel for num_threads(2) reduction(+ : sum)
+    for (int device = 0; device < (omp_get_num_devices() > 1 ? 2 : 1); device++) {
+        double *u = filled(N, 1);
+#pragma omp target data device(device) map(to : u[0 : N])
+        for (int step = 0; step < 100; step++) {
+            /* The device never reads this element, but only a trial shows that. */
+            u[0] = step;
+#pragma omp target device(device) map(sum)
+            sum += u[1];
+        }
+    }
+    return sum;
+}
+
 /* A region reaches an array that is not among its arguments. */
 static double pointer_on_device(void) {
     double *counts = filled(N, 0), **slot = malloc(64);
@@ -338,6 +355,7 @@ int main(int count, char **words) {
     SCENARIO(cleared_before_download) SCENARIO(reduced_in_place) SCENARIO(padding) SCENARIO(unordered_sums)
     SCENARIO(pointer_on_device) SCENARIO(routines) SCENARIO(system_calls) SCENARIO(output_thread) SCENARIO(own_handler)
     SCENARIO(forked) SCENARIO(stack_reused) SCENARIO(threads) SCENARIO(struct_with_pointer)
+    SCENARIO(thread_per_device)
         /* clang-format on */
         return count;
 }
