@@ -38,6 +38,7 @@ const MISTAKES: &[Mistake] = &[
     (C, "short_download", Nothing, "error: stale on host: `u`", &["elements 2990 to 2999"]),
     (C, "static_array", Nothing, "error: stale on host: `field`", &[]),
     (C, "stack_array", Nothing, "error: not copied back: `local`", &[]),
+    (C, "stack_end", Nothing, "error: not copied back: `local`", &[]),
     (C, "written_to_file", Nothing, "error: stale on host: `u`", &[]),
     (C, "path_beside", Nothing, "error: stale on host: `u`", &[]),
     (C, "to_for_tofrom", Nothing, "error: not copied back: `y`", &["elements 0 to 2999", "`map(tofrom: y[0"]),

@@ -179,8 +179,9 @@ fn on_fault(address: usize, context: &mut ucontext_t) -> bool {
     let most = if budget::allows(Priority::First) { MOST_FAULTS } else { FEW_FAULTS };
     // SAFETY: the set is the kernel's.
     let is_trap_blocked = unsafe { libc::sigismember(&context.uc_sigmask, SIGTRAP) } == 1;
-    let is_stack_growing =
-        address.abs_diff(context.uc_mcontext.gregs[REG_RSP as usize] as usize) <= 16 && slot.is_on_stack.load(SeqCst);
+    // A caller's array may start just above the stack pointer.
+    let below_stack = (context.uc_mcontext.gregs[REG_RSP as usize] as usize).wrapping_sub(address);
+    let is_stack_growing = below_stack <= 16 && slot.is_on_stack.load(SeqCst);
     let is_programs = !strays::note_fault(address) && !table::is_held() && !crash::is_in_directive();
     if !is_programs || is_trap_blocked || is_stack_growing || slot.faults.fetch_add(1, SeqCst) >= most {
         slot.break_guard();

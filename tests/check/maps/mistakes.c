@@ -146,6 +146,23 @@ static double stack_array(void) {
     return total(local, N);
 }
 
+/* An array of variable length is at the end of its frame. This one starts at a page, just above its reader's stack. */
+static double stack_end(void) {
+    char probe[mended * 16 + 16];
+    size_t count = 1024 + (uintptr_t)probe % 4096 / sizeof(double);
+    double local[count];
+    memset(local, 0, sizeof local);
+#pragma omp target enter data map(to : local[0 : count])
+#pragma omp target /* stack_end:region */
+    for (int i = 0; i < 1024; i++)
+        local[i] = 2;
+    if (mended) {
+#pragma omp target update from(local[0 : count])
+    }
+#pragma omp target exit data map(delete : local[0 : count])
+    return total(local, 1024);
+}
+
 static double written_to_file(void) {
     double *u = filled(N, 1), back[N];
     FILE *file = tmpfile();
@@ -528,7 +545,7 @@ int main(int count, char **words) {
     SCENARIO(strided) SCENARIO(section_too_long) SCENARIO(never_mapped) SCENARIO(shallow_copy) SCENARIO(integer_total)
     SCENARIO(flags) SCENARIO(nan_spreads) SCENARIO(only_copied) SCENARIO(halo_not_uploaded) SCENARIO(upper_bound)
     SCENARIO(enum_tested) SCENARIO(poison_comes_back) SCENARIO(one_sum_lost) SCENARIO(by_address)
-    SCENARIO(stencil_at_edge) SCENARIO(overlap)
+    SCENARIO(stencil_at_edge) SCENARIO(overlap) SCENARIO(stack_end)
         /* clang-format on */
         return 2;
 }
