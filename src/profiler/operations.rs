@@ -64,8 +64,8 @@ pub fn inspect_downloads(inspector: Inspector) {
 
 /// Who is to know of each recorded operation before it happens.
 pub struct Observer {
-    /// A routine, with the host's number in it.
-    pub routine: fn(&DataOp, i32),
+    /// A routine, with the address of its source and that of its destination.
+    pub routine: fn(&Op, [usize; 2]),
     /// An operation of the runtime, with the address of the host's data or 0.
     pub runtime: fn(&Op, usize),
 }
@@ -118,10 +118,10 @@ pub(super) fn begin(origin: Origin, op: &DataOp, host: i32) -> Option<Recording>
         Origin::PinnedAlloc => (flag::PINNED, 0),
         Origin::HostCopy => (0, on_host),
     };
-    if let Some(observer) = OBSERVER.get() {
-        (observer.routine)(op, host);
-    }
     record.flags = flags | if op.asynchronous { flag::ASYNC } else { 0 };
+    if let Some(observer) = OBSERVER.get() {
+        (observer.routine)(&record, [op.source.address, op.destination.address]);
+    }
     record.stack = session.stack_id(op.caller, 0);
     Some(Recording::start(session, record, examined_at, Inside::Ours))
 }

@@ -11,6 +11,11 @@ static void step(double *sum, const double *added, double *twice, int n) {
         twice[i] = 2 * (sum[i] += added[i]);
 }
 
+/* The checker's trials run a region more often. */
+static void check_regions(long count) {
+    CHECK(getenv("OMPMEM_CHECK") ? *counter("regions") >= count : *counter("regions") == count);
+}
+
 /* Prints how often the driver allocated after the first step of each size. */
 static void steps(void) {
     long allocations = 0;
@@ -25,7 +30,7 @@ static void steps(void) {
             CHECK(sum[i] == (double)STEPS * i && twice[i] == 2 * sum[i]);
         free(sum), free(added), free(twice);
     }
-    CHECK(*counter("regions") == 2 * STEPS);
+    check_regions(2 * STEPS);
     printf("%ld", allocations);
 }
 
@@ -43,7 +48,7 @@ static void between_routines(void) {
         CHECK(HOLDS(mapped, 7, SMALL, device) && array[0] == 0);
         leave(array, SMALL, device);
     }
-    CHECK(*counter("regions") == 2);
+    check_regions(2);
 }
 
 /* Sums into arrays that no upload fills, which works only if they are zeroed before the kernel and not after it. */

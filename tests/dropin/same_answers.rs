@@ -204,7 +204,12 @@ fn random_programs(toolchain: Toolchain) {
         assert_eq!(same_as(&alone, with(program(seed), settings)), [""; 0]);
         let checked = [settings, &[("OMPMEM_CHECK", ["on", "regions"][seed as usize % 2])]].concat();
         let said = same_as(&alone, with(program(seed), &checked));
-        assert!(matches!(&said[..], [last] if last.contains(": 0 errors, ")), "{said:?}");
+        // The program lets the two copies of its arrays differ on purpose, which is suspect.
+        let is_suspicion = |line: &&String| {
+            ["stale on ", "host write lost"].iter().any(|title| line.starts_with(&format!("ompmem: warning: {title}")))
+        };
+        let rest = Vec::from_iter(said.iter().filter(|line| !is_suspicion(line)));
+        assert!(matches!(&rest[..], [last] if last.contains(": 0 errors, ")), "{said:?}");
         assert!(outputs.insert(alone.stdout), "two seeds gave one program");
     }
     assert!(outputs.len() > 1, "OMPMEM_TEST_SEEDS must be at least 2");

@@ -11,14 +11,14 @@ use crate::checker::findings;
 use crate::checker::state::checker_of;
 use crate::config::Scope;
 use crate::directive::{Directive, Kind, Meaning, current};
+use crate::manager::HOST;
 use crate::memory::interceptor::{self, Calls};
 use crate::memory::{CachingAllocator, table as blocks};
 use crate::profiler::directives::{current_stack, examine_downloads, note_kernel_ended};
 use crate::profiler::thread::thread;
 use crate::profiler::{checking, session};
 use crate::runtime::OffloadRuntime;
-use collector::record::{self, Op};
-use ompt::DataOp;
+use collector::record::{self, Op, flag};
 use process::{Lock, contain_panic};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
@@ -280,25 +280,26 @@ pub fn before_runtime_operation(op: &Op, on_host: usize) {
     }
 }
 
-/// Before one of our routines. `host` is the host's number in it.
-pub fn before_routine(op: &DataOp, host: i32) {
-    let is_copy = matches!(op.op, ompt::Op::Transfer | ompt::Op::TransferRect);
-    let is_write = is_copy || op.op == ompt::Op::Memset;
-    for (place, is_source) in [(op.source, true), (op.destination, false)] {
-        if place.device == host && (is_copy || is_write && !is_source) {
+/// Before one of our routines, with the address of its source and that of its destination.
+pub fn before_routine(op: &Op, [source, destination]: [usize; 2]) {
+    let is_copy = matches!(op.kind, record::Kind::Memcpy | record::Kind::MemcpyRect);
+    let is_write = is_copy || op.kind == record::Kind::Memset;
+    for (number, address, is_source) in [(op.source, source, true), (op.device, destination, false)] {
+        if number == HOST && (is_copy || is_write && !is_source) {
             // The bytes of a rectangle do not say how far it reaches.
-            let end = if op.op == ompt::Op::TransferRect {
-                host_memory::end_of_block(place.address)
+            let is_rectangle = op.kind == record::Kind::MemcpyRect;
+            let end = if is_rectangle {
+                host_memory::end_of_block(address)
             } else {
-                place.address.saturating_add(op.bytes)
+                address.saturating_add(op.bytes as usize)
             };
-            if op.asynchronous { host_memory::expose(place.address) } else { guards::release(&(place.address..end)) }
+            if op.has(flag::ASYNC) { host_memory::expose(address) } else { guards::release(&(address..end)) }
         } else if (is_copy || !is_source)
-            && let Some(device) = table::find_for_routine(place.device)
+            && let Some(device) = table::find_for_routine(number)
         {
             device.with(|table| {
                 table.note_user();
-                if let Some(start) = table.on_device_at(place.address).filter(|_| is_write).map(|it| it.host.start) {
+                if let Some(start) = table.on_device_at(address).filter(|_| is_write).map(|it| it.host.start) {
                     table.get(start).is_used_by_address = true;
                 }
                 table.downloads += u64::from(is_copy && is_source);

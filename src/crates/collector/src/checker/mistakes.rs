@@ -109,8 +109,9 @@ impl Words<'_> {
         let still_mapped = |event: String| {
             let consequence = match self.has(Reuse) {
                 true => format!(
-                    "New data was then mapped{}. Where it has that address, it gets the old device copy",
-                    self.at(Reuse)
+                    "New data was then mapped{}. Where it has that address, it {} the old device copy",
+                    self.at(Reuse),
+                    self.either("gets", "may get")
                 ),
                 false => format!("Later data at its address {} the old device copy", self.either("gets", "may get")),
             };
