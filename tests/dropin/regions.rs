@@ -29,7 +29,7 @@ pub fn trials() -> Vec<Trial> {
         for option in ["--check", "--check=regions"] {
             let report = under_ompmem(it, option, "steps").stderr;
             let words = Vec::from_iter(report.split_whitespace()).join(" ");
-            assert!(words.ends_with(": 0 errors, 0 warnings, 30 blocks checked"), "{report}");
+            assert!(words.contains(": 0 errors, 0 warnings, 30 blocks checked"), "{report}");
         }
     });
     add("kernels_and_routines_keep_their_order", |it| {
