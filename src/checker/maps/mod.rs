@@ -25,6 +25,8 @@
 //! | [`guards`], [`heap`], [`host_memory`], [`device_memory`] | The memory of both sides |
 //! | [`crash`] | Names the directive in which the program ends |
 
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only the signal handler reaches some parts"))]
+
 mod baseline;
 mod budget;
 mod clauses;
@@ -36,7 +38,6 @@ pub mod directives;
 pub mod faults;
 mod guards;
 pub mod heap;
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only the signal handler reaches some parts"))]
 pub mod host_access;
 mod host_changes;
 mod host_memory;
