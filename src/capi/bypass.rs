@@ -1,10 +1,11 @@
 //! Standard routines that are called by a library whose runtime does not number our devices.
 //!
 //! That happens where a process has both libomptarget and libgomp, where a runtime is loaded after our own devices have
-//! come into use, and with a runtime that we do not support. The library's device numbers and mappings are its
+//! come into use, and with a runtime that we do not support or that is [left alone](runtime::left_alone). The library's device numbers and mappings are its
 //! runtime's, so its calls go there unchanged.
 
 use super::guard::guard;
+use crate::config;
 use crate::manager::{self, Call, Place};
 use crate::memory::table;
 use crate::runtime::{self, callers};
@@ -30,8 +31,13 @@ pub fn other_routine(name: &'static str, call: Call) -> Option<usize> {
 #[inline(never)]
 fn find(name: &str, call: Call) -> Option<usize> {
     let index = callers::index_of_runtime(call.caller);
-    let runtime = callers::runtime_at(index).filter(|runtime| !manager::follows(runtime))?;
     let name = CStr::from_bytes_with_nul(name.as_bytes()).ok()?;
+    let Some(runtime) = callers::runtime_at(index) else {
+        return callers::routine_left_alone(index, name).filter(|_| !config::get().standalone);
+    };
+    if manager::follows(runtime) {
+        return None;
+    }
     let frees: [unsafe extern "C" fn(usize, c_int); 2] = [free::<0>, free::<1>];
     if name == c"omp_target_free" { Some(frees[index] as usize) } else { callers::routine(runtime, name) }
 }

@@ -11,6 +11,9 @@ use std::ffi::{CStr, c_char};
 /// `dlsym`, and LLVM's method around it.
 pub type Lookup = unsafe extern "C" fn(usize, *const c_char) -> usize;
 
+/// Gives the hook for the function with this name, which is at this address.
+pub type Replace = fn(&CStr, usize) -> Option<usize>;
+
 /// The panic guard around our part of an intercepted call, which also puts off cancellation. `None` means a panic.
 #[inline]
 pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
@@ -21,7 +24,7 @@ pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
 ///
 /// # Safety
 /// `name` is a C string.
-pub unsafe fn answer(name: *const c_char, found: usize, replace: fn(&CStr, usize) -> Option<usize>) -> usize {
+pub unsafe fn answer(name: *const c_char, found: usize, replace: Replace) -> usize {
     // SAFETY: the caller's contract.
     let name = unsafe { CStr::from_ptr(name) };
     // After a failure, nothing may disturb `dlerror`.

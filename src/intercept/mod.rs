@@ -2,7 +2,7 @@
 //! layers below, and calls the original function.
 //!
 //! - A hook is written into the caller's global offset table, or given out when the caller looks the function up. Only
-//!   `dlsym` and libomptarget's registration functions are exported, because they are called before we could do that.
+//!   `dlsym` and the runtimes' registration functions are exported, because they are called before we could do that.
 //! - The runtime keeps its mapping table, its reference counts and its kernel launches.
 //! - A runtime, a version or a driver that we do not recognise is left alone, and the log says why.
 //! - Whatever can panic runs inside a panic guard.

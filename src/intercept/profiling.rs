@@ -1,7 +1,10 @@
 //! Turns the profiler and the checker on, and sets the hooks that they need.
 
+use super::driver::devices;
 use super::{exit, gcc, llvm};
-use crate::{checker, profiler};
+use crate::memory::interceptor::{self, Calls};
+use crate::runtime::{self, OffloadRuntime};
+use crate::{checker, config, profiler};
 use process::loader::{self, Redirection};
 use process::thread::without_signals;
 use std::sync::atomic::AtomicU64;
@@ -9,7 +12,28 @@ use std::sync::atomic::Ordering::SeqCst;
 
 /// The hooks for the directives of every compiler.
 pub fn directive_hooks() -> impl Iterator<Item = Redirection> {
-    llvm::entry_points::redirections().into_iter().chain(gcc::entry_points::redirections())
+    let hooks = llvm::entry_points::redirections().into_iter().chain(gcc::entry_points::redirections());
+    let vendors = runtime::left_alone::vendors_libraries();
+    // Their functions may have these names and other arguments.
+    hooks.filter(move |hook| !vendors.iter().any(|library| library.defines(hook.name)))
+}
+
+/// Whether to intercept directives for the sake of zeroing. Without that, each block is zeroed as it is allocated.
+pub fn zeroing_wants_directives() -> bool {
+    // The profiler sets the same hooks. And libomptarget gives a tool its caller's address, which would be ours.
+    devices::all().next().is_some()
+        && !start_if_wanted()
+        && !runtime::offload().is_some_and(OffloadRuntime::reports_to_tool)
+}
+
+/// Sets the hooks that the profiler and the checker need in code with directives that has just been loaded. Returns
+/// whether the profiler is on.
+pub fn for_new_code() -> bool {
+    let is_on = start_if_wanted();
+    if checker::maps::directives::are_checked() && !config::get().under_sanitizer {
+        interceptor::intercept(Calls::OfTheHeap);
+    }
+    is_on
 }
 
 /// If a setting asks for the profiler, intercepts the directives and exits of all code that is loaded, and returns true.

@@ -28,6 +28,10 @@ extern "C" fn at_load() {
         }
         #[cfg(feature = "c-api")]
         {
+            // Any routine may be the first that its code calls.
+            if runtime::left_alone::vendor().is_some() {
+                runtime::search();
+            }
             crate::memory::interceptor::set(super::libraries::redirect::intercept);
             super::gcc::plugins::redirect_libgomp();
             super::libraries::redirect::prepare_for_checker();

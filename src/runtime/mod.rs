@@ -17,7 +17,7 @@
 //! | [`libgomp_barriers`] | Takes fences out of those images' barriers |
 //! | [`tasks`], [`tool`] | Their tasks, and libomp's OMPT tool |
 //! | [`forwarded`], [`borrowed`] | Plugins over a runtime's routines, and in a runtime's driver context |
-//! | [`callers`] | Which of two runtimes a caller was built for |
+//! | [`callers`], [`left_alone`] | Which runtime a caller was built for; those that we do not work with |
 //!
 //! It may call `plugin`, `shape` and the `ompt` crate.
 
@@ -28,6 +28,7 @@ mod device_image;
 mod forwarded;
 mod functions;
 mod host;
+pub mod left_alone;
 mod libgomp_barriers;
 pub mod libgomp_image;
 pub mod libomptarget;
@@ -51,4 +52,4 @@ pub use loaded::{
 };
 pub use offload::OffloadRuntime;
 pub use places::cpus_of_places;
-pub use search::{loaded_drivers, search, search_before_loading_drivers, search_if_new_caller};
+pub use search::{loaded_drivers, search, search_before_loading_drivers, search_first_at, search_if_new_caller};

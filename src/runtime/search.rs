@@ -4,7 +4,7 @@ use super::host::{Host, LIBGOMP, LIBOMP, Libgomp, Libomp};
 use super::libomptarget::{self, REGISTER};
 use super::loaded::{EPOCH, LIBOMPTARGET, OTHER_OFFLOAD, is_present};
 use super::role::{OfLibrary, Role};
-use super::{Description, OffloadRuntime};
+use super::{Description, OffloadRuntime, left_alone};
 use crate::log;
 use process::loader::{self, Library};
 use std::sync::Arc;
@@ -28,7 +28,14 @@ pub fn search() {
     search_with(Library::is_usable);
 }
 
-/// The same, but if there seems to be none it waits for the loader, which may be busy with one.
+/// The same, but the runtime that has the function at `address` gets its roles before any other.
+pub fn search_first_at(address: usize) {
+    let is_runtime = |library: &Library| library.holds(address) && library.defines(c"omp_target_alloc");
+    loader::libraries(is_runtime).into_iter().for_each(|library| give_roles(&Arc::new(library)));
+    search();
+}
+
+/// The same as [`search`], but if there seems to be none it waits for the loader, which may be busy with one.
 pub fn search_before_loading_drivers() {
     if !search_with(Library::is_usable) && !is_present() {
         search_with(Library::pin);
@@ -50,7 +57,9 @@ fn search_with(may_use: fn(&Library) -> bool) -> bool {
         // Names find those that come before us, and symbols those of other vendors.
         let is_named = ["libomp", "libiomp", "libgomp"].iter().any(|prefix| library.file_starts_with(prefix));
         let has_routines = || [c"omp_target_alloc", REGISTER].iter().any(|name| library.defines(name));
-        (is_named || is_after_us && has_routines()) && !is_us && !library.defines(c"ompx_target_last_error")
+        (is_named || is_after_us && has_routines() || left_alone::vendor_of(library).is_some())
+            && !is_us
+            && !library.defines(c"ompx_target_last_error")
     });
     let mut is_complete = loads != loader::UNKNOWN_LOADS;
     for library in runtimes {
@@ -67,6 +76,9 @@ fn search_with(may_use: fn(&Library) -> bool) -> bool {
 }
 
 fn give_roles(library: &Arc<Library>) {
+    if left_alone::vendor_of(library).is_some() {
+        return left_alone::add(library);
+    }
     if library.defines(c"__kmpc_global_thread_num") {
         give_role(&LIBOMP, library, "tasks", || Host::new(library, Libomp::load(library)?));
     } else if library.defines(c"GOMP_task") {
@@ -74,9 +86,16 @@ fn give_roles(library: &Arc<Library>) {
     }
     if library.defines(REGISTER) {
         libomptarget::found(library);
-        give_role(&LIBOMPTARGET, library, "devices", || OffloadRuntime::load(library, Description::LIBOMPTARGET));
+        give_devices(&LIBOMPTARGET, library, Description::LIBOMPTARGET);
     } else if library.defines(c"omp_target_alloc") {
-        give_role(&OTHER_OFFLOAD, library, "devices", || OffloadRuntime::load(library, Description::of(library)));
+        give_devices(&OTHER_OFFLOAD, library, Description::of(library));
+    }
+}
+
+fn give_devices(slot: &Role<OffloadRuntime>, library: &Arc<Library>, description: Description) {
+    give_role(slot, library, "devices", || OffloadRuntime::load(library, description));
+    if slot.get().is_some_and(|holder| holder.library.span() != library.span()) {
+        left_alone::add(library);
     }
 }
 

@@ -13,6 +13,8 @@ use std::ffi::{CStr, c_int, c_uint};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
+/// How the driver's file starts.
+pub const FILE: &str = "libcuda.so";
 const DEFAULT_STREAM: usize = 0;
 
 /// Where the runtime found `cuInit`.

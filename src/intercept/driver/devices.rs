@@ -21,6 +21,8 @@ static STARTED: Lock<Vec<Started>> = Lock::new(Vec::new());
 /// Each with its context or pool.
 static ADOPTED: AppendList<(usize, InterceptedDevice)> = AppendList::new();
 
+static REASONS: AppendList<String> = AppendList::new();
+
 thread_local! {
     static IS_FOR_PROGRAM: Cell<bool> = const { Cell::new(false) };
     static IS_IN_REGION: Cell<bool> = const { Cell::new(false) };
@@ -118,7 +120,13 @@ pub fn are_wanted() -> bool {
     are_wanted
 }
 
+/// Why devices or whole runtimes have not been adopted.
+pub fn reasons_not_intercepted() -> impl Iterator<Item = &'static str> {
+    REASONS.iter().map(String::as_str)
+}
+
 pub fn log_not_intercepted(why: &str) {
+    REASONS.insert(why.into(), PartialEq::eq);
     log::start();
     tracing::info!(why, "the runtime's allocations and transfers are left to it");
 }

@@ -16,6 +16,9 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
+/// How the driver's file starts.
+pub const FILE: &str = "libhsa-runtime64.so";
+
 /// Where the runtime found `hsa_init`.
 static INIT_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 

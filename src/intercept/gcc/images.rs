@@ -1,7 +1,7 @@
-//! Intercepts the registration of GCC's images, so that the checker knows their variables and what their code calls.
+//! Reads GCC's device images, so that the checker knows their variables and what their code calls.
 
 use crate::checker::maps::images::{self, Image};
-use crate::intercept::hook::{entry_points, guarded};
+use crate::intercept::hook::entry_points;
 use crate::plugin::cuda::ptx;
 use process::loader;
 use std::ffi::{CStr, c_char, c_int, c_uint};
@@ -12,7 +12,7 @@ const LINK_BIT: usize = 1 << 63;
 
 /// The start of the host's table.
 #[repr(C)]
-struct HostTable {
+pub struct HostTable {
     functions: [usize; 2],
     variables: [*const [usize; 2]; 2],
 }
@@ -64,13 +64,14 @@ unsafe fn describe(version: c_uint, table: &HostTable, kind: c_int, data: *const
     }
 }
 
-entry_points! {
-    fn GOMP_offload_register_ver(call_original, _caller, version: c_uint, table: &HostTable, kind: c_int, data: *const usize) -> () {
-        // SAFETY: these are the arguments of a registration.
-        guarded(|| images::add(unsafe { describe(version, table, kind, data) }));
-        call_original()
-    }
+/// # Safety
+/// The arguments are those of a registration.
+pub unsafe fn add(version: c_uint, table: &HostTable, kind: c_int, data: *const usize) {
+    // SAFETY: the same contract.
+    images::add(unsafe { describe(version, table, kind, data) });
+}
 
+entry_points! {
     fn GOMP_offload_unregister_ver(call_original, _caller, version: c_uint, table: usize, kind: c_int, data: usize) -> () {
         images::note_unloaded();
         call_original()

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | [`entry_points`] | The `GOMP_target_*` calls that directives compile to, each decoded into a `Directive` | A new entry point |
 //! | [`items`] | Their map kinds, and how libgomp lays the items out in a block | A new map kind |
+//! | `registration` | The exported function by which code with regions announces its image | |
 //! | [`plugins`] | libgomp's look-ups in its plugins, and the versions of that interface that we know | A new GCC release |
 //! | [`operations`] | The plugins' allocations and transfers, for the profiler | A new `GOMP_OFFLOAD_*` function |
 //! | [`link`] | The linking of an image for an NVIDIA GPU, which gets our device heap | |
@@ -25,5 +26,7 @@ mod l2_fetch;
 mod link;
 mod operations;
 pub mod plugins;
+#[cfg(feature = "c-api")]
+mod registration;
 mod single_items;
 mod steps;

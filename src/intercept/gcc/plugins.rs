@@ -4,12 +4,12 @@
 //! each device that it opens can be adopted.
 
 use super::{link, operations};
-use crate::intercept::driver::{cuda, devices, hsa};
-use crate::intercept::hook::{dlsym_with, guarded, hooks};
+use crate::intercept::driver::{cuda, devices, hsa, linked};
+use crate::intercept::hook::{Replace, dlsym_with, guarded, hooks};
 use crate::intercept::profiling;
 use crate::memory::zeroing;
 use crate::runtime::{self, OffloadRuntime};
-use process::loader;
+use process::loader::{self, Library};
 use std::ffi::{CStr, c_int, c_uint};
 use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicBool;
@@ -17,21 +17,30 @@ use std::sync::atomic::Ordering::SeqCst;
 
 /// The versions of the plugin interface whose functions have the arguments that our hooks pass on: up to GCC 16's.
 const KNOWN_VERSIONS: RangeInclusive<c_uint> = 1..=3;
+const PLUGIN_FILE: &str = "libgomp-plugin-";
 
-/// It must run before libgomp loads its plugins.
+/// For a libgomp that came with the program. It must run before libgomp loads its plugins.
 pub fn redirect_libgomp() {
-    let found = loader::libraries(|library| library.file_starts_with("libgomp.so"));
-    for libgomp in found.iter().filter(|library| library.defines(c"GOMP_PLUGIN_fatal")) {
-        let (intercepts_maps, is_profiling) = (devices::are_wanted(), profiling::start_if_wanted());
-        let lookup = match (intercepts_maps, is_profiling) {
-            (true, true) => dlsym_with!(replacement::<true, true>),
-            (true, false) => dlsym_with!(replacement::<true, false>),
-            (false, true) => dlsym_with!(replacement::<false, true>),
-            (false, false) => continue,
-        };
-        // SAFETY: the function replaces `dlsym`, and constructors run one at a time.
-        unsafe { libgomp.redirect(c"dlsym", lookup) };
+    loader::libraries(|library| library.file_starts_with("libgomp.so")).iter().take(1).for_each(redirect);
+}
+
+/// The same for any libgomp. Only the first is intercepted, because each hook has one original function.
+pub fn redirect(libgomp: &Library) {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if !libgomp.defines(c"GOMP_PLUGIN_fatal") || IS_DONE.swap(true, SeqCst) {
+        return;
     }
+    let lookup = match (devices::are_wanted(), profiling::start_if_wanted()) {
+        (true, true) => dlsym_with!(replacement::<true, true>),
+        (true, false) => dlsym_with!(replacement::<true, false>),
+        (false, true) => dlsym_with!(replacement::<false, true>),
+        (false, false) => return,
+    };
+    if !loader::candidates(|library| library.file_starts_with(PLUGIN_FILE)).is_empty() {
+        devices::log_not_intercepted("libgomp has looked for its devices before any code with regions was loaded");
+    }
+    // SAFETY: the function replaces `dlsym`, and constructors run one at a time.
+    unsafe { libgomp.redirect(c"dlsym", lookup) };
 }
 
 /// What libgomp gets when it looks `name` up in a plugin and finds it at `found`.
@@ -60,15 +69,25 @@ fn for_maps(name: &CStr, found: usize) -> Option<usize> {
     if !is_start && ![c"GOMP_OFFLOAD_alloc", c"GOMP_OFFLOAD_openacc_create_thread_data"].contains(&name) {
         return None;
     }
-    let plugin = loader::libraries(|it| it.holds(found) && it.file_starts_with("libgomp-plugin-")).pop()?;
-    let (lookup, replacement): (_, fn(_, _) -> _) = match () {
-        () if plugin.file_starts_with("libgomp-plugin-nvptx") => (dlsym_with!(link::intercept), nvptx::replacement),
-        () if plugin.file_starts_with("libgomp-plugin-gcn") => (dlsym_with!(hsa::intercept), gcn::replacement),
+    let plugin = loader::libraries(|it| it.holds(found) && it.file_starts_with(PLUGIN_FILE)).pop()?;
+    let (driver, lookup, intercept, replacement): (_, _, Replace, Replace) = match () {
+        () if plugin.file_starts_with("libgomp-plugin-nvptx") => {
+            (cuda::FILE, dlsym_with!(link::intercept), link::intercept, nvptx::replacement)
+        }
+        () if plugin.file_starts_with("libgomp-plugin-gcn") => {
+            (hsa::FILE, dlsym_with!(hsa::intercept), hsa::intercept, gcn::replacement)
+        }
         () => return None,
     };
-    // SAFETY: the function replaces `dlsym`, and libgomp loads its plugins once.
-    if is_start && !unsafe { plugin.redirect(c"dlsym", lookup) } {
-        devices::log_not_intercepted("libgomp's plugin does not look its driver's functions up in a way that we know");
+    // SAFETY: each function replaces `dlsym` or the driver's, and libgomp loads its plugins once.
+    let redirect = || unsafe {
+        let is_known = linked::redirect(&plugin, driver, intercept)? || plugin.redirect(c"dlsym", lookup);
+        is_known
+            .then_some(())
+            .ok_or_else(|| "libgomp's plugin does not call its driver in a way that we know".to_owned())
+    };
+    if is_start && let Err(why) = redirect() {
+        devices::log_not_intercepted(&why);
         return None;
     }
     replacement(name, found)

@@ -1,8 +1,10 @@
-//! Intercepts `dlsym`, so that a look-up of a [wrapped function](functions) gives its wrapper.
+//! Intercepts `dlsym`, so that a look-up of a [wrapped function](functions) gives its wrapper, and one of
+//! [libomptarget's entry points](jit) gives its hook.
 
 use super::redirect;
 use crate::intercept::driver::{functions, wrappers};
 use crate::intercept::hook::{Lookup, guarded};
+use crate::intercept::llvm::jit;
 use crate::intercept::trampoline::{Outcome, decide_and_jump};
 use process::loader;
 use std::ffi::{CStr, c_char};
@@ -28,12 +30,17 @@ unsafe extern "C" fn look_up(handle: usize, name: *const c_char) -> Outcome {
         guarded(redirect::before_lookup);
     }
     // SAFETY: these are the arguments of a call of `dlsym`.
-    let Some(purpose) = functions::purpose(unsafe { CStr::from_ptr(name) }) else { return pass_on };
+    let text = unsafe { CStr::from_ptr(name) };
+    let purpose = functions::purpose(text);
+    if purpose.is_none() && !jit::may_be_entry_point(text) {
+        return pass_on;
+    }
     // SAFETY: as above.
-    match unsafe { loader::function_at::<Lookup>(next_dlsym())(handle, name) } {
+    match (unsafe { loader::function_at::<Lookup>(next_dlsym())(handle, name) }, purpose) {
         // The caller's own libraries may have it. If not, the message of `dlerror` is to name the caller.
-        0 => pass_on,
-        function => Outcome::returning(wrappers::wrap(function, purpose)),
+        (0, _) => pass_on,
+        (function, Some(purpose)) => Outcome::returning(wrappers::wrap(function, purpose)),
+        (function, None) => guarded(|| jit::replacement(text, function)).flatten().map_or(pass_on, Outcome::returning),
     }
 }
 

@@ -4,10 +4,9 @@ use super::{allocations, buffers, dlopen, heap, signals};
 use crate::checker::maps;
 use crate::config::{self, Scope};
 use crate::intercept::driver::functions::{self, DRIVERS};
-use crate::intercept::driver::{devices, wrappers};
+use crate::intercept::driver::wrappers;
 use crate::intercept::{gcc, profiling};
 use crate::memory::interceptor::Calls;
-use crate::runtime::{self, OffloadRuntime};
 use process::loader::{self, Library, Object, Redirection};
 use process::thread::without_signals;
 use process::{Lock, Once};
@@ -65,7 +64,8 @@ fn redirect(calls: Calls, loads: u64) {
                 let drivers = loader::candidates(|library| DRIVERS.iter().any(|file| library.file_starts_with(file)));
                 let (drivers, unready): (Vec<_>, _) = drivers.into_iter().partition(Library::is_usable);
                 is_complete = unready.is_empty();
-                let directives = wants_directives().then(profiling::directive_hooks).into_iter().flatten();
+                let directives =
+                    profiling::zeroing_wants_directives().then(profiling::directive_hooks).into_iter().flatten();
                 driver_wrappers(&drivers).chain([dlopen::redirection()]).chain(directives).collect()
             }
             Calls::OfTheHeap if maps::directives::are_checked() => {
@@ -86,14 +86,6 @@ fn redirect(calls: Calls, loads: u64) {
 fn is_first_dlsym_ours() -> bool {
     let has_both = |first, object: &Object| object.holds(first) && object.holds(&raw const BEGUN_AT as usize);
     loader::first_definition(c"dlsym").is_some_and(|first| loader::objects().iter().any(|it| has_both(first, it)))
-}
-
-/// Whether to intercept directives for the sake of zeroing. Without that, each block is zeroed as it is allocated.
-fn wants_directives() -> bool {
-    // The profiler sets the same hooks. And libomptarget gives a tool its caller's address, which would be ours.
-    devices::all().next().is_some()
-        && !profiling::start_if_wanted()
-        && !runtime::offload().is_some_and(OffloadRuntime::reports_to_tool)
 }
 
 /// One wrapped function of a driver that is loaded.

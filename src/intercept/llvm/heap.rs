@@ -8,7 +8,6 @@ use crate::plugin::host::{self, Host};
 use crate::runtime::{OffloadRuntime, libomptarget};
 use crate::{manager, profiler};
 use std::ffi::{CStr, c_char, c_void};
-use std::ops::Range;
 
 /// Does nothing unless the checker is on.
 pub fn redirect(runtime: &OffloadRuntime) {
@@ -25,16 +24,13 @@ pub fn redirect(runtime: &OffloadRuntime) {
     }
 }
 
-/// Adopts the runtime's new devices if the checker is on and they are all host devices. Returns whether that is so.
-pub fn adopt_host_devices(runtime: &'static OffloadRuntime, numbers: Range<i32>) -> bool {
-    let is_host_device = |number| runtime.is_host_device(runtime.uid(number).flatten());
-    let are_wanted = profiler::checking().is_some() && numbers.clone().all(is_host_device);
-    for number in numbers.filter(|_| are_wanted) {
+/// Adopts these host devices of the runtime, if the checker is on.
+pub fn adopt_host_devices(runtime: &'static OffloadRuntime, numbers: &[i32]) {
+    for &number in numbers.iter().filter(|_| profiler::checking().is_some()) {
         let adopt = || manager::adopt(runtime, number, Box::leak(Box::new(Host::offload_device(number as usize))));
         let device = manager::why_not_intercepted(host::BACKEND.name).map_or_else(adopt, Err);
         devices::add(number, context_of(number), "allocations", device.map_err(String::from));
     }
-    are_wanted
 }
 
 /// What [`devices`] knows a host device by. No driver's context has such an address.

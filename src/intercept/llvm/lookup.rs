@@ -1,11 +1,11 @@
-//! Intercepts libomptarget's look-ups of functions, and adopts the GPUs that it starts.
+//! Intercepts libomptarget's look-ups of functions and its calls of a linked driver, and adopts the GPUs that it starts.
 //!
 //! Its plugins are built in. It starts the GPUs that an image can run on while that image is registered, and numbers
 //! them in that order.
 
 use super::{heap, tool_events};
 use crate::intercept::driver::devices::{self, Started};
-use crate::intercept::driver::{cuda, hsa};
+use crate::intercept::driver::{cuda, hsa, linked};
 use crate::intercept::hook::{self, Lookup, dlsym_with, guarded};
 use crate::intercept::profiling;
 use crate::runtime::{self, OffloadRuntime, libomptarget};
@@ -66,6 +66,13 @@ fn set_hooks(runtime: &OffloadRuntime, is_profiling: bool) -> bool {
         heap::redirect(runtime);
     }
     let is_redirected = (is_profiling || intercepts_maps) && redirect(&runtime.library);
+    // SAFETY: each hook stands for the driver's function, and images are registered one at a time.
+    let redirect_linked = |driver| unsafe { linked::redirect(&runtime.library, driver, replacement) };
+    for why in
+        [cuda::FILE, hsa::FILE].into_iter().filter(|_| intercepts_maps).filter_map(|it| redirect_linked(it).err())
+    {
+        devices::log_not_intercepted(&why);
+    }
     is_redirected && intercepts_maps
 }
 
@@ -74,7 +81,7 @@ pub fn around_registration(register: impl FnOnce()) {
     static IS_INTERCEPTED: process::Once<bool> = process::Once::new();
     let before = guarded(|| {
         runtime::search();
-        let (runtime, is_profiling) = (runtime::llvm_offload()?, profiling::start_if_wanted());
+        let (runtime, is_profiling) = (runtime::llvm_offload()?, profiling::for_new_code());
         let count = || libomptarget::has_users().then(|| runtime.device_count()).flatten().unwrap_or(0);
         IS_INTERCEPTED.get_or_make(|| set_hooks(runtime, is_profiling))?.then(|| (runtime, count()))
     });
@@ -87,7 +94,12 @@ pub fn around_registration(register: impl FnOnce()) {
 /// `first` is the number of devices that it had before.
 fn adopt(runtime: &'static OffloadRuntime, first: i32) {
     let (started, numbers) = (devices::take_started(), first..runtime.device_count().unwrap_or(0));
-    if numbers.is_empty() || started.is_empty() && heap::adopt_host_devices(runtime, numbers.clone()) {
+    // Asking for a device's UID loads its images, which should come after its adoption.
+    let may_have_host_devices = started.len() < numbers.len();
+    let is_host_device = |&number: &i32| may_have_host_devices && runtime.is_host_device(runtime.uid(number).flatten());
+    let (host_devices, numbers): (Vec<_>, Vec<_>) = numbers.partition(is_host_device);
+    heap::adopt_host_devices(runtime, &host_devices);
+    if numbers.is_empty() {
         return;
     }
     if started.len() != numbers.len() {
@@ -96,7 +108,7 @@ fn adopt(runtime: &'static OffloadRuntime, first: i32) {
         let why = why.as_deref().unwrap_or("not all of its new devices are GPUs that we saw it start");
         return devices::log_not_intercepted(why);
     }
-    for (number, gpu) in numbers.zip(started) {
+    for (number, gpu) in numbers.into_iter().zip(started) {
         let adopted = match gpu {
             // SAFETY: the runtime has retained it from that driver.
             Started::Cuda { context } => cuda::driver().map(|it| unsafe { cuda::adopt(it, runtime, number, context) }),

@@ -5,6 +5,7 @@
 //! | [`entry_points`] | The `__tgt_target_*` calls that directives compile to, each decoded into a `Directive` | A new entry point |
 //! | [`items`] | Their map types | A new map type |
 //! | [`registration`] | The exported functions by which a program starts and ends libomptarget | |
+//! | `jit` | A JIT compiler's look-ups of those and of the entry points | |
 //! | [`lookup`] | libomptarget's look-ups of its driver's functions, and the numbers that it gives its GPUs | A new way to load a driver |
 //! | [`tool_events`] | Its OMPT events, for the profiler | |
 //! | [`heap`] | Its cache and its host devices, for the checker | |
@@ -22,6 +23,8 @@ mod heap;
 #[cfg(feature = "c-api")]
 mod images;
 mod items;
+#[cfg(feature = "c-api")]
+pub mod jit;
 mod lookup;
 #[cfg(feature = "c-api")]
 mod registration;

@@ -18,6 +18,15 @@ pub struct Redirection {
     pub original: &'static AtomicUsize,
 }
 
+impl Redirection {
+    /// The hook for a caller that has looked the function up and found it at `function`. `None` if the hook already
+    /// stands for another definition.
+    pub fn hook_for(&self, function: usize) -> Option<usize> {
+        let first = self.original.compare_exchange(0, function, SeqCst, SeqCst).err().unwrap_or(function);
+        (first == function).then_some(self.hook)
+    }
+}
+
 /// Redirects the calls of the objects that are loaded now.
 ///
 /// # Safety
@@ -72,14 +81,13 @@ unsafe fn pending<'a>(object: &Object, table: &'a [Redirection]) -> Vec<(usize, 
 /// As for [`redirect_everywhere`], and the object is loaded and relocated.
 unsafe fn redirect(object: &Object, table: &[Redirection], find: impl Fn(&'static CStr) -> Option<usize>) {
     // SAFETY: the caller's contract.
-    for (slot, held, Redirection { name, hook, original }) in unsafe { pending(object, table) } {
+    for (slot, held, redirection @ Redirection { name, hook, original }) in unsafe { pending(object, table) } {
         let Some(function) = find(name) else { continue };
         // Our own `dlsym` answers with the hook, for a function that it knows.
         let function = if function == *hook { original.load(SeqCst) } else { function };
-        let first = original.compare_exchange(0, function, SeqCst, SeqCst).err().unwrap_or(function);
         // Until its first use a slot may lead back into its object. Anything else is someone else's hook.
         let is_unhooked = held == function || object.holds(held);
-        if first == function && is_unhooked {
+        if redirection.hook_for(function).is_some() && is_unhooked {
             // SAFETY: the caller's contract.
             unsafe { object.write_slot(slot, *hook) };
         }

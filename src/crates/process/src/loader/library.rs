@@ -1,10 +1,10 @@
 //! A [`Library`]: an object whose symbols are read only while it is known to stay loaded.
 
-use super::lookup::{ask_loader, function_at, reopen};
-use super::object::Object;
+use super::lookup::{self, ask_loader, function_at, reopen};
+use super::object::{Object, address_in_our_object};
 use super::{caller, list, pin};
 use crate::thread;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
@@ -29,11 +29,6 @@ pub fn libraries(wanted: impl FnMut(&Library) -> bool) -> Vec<Library> {
 /// Returns the object that has it.
 pub fn pin_ourselves() -> Option<Library> {
     libraries(|library| library.holds(address_in_our_object())).pop()
-}
-
-fn address_in_our_object() -> usize {
-    static IN_OUR_OBJECT: AtomicBool = AtomicBool::new(false);
-    &raw const IN_OUR_OBJECT as usize
 }
 
 /// The objects that `wanted` picks, in the order of their loading. None is pinned yet, so ask [`Library::is_usable`]
@@ -120,6 +115,13 @@ impl Library {
         self.address(name).is_some()
     }
 
+    /// Whether its file's name or its soname starts so. They differ if it was loaded through a symbolic link.
+    pub fn is_named(&self, prefix: &str) -> bool {
+        // SAFETY: a usable library is loaded.
+        let has_soname = || unsafe { self.soname() }.is_some_and(|it| it.to_bytes().starts_with(prefix.as_bytes()));
+        self.file_starts_with(prefix) || self.is_usable() && has_soname()
+    }
+
     /// Whether the code at `address` is in it, or in an object that was linked against it.
     pub fn is_linked_by(&self, address: usize) -> bool {
         // SAFETY: it is loaded, and the other object stays while the list is being read.
@@ -143,6 +145,19 @@ impl Library {
         let is_wanted = |import: &CStr| import.to_str().is_ok_and(&is_wanted).then_some(());
         // SAFETY: a usable library is loaded.
         self.is_usable() && !unsafe { self.slots(is_wanted) }.is_empty()
+    }
+
+    /// The name and the address of each function that it imports from `provider`. The error names one that a library
+    /// which came with the program overrides.
+    pub fn imports_from(&self, provider: &Self) -> Result<Vec<(CString, usize)>, CString> {
+        let provided = |name: &CStr| Some((name.to_owned(), provider.address(name)?));
+        // SAFETY: a usable library is loaded.
+        let slots = if self.is_usable() { unsafe { self.slots(provided) } } else { Vec::new() };
+        let check = |(_, (name, function)): (_, (CString, _))| match lookup::permanent_definition(&name) {
+            Some(first) if first != function => Err(name),
+            _ => Ok((name, function)),
+        };
+        slots.into_iter().map(check).collect()
     }
 
     /// Sends its calls of the imported function `name` to `function`.

@@ -1,5 +1,6 @@
 //! Global symbol look-ups, and the calls of `dlopen` and `dlsym` that must not wait long for the loader's lock.
 
+use super::object::{Object, address_in_our_object};
 use super::{caller, list};
 use crate::thread;
 use std::ffi::{CStr, c_void};
@@ -44,6 +45,38 @@ pub fn first_definition(name: &'static CStr) -> Option<usize> {
 /// moment, so the address is only for comparisons.
 pub fn likely_first_definition(name: &'static CStr) -> Option<usize> {
     look_up(name).unwrap_or_else(Some)
+}
+
+/// The function `name` that the code at `user` would be bound to if ompmem did not define it.
+pub fn definition_without_us(name: &'static CStr, user: usize) -> Option<usize> {
+    // SAFETY: the name is a C string.
+    let question = || unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+    // Only the loader knows whether `dlopen` has made an object's symbols global.
+    let global = || (!caller::is_in_dlclose()).then(|| ask_loader(question)).flatten().filter(|&address| address != 0);
+    // SAFETY: both objects stay while the list is being read.
+    let is_linked =
+        |library: &Object| list::find(|it| it.holds(user) && unsafe { it.is_linked_with(library) }).is_some();
+    permanent_definition(name)
+        .or_else(global)
+        .or_else(|| definition_among_others(name, is_linked))
+        .or_else(|| definition_among_others(name, |_| true))
+}
+
+/// The first definition of `name` in the objects that came with the program, except for ours.
+pub(super) fn permanent_definition(name: &CStr) -> Option<usize> {
+    definition_among_others(name, Object::is_permanent)
+}
+
+/// The first definition of `name` in an object that `is_wanted` and is not ours.
+fn definition_among_others(name: &CStr, is_wanted: impl Fn(&Object) -> bool) -> Option<usize> {
+    let mut address = None;
+    list::find(|object| {
+        // SAFETY: an object stays while the list is being read.
+        address =
+            unsafe { object.symbol(name) }.filter(|_| !object.holds(address_in_our_object()) && is_wanted(object));
+        address.is_some()
+    });
+    address
 }
 
 /// An error means that the loader is busy, and holds the definition that was loaded first.

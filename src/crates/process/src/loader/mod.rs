@@ -35,7 +35,7 @@ pub(crate) use caller::is_in_constructor_or_destructor;
 pub use everywhere::{Redirection, redirect_everywhere};
 pub use library::{Library, candidates, libraries, pin_ourselves};
 pub use list::{loads, objects};
-pub use lookup::{first_definition, function_at, keep, likely_first_definition};
+pub use lookup::{definition_without_us, first_definition, function_at, keep, likely_first_definition};
 pub use object::Object;
 
 #[cfg(test)]

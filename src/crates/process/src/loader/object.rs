@@ -4,6 +4,13 @@ use super::{imports, symbols};
 use crate::link_map;
 use std::ffi::{CStr, CString};
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+
+/// An address in the object that has ompmem.
+pub(super) fn address_in_our_object() -> usize {
+    static IN_OUR_OBJECT: AtomicBool = AtomicBool::new(false);
+    &raw const IN_OUR_OBJECT as usize
+}
 
 /// The program or one of its libraries, as it was when the list was read.
 #[derive(Clone)]
@@ -45,6 +52,15 @@ impl Object {
     /// Whether the last part of its path starts so.
     pub fn file_starts_with(&self, prefix: &str) -> bool {
         self.path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|file| file.starts_with(prefix.as_bytes()))
+    }
+
+    /// The name by which programs are linked against it, if it has one.
+    ///
+    /// # Safety
+    /// It is still loaded, for as long as the result is used.
+    pub(super) unsafe fn soname(&self) -> Option<&CStr> {
+        // SAFETY: the caller's contract.
+        self.dynamic().and_then(|dynamic| unsafe { dynamic.names(symbols::DT_SONAME) }.next())
     }
 
     /// Whether `address` is in its code or static data.
@@ -96,7 +112,7 @@ impl Object {
     pub(super) unsafe fn is_linked_with(&self, other: &Self) -> bool {
         // SAFETY: the caller's contract.
         unsafe {
-            let soname = other.dynamic().and_then(|dynamic| dynamic.names(symbols::DT_SONAME).next());
+            let soname = other.soname();
             let is_its_name = |name: &CStr| soname.map_or_else(|| other.has_file(name), |soname| soname == name);
             self.dynamic().is_some_and(|dynamic| dynamic.names(symbols::DT_NEEDED).any(is_its_name))
         }
