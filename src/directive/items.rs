@@ -83,6 +83,15 @@ pub trait Format: Sync {
     /// `index` is below the items' count.
     unsafe fn meaning(&self, items: &Items, index: usize) -> (Meaning, Range<usize>);
 
+    /// The address of an entry's name, or 0.
+    ///
+    /// # Safety
+    /// `index` is below the items' count.
+    unsafe fn name(&self, items: &Items, index: usize) -> usize {
+        // SAFETY: the same contract.
+        unsafe { items.names.get(index) }
+    }
+
     /// For a compiler that passes no names: each entry's kind and size, by which it can be found in the source.
     fn unnamed_entries(&self, _items: &Items) -> Vec<(u16, u64)> {
         Vec::new()
@@ -127,7 +136,7 @@ impl Items {
     pub fn iter(&self) -> impl Iterator<Item = Item> {
         // SAFETY: each index is below the count of the arrays.
         (0..self.count).filter_map(|index| unsafe {
-            let (start, bytes, name) = (self.starts.get(index), self.sizes.get(index), self.names.get(index));
+            let (start, bytes, name) = (self.starts.get(index), self.sizes.get(index), self.format.name(self, index));
             Some(Item { index, start, bytes, map_type: self.format.map_type(self, index)?, name })
         })
     }
@@ -137,7 +146,8 @@ impl Items {
         // SAFETY: each index is below the count of the arrays.
         (0..self.count).map(|index| unsafe {
             let (meaning, range) = self.format.meaning(self, index);
-            let (map_type, name) = (self.format.map_type(self, index).unwrap_or_default(), self.names.get(index));
+            let (map_type, name) =
+                (self.format.map_type(self, index).unwrap_or_default(), self.format.name(self, index));
             (meaning, Item { index, start: range.start, bytes: range.len(), map_type, name })
         })
     }

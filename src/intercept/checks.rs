@@ -17,6 +17,7 @@ pub struct Target {
 
 #[inline(never)]
 pub fn before(directive: &Directive) -> Target {
+    super::doctor::before_directive();
     let number = if directive.kind == Kind::DataEnd { HOST } else { device_or_host(directive.device) };
     let mut target = Target { is_on_host: number == HOST, device: None };
     if !target.is_on_host {

@@ -15,6 +15,7 @@
 //! | [`driver`] | The calls of CUDA, HIP and HSA |
 //! | [`libraries`] | `dlsym`, `dlopen` and `free`, by which all other code reaches device memory |
 //! | [`exit`] | `exit`, `_exit` and `exec`, for the profiler |
+//! | [`doctor`] | The start of `main`, for `ompmem doctor` |
 //!
 //! [`hook`] and [`trampoline`] have the macros that declare hooks,
 //! [`directives`] and [`checks`] what every directive's hook does, [`profiling`] the list of the profiler's hooks, and
@@ -25,6 +26,7 @@
 mod checks;
 mod device_numbers;
 mod directives;
+mod doctor;
 mod driver;
 mod exit;
 mod gcc;

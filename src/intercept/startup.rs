@@ -25,6 +25,7 @@ extern "C" fn at_load() {
         process::stderr::inherited();
         if !process::is_privileged() {
             prepare_reports();
+            super::doctor::prepare();
         }
         #[cfg(feature = "c-api")]
         {

@@ -7,6 +7,7 @@ use process::AppendList;
 
 /// The names of the runtimes whose allocations and transfers `intercept` records.
 static WATCHED: AppendList<&str> = AppendList::new();
+static WATCHED_AT_DRIVER: AppendList<&str> = AppendList::new();
 static NOTED: AppendList<&str> = AppendList::new();
 static ON_MISSED_DIRECTIVE: OnceBox<fn()> = OnceBox::new();
 
@@ -27,6 +28,16 @@ pub fn note(text: &'static str) {
 /// Notes that the allocations and transfers of the runtime with this name are recorded from now on.
 pub fn note_watched(runtime: &'static str) {
     share_once(&WATCHED, runtime, Fact::Watched);
+}
+
+/// The same for a runtime that reports nothing, and whose calls of its drivers are recorded instead.
+pub fn note_watched_at_driver(runtime: &'static str) {
+    share_once(&WATCHED_AT_DRIVER, runtime, Fact::Watched);
+}
+
+/// Whether either is so.
+pub fn is_recorded(runtime: &str) -> bool {
+    WATCHED.iter().chain(WATCHED_AT_DRIVER.iter()).any(|&watched| watched == runtime)
 }
 
 pub(super) fn is_watched(runtime: &str) -> bool {

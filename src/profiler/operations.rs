@@ -49,6 +49,8 @@ thread_local! {
     /// The downloads whose contents arrive by the end of the directive, with their host addresses. It has no memory
     /// between directives.
     static LATE: RefCell<ManuallyDrop<Vec<(Op, usize)>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+    /// A bit for each item of the directive that is about to get a block, if its runtime does not say that.
+    static EXPECTED: Cell<u128> = const { Cell::new(0) };
     /// When a download stopped waiting for a kernel; the latest time if that cannot be told.
     static WAITED_UNTIL: Cell<u64> = const { Cell::new(0) };
 }
@@ -73,6 +75,19 @@ static OBSERVER: OnceBox<Observer> = OnceBox::new();
 
 pub fn observe(observer: Observer) {
     OBSERVER.get_or_init(|| Box::new(observer));
+}
+
+/// Notes that the items with these indices in the thread's next directive get their blocks in this order.
+pub fn expect_blocks(indices: impl Iterator<Item = usize>) {
+    EXPECTED.set(indices.filter_map(|index| 1u128.checked_shl(index as u32)).sum());
+}
+
+/// The host address of the first such item of `bytes`, which is then no longer expected; or 0.
+fn take_expected(bytes: usize) -> usize {
+    let bit = |item: &directive::Item| 1u128.checked_shl(item.index as u32).unwrap_or(0);
+    let find = |items: directive::Items| items.iter().find(|it| it.bytes == bytes && EXPECTED.get() & bit(it) != 0);
+    let item = current::get().filter(|_| EXPECTED.get() != 0).and_then(|directive| find(directive.items));
+    item.inspect(|item| EXPECTED.set(EXPECTED.get() & !bit(item))).map_or(0, |item| item.start)
 }
 
 /// Runs `work` without a record of the runtime's operations in it.
@@ -140,6 +155,7 @@ fn begin_driver_call(runtime: &Description, op: Op, on_host: usize) -> Option<Re
         return None;
     }
     let flags = if is_watched { flag::RUNTIME } else { 0 };
+    let on_host = if kind == Kind::Map && !is_watched { take_expected(op.bytes as usize) } else { on_host };
     RuntimeOp { op: Op { kind, flags, ..op }, on_host, is_synchronous: false }.begin()
 }
 

@@ -23,6 +23,8 @@ use twox_hash::XxHash3_64;
 
 /// The most frames that are read, ompmem's own and the runtime's included.
 const FRAMES: usize = 80;
+/// In place of a file, for code that is in none.
+const GENERATED_CODE: &str = "[jit]";
 const BUCKETS: usize = 256;
 /// With [`BUCKETS`], this bounds the memory for stacks. Others are unwound each time.
 const LONGEST_LIST: usize = 48;
@@ -209,7 +211,15 @@ unsafe fn located(addresses: &[(usize, u64)], directive: usize) -> Stack {
     let (objects, mut used) = (loader::objects(), Vec::new());
     // The call is the instruction before the return address.
     for (address, id) in addresses.iter().filter_map(|&(address, id)| Some((address.checked_sub(1)?, id))) {
-        let Some(holder) = objects.iter().position(|object| object.holds(address)) else { continue };
+        let Some(holder) = objects.iter().position(|object| object.holds(address)) else {
+            // A JIT compiler has made this directive's code.
+            if stack.frames.is_empty() && stack.directive.is_some() {
+                used.push(usize::MAX);
+                stack.objects.push(GENERATED_CODE.into());
+                stack.frames.push((0, address as u64, id));
+            }
+            continue;
+        };
         let index = used.iter().position(|&other| other == holder).unwrap_or_else(|| {
             used.push(holder);
             stack.objects.push(path_of(&objects[holder], address).into());

@@ -4,6 +4,7 @@
 
 use super::Binary;
 use super::role::{OfLibrary, Role};
+use crate::plugin::Plugin;
 use process::loader::{self, Library, Object};
 use process::{Gate, Once};
 use std::ffi::CStr;
@@ -47,11 +48,22 @@ pub(super) fn found(library: &Arc<Library>) {
     LIBRARY.give_new(library.clone());
 }
 
-/// Notes that the program has `requires unified_shared_memory`.
+/// Notes that regions work on the host's memory, as they do under `requires unified_shared_memory`.
 pub fn note_shared_memory() {
     if !SHARED_MEMORY.swap(true, Relaxed) {
         crate::log::start();
         tracing::info!("the program requires unified shared memory");
+    }
+}
+
+/// The same if libomptarget chooses zero-copy for this AMD GPU: with XNACK on an APU, or where ROCm's variables say so.
+pub fn note_if_zero_copy(gpu: &dyn Plugin) {
+    let is_set =
+        |name| std::env::var(name).is_ok_and(|it| ["1", "on", "true", "yes"].contains(&&*it.trim().to_lowercase()));
+    let has_xnack = || gpu.takes_host_memory(&raw const USERS as usize);
+    let is_chosen = gpu.is_unified() && !is_set("OMPX_DGPU_MAPS") || is_set("OMPX_APU_MAPS") && has_xnack();
+    if (is_chosen || is_set("OMPX_EAGER_ZERO_COPY_MAPS")) && !SHARED_MEMORY.swap(true, Relaxed) {
+        tracing::info!("libomptarget uses zero-copy: a map allocates and copies nothing");
     }
 }
 
@@ -65,7 +77,7 @@ pub fn note_registration() -> bool {
     !WATCHED.swap(true, SeqCst) && USERS.load(SeqCst) == 0
 }
 
-/// Whether the program has `requires unified_shared_memory`.
+/// Whether the program has `requires unified_shared_memory`, or libomptarget has chosen zero-copy by itself.
 pub fn requires_shared_memory() -> bool {
     SHARED_MEMORY.load(Relaxed)
 }
@@ -73,6 +85,11 @@ pub fn requires_shared_memory() -> bool {
 /// Whether all its devices are certainly host devices.
 pub fn has_only_host_devices() -> bool {
     !OTHER_DEVICES.load(SeqCst) && !BEHIND.load(SeqCst)
+}
+
+/// Whether it is the one of Intel's compilers.
+pub fn is_intels() -> bool {
+    LIBRARY.get().is_some_and(|library| library.defines(c"__tgt_push_code_location"))
 }
 
 /// Whether libomptarget started before us, or out of our sight.

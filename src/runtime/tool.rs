@@ -4,7 +4,7 @@
 //! and notifies only that one when the tool ends. That must be libomptarget, so we go before it.
 
 use super::host::LIBOMP;
-use super::libomptarget::is_unwatched;
+use super::libomptarget::{self, is_unwatched};
 use crate::config;
 use ompt::runtime::{GetCallback, Options};
 use process::loader;
@@ -94,5 +94,6 @@ pub fn hidden_libomp() -> Option<&'static CStr> {
 
 /// Whether there is a tool, and libomptarget reports to it.
 pub fn is_reached_by_libomptarget() -> bool {
-    is_attached() && REACHED.get_or_init(|| loader::keep(NAME) != Some(false))
+    // Intel's libomptarget asks for its own libomp.
+    is_attached() && REACHED.get_or_init(|| loader::keep(NAME) != Some(false) || libomptarget::is_intels())
 }

@@ -7,6 +7,7 @@
 
 mod bench;
 mod devices;
+mod doctor;
 mod outcome;
 mod report;
 mod run;
@@ -27,6 +28,8 @@ struct Arguments {
 enum Command {
     /// List the devices, and say why a plugin found none
     Devices,
+    /// Say what a program will get from ompmem, and why not more, without running it
+    Doctor(doctor::Arguments),
     /// Run a program with ompmem in front of its OpenMP runtime, and profile or check it if asked
     Run(run::Arguments),
     /// Show a summary file, merge those of a job's ranks, or compare two runs
@@ -40,6 +43,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Devices => devices::run(),
+        Command::Doctor(arguments) => doctor::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Bench(options) => bench::run(&options),

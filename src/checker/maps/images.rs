@@ -43,9 +43,9 @@ const OF_THE_HEAP: [&str; 12] = [
 ];
 /// Variables whose names start so are constants, or the runtime's.
 #[rustfmt::skip]
-const HARMLESS_VARIABLES: [&str; 17] = [
+const HARMLESS_VARIABLES: [&str; 18] = [
     ".", "_$_", "__omp", "__unnamed", "__const", "__cudart", "__oclc", "__PRETTY_FUNCTION", "__func__", "__dso_handle", "_ZTV",
-    "_ZTI", "_ZTS", "_ZN4ompx", "completed.", "anon", "DW.ref.",
+    "_ZTI", "_ZTS", "_ZN4ompx", "completed.", "anon", "DW.ref.", "_ZN08NumbaEnv",
 ];
 /// The same for names that hold these.
 const HARMLESS_PARTS: [&str; 4] = ["omp_data_", "gomp_critical", "__vtab_", "__def_init_"];
@@ -98,6 +98,11 @@ pub fn add(image: Image) {
 /// An image is unloaded, so that any variable's address may be out of date from now on.
 pub fn note_unloaded() {
     HAS_LOST_ONE.store(true, SeqCst);
+}
+
+/// Why the regions of some images cannot be run again.
+pub fn side_effects() -> impl Iterator<Item = &'static str> {
+    all().filter_map(|image| image.side_effect.as_deref())
 }
 
 pub(super) fn are_current() -> bool {

@@ -8,11 +8,12 @@ use crate::{config, log};
 use process::{AppendList, Lock};
 use std::cell::Cell;
 
-/// A GPU that a runtime has started.
+/// A device that a runtime has started.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Started {
     Cuda { context: usize },
     Hsa { ordinal: usize },
+    OpenCl { context: usize, device: usize },
 }
 
 /// Those since [`take_started`], in their order. A forked child takes the lock when it loads offload code.

@@ -6,7 +6,7 @@
 //! The list is installed by itself. A body has no panic guard, and must not panic or own anything that is dropped.
 
 use super::items::{Arrays, KernelArguments};
-use super::{steps, target_tasks};
+use super::{steps, target_tasks, tool_events, without_ompt};
 use crate::checker::maps;
 use crate::directive::{Array, Directive, Items, Kind, Site};
 use crate::intercept::device_numbers::{device_or_host, named_device};
@@ -65,9 +65,12 @@ fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, device: i
             (true, false) => exit_hold::after_runtime(),
             _ => {}
         }
+        if !tool_events::are_received() {
+            without_ompt::before_directive(&directive);
+        }
         if libomptarget::requires_shared_memory() {
             blind_spots::note(
-                "What moves by itself under `requires unified_shared_memory`. Its time is in that of the regions.",
+                "What moves by itself in unified shared memory or with zero-copy. Its time is in that of the regions.",
             );
         }
     }

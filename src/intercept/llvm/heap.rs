@@ -1,36 +1,61 @@
 //! Makes every block of libomptarget reach the checker: it turns off libomptarget's cache of small blocks, and
 //! intercepts the `malloc` and `free` of its host devices.
 
-use super::tool_events;
+use super::{tool_events, without_ompt};
 use crate::intercept::driver::devices;
-use crate::intercept::hook::guarded;
+use crate::intercept::hook::{entry_points, guarded};
+use crate::manager::{self, InterceptedDevice};
 use crate::plugin::host::{self, Host};
-use crate::runtime::{OffloadRuntime, libomptarget};
-use crate::{manager, profiler};
+use crate::profiler;
+use crate::runtime::{self, OffloadRuntime, libomptarget};
+use process::loader::Library;
 use std::ffi::{CStr, c_char, c_void};
 
-/// Does nothing unless the checker is on.
-pub fn redirect(runtime: &OffloadRuntime) {
-    if profiler::checking().is_none() {
+/// Whether every block must reach us: for the checker, or for a profiler that gets no events from libomptarget.
+fn wants_every_block() -> bool {
+    profiler::checking().is_some() || profiler::is_on() && !tool_events::are_received()
+}
+
+/// For libomptarget or one of its plugins. Does nothing unless the profiler is on.
+pub fn redirect_settings(library: &Library) {
+    if !profiler::is_on() {
         return;
     }
-    runtime.note_cache_is_off();
+    // SAFETY: each function replaces the one that is named, and images are registered one at a time.
+    unsafe { library.redirect(c"getenv", getenv as unsafe extern "C" fn(_) -> _ as usize) };
+}
+
+fn redirect_heap(library: &Library) {
+    let original = libc::malloc as unsafe extern "C" fn(_) -> _ as usize;
     // SAFETY: each function replaces the one that is named, and images are registered one at a time.
     unsafe {
-        runtime.library.redirect(c"getenv", getenv as unsafe extern "C" fn(_) -> _ as usize);
-        if runtime.library.redirect(c"free", free as unsafe extern "C" fn(_) as usize) {
-            runtime.library.redirect(c"malloc", malloc as extern "C" fn(_) -> _ as usize);
+        if library.redirect(c"free", free as unsafe extern "C" fn(_) as usize) {
+            redirections().iter().for_each(|it| _ = it.hook_for(original).map(|hook| library.redirect(it.name, hook)));
         }
     }
 }
 
-/// Adopts these host devices of the runtime, if the checker is on.
+/// Adopts these host devices of the runtime, if every block must reach us.
 pub fn adopt_host_devices(runtime: &'static OffloadRuntime, numbers: &[i32]) {
-    for &number in numbers.iter().filter(|_| profiler::checking().is_some()) {
-        let adopt = || manager::adopt(runtime, number, Box::leak(Box::new(Host::offload_device(number as usize))));
-        let device = manager::why_not_intercepted(host::BACKEND.name).map_or_else(adopt, Err);
-        devices::add(number, context_of(number), "allocations", device.map_err(String::from));
+    let Some(&first) = numbers.first().filter(|_| wants_every_block()) else { return };
+    redirect_heap(&runtime.library);
+    if !tool_events::are_received() {
+        without_ompt::probe_host_device(runtime, first);
     }
+    for &number in numbers {
+        let plugin = || Box::leak(Box::new(Host::offload_device(number as usize)));
+        add_host_device(number, || Ok(manager::adopt(runtime, number, plugin())?));
+    }
+}
+
+/// Intercepts the allocations on a device whose memory is the host's.
+pub fn add_host_device(number: i32, adopt: impl FnOnce() -> Result<InterceptedDevice, String>) {
+    let device = manager::why_not_intercepted(host::BACKEND.name).map_or_else(adopt, |why| Err(why.into()));
+    devices::add(number, context_of(number), "allocations", device);
+}
+
+pub fn host_device(number: i32) -> Option<InterceptedDevice> {
+    devices::find(|| context_of(number))
 }
 
 /// What [`devices`] knows a host device by. No driver's context has such an address.
@@ -40,15 +65,20 @@ fn context_of(host_device: i32) -> usize {
 
 unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: libomptarget passes a C string.
-    unsafe { if CStr::from_ptr(name) == libomptarget::CACHE_VARIABLE { c"0".as_ptr() } else { libc::getenv(name) } }
+    if unsafe { CStr::from_ptr(name) } == libomptarget::CACHE_VARIABLE && wants_every_block() {
+        guarded(|| runtime::llvm_offload().map(OffloadRuntime::note_cache_is_off));
+        return c"0".as_ptr();
+    }
+    // SAFETY: as above.
+    unsafe { libc::getenv(name) }
 }
 
-extern "C" fn malloc(bytes: usize) -> *mut c_void {
-    let allocate = |number| devices::find(|| context_of(number))?.alloc(bytes, true)?.ok();
-    let device = tool_events::allocating_on(bytes).filter(|&number| number >= 0);
-    let block = device.and_then(|number| guarded(|| allocate(number))?);
-    // SAFETY: it takes any size.
-    block.map_or_else(|| unsafe { libc::malloc(bytes) }, |address| address as *mut c_void)
+entry_points! {
+    fn malloc(call_original, caller, bytes: usize) -> usize {
+        let reported = tool_events::allocation_under_way().filter(|&(_, asked)| asked == bytes);
+        let device = reported.map_or_else(|| without_ompt::allocating_device(caller, bytes), |it| host_device(it.0));
+        device.and_then(|device| guarded(|| device.alloc(bytes, true))??.ok()).unwrap_or_else(call_original)
+    }
 }
 
 unsafe extern "C" fn free(block: *mut c_void) {

@@ -15,10 +15,15 @@ pub unsafe fn add(binary: &Binary) {
     let object = loader::objects().into_iter().find(|object| object.holds(std::ptr::from_ref(binary) as usize));
     // SAFETY: the same contract.
     let (variables, codes) = unsafe { (binary.variables(), binary.images()) };
-    let mut image = Image { object: object.map_or(0..0, |it| it.span()), ..Image::default() };
+    // A JIT compiler's code is in no object, and any of it may use this image.
+    let mut image = Image { object: object.map_or(0..usize::MAX, |it| it.span()), ..Image::default() };
     image.variables = variables.iter().filter(|it| !it.1.is_empty()).map(|it| it.1.clone()).collect();
     for code in codes {
         match object::File::parse(code) {
+            // Intel's compilers put SPIR-V into an ELF file.
+            Ok(file) if file.sections().any(|it| it.name().is_ok_and(|name| name.contains("spirv"))) => {
+                image.side_effect = Some("the device code is SPIR-V, which is not read".into());
+            }
             Ok(file) => read(&file, &mut image, |name| variables.iter().any(|it| it.0.to_bytes() == name.as_bytes())),
             Err(_) => image.side_effect = Some("the device code is not compiled yet".into()),
         }

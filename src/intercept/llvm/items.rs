@@ -58,6 +58,17 @@ impl Format for Llvm {
         (bits & LITERAL == 0).then_some(MapType { to, from, always })
     }
 
+    /// PyOMP names an array's descriptor, and not the member that has its elements.
+    unsafe fn name(&self, items: &Items, index: usize) -> usize {
+        // SAFETY: the same contract, only `Arrays` gives items this format, and a name is a C string.
+        unsafe {
+            let (name, bits) = (items.names.get(index), Array::<i64>(items.map_types.cast()).get(index));
+            let parent = ((bits as u64 >> MEMBER_OF_SHIFT) as usize).checked_sub(1).filter(|&it| it < index);
+            let is_empty = |_: &usize| name != 0 && CStr::from_ptr(name as *const _).to_bytes().starts_with(b";;;");
+            parent.filter(is_empty).map_or(name, |parent| items.names.get(parent))
+        }
+    }
+
     unsafe fn meaning(&self, items: &Items, index: usize) -> (Meaning, Range<usize>) {
         let types = Array::<i64>(items.map_types.cast());
         // SAFETY: the same contract, and only `Arrays` gives items this format.

@@ -1,16 +1,18 @@
 //! Intercepts libomptarget's look-ups of functions and its calls of a linked driver, and adopts the GPUs that it starts.
 //!
-//! Its plugins are built in. It starts the GPUs that an image can run on while that image is registered, and numbers
+//! Its plugins are built in, or in ROCm 6.2 are libraries of their own. It starts the GPUs that an image can run on while that image is registered, and numbers
 //! them in that order.
 
-use super::{heap, tool_events};
+use super::{heap, opencl, tool_events, without_ompt};
 use crate::intercept::driver::devices::{self, Started};
 use crate::intercept::driver::{cuda, hsa, linked};
-use crate::intercept::hook::{self, Lookup, dlsym_with, guarded};
+use crate::intercept::hook::{self, Lookup, Replace, dlsym_with, guarded};
 use crate::intercept::profiling;
+use crate::profiler;
 use crate::runtime::{self, OffloadRuntime, libomptarget};
 use process::loader::{self, Library};
 use std::ffi::{CStr, c_char};
+use std::ops::BitOr;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -25,7 +27,14 @@ fn replacement(name: &CStr, found: usize) -> Option<usize> {
     match name.to_bytes() {
         bytes if bytes.starts_with(b"ompt_") => tool_events::replacement(name, found),
         _ if !INTERCEPTS_MAPS.load(SeqCst) => None,
+        // It looks every function of a plugin up before it calls one.
+        b"__tgt_rtl_init_plugin" => {
+            loader::libraries(|library| library.holds(found)).iter().for_each(redirect_plugin);
+            None
+        }
+        bytes if bytes.starts_with(b"__tgt_") => None,
         bytes if bytes.starts_with(b"hsa_") => hsa::intercept(name, found),
+        bytes if bytes.starts_with(b"cl") => profiler::checking().and_then(|_| opencl::replacement(name, found)),
         _ => cuda::intercept(name, found),
     }
 }
@@ -39,20 +48,16 @@ unsafe extern "C" fn get_address(library: usize, name: *const c_char) -> usize {
 }
 
 /// Returns whether its look-ups are now intercepted.
-fn redirect(library: &Library) -> bool {
+fn redirect_lookups(library: &Library) -> bool {
     // SAFETY: each function replaces the one that is named, and images are registered one at a time.
-    let is_known = unsafe {
+    unsafe {
         // It has LLVM's support library beside it, or linked in.
         let through_libllvm = library.reached_from_here(GET_ADDRESS).is_some_and(|original| {
             ORIGINAL_GET_ADDRESS.store(original, SeqCst);
             library.redirect(GET_ADDRESS, get_address as Lookup as usize)
         });
         through_libllvm || library.redirect(c"dlsym", dlsym_with!(replacement))
-    };
-    if !is_known {
-        devices::log_not_intercepted("libomptarget does not look its driver's functions up in a way that we know");
     }
-    is_known
 }
 
 /// Sets the hooks that the settings ask for. Returns whether the runtime's calls of its drivers are intercepted.
@@ -62,18 +67,32 @@ fn set_hooks(runtime: &OffloadRuntime, is_profiling: bool) -> bool {
     if is_profiling {
         tool_events::prepare(&runtime.library);
     }
+    let is_redirected = (is_profiling || intercepts_maps) && redirect_lookups(&runtime.library);
     if intercepts_maps {
-        heap::redirect(runtime);
+        heap::redirect_settings(&runtime.library);
     }
-    let is_redirected = (is_profiling || intercepts_maps) && redirect(&runtime.library);
+    let is_known = intercepts_maps && (redirect_linked(&runtime.library) || is_redirected);
+    if intercepts_maps && !is_known {
+        devices::log_not_intercepted("libomptarget does not call its driver in a way that we know");
+    }
+    is_known
+}
+
+/// Returns whether it is linked with a driver, and its calls of that are now intercepted.
+fn redirect_linked(library: &Library) -> bool {
+    let drivers: [(_, Replace); 2] = [(cuda::FILE, cuda::intercept), (hsa::FILE, hsa::intercept)];
     // SAFETY: each hook stands for the driver's function, and images are registered one at a time.
-    let redirect_linked = |driver| unsafe { linked::redirect(&runtime.library, driver, replacement) };
-    for why in
-        [cuda::FILE, hsa::FILE].into_iter().filter(|_| intercepts_maps).filter_map(|it| redirect_linked(it).err())
-    {
-        devices::log_not_intercepted(&why);
-    }
-    is_redirected && intercepts_maps
+    let redirect = |(driver, replace)| unsafe { linked::redirect(library, driver, replace) };
+    let results = drivers.into_iter().map(redirect);
+    results
+        .filter_map(|result| result.inspect_err(|why| devices::log_not_intercepted(why)).ok())
+        .fold(false, BitOr::bitor)
+}
+
+fn redirect_plugin(plugin: &Library) {
+    redirect_lookups(plugin);
+    redirect_linked(plugin);
+    heap::redirect_settings(plugin);
 }
 
 /// Runs `register`, which passes a new user on to libomptarget, and adopts the GPUs that this starts.
@@ -87,7 +106,10 @@ pub fn around_registration(register: impl FnOnce()) {
     });
     register();
     if let Some((runtime, count)) = before.flatten() {
-        guarded(|| adopt(runtime, count));
+        guarded(|| {
+            adopt(runtime, count);
+            without_ompt::note_if_watched(runtime);
+        });
     }
 }
 
@@ -105,14 +127,21 @@ fn adopt(runtime: &'static OffloadRuntime, first: i32) {
     if started.len() != numbers.len() {
         let of_cuda = cuda::is_in_use().then(|| cuda::driver().err()).flatten();
         let why = of_cuda.or_else(|| hsa::is_in_use().then(|| hsa::machine().err()).flatten());
-        let why = why.as_deref().unwrap_or("not all of its new devices are GPUs that we saw it start");
+        let why = why.as_deref().unwrap_or("not all of its new devices are NVIDIA's or AMD's GPUs");
         return devices::log_not_intercepted(why);
     }
     for (number, gpu) in numbers.into_iter().zip(started) {
         let adopted = match gpu {
             // SAFETY: the runtime has retained it from that driver.
             Started::Cuda { context } => cuda::driver().map(|it| unsafe { cuda::adopt(it, runtime, number, context) }),
-            Started::Hsa { ordinal } => hsa::machine().map(|machine| hsa::adopt(machine, runtime, number, ordinal)),
+            Started::Hsa { ordinal } => hsa::machine().map(|machine| {
+                hsa::adopt(machine, runtime, number, ordinal);
+                // Its first device decides for all.
+                let first = devices::all().find(|device| device.cache().device.number == 0);
+                first.into_iter().for_each(|device| libomptarget::note_if_zero_copy(device.cache().device.plugin));
+            }),
+            // SAFETY: the runtime has just made a queue for them.
+            Started::OpenCl { context, device } => Ok(unsafe { opencl::adopt(runtime, number, context, device) }),
         };
         adopted.unwrap_or_else(|why| devices::log_not_intercepted(&why));
     }

@@ -9,6 +9,8 @@
 //! | [`lookup`] | libomptarget's look-ups of its driver's functions, and the numbers that it gives its GPUs | A new way to load a driver |
 //! | [`tool_events`] | Its OMPT events, for the profiler | |
 //! | [`heap`] | Its cache and its host devices, for the checker | |
+//! | [`without_ompt`] | The same for a build that has no OMPT | |
+//! | [`opencl`] | The CPU device of Intel's build, for the checker | |
 //! | [`target_tasks`] | The tasks of directives with `nowait`, for the checker | |
 //! | [`steps`], `images` | Running a region inside a data region, and what an image holds, for the checker | |
 //!
@@ -26,8 +28,10 @@ mod items;
 #[cfg(feature = "c-api")]
 pub mod jit;
 mod lookup;
+mod opencl;
 #[cfg(feature = "c-api")]
 mod registration;
 mod steps;
 pub mod target_tasks;
 mod tool_events;
+mod without_ompt;

@@ -24,6 +24,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 const OPEN: &CStr =
     c"_ZN4llvm3sys14DynamicLibrary19getPermanentLibraryEPKcPNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
 
+const CONNECT: &CStr = c"ompt_libomp_connect";
+
 thread_local! {
     static RECORDING: Cell<Option<Recording>> = const { Cell::new(None) };
 }
@@ -58,6 +60,14 @@ pub fn prepare(libomptarget: &Library) {
             hidden.map_or(library, |path| original(path.as_ptr(), message))
         }
     }
+    // ROCm's is linked with the function.
+    let linked = libomptarget
+        .imports(|name| name.as_bytes() == CONNECT.to_bytes())
+        .then(|| libomptarget.reached_from_here(CONNECT));
+    if let Some(hook) = linked.flatten().and_then(|original| replacement(CONNECT, original)) {
+        // SAFETY: the function replaces the one that is named, and images are registered one at a time.
+        unsafe { libomptarget.redirect(CONNECT, hook) };
+    }
     if let Some(original) = libomptarget.reached_from_here(OPEN) {
         ORIGINAL_OPEN.store(original, SeqCst);
         // SAFETY: the function replaces the one that is named, and images are registered one at a time.
@@ -67,7 +77,7 @@ pub fn prepare(libomptarget: &Library) {
 
 /// What libomptarget gets when it looks `name` up and finds it at `found`.
 pub fn replacement(name: &CStr, found: usize) -> Option<usize> {
-    (name == c"ompt_libomp_connect" && profiler::is_on()).then(|| {
+    (name == CONNECT && profiler::is_on()).then(|| {
         ORIGINAL_CONNECT.store(found, SeqCst);
         connect as Connect as usize
     })
@@ -111,7 +121,10 @@ unsafe extern "C" fn look_up(name: *const c_char) -> usize {
     match unsafe { (CStr::from_ptr(name).to_bytes(), tools_function(name)) } {
         (b"ompt_get_callback", _) => get_callback as unsafe extern "C" fn(_, _) -> _ as usize,
         (_, Some(function)) => function,
-        (b"ompt_get_task_data" | b"ompt_get_target_task_data", None) => no_data as extern "C" fn() -> _ as usize,
+        // ROCm 6 asserts that it has found the last one.
+        (b"ompt_get_task_data" | b"ompt_get_target_task_data" | b"ompt_set_frame_enter", None) => {
+            no_data as extern "C" fn() -> _ as usize
+        }
         _ => 0,
     }
 }
@@ -222,10 +235,15 @@ unsafe extern "C" fn on_data_op(
     }
 }
 
-/// The device on which libomptarget is allocating just `bytes` for the program, on this thread.
-pub fn allocating_on(bytes: usize) -> Option<i32> {
+/// The device on which libomptarget is allocating for the program on this thread, and the bytes.
+pub fn allocation_under_way() -> Option<(i32, usize)> {
     let op = RECORDING.get()?.op;
-    (matches!(op.kind, Kind::Map | Kind::Alloc) && op.bytes == bytes as u64).then_some(op.device)
+    (matches!(op.kind, Kind::Map | Kind::Alloc) && op.device >= 0).then_some((op.device, op.bytes as usize))
+}
+
+/// Whether libomptarget gives us its events. One that is built without OMPT does not.
+pub fn are_received() -> bool {
+    ORIGINAL_INITIALIZE.load(SeqCst) != 0
 }
 
 /// An allocation outside a directive. The event does not say whether it is of pinned memory, so the stack is searched.

@@ -60,6 +60,7 @@ functions! {
         clGetDeviceIDs: clGetDeviceIDs_t,
         clGetDeviceInfo: clGetDeviceInfo_t,
         clCreateContext: clCreateContext_t,
+        clRetainContext: clRetainContext_t,
         clReleaseContext: clReleaseContext_t,
         clCreateCommandQueue: clCreateCommandQueue_t,
         clReleaseCommandQueue: clReleaseCommandQueue_t,

@@ -6,8 +6,9 @@
 //! - It keeps its own list of allocations (`ledger.rs`), because SVM cannot be asked about an address.
 //! - Calls stop at `exit`, before the drivers tear themselves down.
 //! - `discover.rs` lists the devices, `device.rs` is the `Plugin`, and `queue.rs` the `CommandQueue`.
+//! - `runtime_cpu.rs` is the CPU device of Intel's OpenMP runtime, in that runtime's context.
 //!
-//! It may call the shared files of `plugin`.
+//! It may call `host` and the shared files of `plugin`.
 
 mod api;
 mod context;
@@ -18,5 +19,7 @@ mod ledger;
 mod memory;
 mod native;
 mod queue;
+mod runtime_cpu;
 
 pub use discover::BACKEND;
+pub use runtime_cpu::RuntimeCpu;

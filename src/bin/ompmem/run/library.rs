@@ -43,6 +43,14 @@ impl Library {
         copy.write_all(BYTES).map(|()| Self::InMemory(copy))
     }
 
+    /// Its path for a program that ends before this process does.
+    pub fn path_while_we_live(&self) -> PathBuf {
+        match self {
+            Self::OnDisk(path) => path.clone(),
+            Self::InMemory(copy) => format!("/proc/{}/fd/{}", std::process::id(), copy.as_raw_fd()).into(),
+        }
+    }
+
     /// Its path, after `start_monitor` has been given the descriptor to keep, and has returned its folder in `/proc`.
     pub fn path_after(
         self,

@@ -9,7 +9,7 @@
 //! device.
 
 mod inherited;
-mod library;
+pub mod library;
 mod monitor;
 
 use crate::outcome::{Outcome, say};
@@ -25,7 +25,7 @@ use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 #[derive(clap::Args)]
@@ -121,15 +121,13 @@ pub fn run(arguments: Arguments) -> Outcome {
     let (run, library) = (Run::create(), descriptor::without_write_signals(Library::find));
     let never_called = format!(
         "{program} never called ompmem. It calls no device memory routine and maps nothing to a GPU that ompmem \
-             serves (OMPMEM_LOG=info tells more), or has its runtime linked statically, or loads libgomp only later, \
-             or is set-user-ID, or a change to LD_PRELOAD has put another runtime first in the link order."
+             serves, or has its runtime linked statically, or is set-user-ID, or a change to LD_PRELOAD has put another \
+             runtime first in the link order. `ompmem doctor` tells which."
     );
     let is_checked = gate.is_some();
     match library.and_then(|library| library.path_after(|kept| monitor::start(&run, gate, kept, &never_called))) {
         Ok(library) => {
-            prepend(&mut command, "LD_PRELOAD", library.as_ref());
-            // AddressSanitizer ends a program in which any library is loaded before its own.
-            prepend(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+            preload(&mut command, &library);
             command.env(link::VARIABLE, &run.name);
         }
         // Status 0 would say that the checker has found nothing.
@@ -162,6 +160,12 @@ fn begin_check(settings: impl Iterator<Item = (&'static str, OsString)>) -> Resu
     ];
     paths.into_iter().filter_map(|(name, path)| Some((name, path.as_ref()?))).for_each(|(name, path)| set(name, path));
     Ok(Some(gate.of_rank(rank::job().rank)))
+}
+
+pub fn preload(command: &mut Command, library: &Path) {
+    prepend(command, "LD_PRELOAD", library.as_ref());
+    // AddressSanitizer ends a program in which any library is loaded before its own.
+    prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
 }
 
 /// Puts `first` at the start of a list that colons separate.

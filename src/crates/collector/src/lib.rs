@@ -17,6 +17,7 @@
 
 mod analysis;
 mod checker;
+pub mod diagnosis;
 pub mod gate;
 pub mod id_set;
 mod level;

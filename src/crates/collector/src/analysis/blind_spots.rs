@@ -13,7 +13,7 @@ const LIBRARIES: [(&str, Option<&str>, &str); 4] = [
     (
         "/libgomp-plugin-",
         Some("libgomp"),
-        "What libgomp allocates and moves for directives: it was loaded after ompmem, or started before the profiler.",
+        "What libgomp allocates and moves for directives: it started before the profiler, or is a second copy.",
     ),
     ("/libcudart.so", None, "The memory that the program allocates and moves through CUDA's own runtime."),
     ("/libnvomp.so", None, "The directives of NVIDIA's OpenMP runtime."),

@@ -191,17 +191,20 @@ fn place_at(directive: &str, frame: &mut Site) -> Option<()> {
         known if file == "FIRModule" => known?,
         known => known.filter(has_same_name).unwrap_or(file.into()),
     };
+    // Intel's compilers name the function that they have moved the directive to.
+    let function = function.split(".DIR.OMP.").next()?;
     *frame = Site { function: Some(function.into()), file: Some(file), line: Some(line), ..Site::default() };
     Some(())
 }
 
-/// The name in a variable's place, which is `;name;file;line;column;;` from clang and `;file;name;…` from flang.
+/// The name in a variable's place, which is `;name;file;line;column;;` from clang and `;file;name;…` from flang
+/// and PyOMP.
 fn variable(place: &str) -> Option<String> {
     let mut fields = place.split(';').skip(1);
     let (first, second) = (fields.next()?, fields.next()?);
     // A Fortran section may have a division in it.
     let is_name = !second.split('(').next()?.contains(['.', '/']);
-    let name = if first.contains(['.', '/']) && is_name { second } else { first };
+    let name = if first.is_empty() || first.contains(['.', '/']) && is_name { second } else { first };
     (!matches!(name, "" | "unknown")).then(|| name.into())
 }
 
