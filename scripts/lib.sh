@@ -54,6 +54,16 @@ python_packages() {
     echo "$*" >"$prefix/.installed"
 }
 
+# python_files FOLDER SPEC: adds the libraries and headers of a wheel to the conda environment $OMPMEM_TEST_DEPS/FOLDER.
+python_files() {
+    local prefix=$OMPMEM_TEST_DEPS/$1
+    [[ ! -d $prefix || -f $prefix/.$2 ]] && return
+    echo "Installing with pip into $prefix: $2"
+    python3 -m pip install -q --root-user-action=ignore --disable-pip-version-check --no-deps --ignore-installed \
+        --prefix "$prefix" "$2"
+    touch "$prefix/.$2"
+}
+
 # conda_packages FOLDER SPEC...: makes the conda-forge environment $OMPMEM_TEST_DEPS/FOLDER.
 conda_packages() {
     local prefix=$OMPMEM_TEST_DEPS/$1 conda

@@ -5,6 +5,7 @@
 
 use super::driver::{devices, functions::DRIVERS};
 use super::hook::{entry_points, guarded};
+use super::llvm::zero_copy;
 use crate::checker::maps::images;
 use crate::config;
 use crate::manager::{self, ManagedDevice};
@@ -88,6 +89,7 @@ fn answer() {
 fn diagnose() -> Diagnosis {
     runtime::search();
     let (vendor, offload) = (left_alone::vendor(), runtime::offload());
+    zero_copy::detect();
     let is_followed = offload.is_some_and(|runtime| manager::follows(runtime) && !libomptarget::is_unwatched());
     // This opens the devices, which loads the drivers and the plugins.
     let count = manager::device_list().ok().filter(|_| is_followed).map_or(0, |list| list.count());

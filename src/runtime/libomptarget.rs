@@ -4,7 +4,6 @@
 
 use super::Binary;
 use super::role::{OfLibrary, Role};
-use crate::plugin::Plugin;
 use process::loader::{self, Library, Object};
 use process::{Gate, Once};
 use std::ffi::CStr;
@@ -52,18 +51,7 @@ pub(super) fn found(library: &Arc<Library>) {
 pub fn note_shared_memory() {
     if !SHARED_MEMORY.swap(true, Relaxed) {
         crate::log::start();
-        tracing::info!("the program requires unified shared memory");
-    }
-}
-
-/// The same if libomptarget chooses zero-copy for this AMD GPU: with XNACK on an APU, or where ROCm's variables say so.
-pub fn note_if_zero_copy(gpu: &dyn Plugin) {
-    let is_set =
-        |name| std::env::var(name).is_ok_and(|it| ["1", "on", "true", "yes"].contains(&&*it.trim().to_lowercase()));
-    let has_xnack = || gpu.takes_host_memory(&raw const USERS as usize);
-    let is_chosen = gpu.is_unified() && !is_set("OMPX_DGPU_MAPS") || is_set("OMPX_APU_MAPS") && has_xnack();
-    if (is_chosen || is_set("OMPX_EAGER_ZERO_COPY_MAPS")) && !SHARED_MEMORY.swap(true, Relaxed) {
-        tracing::info!("libomptarget uses zero-copy: a map allocates and copies nothing");
+        tracing::info!("regions work on the host's own data, in unified shared memory");
     }
 }
 

@@ -241,7 +241,8 @@ hsa_status_t hsa_agent_iterate_isas(hsa_agent_t, hsa_status_t (*visit)(hsa_isa_t
 }
 
 hsa_status_t hsa_isa_get_info_alt(hsa_isa_t which, hsa_isa_info_t attribute, void *value) {
-    std::string name = "amdgcn-amd-amdhsa--" + (which.handle == 1 ? isa() : family()) + ":sramecc+:xnack-";
+    std::string name = "amdgcn-amd-amdhsa--" + (which.handle == 1 ? isa() : family()) + ":sramecc+:xnack";
+    name += getenv("TEST_ROCM_XNACK") ? '+' : '-';
     HSA(require(attribute == HSA_ISA_INFO_NAME || attribute == HSA_ISA_INFO_NAME_LENGTH, "a target's name is asked"),
         attribute == HSA_ISA_INFO_NAME ? answer_text(value, name, name.size() + 1)
                                        : answer<uint32_t>(value, name.size() + 1));

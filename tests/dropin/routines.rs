@@ -48,7 +48,7 @@ pub fn trials() -> Vec<Trial> {
     });
     add("the_requirement_of_shared_memory_is_noticed", &[CLANG_OFFLOAD, CLANG_UNIFIED], |toolchain| {
         let ran = run(toolchain.command(&toolchain.build(SAME, Link::Shared)).envs([INFO])).succeeded();
-        assert_eq!(ran.stderr.contains("requires unified shared memory"), toolchain.name == CLANG_UNIFIED.name);
+        assert_eq!(ran.stderr.contains("in unified shared memory"), toolchain.name == CLANG_UNIFIED.name);
     });
     add("a_forwarded_fill_takes_little_host_memory", &[CLANG_OFFLOAD, CLANG_HSA, GCC_GCN], |toolchain| {
         let ran = toolchain.run(LINKED, "host_memory_of_fills", &[UNSERVED, INFO]).succeeded();

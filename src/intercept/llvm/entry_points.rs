@@ -6,7 +6,7 @@
 //! The list is installed by itself. A body has no panic guard, and must not panic or own anything that is dropped.
 
 use super::items::{Arrays, KernelArguments};
-use super::{steps, target_tasks, tool_events, without_ompt};
+use super::{steps, target_tasks, tool_events, without_ompt, zero_copy};
 use crate::checker::maps;
 use crate::directive::{Array, Directive, Items, Kind, Site};
 use crate::intercept::device_numbers::{device_or_host, named_device};
@@ -65,6 +65,7 @@ fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, device: i
             (true, false) => exit_hold::after_runtime(),
             _ => {}
         }
+        zero_copy::detect();
         if !tool_events::are_received() {
             without_ompt::before_directive(&directive);
         }

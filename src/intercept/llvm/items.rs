@@ -79,6 +79,8 @@ impl Format for Llvm {
         let meaning = match () {
             () if bits & (ATTACH | RETURN_PARAMETER) != 0 => Meaning::Other,
             () if bits & LITERAL != 0 => Meaning::Value,
+            // Intel's compilers ask so for scratch memory.
+            () if bits & PRIVATE != 0 && start == 0 => Meaning::Other,
             () if bits & PRIVATE != 0 => Meaning::Private,
             () if bits & NON_CONTIGUOUS != 0 && bytes > MOST_DIMENSIONS => Meaning::Other,
             () if bits & NON_CONTIGUOUS != 0 => {

@@ -12,7 +12,6 @@ use crate::profiler;
 use crate::runtime::{self, OffloadRuntime, libomptarget};
 use process::loader::{self, Library};
 use std::ffi::{CStr, c_char};
-use std::ops::BitOr;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -78,15 +77,15 @@ fn set_hooks(runtime: &OffloadRuntime, is_profiling: bool) -> bool {
     is_known
 }
 
-/// Returns whether it is linked with a driver, and its calls of that are now intercepted.
+/// Returns whether it is linked with a driver. If its calls of that cannot be intercepted, the log says why.
 fn redirect_linked(library: &Library) -> bool {
-    let drivers: [(_, Replace); 2] = [(cuda::FILE, cuda::intercept), (hsa::FILE, hsa::intercept)];
-    // SAFETY: each hook stands for the driver's function, and images are registered one at a time.
-    let redirect = |(driver, replace)| unsafe { linked::redirect(library, driver, replace) };
-    let results = drivers.into_iter().map(redirect);
-    results
-        .filter_map(|result| result.inspect_err(|why| devices::log_not_intercepted(why)).ok())
-        .fold(false, BitOr::bitor)
+    let mut is_linked = false;
+    for (driver, replace) in [(cuda::FILE, cuda::intercept as Replace), (hsa::FILE, hsa::intercept)] {
+        // SAFETY: each hook stands for the driver's function, and images are registered one at a time.
+        let result = unsafe { linked::redirect(library, driver, replace) };
+        is_linked |= result.inspect_err(|why| devices::log_not_intercepted(why)).unwrap_or(true);
+    }
+    is_linked
 }
 
 fn redirect_plugin(plugin: &Library) {
@@ -134,12 +133,7 @@ fn adopt(runtime: &'static OffloadRuntime, first: i32) {
         let adopted = match gpu {
             // SAFETY: the runtime has retained it from that driver.
             Started::Cuda { context } => cuda::driver().map(|it| unsafe { cuda::adopt(it, runtime, number, context) }),
-            Started::Hsa { ordinal } => hsa::machine().map(|machine| {
-                hsa::adopt(machine, runtime, number, ordinal);
-                // Its first device decides for all.
-                let first = devices::all().find(|device| device.cache().device.number == 0);
-                first.into_iter().for_each(|device| libomptarget::note_if_zero_copy(device.cache().device.plugin));
-            }),
+            Started::Hsa { ordinal } => hsa::machine().map(|machine| hsa::adopt(machine, runtime, number, ordinal)),
             // SAFETY: the runtime has just made a queue for them.
             Started::OpenCl { context, device } => Ok(unsafe { opencl::adopt(runtime, number, context, device) }),
         };

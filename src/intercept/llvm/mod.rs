@@ -10,6 +10,7 @@
 //! | [`tool_events`] | Its OMPT events, for the profiler | |
 //! | [`heap`] | Its cache and its host devices, for the checker | |
 //! | [`without_ompt`] | The same for a build that has no OMPT | |
+//! | [`zero_copy`] | Whether it maps nothing, as on an APU | |
 //! | [`opencl`] | The CPU device of Intel's build, for the checker | |
 //! | [`target_tasks`] | The tasks of directives with `nowait`, for the checker | |
 //! | [`steps`], `images` | Running a region inside a data region, and what an image holds, for the checker | |
@@ -35,3 +36,4 @@ mod steps;
 pub mod target_tasks;
 mod tool_events;
 mod without_ompt;
+pub mod zero_copy;

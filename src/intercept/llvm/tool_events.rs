@@ -61,9 +61,8 @@ pub fn prepare(libomptarget: &Library) {
         }
     }
     // ROCm's is linked with the function.
-    let linked = libomptarget
-        .imports(|name| name.as_bytes() == CONNECT.to_bytes())
-        .then(|| libomptarget.reached_from_here(CONNECT));
+    let is_linked = libomptarget.imports(|name| name.as_bytes() == CONNECT.to_bytes());
+    let linked = is_linked.then(|| loader::definition_without_us(CONNECT, libomptarget.span().start));
     if let Some(hook) = linked.flatten().and_then(|original| replacement(CONNECT, original)) {
         // SAFETY: the function replaces the one that is named, and images are registered one at a time.
         unsafe { libomptarget.redirect(CONNECT, hook) };
