@@ -90,6 +90,13 @@ pub trait Plugin: Send + Sync {
         false
     }
 
+    /// Whether the device reaches all pageable memory where it is, through the host's page tables or a mirror of them
+    /// over the same memory, as on Grace Hopper and an MI300A. Then no copy is staged. It is not so where a page would
+    /// first have to migrate across a bus, as with HMM or XNACK on a discrete GPU.
+    fn reaches_pageable_memory(&self) -> bool {
+        false
+    }
+
     /// This device for use beside a runtime that has allocated `address` in a context of its own, and
     /// leaves work unfinished on the default stream. Its work is in that context, and follows the stream's.
     fn in_context_of(&self, _address: usize) -> Option<Box<dyn Plugin>> {

@@ -117,7 +117,7 @@ pub trait CommandQueue {
 /// Queues one box in as few commands as the queue allows.
 ///
 /// # Safety
-/// See [`CommandQueue`]. If `reachable`, a side on the host is pinned memory of this device.
+/// See [`CommandQueue`]. If `reachable`, this device's kernels can use a side on the host.
 pub unsafe fn submit(queue: &mut dyn CommandQueue, transfer: &Transfer, reachable: bool) -> Result<()> {
     let Transfer { to, from, extent, direction } = *transfer;
     // SAFETY: the caller's contract; each row is part of the box.

@@ -3,8 +3,9 @@
 //! | The copy is | It goes |
 //! |---|---|
 //! | Within the device, or with pinned host memory | Straight to the queue |
-//! | Contiguous, with pageable memory | As [`pageable::way`] says: to the driver, or through pinned buffers |
-//! | Strided, with pageable memory | Packed, through pinned buffers ([`staged`]) |
+//! | With pageable memory that the device [reaches](Plugin::reaches_pageable_memory) | The same |
+//! | Contiguous, with other pageable memory | As [`pageable::way`] says: to the driver, or through pinned buffers |
+//! | Strided, with other pageable memory | Packed, through pinned buffers ([`staged`]) |
 //! | Between devices that cannot reach each other | Through the host ([`relay`]) |
 
 use super::pageable::{self, Way};
@@ -18,6 +19,10 @@ pub const RELAY_BYTES: usize = 16 << 20;
 /// # Safety
 /// As for [`Plugin::data_copy`].
 pub unsafe fn copy<P: Plugin + ?Sized>(plugin: &P, transfer: &Transfer, timed: bool) -> Result<DeviceTime> {
+    if transfer.direction != Direction::OnDevice && plugin.reaches_pageable_memory() {
+        // SAFETY: the caller's contract, and the device reaches the host's side.
+        return run(plugin, timed, |queue| unsafe { submit(queue, transfer, true) });
+    }
     let extent = transfer.extent;
     let is_linear = transfer.is_packed() && transfer.direction != Direction::OnDevice;
     let mut way = if is_linear { pageable::way(transfer) } else { Way::Lanes };

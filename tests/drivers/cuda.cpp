@@ -1,5 +1,7 @@
 // A libcuda.so.1 for tests. NVIDIA's header gives it the names, constants and layouts, so a binding
 // that disagrees with the header breaks one of its rules.
+//
+// TEST_CUDA_PAGEABLE is `ats` for devices that use the host's page tables, and `hmm` for ones to which pages migrate.
 #include <cuda.h>
 
 #include "gpu.h"
@@ -169,6 +171,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 8},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 6},
         {CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1},
+        {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, getenv("TEST_CUDA_PAGEABLE") != nullptr},
+        {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, reaches_pageable_memory()},
         // libgomp allocates stacks for as many threads as these allow.
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1},
         {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 1024},

@@ -16,6 +16,8 @@ struct Window {
 
 [[gnu::noinline]] char *look_up(Address address, size_t size) {
     Shared found = find(address);
+    if (!found && reaches_pageable_memory())
+        return (char *)address;
     require(found != nullptr, "a kernel touches neither pageable nor freed memory");
     require(found->holds(address, size), "a kernel stays in its allocation");
     require(found->kind != Kind::Registered || !is_amd(), "a kernel uses registered memory by its alias");

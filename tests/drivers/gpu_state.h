@@ -71,6 +71,11 @@ const char *setting(const char *name, const char *otherwise) {
     return getenv(name) ? getenv(name) : otherwise;
 }
 
+// Whether the devices are like Grace Hopper or an MI300A, whose kernels use pageable memory where it is.
+bool reaches_pageable_memory() {
+    return !strcmp(setting("TEST_CUDA_PAGEABLE", ""), "ats") || !strcmp(setting("TEST_ROCM_XNACK", ""), "apu");
+}
+
 // A runtime does what CUDA allows, where ompmem keeps to stricter rules.
 bool has_runtime() {
     return getenv("TEST_GPU_RUNTIME");

@@ -139,11 +139,12 @@ bool is_due(Counter &countdown) {
     return countdown > 0 && --countdown == 0;
 }
 
-void add_copy(int device, Box to, Box from, Extent extent, uint32_t count, const hsa_signal_t *after,
-              hsa_signal_t done) {
+void add_copy(int device, Box to, Box from, Extent extent, uint32_t count, const hsa_signal_t *after, hsa_signal_t done,
+              bool is_kernel = false) {
     require((count == 0) == (after == nullptr), "a list of signals is NULL just if it is empty");
     for (Box side : {to, from})
-        require(find(side.address) && find(side.address)->kind != Kind::Registered,
+        require((is_kernel && reaches_pageable_memory()) ||
+                    (find(side.address) && find(side.address)->kind != Kind::Registered),
                 "a copy touches neither pageable memory nor the host's address of locked memory");
     // Access is checked for the device that does the work.
     int before = std::exchange(current_device(), device);
@@ -321,7 +322,7 @@ hsa_signal_value_t hsa_signal_wait_scacquire(hsa_signal_t handle, hsa_signal_con
 hsa_status_t hsa_amd_memory_async_copy(void *to, hsa_agent_t writer, const void *from, hsa_agent_t reader, size_t size,
                                        uint32_t count, const hsa_signal_t *after, hsa_signal_t done) {
     HSA(add_copy(valid(number_of(number_of(reader) < DEVICES ? reader : writer)), {Address(to), Side::Either},
-                 {Address(from), Side::Either}, {size}, count, after, done));
+                 {Address(from), Side::Either}, {size}, count, after, done, writer.handle == reader.handle));
 }
 
 hsa_status_t hsa_amd_memory_async_copy_rect(const hsa_pitched_ptr_t *to, const hsa_dim3_t *to_offset,

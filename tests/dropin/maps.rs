@@ -33,6 +33,15 @@ pub fn trials() -> Vec<Trial> {
     });
     add("a_routine_may_free_the_runtimes_block", ON_ANY_DRIVER, |it| same(it, "freed_by_routine", &[]));
     add("the_driver_is_spared", ON_CUDA, spared);
+    add("nothing_is_staged_for_a_gpu_with_the_hosts_page_tables", ON_CUDA, |it| {
+        let clock = still_clock();
+        let left_to_the_driver = |access| {
+            let settings = [("TEST_CUDA_PAGEABLE", access), ("OMP_WAIT_POLICY", "active"), ("LD_PRELOAD", &*clock)];
+            let ran = served(command(it, "counts", &settings));
+            [count(&ran, "small"), count(&ran, "large")]
+        };
+        assert_eq!((left_to_the_driver("ats"), left_to_the_driver("hmm")[0]), ([4096, 136 << 20], 0));
+    });
     add("a_linked_program_is_served", ON_TEST_DRIVERS, |it| {
         for link in [Link::Shared, Link::Static] {
             assert_eq!(count(&run(it.command(&it.build(MAPS, link)).arg("counts")).succeeded(), "allocations"), 0);

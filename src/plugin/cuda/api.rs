@@ -18,6 +18,7 @@ pub const ERROR_UNKNOWN: u32 = 999;
 pub const ATTRIBUTE_PCI: [c_int; 3] = [50, 33, 34];
 pub const ATTRIBUTE_COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
 pub const ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM: c_int = 91;
+pub const ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES: c_int = 100;
 /// Memory type, is managed, device ordinal, range start, range size.
 pub const POINTER_ATTRIBUTES: [c_int; 5] = [2, 8, 9, 11, 12];
 /// Memory type, context, memory pool.

@@ -17,12 +17,20 @@ const PTX: &str = concat!(include_str!("../gpu/kernels/kernels.ptx"), "\0");
 /// How long a wait polls in a context that sleeps, as libomptarget's does.
 const POLL_FOR: Duration = Duration::from_millis(2);
 
+/// How a device reaches the host's memory.
+#[derive(Clone, Copy)]
+pub struct HostAccess {
+    /// Whether kernels reach registered memory at the host's own addresses.
+    pub shares_addresses: bool,
+    /// Whether it reaches pageable memory through the host's page tables. With HMM it does not.
+    pub uses_page_tables: bool,
+}
+
 pub struct Cuda {
     api: &'static Api,
     ordinal: i32,
     device: i32,
-    /// Whether kernels reach registered host memory at the host's own addresses.
-    shares_host_addresses: bool,
+    host_access: HostAccess,
     /// The primary context, once it has been used, which is never released; or a runtime's own.
     context: AtomicUsize,
     is_runtimes_context: bool,
@@ -36,12 +44,12 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn new(api: &'static Api, ordinal: i32, device: i32, shares_host_addresses: bool) -> Self {
+    pub fn new(api: &'static Api, ordinal: i32, device: i32, host_access: HostAccess) -> Self {
         Self {
             api,
             ordinal,
             device,
-            shares_host_addresses,
+            host_access,
             context: AtomicUsize::new(0),
             is_runtimes_context: false,
             sleeps: AtomicBool::new(false),
@@ -173,8 +181,11 @@ impl Driver for Cuda {
 
     fn in_context_of(&self, address: usize) -> Option<Self> {
         let [_, context, _] = self.attributes(api::POINTER_ORIGIN, address)?;
-        (context != 0)
-            .then(|| Self::new(self.api, self.ordinal, self.device, self.shares_host_addresses).within(context))
+        (context != 0).then(|| Self::new(self.api, self.ordinal, self.device, self.host_access).within(context))
+    }
+
+    fn reaches_pageable_memory(&self) -> bool {
+        self.host_access.uses_page_tables
     }
 
     fn make_current(&self) -> Result<()> {
@@ -287,7 +298,7 @@ impl Driver for Cuda {
         let [memory_type, managed, ordinal, start, size] = self.attributes(api::POINTER_ATTRIBUTES, address)?;
         let memory = match memory_type as u32 {
             _ if managed != 0 => MemoryKind::Shared,
-            api::MEMORYTYPE_HOST if self.shares_host_addresses => MemoryKind::Pinned,
+            api::MEMORYTYPE_HOST if self.host_access.shares_addresses => MemoryKind::Pinned,
             api::MEMORYTYPE_DEVICE if ordinal as i32 == self.ordinal => MemoryKind::Device,
             _ => return None,
         };

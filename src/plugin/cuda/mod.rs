@@ -20,7 +20,7 @@ use super::gpu::{Gpu, Handle};
 use super::{Backend, DeviceInfo, DriverError, Found, Request, Result, RuntimeContext, dynamic};
 use api::Api;
 pub use api::{ERROR_INVALID_VALUE, ERROR_NOT_FOUND, ERROR_OUT_OF_MEMORY, ERROR_UNKNOWN, JIT_INPUT_PTX};
-use driver::Cuda;
+use driver::{Cuda, HostAccess};
 pub use link::{JitOption, Linked, Linker, Object};
 use once_cell::race::OnceBox;
 
@@ -137,7 +137,10 @@ fn open(api: &'static Api, ordinal: i32) -> Result<(Cuda, DeviceInfo)> {
             pci: Some([domain?, bus?, slot?]),
             ..DeviceInfo::default()
         };
-        let shares_host_addresses = attribute(api::ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)? != 0;
-        Ok((Cuda::new(api, ordinal, device, shares_host_addresses), info))
+        let host_access = HostAccess {
+            shares_addresses: attribute(api::ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)? != 0,
+            uses_page_tables: attribute(api::ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)? != 0,
+        };
+        Ok((Cuda::new(api, ordinal, device, host_access), info))
     }
 }

@@ -22,6 +22,9 @@ const STREAM_PATIENCE: Duration = Duration::from_micros(30);
 
 impl RuntimeContext for Gpu<Cuda> {
     unsafe fn copy_after(&self, RuntimeStream(stream): RuntimeStream, transfer: &Transfer) -> Result<bool> {
+        if self.reaches_pageable_memory() {
+            return Ok(false);
+        }
         let (bytes, is_upload) = (transfer.extent.bytes(), transfer.direction == Direction::Upload);
         let (host, device) = if is_upload { (transfer.from, transfer.to) } else { (transfer.to, transfer.from) };
         let (driver, way) = (self.driver(), pageable::way(transfer));

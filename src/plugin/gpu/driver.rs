@@ -68,6 +68,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn is_unified(&self) -> bool {
         false
     }
+    /// As [`crate::plugin::Plugin::reaches_pageable_memory`]. On AMD's GPUs that takes an APU with XNACK. HIP's own
+    /// `pageableMemoryAccessUsesHostPageTables` is set on an APU without XNACK too, whose kernels would fault.
+    fn reaches_pageable_memory(&self) -> bool {
+        self.is_unified()
+    }
     /// Whether [`Self::enable_peer`] covers the allocation at `address`.
     fn can_read_peer_at(&self, _address: usize) -> bool {
         true

@@ -150,6 +150,10 @@ impl<D: Driver> Plugin for Gpu<D> {
         self.driver.is_unified()
     }
 
+    fn reaches_pageable_memory(&self) -> bool {
+        self.driver.reaches_pageable_memory()
+    }
+
     fn in_context_of(&self, address: usize) -> Option<Box<dyn Plugin>> {
         Some(Box::new(Self::new(self.driver.in_context_of(address)?, self.info.clone())))
     }

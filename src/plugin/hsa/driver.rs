@@ -124,6 +124,9 @@ impl Driver for Hsa {
         unsafe {
             if self.reaches_host_side(&Transfer::linear(to, from, bytes, direction)) {
                 stream_at(stream).copy(to, from, bytes, direction)
+            } else if self.reaches_pageable_memory() {
+                // As a copy within the GPU it is a kernel of the runtime's. XNACK is what lets kernels use any page.
+                stream_at(stream).copy(to, from, bytes, Direction::OnDevice)
             } else {
                 stream_at(stream).copy_pageable(to, from, bytes, direction)
             }

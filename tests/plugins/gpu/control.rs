@@ -16,6 +16,8 @@ pub struct Gpu {
     pub capturing: AtomicI64,
     pub copies_to_failure: AtomicI64,
     pub kernels_to_failure: AtomicI64,
+    pub device_allocations: AtomicI64,
+    pub pageable_bytes: AtomicI64,
 }
 
 /// `Kind` of the same file.

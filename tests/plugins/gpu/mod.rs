@@ -7,6 +7,7 @@ mod control;
 mod discovery;
 mod faults;
 mod neighbours;
+mod pageable;
 
 use support::counts;
 use support::drivers::gpu::{BARE, with};
@@ -30,6 +31,7 @@ macro_rules! test {
 const ONE_THREAD: (&str, &str) = ("OMPMEM_THREADS", "1");
 const KERNEL: (&str, &str) = ("OMPMEM_FILL", "kernel");
 const XNACK: &str = "TEST_ROCM_XNACK";
+const PAGEABLE: &str = "TEST_CUDA_PAGEABLE";
 const VERSION: &str = "TEST_ROCM_VERSION";
 const ROCM_6_4: (&str, &str) = (VERSION, "60400000");
 const UNLISTED: (&str, &str) = ("TEST_ROCM_ISA", "gfx1031");
@@ -102,6 +104,8 @@ macro_rules! on_amd {
                 &[(XNACK, "gpu"), (VERSION, "50600000")]
             ),
             test!($plugin, "an_apu_takes_any_pointer_on_either_side", amd::xnack, &[(XNACK, "apu")]),
+            test!($plugin, "an_apu_gets_pageable_memory", pageable::direct, &[(XNACK, "apu")]),
+            test!($plugin, "a_gpu_with_xnack_gets_staged_copies", pageable::staged, &[(XNACK, "gpu")]),
             test!($plugin, "partitions_are_not_confused", amd::partitions, &[("TEST_ROCM_TWINS", "1")]),
             test!($plugin, "an_old_runtime_is_not_shown_generic_code", || discovery::modules(0), &[KERNEL, UNLISTED]),
             test!($plugin, "a_new_runtime_gets_generic_code", || discovery::modules(1), &[KERNEL, UNLISTED, ROCM_6_4]),
@@ -114,6 +118,8 @@ pub fn scenarios() -> Vec<Scenario> {
     const FIRST: &str = if cfg!(feature = "hip") { "hip" } else { "hsa" };
     let particular = [
         test!("cuda", "a_driver_without_a_gpu_is_explained", discovery::cuda_without_gpu),
+        test!("cuda", "a_gpu_with_the_hosts_page_tables_gets_pageable_memory", pageable::direct, &[(PAGEABLE, "ats")]),
+        test!("cuda", "a_gpu_with_hmm_gets_staged_copies", pageable::staged, &[(PAGEABLE, "hmm")]),
         test!("hip", "the_last_error_is_the_programs_own", neighbours::last_hip_error, &[ROCM_6_4]),
         test!("hip_5_0", "works", amd::old_hip, &[(VERSION, "50000000")]),
         test!("hsa", "each_gpu_appears_once", || amd::each_gpu_once(FIRST), &[BY_DEFAULT]),
