@@ -21,6 +21,9 @@
 extern "C" {
 #endif
 
+/* ompmem finds this word in the tool's library, and so knows that the tool expects a memset's event. */
+__attribute__((used)) static const char ompmem_tool_knows[] = "ompt_target_data_memset";
+
 #ifdef OMPMEM_TOOLS_BESIDE
 
 /* Macros, which work whether or not the compiler's header has the name. Its enumeration may lack these values, so

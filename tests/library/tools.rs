@@ -109,6 +109,51 @@ fn each_routine_gives_its_events_and_no_other_in_the_strict_form() {
     run_with(&EVENTS, &[("SCENARIO", &"older"), ("OMPMEM_OMPT", &"6.0")]).succeeded();
 }
 
+/// What `older.c` prints for `every_kind.c` if it is built with these flags.
+fn told_to_older_tool(name: &str, flags: &[&str], settings: &[(&str, &dyn AsRef<OsStr>)]) -> Ran {
+    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| c_program("tests/tools/every_kind.c"));
+    let tool = tool_library("cc", &format!("libolder-{name}.so"), &[&["tests/tools/older.c"], flags].concat());
+    run_with(&PROGRAM, &[settings, &[("OMP_TOOL_LIBRARIES", &tool)]].concat())
+}
+
+#[test]
+fn a_tool_that_aborts_on_other_operations_gets_only_those_of_every_runtime() {
+    for kind in ["AS_SCORE_P", "AS_OMPT_PRINTF", "WITH_NAMES"] {
+        let run = |form: &str| told_to_older_tool(kind, &[&format!("-D{kind}")], &[("OMPMEM_OMPT", &form)]);
+        assert_eq!(run("compatible").succeeded().stdout, " 1 3 4", "{kind}");
+        assert_eq!(run("6.0").status.code(), None, "{kind} is to abort if it is told");
+    }
+    let sources = ["tests/tools/every_kind.c", "tests/tools/older.c", "-DAS_SCORE_P", "-DIN_A_PROGRAM"];
+    assert_eq!(run_with(&linked("cc", "tools-older", &sources), &[]).succeeded().stdout, " 1 3 4");
+}
+
+#[test]
+fn such_a_tool_has_no_other_records_and_finds_a_copy_between_devices_at_its_source() {
+    let sources = ["tests/tools/every_kind.c", "tests/tools/older.c", "-DBETWEEN_DEVICES", "-DTRACES"];
+    let records = |name, flags: &[&str]| {
+        let told = run_with(&linked("cc", name, &[&sources, flags].concat()), &[]).succeeded().stdout;
+        told.split(", ").skip(1).map(String::from).collect::<std::collections::BTreeSet<_>>()
+    };
+    let of_devices = |counts: [u32; 2]| [0, 1].map(|it| format!("{} records of device {it}", counts[it])).into();
+    assert_eq!(records("tools-older-records", &["-DAS_SCORE_P"]), of_devices([4, 1]));
+    assert_eq!(records("tools-tolerant-records", &[]), of_devices([6, 2]));
+}
+
+#[test]
+fn a_tool_that_knows_a_memset_or_ignores_the_unknown_gets_every_operation() {
+    for (name, flags) in [
+        ("tolerant", &[][..]),
+        ("without-assertions", &["-DWITH_NAMES", "-DNDEBUG"]),
+        ("new-printf", &["-DAS_OMPT_PRINTF", r#"-DKNOWN="memset""#]),
+        ("new-score-p", &["-DAS_SCORE_P", r#"-DKNOWN="!$omp target memset""#]),
+    ] {
+        assert_eq!(told_to_older_tool(name, flags, &[]).succeeded().stdout, " 1 8 3 5 6 4 1 2 4", "{name}");
+    }
+    // It has no string for a memset but the header's.
+    let with_header = tool_library("cc", "libcomplaining.so", &["tests/tools/life.c", "-O2", "-DCOMPLAINS"]);
+    assert_eq!(run_with(&PROGRAM, &[("OMP_TOOL_LIBRARIES", &with_header)]).succeeded().stdout, LIFE);
+}
+
 #[test]
 fn every_callback_may_call_memory_routines() {
     assert_eq!(run_with(&c_program("tests/tools/reentry.c"), &[]).succeeded().stdout, "finalize\n");

@@ -30,3 +30,7 @@ static int set_up(void) {
     LISTEN(device_finalize, on_device_end);
     return !scenario("initializer_fails");
 }
+
+#ifdef COMPLAINS
+const char complaint[] = "unknown optype";
+#endif

@@ -15,7 +15,7 @@ pub(super) struct Form {
 impl Form {
     #[inline]
     pub(super) fn of(op: &DataOp, options: Options) -> Self {
-        let from_host = op.source.device == options.host_device || op.source.device == -1;
+        let from_host = options.is_host(op.source.device);
         let blocking = match op.op {
             Op::Alloc => data_op::ALLOC,
             Op::Delete => data_op::DELETE,

@@ -11,6 +11,7 @@
 //! | `state`, `callbacks` | Whose tool it is, and the callbacks that it has registered |
 //! | `search`, `start`, `announcement` | Finding and initialising it, and announcing devices |
 //! | `form`, `report`, `trace/` | One operation as a callback's arguments, and as a trace record |
+//! | `intolerance` | Which operations it must not be told of |
 //! | `entry_points` | The `ompt_*` functions that it can look up |
 //! | `finalize` | Its end |
 //!
@@ -21,6 +22,7 @@ mod callbacks;
 mod entry_points;
 mod finalize;
 mod form;
+mod intolerance;
 mod report;
 mod search;
 mod start;
@@ -28,6 +30,7 @@ mod state;
 mod trace;
 
 pub(crate) use finalize::finalize;
+pub use intolerance::note_numbers_collide;
 pub(crate) use report::Report;
 pub(crate) use start::{announce, attach, start};
 pub use state::{Options, has_tool, number_host_minus_one, set_host_device};

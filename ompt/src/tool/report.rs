@@ -3,7 +3,7 @@
 use super::form::Form;
 use super::state::{foreign, has_tool, options};
 use super::trace::{Trace, clock};
-use super::{announcement, callbacks};
+use super::{announcement, callbacks, intolerance};
 use crate::abi::{self, scope};
 use crate::{DataOp, Op, ids};
 use process::Gate;
@@ -22,6 +22,17 @@ enum Callback {
     /// The older `target_data_op`.
     Once(abi::DataOpOnce),
     None,
+}
+
+impl Callback {
+    #[inline]
+    fn address(self) -> Option<usize> {
+        match self {
+            Self::Emi(callback) => Some(callback as usize),
+            Self::Once(callback) => Some(callback as usize),
+            Self::None => None,
+        }
+    }
 }
 
 pub(crate) struct Report {
@@ -45,7 +56,16 @@ impl Report {
         let callback = (callbacks::data_op_emi().map(Callback::Emi))
             .or_else(|| callbacks::data_op_once().map(Callback::Once))
             .unwrap_or(Callback::None);
-        let trace = Trace::recording(op.destination.device).or_else(|| Trace::recording(op.source.device));
+        // The record goes too, since a tool expects to have seen the callback of each.
+        if callback.address().is_some_and(|address| intolerance::withholds(address, op, options())) {
+            return None;
+        }
+        let is_at_source =
+            || callback.address().is_some_and(|it| intolerance::wants_record_at_source(it, op, options()));
+        let trace = match [op.destination, op.source].map(|place| Trace::recording(place.device)) {
+            [Some(_), at_source @ Some(_)] if is_at_source() => at_source,
+            [at_destination, at_source] => at_destination.or(at_source),
+        };
         let host_op_id = if foreign().is_some() { id | FOREIGN_ID_TAG } else { id };
         Some(Self { callback, trace, time: 0, end_time: 0, target_task_data: 0, target_data: 0, host_op_id })
     }

@@ -3,7 +3,7 @@
 use super::state::{FOREIGN, OWN, Options, claim, foreign, own_is_active};
 use super::trace::entry_points::{DOCUMENTATION, lookup};
 use super::trace::{self, Trace, clock};
-use super::{announcement, callbacks, entry_points, search};
+use super::{announcement, callbacks, entry_points, intolerance, search};
 use crate::abi::GetCallback;
 use crate::device::Device;
 use crate::{listeners, subscribers};
@@ -63,7 +63,7 @@ pub(crate) unsafe fn attach(options: Options, get_callback: GetCallback) {
 pub(crate) fn announce(device: &'static Device) {
     let _inside = Gate::Tool.enter();
     let is_ours_to_announce = own_is_active() || (device.is_ours_alone && foreign().is_some());
-    if !is_ours_to_announce {
+    if !is_ours_to_announce || intolerance::withholds_devices() {
         device.is_announced.fetch_or(foreign().is_some(), SeqCst);
         return;
     }

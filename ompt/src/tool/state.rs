@@ -15,6 +15,13 @@ pub struct Options {
     pub strict: bool,
 }
 
+impl Options {
+    #[inline]
+    pub(super) fn is_host(self, device: i32) -> bool {
+        device == self.host_device || device == -1
+    }
+}
+
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 static HOST_DEVICE: AtomicI32 = AtomicI32::new(0);
 static HOST_IS_MINUS_ONE: AtomicBool = AtomicBool::new(false);

@@ -13,7 +13,7 @@
 //! | File | Has |
 //! |---|---|
 //! | `symbols`, `imports` | An object's symbol table and its global offset table |
-//! | `object` | One [`Object`] |
+//! | `object`, `text` | One [`Object`], and its strings |
 //! | `list` | Searching all objects |
 //! | `caller` | What the stack shows about the loader |
 //! | `lookup` | Global look-ups, `dlopen` and `dlsym` |
@@ -29,6 +29,7 @@ mod lookup;
 mod object;
 mod pin;
 mod symbols;
+mod text;
 
 pub use crate::link_map::UNKNOWN_LOADS;
 pub(crate) use caller::is_in_constructor_or_destructor;
@@ -37,6 +38,7 @@ pub use library::{Library, candidates, libraries, pin_ourselves};
 pub use list::{loads, objects};
 pub use lookup::{first_definition, function_at, keep, likely_first_definition};
 pub use object::Object;
+pub use text::{Text, text_around};
 
 #[cfg(test)]
 mod tests {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 pub const DT_NEEDED: usize = 1;
 const DT_HASH: usize = 4;
-const DT_STRTAB: usize = 5;
+pub const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 pub const DT_SONAME: usize = 14;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
