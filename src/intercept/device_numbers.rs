@@ -4,9 +4,14 @@ use crate::manager::HOST;
 use crate::runtime;
 use process::thread::uncancelled;
 
-/// The device that a directive names. Both compilers pass -1 for the default device.
+/// The device that a directive names. Both compilers pass -1 if it has no `device` clause, and a clause may name
+/// `omp_default_device`.
 pub fn named_device(number: i64) -> i32 {
-    if number == -1 { runtime::default_device().map_or(0, |default| (default.get)()) } else { number as i32 }
+    if number == -1 || runtime::is_default_device_constant(number as i32) {
+        runtime::default_device().map_or(0, |default| (default.get)())
+    } else {
+        number as i32
+    }
 }
 
 /// The same if that is one of the runtime's offload devices, and else the host.

@@ -14,7 +14,7 @@ pub struct Description {
     pub is_supported: bool,
     /// Whether it needs a registered user to work, reports to libomp's OMPT tool, and has devices on the host's heap.
     pub(super) is_libomptarget: bool,
-    /// It keeps freed blocks up to this size in a cache of its own, unless a variable gives another size.
+    /// It keeps freed blocks up to this size in a cache of its own, unless a variable or the device gives another.
     pub caches_up_to: Option<usize>,
     /// Whether its allocations for the program can be told from those for a kernel's stacks and arguments.
     pub marks_program_blocks: bool,

@@ -4,6 +4,8 @@
 
 use super::Binary;
 use super::role::{OfLibrary, Role};
+use crate::plugin::DeviceInfo;
+use once_cell::race::OnceBox;
 use process::loader::{self, Library, Object};
 use process::{Gate, Once};
 use std::ffi::CStr;
@@ -19,6 +21,20 @@ pub const CACHE_VARIABLE: &CStr = c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD";
 const INIT: &CStr = c"__tgt_rtl_init";
 /// How long its last user waits for our calls of it. They may need the loader's lock, which that user's destructor holds.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The size that [`CACHE_VARIABLE`] gives.
+pub(super) fn given_cache_limit() -> Option<usize> {
+    static GIVEN: OnceBox<Option<usize>> = OnceBox::new();
+    let read = || std::env::var(CACHE_VARIABLE.to_str().ok()?).ok()?.trim().parse().ok();
+    *GIVEN.get_or_init(|| read().into())
+}
+
+/// The size up to which it caches blocks on this device, if that is not the usual one. LLVM 22 raised it for AMD's GPUs
+/// with about 64 GiB or more.
+pub(super) fn raised_cache_limit(device: &DeviceInfo) -> Option<usize> {
+    const LARGE_GPU: u64 = 0xff << 28;
+    given_cache_limit().or((device.vendor == "amd" && device.memory >= LARGE_GPU).then_some(3 << 30))
+}
 
 impl OfLibrary for Arc<Library> {
     fn library(&self) -> &Library {

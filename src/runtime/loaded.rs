@@ -51,6 +51,11 @@ pub fn description() -> Description {
     offload().map_or(Description::LIBOMPTARGET, |runtime| runtime.description)
 }
 
+/// Whether `number` is the runtime's `omp_default_device`.
+pub fn is_default_device_constant(number: i32) -> bool {
+    offload().is_some_and(|runtime| runtime.description.default_device == Some(number))
+}
+
 /// libomp's routines for UIDs, if it has them and no runtime has the devices.
 pub fn host_runtime_uids() -> Option<Uids> {
     Uids::load(&LIBOMP.get().filter(|_| offload().is_none())?.library)

@@ -47,7 +47,8 @@ pub use forwarded::Forwarded;
 pub use host::DefaultDevice;
 pub use loaded::{
     default_device, description, device_count, epoch, epoch_and_device_count, gcc_or_vendor_offload, host_runtime_uids,
-    is_call_from_any_runtime, is_call_from_offload_runtime, is_present, keep_numbers, llvm_offload, offload,
+    is_call_from_any_runtime, is_call_from_offload_runtime, is_default_device_constant, is_present, keep_numbers,
+    llvm_offload, offload,
 };
 pub use offload::OffloadRuntime;
 pub use places::cpus_of_places;

@@ -5,9 +5,8 @@ use super::role::OfLibrary;
 use super::uids::Uids;
 use super::{Description, libomptarget, tool};
 use crate::error::DriverError;
-use crate::plugin::{Result, Transfer};
+use crate::plugin::{DeviceInfo, Result, Transfer};
 use crate::shape::region::Layout;
-use once_cell::race::OnceBox;
 use process::loader::Library;
 use process::thread::uncancelled;
 use std::ffi::{CStr, c_int};
@@ -79,10 +78,16 @@ impl OffloadRuntime {
     }
 
     /// Whether, without ompmem, it would keep a freed block of `bytes` in its own cache. That free waits for no kernel.
+    /// On a large AMD GPU it keeps more, but there no free waits.
     pub fn would_cache(&self, bytes: usize) -> bool {
-        static GIVEN: OnceBox<Option<usize>> = OnceBox::new();
-        let read = || std::env::var(libomptarget::CACHE_VARIABLE.to_str().ok()?).ok()?.trim().parse().ok();
-        self.description.caches_up_to.is_some_and(|up_to| bytes <= GIVEN.get_or_init(|| read().into()).unwrap_or(up_to))
+        self.description.caches_up_to.is_some_and(|up_to| bytes <= libomptarget::given_cache_limit().unwrap_or(up_to))
+    }
+
+    /// Whether its own cache may hold a block of `bytes` on this device, beyond the small ones that it keeps on all.
+    pub fn may_have_large_block(&self, device: &DeviceInfo, bytes: usize) -> bool {
+        let is_on = !self.is_cache_off.load(Relaxed);
+        let is_large = self.description.caches_up_to.is_some_and(|small| bytes > small);
+        is_on && is_large && libomptarget::raised_cache_limit(device).is_some_and(|limit| bytes <= limit)
     }
 
     /// Notes that its own cache has been turned off, so that every free reaches the driver.

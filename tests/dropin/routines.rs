@@ -1,11 +1,13 @@
 //! The routines, with ompmem preloaded or linked in front of a runtime.
 
 use libtest_mimic::Trial;
-use support::common::{Ran, run};
+use std::process::Command;
+use support::common::{Ran, run, without_settings};
 use support::toolchains::*;
 
 const SAME: &str = "tests/dropin/same.c";
 const LINKED: &str = "tests/dropin/linked.c";
+const DEFAULT_DEVICE: &str = "tests/dropin/default_device.c";
 const STENCIL: &str = "examples/stencil.c";
 /// Leaves LLVM's host devices without a plugin.
 const UNSERVED: (&str, &str) = ("OMPMEM_PLUGINS", "cuda");
@@ -101,6 +103,23 @@ pub fn trials() -> Vec<Trial> {
             toolchain.run(LINKED, scenario, &[("OMPMEM_PLUGINS", "host")]).succeeded();
         }
     });
+    add("a_tool_that_aborts_on_a_memset_works_as_it_does_alone", &[CLANG_OFFLOAD, CLANG_CUDA], older_tool);
+    add("a_block_in_llvms_own_cache_is_not_lost", &[CLANG_HSA], |toolchain| {
+        let command = || on_a_large_gpu(toolchain, "nearly_full");
+        run(&mut command()).succeeded();
+        run(command().env("LD_PRELOAD", library())).succeeded();
+    });
+    add("the_checker_turns_llvms_own_cache_off", &[CLANG_HSA], |toolchain| {
+        let accepted = |check| {
+            let mut command = on_a_large_gpu(toolchain, "after_unmapping");
+            run(command.env("LD_PRELOAD", library()).env("OMPMEM_CHECK", check)).stdout
+        };
+        let unchecked = accepted("off");
+        let expected = if unchecked.starts_with("19:") { ["19: 0 0\n"; 2] } else { ["22: 0 1\n", "22: 0 0\n"] };
+        assert_eq!([unchecked, accepted("on")], expected);
+    });
+    add("a_directive_may_name_omp_default_device", &[GCC_DEVICE], default_device_in_a_directive);
+    add("omp_default_device_is_ours_in_standalone_mode", &[GCC_16], default_device_of_our_own);
     add("events_are_as_those_of_the_runtime_alone", &[CLANG_OFFLOAD], events_as_alone);
     add("a_tools_initializer_may_wait_for_a_thread_that_calls", &[GCC, GCC_DEVICE], |toolchain| {
         let settings = [("OMP_TOOL_LIBRARIES", &*tool()), ("TOOL_JOINS", "1")];
@@ -283,6 +302,50 @@ fn events_as_alone(toolchain: Toolchain) {
     });
     assert!(alone.contains("\n2 of 4096 from") && alone.contains("in the program"), "{alone}");
     assert_eq!(in_front, alone);
+}
+
+/// Like Score-P, it also aborts on an operation on the host, which it has not been told of as a device.
+fn older_tool(toolchain: Toolchain) {
+    let tool = plain("gcc-12", "older-tool.so", &["-shared", "-fPIC", "-DAS_SCORE_P", "tests/tools/older.c"]);
+    let program = toolchain.build("tests/dropin/older_tool.c", Link::Without);
+    let told = |settings: &[(&str, &str)]| {
+        run(toolchain.command(&program).env("OMP_TOOL_LIBRARIES", &tool).envs(settings.iter().copied()))
+            .succeeded()
+            .stdout
+    };
+    let library = library();
+    let (alone, in_front) = (told(&[]), ("LD_PRELOAD", library.to_str().unwrap()));
+    assert!(alone.contains("routines 1 2 3 4\nhost\n"), "{alone}");
+    for setting in [("OMPMEM_SUMMARY", "off"), ("OMPMEM_SUMMARY", "on"), ("OMPMEM_CHECK", "memory")] {
+        // Alone, a memset is an upload.
+        assert_eq!(told(&[in_front, setting]), alone.replace("routines 1 2", "routines 1"), "{setting:?}");
+    }
+    // Our device 0 is not the one that libomptarget has announced.
+    let standalone =
+        [in_front, ("OMPMEM_MODE", "standalone"), ("OMPMEM_PLUGINS", "host"), ("OMPMEM_HOST_DEVICES", "1")];
+    assert_eq!(told(&standalone), alone.replace("routines 1 2 3 4", "routines"));
+}
+
+fn on_a_large_gpu(toolchain: Toolchain, scenario: &str) -> Command {
+    let mut command = toolchain.command(&toolchain.build("tests/dropin/large_gpu.c", Link::Without));
+    command.arg(scenario).env("TEST_GPU_MEMORY", (64_u64 << 30).to_string());
+    command
+}
+
+fn default_device_in_a_directive(_: Toolchain) {
+    let libgomp = plain("gcc-12", "libgomp.so.16", &["-shared", "-fPIC", "tests/dropin/libgomp_16.c"]);
+    let arguments =
+        [DEFAULT_DEVICE, "-fopenmp", "-foffload=disable", "-DRUNTIME=\"\"", "-DNO_REGIONS", "-Wl,--as-needed"];
+    let program = plain("gcc-12", "default-device", &[&arguments[..], &[libgomp.to_str().unwrap()]].concat());
+    let mut command = without_settings(&program);
+    let summary =
+        run(command.arg("directive").env("LD_PRELOAD", library()).env("OMPMEM_SUMMARY", "on")).succeeded().stderr;
+    assert!(summary.lines().any(|line| line.split_whitespace().take(3).eq(["target", "1", "1"])), "{summary}");
+}
+
+fn default_device_of_our_own(toolchain: Toolchain) {
+    let settings = [("OMPMEM_MODE", "standalone"), ("OMPMEM_PLUGINS", "host"), ("OMPMEM_HOST_DEVICES", "2")];
+    toolchain.run(DEFAULT_DEVICE, "routines", &settings).succeeded();
 }
 
 /// libomptarget reports a rectangle row by row, and up to LLVM 22 a memset as an upload.

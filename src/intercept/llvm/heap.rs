@@ -1,5 +1,8 @@
-//! Makes every block of libomptarget reach the checker: it turns off libomptarget's cache of small blocks, and
+//! Makes every block of libomptarget reach the checker: it turns off libomptarget's cache of device memory, and
 //! intercepts the `malloc` and `free` of its host devices.
+//!
+//! The one variable turns that cache off whatever size the device would give it. The caches that ROCm's
+//! `OMPX_AMD_MEMORY_MANAGER_THRESHOLD_EXP_2` sizes hold kernel arguments and pinned buffers, and no mapped data.
 
 use super::tool_events;
 use crate::intercept::driver::devices;

@@ -1,5 +1,6 @@
 //! `default-device-var`.
 
+use super::device_list::DeviceList;
 use super::numbering::runtime_answers;
 use super::startup::device_list;
 use crate::error::Result;
@@ -21,10 +22,19 @@ pub fn default_device(call: Call) -> Result<i32> {
     chosen.map_or_else(|| Ok(device_list()?.default_device), Ok)
 }
 
-/// Any number is taken; it is checked when it is used.
+impl DeviceList {
+    /// What `omp_default_device` stands for in a routine: the runtime's default if it numbers the devices, else ours.
+    pub(super) fn default_for_routines(&self) -> i32 {
+        let of_runtime = self.description.and_then(|_| runtime::default_device());
+        of_runtime.map(|default| (default.get)()).or(CHOSEN.get()).unwrap_or(self.default_device)
+    }
+}
+
+/// Any number is taken; it is checked when it is used. `omp_default_device` changes nothing.
 pub fn set_default_device(call: Call, number: i32) {
     match default_of_runtime(call) {
         Some(default) => (default.set)(number),
+        None if runtime::is_default_device_constant(number) => {}
         None => CHOSEN.set(Some(number)),
     }
 }

@@ -8,7 +8,7 @@ use super::unused_gpu_hint;
 use crate::config::{self, OffloadPolicy};
 use crate::error::{Error, Result};
 use crate::manager::{Call, listener};
-use crate::runtime::{self, tool};
+use crate::runtime::{self, OffloadRuntime, tool};
 
 /// The device with this number. Unlike [`ManagedDevice::open`], it does not count as a use.
 pub fn device(number: i32) -> Result<&'static ManagedDevice> {
@@ -78,7 +78,15 @@ impl ManagedDevice {
         match self.ownership {
             Ownership::Host(_) if self.number == 0 && self.key == HOST => unused_gpu_hint::print(),
             Ownership::Host(_) => {}
-            Ownership::Ours(_) => ompt::runtime::own_device_initialize(self.number, &description()),
+            Ownership::Ours(_) => {
+                let announces_its_own = |runtime: &OffloadRuntime| {
+                    runtime.reports_to_tool() && runtime.device_count().is_some_and(|count| count > 0)
+                };
+                if runtime::llvm_offload().is_some_and(announces_its_own) {
+                    ompt::runtime::note_numbers_collide();
+                }
+                ompt::runtime::own_device_initialize(self.number, &description())
+            }
             Ownership::Shared(..) | Ownership::Forwarded(_) => {
                 ompt::runtime::device_initialize(self.number, &description())
             }
@@ -90,12 +98,8 @@ impl DeviceList {
     /// The device that a constant of the runtime stands for.
     #[cold]
     fn named_by_constant(&self, number: i32) -> Result<&'static ManagedDevice> {
-        let Some(description) = self.description else { return Err(self.missing(number)) };
-        let default = runtime::default_device().filter(|_| description.default_device == Some(number));
-        default
-            .map(|default| (default.get)())
-            .filter(|&default| default != number)
-            .map_or_else(|| Err(self.missing(number)), device)
+        let default = runtime::is_default_device_constant(number).then(|| self.default_for_routines());
+        default.filter(|&default| default != number).map_or_else(|| Err(self.missing(number)), device)
     }
 
     #[cold]

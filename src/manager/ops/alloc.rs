@@ -2,6 +2,7 @@
 
 use crate::config;
 use crate::error::{DriverError, Error, Result};
+use crate::manager::devices::ownership::Ownership;
 use crate::manager::validate::host_memory::may_be_from_malloc;
 use crate::manager::validate::range::locate_anywhere;
 use crate::manager::validate::tolerated_misuse::Misuse;
@@ -23,6 +24,11 @@ pub fn alloc(call: Call, device: i32, bytes: usize, memory: MemoryKind) -> Resul
     }
     let device = ManagedDevice::open(device)?;
     device.make_current(call);
+    alloc_and_report(call, device, bytes, memory).or_else(|error| device.alloc_from_runtimes_cache(call, bytes, error))
+}
+
+#[inline]
+fn alloc_and_report(call: Call, device: &'static ManagedDevice, bytes: usize, memory: MemoryKind) -> Result<usize> {
     if !ompt::runtime::active() {
         return device.allocate(call, bytes, memory);
     }
@@ -99,6 +105,20 @@ impl ManagedDevice {
         // A sanitizer is to find reads of uninitialised bytes.
         let needs_zeroes = call.is_standard && self.ownership.runtime().is_some() && !config::get().under_sanitizer;
         self.cache.outer_allocate(Request { bytes, memory, is_from_runtime: false, needs_zeroes }).map(Block::base)
+    }
+
+    /// A device that is full for us may have room for the runtime, in the blocks that its own cache keeps.
+    #[cold]
+    fn alloc_from_runtimes_cache(&self, call: Call, bytes: usize, error: Error) -> Result<usize> {
+        let is_full = matches!(error, Error::OutOfMemory { .. });
+        match self.ownership {
+            Ownership::Shared(runtime, _)
+                if is_full && call.is_standard && runtime.may_have_large_block(self.plugin.info(), bytes) =>
+            {
+                runtime.alloc(self.number, bytes).or(Err(error))
+            }
+            _ => Err(error),
+        }
     }
 
     /// Takes a block of `size` bytes that a routine has freed.
