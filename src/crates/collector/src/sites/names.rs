@@ -148,7 +148,9 @@ impl Names {
         }
         // A program that is part of such a library has no other site than the call itself.
         let mut own = own.into_iter().take(self.naming.depth);
-        let site = own.next().or(first).unwrap_or_default();
+        let mut site = own.next().or(first).unwrap_or_default();
+        // Intel's compilers move a directive to a function of its own, whose name goes on so.
+        site.function.iter_mut().for_each(|name| name.truncate(name.find(".DIR.OMP.").unwrap_or(name.len())));
         (Site { callers: own.map(|caller| caller.to_string()).collect(), ..site }, deciding, call)
     }
 
@@ -191,8 +193,6 @@ fn place_at(directive: &str, frame: &mut Site) -> Option<()> {
         known if file == "FIRModule" => known?,
         known => known.filter(has_same_name).unwrap_or(file.into()),
     };
-    // Intel's compilers name the function that they have moved the directive to.
-    let function = function.split(".DIR.OMP.").next()?;
     *frame = Site { function: Some(function.into()), file: Some(file), line: Some(line), ..Site::default() };
     Some(())
 }
