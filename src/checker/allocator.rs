@@ -46,7 +46,7 @@ fn wrap(inner: &'static CachingAllocator) -> &'static dyn Allocator {
 /// Verifies the blocks that the directive has freed, and with `--check=regions` all blocks after a region.
 pub fn after_directive(directive: &Directive) {
     let verifies_all =
-        directive.kind == directive::Kind::Target && checking().is_some_and(|it| it.scope == Scope::EveryRegion);
+        directive.kind == directive::Kind::Target && !directive.is_queued() && checking().is_some_and(|it| it.scope == Scope::EveryRegion);
     for checker in CHECKERS.iter() {
         let Some(_alive) = checker.inner.device.keep_alive() else { continue };
         let own = |state: &mut State| state.deferred.extract_if(.., |it| it.0 == thread()).map(|it| it.1).collect();
@@ -102,7 +102,9 @@ impl Allocator for Checker {
             // Its state was lost in a fork.
             return Some(block::unwrap_and_free(self.inner, record));
         };
-        let is_deferred = current::get().is_some() && block.body.len() <= DEFERRED_UP_TO;
+        // A later verification would wait for work that the directive has queued, or find the device shut down.
+        let may_wait = |directive: Directive| !directive.is_queued() && directive.kind != directive::Kind::Call;
+        let is_deferred = current::get().is_some_and(may_wait) && block.body.len() <= DEFERRED_UP_TO;
         match alive {
             Some(_alive) if is_deferred => owner.state.with(|it| it.deferred.push((thread(), Freed { block, work }))),
             Some(_alive) => owner.quarantine(vec![Freed { block, work }]),

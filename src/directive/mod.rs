@@ -5,16 +5,18 @@
 //!   because a region that runs on the host may end its thread.
 //! - [`current`] has the directive that a thread is in, for the allocations and transfers that the runtime makes for it.
 //!
-//! It calls nothing.
+//! It calls nothing, and takes from the `collector` crate only the names of OpenACC's calls.
 
 pub mod current;
 mod items;
+mod openacc;
 
 pub use items::{Array, Format, Item, Items, MapType, Meaning};
+pub use openacc::{BlockUse, OpenAcc};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// A `target` region.
+    /// A `target` region, or a compute construct of OpenACC.
     Target,
     /// `target enter data`. clang compiles the start of `target data` in the same way.
     EnterData,
@@ -25,6 +27,8 @@ pub enum Kind {
     DataBegin,
     /// The end of the thread's innermost [`Kind::DataBegin`]. It has no site and no items of its own.
     DataEnd,
+    /// A directive or a routine of OpenACC that is like none of those, such as `wait` or `acc_malloc`.
+    Call,
 }
 
 /// Where a directive is in the program.
@@ -51,4 +55,13 @@ pub struct Directive {
     pub overlaps_kernel: bool,
     /// The device on which its kernel has run, if that has been seen.
     pub ran_on: Option<i32>,
+    pub openacc: Option<OpenAcc>,
+}
+
+impl Directive {
+    /// Whether it is OpenACC's, and puts its work on an `async` queue.
+    #[inline]
+    pub fn is_queued(&self) -> bool {
+        self.openacc.is_some_and(|it| it.is_queued)
+    }
 }

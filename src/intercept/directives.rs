@@ -35,14 +35,15 @@ pub fn run<R: Copy>(directive: Directive, call: impl FnOnce() -> R + Copy, devic
 /// Tells the driver's hooks what directive they are in. There a new block is zeroed only where no upload fills it.
 #[inline]
 fn with_thread_state<R>(
-    Directive { kind, items, runs_no_other_tasks, .. }: &Directive,
+    Directive { kind, items, runs_no_other_tasks, openacc, .. }: &Directive,
     call: impl FnOnce() -> R + Copy,
 ) -> R {
     // Otherwise a kernel whose launch we miss could read the block first.
-    let may_defer = !wrappers::are_all_in_use();
+    // OpenACC's directives are seen only by the profiler, which is not to change when their blocks are zeroed.
+    let may_defer = !wrappers::are_all_in_use() && openacc.is_none();
     let deferral = || Deferral { padding: items.format.least_padding(items), may_run_tasks: !runs_no_other_tasks };
     let outer = zeroing::defer(may_defer.then(deferral));
-    let was_in_region = devices::set_in_region(*kind == Kind::Target);
+    let was_in_region = devices::set_in_region(*kind == Kind::Target && openacc.is_none());
     let result = call();
     devices::set_in_region(was_in_region);
     zeroing::defer(outer);

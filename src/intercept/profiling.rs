@@ -49,8 +49,8 @@ pub fn start_if_wanted() -> bool {
         let exits = || [exit::exit_hook()].into_iter().chain(profiler::checking().map(|_| exit::abort_hook()));
         let tasks =
             || checker::maps::directives::are_checked().then(llvm::target_tasks::redirections).into_iter().flatten();
-        let hooks =
-            || directive_hooks().chain(exit::immediate_exit_and_exec_hooks()).chain(exits()).chain(tasks()).collect();
+        let directives = || directive_hooks().chain(gcc::openacc::redirections());
+        let hooks = || directives().chain(exit::immediate_exit_and_exec_hooks()).chain(exits()).chain(tasks()).collect();
         // SAFETY: each hook makes the call that it replaces.
         without_signals(|| unsafe { loader::redirect_everywhere(hooks()) });
     }

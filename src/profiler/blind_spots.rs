@@ -55,7 +55,7 @@ pub(super) fn note_missed_directive() {
         intercept_again();
     }
     note(
-        "Some regions and the places of their directives: those of OpenACC, the deferred ones of GCC, or the first of a \
-         library that was loaded later. Their allocations and transfers are counted.",
+        "Some regions and the places of their directives: the deferred ones of GCC, or the first of a library that was \
+         loaded later. Their allocations and transfers are counted.",
     );
 }

@@ -22,7 +22,7 @@ pub fn begin(directive: &Directive) -> Recording {
     let stack = if has_site { process::contain_panic(identify).flatten().unwrap_or(0) } else { OPEN_REGION };
     if directive.items.first_id != 0 {
         process::contain_panic(|| {
-            session::current().map(|it| it.stacks.describe_unnamed(&it.ring, &directive.items, stack))
+            session::current().map(|it| it.stacks.describe_unnamed(&it.ring, &directive.items, stack, operations::acc_call(directive)))
         });
     }
     let kind = match directive.kind {
@@ -30,6 +30,7 @@ pub fn begin(directive: &Directive) -> Recording {
         directive::Kind::EnterData | directive::Kind::DataBegin => Kind::EnterData,
         directive::Kind::ExitData | directive::Kind::DataEnd => Kind::ExitData,
         directive::Kind::Update => Kind::Update,
+        directive::Kind::Call => Kind::Call,
     };
     let progress = Progress { kind, stack, kernel_may_be_running: directive.overlaps_kernel, busy: 0 };
     Recording {
@@ -63,9 +64,10 @@ impl Recording {
         INSIDE.set(self.outer_operation);
         let Some(session) = session::current() else { return };
         operations::examine_late_downloads(session);
-        let flags = if directive.kind == directive::Kind::DataBegin { flag::OPENS } else { 0 };
+        let opens = if directive.kind == directive::Kind::DataBegin { flag::OPENS } else { 0 };
+        let (flags, openacc) = (opens | if directive.is_queued() { flag::ASYNC } else { 0 }, operations::acc_call(directive));
         let (device, detail) = (directive.ran_on.unwrap_or_else(device), duration.saturating_sub(busy));
-        let op = Op { kind, flags, stack, thread: thread(), device, ..Op::default() };
+        let op = Op { kind, flags, openacc, stack, thread: thread(), device, ..Op::default() };
         session.ring.push(&Op { start, duration, detail, ..op });
     }
 }

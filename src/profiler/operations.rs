@@ -6,9 +6,10 @@
 use super::blind_spots;
 use super::session::{self, Session};
 use super::thread::thread;
-use crate::directive::{self, Directive, current};
+use crate::directive::{self, BlockUse, Directive, current};
 use crate::manager::Origin;
 use crate::runtime::Description;
+use collector::acc_call::AccCall;
 use collector::record::{HOST, Kind, Op, flag, now};
 use ompt::DataOp;
 use once_cell::race::OnceBox;
@@ -95,6 +96,10 @@ pub fn unrecorded<R>(work: impl FnOnce() -> R) -> R {
     let outer = INSIDE.replace(Inside::Ours);
     let _restore = process::Finally(|| INSIDE.set(outer));
     work()
+}
+
+pub(super) fn acc_call(directive: &Directive) -> AccCall {
+    directive.openacc.map_or(AccCall::None, |it| it.call)
 }
 
 fn is_inside_runtime_op(operation: Kind) -> bool {
@@ -192,7 +197,7 @@ impl RuntimeOp {
         }
         let Self { mut op, on_host, is_synchronous } = self;
         let is_for_program = !op.has(flag::RUNTIME);
-        if kind == Kind::Map && !is_for_program {
+        if kind == Kind::Map && (!is_for_program || op.openacc == AccCall::Malloc) {
             op.kind = Kind::Alloc;
         }
         if let Some(observer) = OBSERVER.get().filter(|_| is_for_program) {
@@ -208,11 +213,12 @@ impl RuntimeOp {
     /// and so lasts until the end of the directive. A buffer of the runtime's may not.
     fn attribute_to(&mut self, directive: &Directive, session: &Session) -> bool {
         let (op, items, progress) = (&mut self.op, &directive.items, PROGRESS.get());
-        (op.within, op.stack) = (progress.kind, progress.stack);
+        (op.within, op.stack, op.openacc) = (progress.kind, progress.stack, acc_call(directive));
+        let mut only_item = None;
         if op.kind == Kind::Map && !op.has(flag::RUNTIME) {
-            match items.format.block_identity(items, self.on_host, op.bytes as usize) {
-                Some(identity) => op.detail = identity,
-                None => op.flags = flag::RUNTIME,
+            match block_use(directive, self.on_host, op.bytes as usize) {
+                BlockUse::Program(identity, item) => (op.detail, only_item) = (identity, item),
+                BlockUse::Runtime => op.flags = flag::RUNTIME,
             }
         }
         if op.kind == Kind::Unmap || op.has(flag::RUNTIME) {
@@ -220,11 +226,7 @@ impl RuntimeOp {
         }
         let item = items.holding(self.on_host, op.bytes as usize);
         let name = item.map_or_else(|| items.name_with_mapper(), |item| item.name);
-        let only_item = || {
-            let mut data = items.iter();
-            data.next().filter(|_| op.kind == Kind::Map && data.next().is_none())
-        };
-        op.variable = match item.or_else(only_item) {
+        op.variable = match item.or(only_item) {
             Some(item) => session.stacks.item(&session.ring, items, &item),
             // SAFETY: the name is the compiler's.
             None => unsafe { session.stacks.variable(&session.ring, name) },
@@ -232,6 +234,18 @@ impl RuntimeOp {
         op.flags |= if item.is_none() { flag::UNLISTED } else { 0 };
         item.is_some() || name != 0 || directive.kind == directive::Kind::Update
     }
+}
+
+/// What the new block of `bytes` in the thread's directive is for. `on_host` is the address that the runtime gives, or 0.
+fn block_use(directive: &Directive, on_host: usize, bytes: usize) -> BlockUse {
+    let items = &directive.items;
+    let of_openacc = || current::change(|directive| directive.openacc.as_mut()?.new_block(items, bytes))?;
+    directive.openacc.and_then(|_| of_openacc()).unwrap_or_else(|| {
+        let mut data = items.iter();
+        let only_item = data.next().filter(|_| data.next().is_none());
+        let identity = items.format.block_identity(items, on_host, bytes);
+        identity.map_or(BlockUse::Runtime, |identity| BlockUse::Program(identity, only_item))
+    })
 }
 
 /// An operation under way.

@@ -11,6 +11,7 @@ use crate::directive::{Item, Items};
 use process::thread::{Thread, without_signals};
 use process::{AppendList, loader, stack};
 
+use collector::acc_call::AccCall;
 use collector::id_set::{self, IdSet};
 use collector::map_record::GccItems;
 use collector::record::{Fact, Stack};
@@ -148,9 +149,9 @@ impl Stacks {
     }
 
     /// Sends what the collector needs to find the names of a directive's items in its source.
-    pub fn describe_unnamed(&self, ring: &Ring, items: &Items, stack: u64) {
+    pub fn describe_unnamed(&self, ring: &Ring, items: &Items, stack: u64, openacc: AccCall) {
         let (first_id, entries) = (items.first_id, || items.format.unnamed_entries(items));
-        self.send_once(ring, first_id, || Fact::GccItems(GccItems { first_id, stack, entries: entries() }));
+        self.send_once(ring, first_id, || Fact::GccItems(GccItems { first_id, stack, openacc, entries: entries() }));
     }
 
     /// The number of a variable, which is the address of its place as the compiler passes that.

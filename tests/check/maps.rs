@@ -11,6 +11,9 @@ const C: &str = "tests/check/maps/mistakes.c";
 const CPP: &str = "tests/check/maps/mistakes.cpp";
 const FORTRAN: &str = "tests/check/maps/mistakes.F90";
 const VALID: &str = "tests/check/maps/valid.c";
+const ACC_C: &str = "tests/check/maps/openacc.c";
+const ACC_FORTRAN: &str = "tests/check/maps/openacc.F90";
+const ACC_VALID: &str = "tests/check/maps/openacc_valid.c";
 
 /// What it takes to find a mistake, beyond a device with memory of its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,6 +77,31 @@ const MISTAKES: &[Mistake] = &[
     (FORTRAN, "deallocated", Nothing, "error: freed while mapped: `old`", &[]),
     (FORTRAN, "component_stale", Nothing, "error: not copied back: `g%u`", &[]),
     (FORTRAN, "component_not_mapped", DeviceCode, "error: unmapped pointer:", &["`g%u`"]),
+    (ACC_C, "no_upload", Trials, "error: stale on device: `rho`", &["elements 16 to 47", "`acc update device(rho[16:32])`"]),
+    (ACC_C, "no_download", Nothing, "error: stale on host: `u`", &["elements 1 to 99", "`acc update self(u[1:99])`"]),
+    (ACC_C, "copyin_for_copy", Nothing, "error: not copied back: `y`", &["`copy(y[0:N])`"]),
+    (ACC_C, "create_for_copyin", Trials, "error: uninitialised read:", &["`weights`", "`copyin(weights[0:N])`"]),
+    (ACC_C, "entered_twice", Nothing, "error: still mapped:", &["`copyout`", "`energy`"]),
+    (ACC_C, "overrun", Nothing, "error: overrun:", &["8 bytes", "offset 24000", "first[0:N]"]),
+    (ACC_C, "queued_overrun", Nothing, "error: overrun:", &["8 bytes", "offset 24000", "Not checked:", "`async`"]),
+    (ACC_C, "never_written", Nothing, "warning: never written:", &["result"]),
+    (ACC_C, "section_too_long", Nothing, "error: section too long:", &["`nodes`", "element 100"]),
+    (ACC_C, "not_present", Nothing, "error: crash:", &["the OpenACC runtime ended the program"]),
+    (ACC_C, "after_a_wait", Nothing, "error: stale on host: `u`", &[]),
+    (ACC_FORTRAN, "no_upload", Trials, "error: stale on device: `rho`", &["elements 11 to 20", "`acc update device(rho"]),
+    (ACC_FORTRAN, "no_download", Nothing, "error: stale on host: `energy`", &["`acc update self(energy"]),
+    (ACC_FORTRAN, "deallocated", Nothing, "error: freed while mapped: `old`", &["`acc exit data delete(old)`"]),
+    (ACC_FORTRAN, "overrun", Nothing, "error: overrun:", &["8 bytes", "offset 24000"]),
+    (ACC_FORTRAN, "create_for_copyin", Trials, "error: uninitialised read:", &["`weights`", "`copyin(weights)`"]),
+];
+
+#[rustfmt::skip]
+const CORRECT_IN_OPENACC: [(&str, &[Toolchain], &[&str]); 2] = [
+    (ACC_VALID, FOR_OPENACC, &[
+        "nested", "on_the_host", "reference_counts", "attached", "device_pointers", "not_created", "declared", "queues",
+        "with_openmp", "threads", "shut_down",
+    ]),
+    (ACC_FORTRAN, FOR_FORTRAN, &["valid_component", "valid_arguments", "valid_routines"]),
 ];
 
 #[rustfmt::skip]
@@ -86,6 +114,7 @@ const CORRECT: [&str; 19] = [
 const WITH_DEVICE_CODE: &[Toolchain] = &[CLANG_OFFLOAD, CLANG_GPU, GCC_GPU];
 const FOR_C: &[Toolchain] = &[CLANG_OFFLOAD, CLANG_CUDA, CLANG_HSA, CLANG_GPU, GCC_NVPTX, GCC_GCN, GCC_GPU];
 const FOR_CPP: &[Toolchain] = &[CLANG_OFFLOAD, CLANG_GPU, GCC_NVPTX, GCC_GPU];
+const FOR_OPENACC: &[Toolchain] = &[GCC_NVPTX, GCC_GPU];
 const FOR_FORTRAN: &[Toolchain] = &[GFORTRAN_NVPTX, GFORTRAN_GPU];
 
 fn has(toolchain: Toolchain, needs: Needs) -> bool {
@@ -103,6 +132,8 @@ pub fn trials() -> Vec<Trial> {
         let (language, toolchains) = match file {
             C => ("c", FOR_C),
             CPP => ("cpp", FOR_CPP),
+            ACC_C => ("openacc_c", FOR_OPENACC),
+            ACC_FORTRAN => ("openacc_fortran", FOR_FORTRAN),
             _ => ("fortran", FOR_FORTRAN),
         };
         let name = format!("maps_{language}_{scenario}");
@@ -115,6 +146,13 @@ pub fn trials() -> Vec<Trial> {
         let fitting = FOR_C.iter().filter(|&&it| has(it, Trials));
         tests.extend(fitting.flat_map(|it| it.tests(&name, correct)));
     }
+    for (file, toolchains, scenarios) in CORRECT_IN_OPENACC {
+        for &scenario in scenarios {
+            let correct = move |it: Toolchain| is_clean(it, &it.build(file, Link::Without), &[scenario]);
+            let name = format!("maps_openacc_valid_{}", scenario.trim_start_matches("valid_"));
+            tests.extend(toolchains.iter().flat_map(|it| it.tests(&name, correct)));
+        }
+    }
     let mut add = |name: &str, toolchains: &[Toolchain], body: fn(Toolchain)| {
         tests.extend(toolchains.iter().flat_map(|toolchain| toolchain.tests(name, body)));
     };
@@ -126,6 +164,19 @@ pub fn trials() -> Vec<Trial> {
             is_clean(it, &program, &[]);
             assert_said(&checked(it, "--check", &program, &[]), 0, &["Not checked:", why]);
         }
+    });
+    add("maps_openacc_a_leak_has_its_name", FOR_OPENACC, |it| {
+        let program = it.build(ACC_C, Link::Without);
+        assert_said(&checked(it, "--check", &program, &["leak"]), 0, &[": 0 errors, 1 warning", "Leaks:", "lost[0:N]"]);
+        is_clean(it, &program, &["leak", "mended"]);
+    });
+    add("maps_openacc_what_is_not_examined_is_counted", FOR_OPENACC, |it| {
+        let program = it.build(ACC_VALID, Link::Without);
+        let queued = ["transfers with `async`", "The data of 9 of the 14 runs of regions on device 0, which had `async`"];
+        for (scenario, notes) in [("queues", &queued[..]), ("not_created", &["`no_create`"])] {
+            assert_said(&checked(it, "--check", &program, &[scenario]), 0, &[&["Not checked:"], notes].concat());
+        }
+        assert!(!said(&checked(it, "--check", &program, &["nested"])).contains("Not checked"));
     });
     add("maps_without_trials_stale_data_is_a_warning", &[GCC_GCN], |it| {
         let ran = checked(it, "--check", &it.build(C, Link::Without), &["no_upload"]);

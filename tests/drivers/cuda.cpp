@@ -19,6 +19,8 @@ bool contexts[DEVICES][2];
 // The second device's is set up as libomptarget does it.
 unsigned primary_flags[DEVICES] = {CU_CTX_SCHED_AUTO, CU_CTX_SCHED_BLOCKING_SYNC};
 thread_local bool is_made[std::size(stack)];
+// Whether the thread runs a stream's callback, in which the driver refuses every call.
+thread_local bool is_in_callback;
 
 bool is_amd() {
     return false;
@@ -116,6 +118,8 @@ Box side_of(CUmemorytype type, const void *host, CUdeviceptr device, size_t row_
 } // namespace
 
 #define ENTER                                                                                                          \
+    if (is_in_callback)                                                                                                \
+        return CUDA_ERROR_NOT_PERMITTED;                                                                               \
     Call call(__func__);                                                                                               \
     if (call.fault)                                                                                                    \
     return CUresult(call.fault)

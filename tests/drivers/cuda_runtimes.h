@@ -35,13 +35,16 @@ size_t argument_bytes_of(const Module &module, const char *kernel) {
     breach("the image has the kernel");
 }
 
-// Both runtimes pass the arguments in one buffer, which the driver copies at the call.
+// Both runtimes pass the arguments in one buffer, which the driver copies at the call. For OpenACC, libgomp lists the
+// only one.
 void launch_region(Region region, Dimensions grid, Dimensions block, CUstream stream, void **arguments, void **extra) {
     require(grid.x && grid.y && grid.z && block.x && block.y && block.z, "a launch has threads");
+    int device = stream ? object<Stream>(stream).device : current();
+    if (arguments && !extra)
+        return submit(stream, region_command(region, device, arguments[0], sizeof(void *)));
     require(!arguments && extra && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
                 extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END,
             "a region's arguments are in one buffer");
-    int device = stream ? object<Stream>(stream).device : current();
     submit(stream, region_command(region, device, extra[1], *(size_t *)extra[3]));
 }
 
@@ -118,6 +121,11 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute, CUfunction functio
     DO(object<Function>(function), *value = 32);
 }
 
+CUresult cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, CUfunction function, CUoccupancyB2DSize, size_t,
+                                          int) {
+    DO(object<Function>(function), *blocks = 1, *threads = 32);
+}
+
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
     ENTER;
     *size = sizeof(uint64_t), *offset = index * *size;
@@ -139,6 +147,12 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
     StreamsContext context(stream);
     DO(submit(stream, [waited = object<Event>(event).mark] { reach(*waited); }));
+}
+
+// As on a GPU, another thread runs the callback, and the stream waits for that.
+CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback, void *data, unsigned flags) {
+    auto run = [=] { is_in_callback = true, callback(stream, CUDA_SUCCESS, data); };
+    DO(require(flags == 0, "the flags are 0"), submit(stream, [=] { std::thread(run).join(); }));
 }
 
 CUresult cuEventSynchronize(CUevent event) {
@@ -176,7 +190,7 @@ asm(".irp name, cuEventQuery, cuFuncSetAttribute, cuLaunchHostFunc, "
     "cuLaunchKernelEx, cuLinkAddData, cuLinkCreate, cuMemAddressFree, "
     "cuMemAddressReserve, cuMemAllocAsync, cuMemcpy, cuMemCreate, cuMemHostGetDevicePointer_v2, "
     "cuMemMap, cuMemPrefetchAsync, cuMemSetAccess, cuMemUnmap, cuModuleLoad, cuPointerGetAttribute, "
-    "cuOccupancyMaxActiveBlocksPerMultiprocessor, cuOccupancyMaxPotentialBlockSize, cuStreamAddCallback\n"
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor\n"
     ".globl \\name\n"
     ".set \\name, test_gpu_unexpected\n"
     ".endr");

@@ -2,6 +2,7 @@
 
 mod directives;
 mod lives;
+mod openacc;
 mod perfetto;
 mod stacks;
 
@@ -56,6 +57,7 @@ fn main() {
     );
     trials.extend(directives::trials());
     trials.extend(lives::trials());
+    trials.extend(openacc::trials());
     trials.extend(trials![
         stacks::a_site_is_the_first_frame_outside_the_wrappers,
         stacks::depth_tells_callers_apart,

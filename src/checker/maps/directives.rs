@@ -6,18 +6,20 @@ use super::reach::Argument;
 use super::region::{self, Examination};
 use super::table::{self, Device, Table, report};
 use super::trial::Region;
-use super::{clauses, faults, guards, host_memory, transfers};
+use super::{clauses, faults, guards, host_memory, queued, transfers};
 use crate::checker::findings;
 use crate::checker::state::checker_of;
 use crate::config::Scope;
-use crate::directive::{Directive, Kind, Meaning, current};
+use crate::directive::{Directive, Item, Kind, Meaning, current};
 use crate::manager::HOST;
 use crate::memory::interceptor::{self, Calls};
 use crate::memory::{CachingAllocator, table as blocks};
+use crate::plugin::Result;
 use crate::profiler::directives::{current_stack, examine_downloads, note_kernel_ended};
 use crate::profiler::thread::thread;
 use crate::profiler::{checking, session};
 use crate::runtime::OffloadRuntime;
+use collector::acc_call::AccCall;
 use collector::record::{self, Op, flag};
 use process::{Lock, contain_panic};
 use std::cell::Cell;
@@ -68,6 +70,10 @@ fn is_synchronous(directive: &Directive) -> bool {
     directive.completes_transfers && directive.runs_no_other_tasks
 }
 
+fn is_call(directive: &Directive, call: AccCall) -> bool {
+    directive.openacc.is_some_and(|it| it.call == call)
+}
+
 /// The device whose cache this is, if its map clauses can be checked.
 pub fn device(cache: &'static CachingAllocator, runtime: &'static OffloadRuntime) -> Option<&'static Device> {
     let add = || table::add(checker_of(cache).filter(|_| !runtime.is_unified(cache.device.number))?, runtime);
@@ -95,15 +101,22 @@ pub fn before(directive: &Directive, device: Option<&'static Device>) {
     }
     let Some(device) = device else { return };
     FOLLOWED.set(is_synchronous(directive).then(current_stack));
-    let is_due = device.with(|table| Ok(count(table, directive))) == Some(true);
-    IS_DUE.set(is_due && kind == Kind::Target);
-    if !is_due {
+    device.has_queues.fetch_or(directive.is_queued(), SeqCst);
+    let (is_due, has_busy_queue) =
+        device.with(|table| Ok((count(table, directive), table.has_busy_queue))).unwrap_or_default();
+    IS_DUE.set(is_due && kind == Kind::Target && !has_busy_queue);
+    if !is_due || kind == Kind::Call {
         return;
     }
     let entries = entries(directive);
     device.spend(|table| {
         for (meaning, item, name) in &entries {
             match meaning {
+                // A library is about to get the device's address, and may use it in any way.
+                Meaning::Pointer if is_call(directive, AccCall::HostData) => {
+                    table.each_in(&(item.start..item.start + 1), |mapping| mapping.is_used_by_address = true);
+                    (table.unexamined, table.downloads) = (table.unexamined + 1, table.downloads + 1);
+                }
                 Meaning::Data { .. } | Meaning::Pointer => {
                     clauses::check_item(table, device.number, *meaning, item, *name, kind == Kind::ExitData)
                 }
@@ -123,11 +136,12 @@ pub fn before(directive: &Directive, device: Option<&'static Device>) {
 /// Counts a directive, and returns whether to check it.
 fn count(table: &mut Table, directive: &Directive) -> bool {
     table.note_user();
+    table.has_busy_queue = directive.openacc.map_or(table.has_busy_queue, |it| it.has_busy_queue);
     // A frame that has returned may be in use again.
     table.tripwires.retain(|tripwire| tripwire.frame.is_none());
     let is_region = directive.kind == Kind::Target;
     table.regions += u64::from(is_region);
-    if !is_synchronous(directive) {
+    if !is_synchronous(directive) && !directive.is_queued() {
         table.concurrency = Some(NOWAIT);
         table.unexamined += 1;
         findings::note_unchecked_once("`nowait` or `depend`", "The data of directives with");
@@ -139,8 +153,10 @@ fn count(table: &mut Table, directive: &Directive) -> bool {
     }
     let starts = directive.items.iter().map(|item| item.start);
     let is_due = !is_region || region::is_due(table, directive.site.caller, starts);
-    table.unexamined += u64::from(!is_due);
-    table.skipped_regions += u64::from(!is_due);
+    let is_beside_queue = is_region && table.has_busy_queue;
+    table.unexamined += u64::from(!is_due || is_beside_queue);
+    table.regions_beside_queues += u64::from(is_beside_queue);
+    table.skipped_regions += u64::from(!is_due && !is_beside_queue);
     is_due
 }
 
@@ -179,12 +195,22 @@ fn examine_mapped(device: &Device, directive: &Directive, steps: &dyn Steps, ran
     data_directives::learn_variables(device);
     data_directives::entered(device, &entries, mapper_name(directive), Lifetime::Region);
     let is_unknown = |start| device.with(|table| Ok(table.at(start).is_none())) == Some(true);
-    let arguments = Vec::from_iter(entries.iter().map(|&(meaning, item, name)| {
+    let mut arguments = Vec::from_iter(entries.iter().map(|&(meaning, item, name)| {
         let is_present = meaning == Meaning::Pointer
             && is_unknown(item.start)
             && device.runtime.is_present(device.number, item.start);
         Argument { meaning, item, name, is_present }
     }));
+    // Associated memory is in no mapping of the table, and may be another library's.
+    let is_associated = |it: &&Argument| {
+        let is_unlisted = || device.with(|table| Ok(table.overlapping(&it.item.range()).is_empty())) == Some(true);
+        it.is_present || matches!(it.meaning, Meaning::Data { .. }) && is_unlisted()
+    };
+    let on_device = |it: &Argument| {
+        let item = Item { start: device.runtime.mapped_address(device.number, it.item.start), bytes: 0, ..it.item };
+        Argument { meaning: Meaning::Value, item, ..*it }
+    };
+    arguments.extend(Vec::from_iter(arguments.iter().filter(is_associated).map(on_device)));
     let (caller, stack, obstacle) = (directive.site.caller, current_stack(), steps.obstacle());
     Examination { device, region: steps, arguments: &arguments, caller, stack, obstacle, ran }.run();
     entries
@@ -221,8 +247,9 @@ pub fn after(directive: &Directive, device: Option<&'static Device>) {
         }
         return;
     }
-    let Some((device, stack)) = device.zip(stack) else { return };
-    if directive.kind != Kind::Target {
+    let stack = stack.or_else(|| directive.is_queued().then(current_stack));
+    let Some((device, stack)) = device.zip(stack).filter(|it| !it.0.is_shut_down.load(SeqCst)) else { return };
+    if directive.kind != Kind::Target && directive.kind != Kind::Call {
         data_directives::learn_variables(device);
     }
     match directive.kind {
@@ -231,7 +258,7 @@ pub fn after(directive: &Directive, device: Option<&'static Device>) {
         }
         Kind::ExitData => data_directives::exited(device, &entries(directive), stack, Lifetime::Entered),
         Kind::Update => data_directives::updated(device, &entries(directive), stack),
-        Kind::Target | Kind::DataEnd => {
+        Kind::Target | Kind::DataEnd | Kind::Call => {
             _ = device.with(|table| {
                 // Its runtime could not run it in steps.
                 table.unexamined += u64::from(was_due);
@@ -240,6 +267,46 @@ pub fn after(directive: &Directive, device: Option<&'static Device>) {
             })
         }
     }
+    if directive.openacc.is_some() {
+        device.spend(|table| after_openacc(table, device, directive, stack, was_due));
+    }
+}
+
+/// `was_due` says that it is a region which could not be run in steps.
+fn after_openacc(table: &mut Table, device: &Device, directive: &Directive, stack: u64, was_due: bool) -> Result<()> {
+    if was_due {
+        let which = "`no_create` of data that is not present, or with `deviceptr` in Fortran";
+        findings::note_unchecked_once(which, "The data of OpenACC's regions with");
+    }
+    for item in directive.items.iter().filter(|_| directive.kind == Kind::EnterData) {
+        if is_call(directive, AccCall::MapData) {
+            table.each_in(&item.range(), Mapping::abandon);
+            findings::note_unchecked_once("`acc_map_data`", "Stale copies of the data of");
+        } else if directive.is_queued() && item.map_type.to {
+            // Its upload came before it was in the table.
+            queued::suspend(table, &item.range());
+        }
+    }
+    queued::resume(table, device.memory, stack)
+}
+
+/// `acc_malloc` has returned `address`.
+pub fn note_routines_block(number: i32, address: usize) {
+    table::find(number).map(|device| device.with(|table| Ok(table.routines_blocks.insert(address))));
+}
+
+/// Before `acc_memcpy_device`, with the address of its source and that of its destination.
+pub fn before_copy_on_device(device: i32, addresses: [usize; 2]) {
+    before_routine(&Op { kind: record::Kind::Memcpy, source: device, device, ..Op::default() }, addresses);
+}
+
+/// Before `acc_shutdown`, which unmaps everything and ends the devices' contexts.
+pub fn before_shutdown() {
+    at_exit();
+    for device in table::devices() {
+        device.with(|table| Ok(std::mem::take(table)));
+        device.is_shut_down.store(true, SeqCst);
+    }
 }
 
 /// Before an allocation, a free or a transfer of the runtime's. `on_host` is the address of the host's data.
@@ -247,22 +314,34 @@ pub fn before_runtime_operation(op: &Op, on_host: usize) {
     let is_download = op.kind == record::Kind::Download;
     let Some(device) = table::find(if is_download { op.source } else { op.device }) else { return };
     let (host, stack) = (on_host..on_host.saturating_add(op.bytes as usize), FOLLOWED.get());
+    let directive = current::get();
+    if op.kind == record::Kind::Unmap && directive.is_none() && device.has_queues.load(SeqCst) {
+        let block = blocks::find(op.address as usize).map(|block| block.range());
+        return device.freed_in_callbacks.with(|freed| freed.extend(block));
+    }
+    if op.kind.is_copy() && matches!(op.openacc, AccCall::MemcpyToDevice | AccCall::MemcpyFromDevice) {
+        let addresses = if is_download { [op.address as usize, on_host] } else { [on_host, op.address as usize] };
+        return before_routine(&Op { kind: record::Kind::Memcpy, ..*op }, addresses);
+    }
     let is_done = device.spend(|table| {
-        if current::get().is_none() && op.kind != record::Kind::Unmap {
-            table
-                .concurrency
-                .get_or_insert("the runtime works outside the directives that are seen, as it does for OpenACC");
+        if directive.is_none() && op.kind != record::Kind::Unmap {
+            table.concurrency.get_or_insert("the runtime works outside the directives that are seen");
             table.unexamined += 1;
         }
         match op.kind {
+            record::Kind::Upload | record::Kind::Download if directive.is_some_and(|it| it.is_queued()) => {
+                transfers::before_queued_transfer(table, &host, is_download);
+                Ok(())
+            }
             record::Kind::Upload | record::Kind::Download => {
                 transfers::before_transfer(table, device.memory, host.clone(), is_download, stack)
             }
-            record::Kind::Map if on_host != 0 && current::get().is_some_and(|it| it.items.has_mappers()) => {
+            record::Kind::Map if on_host != 0 && directive.is_some_and(|it| it.items.has_mappers()) => {
                 table.from_mappers.push((thread(), host.clone()));
                 Ok(())
             }
             record::Kind::Unmap => {
+                table.routines_blocks.remove(&(op.address as usize));
                 let starts = blocks::find(op.address as usize).map(|block| table.on_device_in(block.range()));
                 starts.into_iter().flatten().try_for_each(|start| match stack {
                     Some(stack) => transfers::before_unmap(table, device.memory, start, stack),
@@ -333,6 +412,13 @@ pub fn at_exit() {
                 mapping.no_download.is_some() && !mapping.changed_pages().all(is_watched)
             };
             table.mappings.values().filter(is_lost).for_each(|mapping| report(mapping.stale_finding(0)));
+            if table.regions_beside_queues > 0 {
+                let (beside, all, number) = (table.regions_beside_queues, table.regions, device.number);
+                let why = "which had `async`, or ran before the program had waited for every queue";
+                findings::note_unchecked(format_args!(
+                    "The data of {beside} of the {all} runs of regions on device {number}, {why}."
+                ));
+            }
             if table.skipped_regions > 0 {
                 let (skipped, all, number) = (table.skipped_regions, table.regions, device.number);
                 let how = "to save time. `--check=regions` examines them all";

@@ -123,6 +123,8 @@ pub struct Mapping {
     pub is_used_by_address: bool,
     /// Whether its copies may be transferred at moments that we do not see, or the host's is gone.
     pub is_abandoned: bool,
+    /// Whether that is only for a transfer on a [queue](super::queued).
+    pub is_suspended: bool,
     /// The stack of the free of its host memory, and the serial of the heap's last block at that time.
     pub freed: Option<(u64, u64)>,
 
@@ -174,6 +176,7 @@ impl Mapping {
             expects_results: false,
             is_used_by_address: false,
             is_abandoned: false,
+            is_suspended: false,
             freed: None,
             compared_at: None,
             changed: vec![false; device.page_count()],
@@ -205,7 +208,18 @@ impl Mapping {
     /// Follows neither copy from now on.
     pub fn abandon(&mut self) {
         self.forget_changes();
-        (self.is_abandoned, self.baseline) = (true, None);
+        (self.is_abandoned, self.is_suspended, self.baseline) = (true, false, None);
+    }
+
+    /// Undoes that for copies that are the same now. The host's can be read.
+    pub fn follow_again(&mut self) {
+        (self.is_abandoned, self.is_suspended, self.taint) = (false, false, None);
+        (self.host_write, self.no_upload, self.no_download) = (0, 0, None);
+        if self.lifetime != Lifetime::Region {
+            // SAFETY: as in `new`.
+            let baseline = self.baseline.insert(unsafe { Baseline::new(Paged { address: self.host.start, ..self.device }) });
+            baseline.renew(&(0..self.host.len()));
+        }
     }
 
     /// The offsets of the bytes that it has in common with a range of the host.

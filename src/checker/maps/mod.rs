@@ -18,6 +18,7 @@
 //! |---|---|
 //! | [`directives`] | The way in for directives and operations |
 //! | [`data_directives`], [`clauses`], [`transfers`] | Keep the table; find what items and transfers show by themselves |
+//! | [`queued`] | Data that OpenACC transfers with `async` |
 //! | [`region`], [`reach`], [`suspicions`], [`strays`] | Examine a run of a region |
 //! | [`trial`], [`snapshot`], [`images`] | Run it again, undo that, and know when that is safe |
 //! | [`faults`], [`host_access`], [`tripwire`] | The host's accesses and frees |
@@ -43,6 +44,7 @@ mod host_changes;
 mod host_memory;
 pub mod images;
 mod mapping;
+mod queued;
 mod reach;
 mod region;
 mod snapshot;

@@ -22,6 +22,7 @@ const MOST_STRAYS: usize = 64;
 
 const FOREIGN: &str = "a region has a pointer to pinned or shared memory, or to another library's";
 const ON_DEVICE_HEAP: &str = "a region has a pointer that only the device knows";
+const WITHOUT_REDZONES: &str = "a region has data in a block without redzones";
 const STRAY: &str = "a region has a pointer to host memory";
 
 /// A pointer to host memory that a region gets. It is a mistake if the region follows it.
@@ -83,6 +84,10 @@ pub fn find(device: &Device, table: &Table, arguments: &[Argument], stack: u64) 
                 for (offset, value) in words(item.start, bytes) {
                     if is_stray(&mut search, value) {
                         search.add_stray_member(*name, &item.range(), offset, value);
+                        // That is how OpenACC passes a pointer without a clause.
+                        if item.bytes == size_of::<usize>() {
+                            search.reach.obstacle.get_or_insert(STRAY);
+                        }
                     }
                 }
             }
@@ -107,6 +112,9 @@ impl Search<'_> {
     fn add(&mut self, start: usize) {
         let device = self.table.mappings[&start].device;
         if self.seen.insert(device.address) {
+            if blocks::find(device.address).is_some_and(|block| block.prefix() == 0) {
+                self.reach.obstacle.get_or_insert(WITHOUT_REDZONES);
+            }
             self.reach.mappings.push(start);
             self.pending.push(device.address..device.address + device.bytes);
         }
@@ -127,7 +135,8 @@ impl Search<'_> {
                 if block.owner() != memory.key || block.memory() != MemoryKind::Device || block.prefix() == 0 => {}
             Some(block) => {
                 let body = block.base()..block.base() + block.size();
-                if !body.is_empty() && !block.is_from_runtime() && self.seen.insert(body.start) {
+                let is_routines = !block.is_from_runtime() || self.table.routines_blocks.contains(&body.start);
+                if !body.is_empty() && is_routines && self.seen.insert(body.start) {
                     self.reach.blocks.push(body.clone());
                     self.pending.push(body);
                 }

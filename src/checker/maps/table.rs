@@ -15,11 +15,11 @@ use crate::profiler::thread::thread;
 use crate::runtime::OffloadRuntime;
 use collector::map_record::MapFinding;
 use collector::record::Fact;
-use process::{AppendList, Mutex};
+use process::{AppendList, Lock, Mutex};
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::atomic::Ordering::SeqCst;
 
 /// An intercepted device of an OpenMP runtime.
@@ -29,6 +29,12 @@ pub struct Device {
     pub runtime: &'static OffloadRuntime,
     generation: u32,
     table: Mutex<Table>,
+    /// Whether OpenACC has put work on a queue of it. libgomp then frees blocks in the queue's callbacks. The holder of
+    /// the table may be waiting for such a queue, so those blocks are only listed, for the next holder.
+    pub has_queues: AtomicBool,
+    pub freed_in_callbacks: Lock<Vec<Range<usize>>>,
+    /// Whether `acc_shutdown` has ended the context that `memory` is of.
+    pub is_shut_down: AtomicBool,
 }
 
 /// A transfer that a thread's directive has started.
@@ -62,6 +68,12 @@ pub struct Table {
     /// The starts of the mappings whose host memory has been freed.
     pub freed: Vec<usize>,
     pub tripwires: Vec<Tripwire>,
+    /// The starts of the blocks from `acc_malloc`, which the runtime allocates like those of mappings.
+    pub routines_blocks: BTreeSet<usize>,
+    /// Whether a queue of OpenACC's has work that the program has not waited for.
+    pub has_busy_queue: bool,
+    /// Whether a suspended mapping has had a transfer since the copies of those were last compared.
+    pub has_suspended: bool,
     /// The last read of uninitialised data of which a result has been downloaded.
     pub downloaded_taint: Option<MapFinding>,
 
@@ -85,6 +97,8 @@ pub struct Table {
     /// Counts the regions, and those of them that were not examined.
     pub regions: u64,
     pub skipped_regions: u64,
+    /// Those that were not examined because a queue was busy.
+    pub regions_beside_queues: u64,
     pub downloads: u64,
 }
 
@@ -110,9 +124,9 @@ pub fn is_only_user(thread: u32) -> bool {
     [0, thread].contains(&ONLY_USER.load(SeqCst))
 }
 
-/// A forked child has none.
+/// Those that are open. A forked child has none.
 pub fn devices() -> impl Iterator<Item = &'static Device> {
-    DEVICES.iter().filter(|device| device.generation == process::generation())
+    DEVICES.iter().filter(|device| device.generation == process::generation() && !device.is_shut_down.load(SeqCst))
 }
 
 pub fn find(number: i32) -> Option<&'static Device> {
@@ -140,7 +154,8 @@ fn add_user(only_user: &AtomicU32) {
 pub fn add(checker: &'static Checker, runtime: &'static OffloadRuntime) -> Option<&'static Device> {
     let (number, generation) = (checker.inner.device.number, checker.inner.device.generation);
     let table = Mutex::new(Table { number, ..Table::default() });
-    let device = Device { number, memory: Memory(checker), runtime, generation, table };
+    let (memory, (has_queues, freed_in_callbacks, is_shut_down)) = (Memory(checker), Default::default());
+    let device = Device { number, memory, runtime, generation, table, has_queues, freed_in_callbacks, is_shut_down };
     DEVICES.insert(device, |listed, new| listed.number == new.number);
     find(number)
 }
@@ -156,7 +171,7 @@ impl Device {
             return None;
         }
         let _leave = process::Finally(|| HOLDS_A_TABLE.set(false));
-        let result = work(&mut self.table.lock());
+        let result = work(self.brought_up_to_date(&mut self.table.lock()));
         let number = self.number;
         result
             .map_err(|error| findings::note_unchecked(format_args!("Some map clauses on device {number}: {error}.")))
@@ -166,8 +181,17 @@ impl Device {
     /// The same if no thread holds the lock, as one may that `exit` has stopped.
     pub fn with_if_free(&self, work: impl FnOnce(&mut Table)) {
         if let Some(mut table) = self.table.try_lock() {
-            work(&mut table);
+            work(self.brought_up_to_date(&mut table));
         }
+    }
+
+    fn brought_up_to_date<'a>(&self, table: &'a mut Table) -> &'a mut Table {
+        if self.has_queues.load(SeqCst) {
+            for block in self.freed_in_callbacks.with(std::mem::take) {
+                table.on_device_in(block).into_iter().for_each(|start| drop(table.remove(start)));
+            }
+        }
+        table
     }
 
     /// As [`Self::with`], and counts the time as the checker's.

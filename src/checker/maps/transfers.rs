@@ -9,6 +9,7 @@ use super::guards::{self, overlap, page_of};
 use super::host_changes::HostChanges;
 use super::host_memory::Origin;
 use super::mapping::{Change, Lifetime, Mapping, Taint, narrowed};
+use super::queued;
 use super::table::{Table, Transfer, report};
 use super::tripwire::{Tripwire, read_at};
 use crate::checker::{findings, uninitialised};
@@ -58,6 +59,7 @@ pub fn before_transfer(
     let mut result = Ok(());
     for start in table.overlapping(&host) {
         let unexamined = table.unexamined;
+        table.has_suspended |= table.mappings[&start].is_suspended;
         let mapping = table.get(start);
         let offsets = mapping.offsets(&host);
         let tainted = if is_examined { report_taint(mapping, memory, &offsets, stack) } else { Ok(None) };
@@ -70,6 +72,15 @@ pub fn before_transfer(
     }
     guards::release(&host);
     result
+}
+
+/// Before a transfer of the bytes at `host` is put on a queue of OpenACC's.
+pub fn before_queued_transfer(table: &mut Table, host: &Range<usize>, is_download: bool) {
+    table.tripwires.retain(|tripwire| !overlap(&tripwire.host, host));
+    table.downloads += u64::from(is_download);
+    table.each_in(host, |mapping| mapping.expects_results |= is_download);
+    queued::suspend(table, host);
+    guards::release(host);
 }
 
 /// Returns a tripwire for what the host has written and will lose.

@@ -39,18 +39,18 @@ fn at_once(flags: c_uint, depend: usize) -> (c_uint, usize) {
     if !is_immediate(flags, depend) && nowait::runs_at_once() { (flags & !FLAG_NOWAIT, 0) } else { (flags, depend) }
 }
 
-/// The items of the directive at `caller`. For the checker they get numbers, by which the collector gives them names.
+/// The items of the directive at `caller`. Only for the checker do they get numbers, and so names.
 #[inline]
 fn numbered(items: Items, caller: usize) -> Items {
-    let is_named = profiler::checking().is_some() && (1..1 << 12).contains(&items.count);
-    Items { first_id: if is_named { 1 << 63 | (caller as u64) << 12 } else { 0 }, ..items }
+    if profiler::checking().is_some() && items.count > 0 { items::numbered(items, caller) } else { items }
 }
 
 fn directive(kind: Kind, caller: usize, device: c_int, items: Items, runs_no_other_tasks: bool) -> Directive {
     let (site, device) = (Site { caller, source: 0 }, device.into());
     // libgomp waits for each kernel and each transfer before it goes on.
     let (completes_transfers, overlaps_kernel) = (true, false);
-    Directive { kind, site, device, items, runs_no_other_tasks, completes_transfers, overlaps_kernel, ran_on: None }
+    let (ran_on, openacc) = (None, None);
+    Directive { kind, site, device, items, runs_no_other_tasks, completes_transfers, overlaps_kernel, ran_on, openacc }
 }
 
 entry_points! {

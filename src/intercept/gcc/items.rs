@@ -7,10 +7,10 @@ use std::ops::Range;
 // `enum gomp_map_kind`.
 pub const TO: u16 = 1;
 pub const FROM: u16 = 2;
-const DELETE: u16 = 7;
-pub const FIRSTPRIVATE: u16 = 0x0c;
-pub const FIRSTPRIVATE_INT: u16 = 0x0d;
-const USE_DEVICE_PTR: u16 = 0x0e;
+pub const DELETE: u16 = 7;
+const FIRSTPRIVATE: u16 = 0x0c;
+const FIRSTPRIVATE_INT: u16 = 0x0d;
+pub const USE_DEVICE_PTR: u16 = 0x0e;
 const ZERO_LEN_ARRAY_SECTION: u16 = 0x0f;
 pub const ALWAYS: u16 = 0x10;
 pub const RELEASE: u16 = 0x17;
@@ -43,10 +43,16 @@ pub fn new(
     starts: Array<usize>,
     sizes: Array<usize>,
     kinds: Array<u16>,
-    format: &'static Layout,
+    format: &'static dyn Format,
 ) -> Items {
     let [bases, names, mappers] = [Array::NULL; 3];
     Items { count, bases, starts, sizes, map_types: kinds.0.cast(), names, mappers, format, first_id: 0 }
+}
+
+/// The items of the directive at `caller`, with the numbers by which the collector gives them names.
+#[inline]
+pub fn numbered(items: Items, caller: usize) -> Items {
+    Items { first_id: if items.count < 1 << 12 { 1 << 63 | (caller as u64) << 12 } else { 0 }, ..items }
 }
 
 /// One element of the arrays. Not every entry is an item.
@@ -54,14 +60,14 @@ pub fn new(
 pub struct Entry {
     pub kind: u16,
     pub alignment_log: u16,
-    start: usize,
-    bytes: usize,
+    pub start: usize,
+    pub bytes: usize,
 }
 
 /// # Safety
 /// The items are from [`new`], and `index` is below their count.
 #[inline]
-unsafe fn entry(items: &Items, index: usize) -> Entry {
+pub unsafe fn entry(items: &Items, index: usize) -> Entry {
     // SAFETY: the caller's contract.
     let (kind, start, bytes) =
         unsafe { (Array::<u16>(items.map_types.cast()).get(index), items.starts.get(index), items.sizes.get(index)) };
@@ -74,13 +80,29 @@ pub fn entries(items: &Items) -> impl Iterator<Item = Entry> {
 }
 
 impl Entry {
+    /// As the compiler passes it.
+    pub fn encoded_kind(self) -> u16 {
+        self.kind | self.alignment_log << 8
+    }
+
+    /// Whether its size is the number of the members that follow it.
+    pub fn is_struct(self) -> bool {
+        STRUCTS.contains(&self.kind)
+    }
+
+    /// Whether only a directive that unmaps has such an entry, if that is no construct.
+    pub fn is_of_exit(self) -> bool {
+        // `from` and `detach`, each forced or not.
+        [RELEASE, DELETE].contains(&self.kind) || [FROM, 0x51].contains(&(self.kind & 0x7f))
+    }
+
     pub fn is_attachment(self) -> bool {
         // `GOMP_MAP_DEEP_COPY_P`: attach and detach, forced or not.
         self.kind & 0x7c == 0x50
     }
 
     /// Whether it is of the types `alloc`, `to`, `from` or `tofrom`, with any modifier. For others the size is no size.
-    fn is_data(self) -> bool {
+    pub fn is_data(self) -> bool {
         // Neither `GOMP_MAP_FLAG_SPECIAL_0` nor `GOMP_MAP_FLAG_SPECIAL_1` is set.
         self.kind & 0x0c == 0 && !self.is_attachment() && ![0, ITERATOR].contains(&self.bytes)
     }
@@ -136,7 +158,7 @@ impl Format for Layout {
     }
 
     fn unnamed_entries(&self, items: &Items) -> Vec<(u16, u64)> {
-        entries(items).map(|entry| (entry.kind | entry.alignment_log << 8, entry.bytes as u64)).collect()
+        entries(items).map(|entry| (entry.encoded_kind(), entry.bytes as u64)).collect()
     }
 
     /// libgomp does not say which items are in a block, so it is a hash of all that the block has room for.
@@ -168,6 +190,16 @@ impl Format for Layout {
     }
 }
 
+/// The kinds with which a data region maps what a region with these items does, but for its private copies. `None`
+/// unless each entry `suits` that.
+pub fn kinds_of_data_region(items: &Items, suits: impl Fn(Entry) -> bool) -> Option<Vec<u16>> {
+    let entries = Vec::from_iter(entries(items));
+    let attaches_to_private = entries.windows(2).any(|pair| pair[0].kind == FIRSTPRIVATE && pair[1].is_attachment());
+    let kind = |entry: &Entry| if entry.kind == FIRSTPRIVATE { FIRSTPRIVATE_INT } else { entry.kind };
+    let kinds = entries.iter().map(|entry| Entry { kind: kind(entry), ..*entry }.encoded_kind());
+    (!attaches_to_private && entries.iter().all(|&entry| suits(entry))).then(|| kinds.collect())
+}
+
 /// The items that mean the same if they are mapped on their own, and whose start `is_wanted`. They are no part of a
 /// struct, and share no byte with another entry.
 ///
@@ -177,7 +209,7 @@ pub fn separable(items: &Items, by_exit_data: bool, is_wanted: impl Fn(usize) ->
     let mut members_left = 0;
     let is_separable = Vec::from_iter(entries(items).enumerate().map(|(index, entry)| {
         let is_member = members_left > 0;
-        members_left = if STRUCTS.contains(&entry.kind) { entry.bytes } else { members_left - usize::from(is_member) };
+        members_left = if entry.is_struct() { entry.bytes } else { members_left - usize::from(is_member) };
         let is_valid_range = entry.start != 0 && isize::try_from(entry.bytes).is_ok();
         let is_alone = || !entries(items).enumerate().any(|(at, other)| at != index && other.overlaps(entry));
         let is_attached_to =

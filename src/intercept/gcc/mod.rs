@@ -3,6 +3,7 @@
 //! | File | Has | Change it for |
 //! |---|---|---|
 //! | [`entry_points`] | The `GOMP_target_*` calls that directives compile to, each decoded into a `Directive` | A new entry point |
+//! | [`openacc`] | The same for the directives and routines of OpenACC | |
 //! | [`items`] | Their map kinds, and how libgomp lays the items out in a block | A new map kind |
 //! | `registration` | The exported function by which code with regions announces its image | |
 //! | [`plugins`] | libgomp's look-ups in its plugins, and the versions of that interface that we know | A new GCC release |
@@ -24,6 +25,7 @@ pub mod images;
 mod items;
 mod l2_fetch;
 mod link;
+pub mod openacc;
 mod operations;
 pub mod plugins;
 #[cfg(feature = "c-api")]

@@ -1,5 +1,6 @@
 //! Intercepts libgomp's calls of its plugins, so that the profiler sees its allocations, transfers and launches.
 
+use super::openacc;
 use crate::directive::current;
 use crate::intercept::hook::hooks;
 use crate::profiler::operations::RuntimeOp;
@@ -58,6 +59,12 @@ macro_rules! plugin {
 
                 fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) {
                     record(op(Kind::Map, ordinal, 0, 0, bytes), call_original)
+                }
+
+                // libgomp calls it whenever a thread changes to this device.
+                fn GOMP_OFFLOAD_openacc_create_thread_data(call_original, ordinal: c_int) {
+                    openacc::note_attached(FIRST.load(SeqCst) + ordinal);
+                    call_original()
                 }
 
                 -> bool, or false;

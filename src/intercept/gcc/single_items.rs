@@ -1,4 +1,6 @@
 //! Maps the items of one of GCC's directives one at a time, for the checker's [`split_items`](crate::checker::split_items).
+//!
+//! That serves OpenACC too. Both models share libgomp's table, and OpenMP's calls leave its dynamic counts alone.
 
 use super::items::{self, Entry, FROM, IMPLICIT, Layout, RELEASE, TO};
 use crate::checker::split_items::SingleItems;
@@ -43,10 +45,18 @@ impl Libgomp {
         let alone = items::new(1, Array(&item.start), Array(&item.bytes), Array(&kind), &Layout::BlockForEach);
         let first_id = if self.items.first_id == 0 { 0 } else { self.items.first_id + item.index as u64 };
         let alone = Items { first_id, ..alone };
-        current::change(|directive| directive.items = alone)?;
+        let is_new = (flags != FLAG_EXIT_DATA).into();
+        let new_entries = current::change(|directive| {
+            directive.items = alone;
+            directive.openacc.as_mut().and_then(|it| it.new_entries.replace(is_new))
+        })?;
         // SAFETY: the arrays have one element, which the program has asked to map.
         uncancelled(|| unsafe { (self.enter_exit_data)(self.device, 1, &mut start, &item.bytes, &kind, flags, 0) });
-        current::change(|directive| directive.items = self.items)
+        current::change(|directive| {
+            directive.items = self.items;
+            let others = !1u128.checked_shl(item.index as u32).unwrap_or(0);
+            directive.openacc.iter_mut().for_each(|it| it.new_entries = new_entries.map(|new| new & others));
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Runs one of GCC's regions inside a data region with the same clauses, so that the checker can examine it.
 
-use super::items::{self, ALWAYS, Entry, FIRSTPRIVATE, FIRSTPRIVATE_INT, Layout};
+use super::items::{self, ALWAYS, Entry, Layout};
 use super::single_items::Libgomp;
 use crate::checker::maps::Region;
 use crate::checker::maps::directives::{self, Steps};
@@ -51,20 +51,11 @@ impl InSteps {
                 library.function(c"GOMP_target_end_data")?,
             ))
         };
-        let entries = Vec::from_iter(items::entries(&items));
-        let attaches_to_private =
-            entries.windows(2).any(|pair| pair[0].kind == FIRSTPRIVATE && pair[1].is_attachment());
         // libgomp has each function of an image in its table. It would run any other on the host.
-        if attaches_to_private
-            || !entries.iter().all(|entry| entry.suits_a_data_region())
-            || !runtime.is_present(device, function)
-        {
-            return None;
-        }
-        let kinds =
-            |kind: fn(Entry) -> u16| entries.iter().map(|&entry| kind(entry) | entry.alignment_log << 8).collect();
-        let outer_kinds = kinds(|entry| if entry.kind == FIRSTPRIVATE { FIRSTPRIVATE_INT } else { entry.kind });
-        let inner_kinds = kinds(|entry| if entry.is_plain() { entry.kind & !ALWAYS } else { entry.kind });
+        let outer_kinds = items::kinds_of_data_region(&items, Entry::suits_a_data_region)
+            .filter(|_| runtime.is_present(device, function))?;
+        let kind = |entry: Entry| if entry.is_plain() { entry.kind & !ALWAYS } else { entry.kind };
+        let inner_kinds = items::entries(&items).map(|it| Entry { kind: kind(it), ..it }.encoded_kind()).collect();
         let functions = (*FUNCTIONS.get_or_init(|| Box::new(find())))?;
         Some(Self { functions, device, function, items, arguments, outer_kinds, inner_kinds })
     }

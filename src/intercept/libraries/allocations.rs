@@ -13,7 +13,7 @@ use std::ops::Range;
 static PROGRAM: AppendList<Range<usize>> = AppendList::new();
 
 fn has_directives(library: &loader::Library) -> bool {
-    library.imports(|name| name.starts_with("__tgt_target_") || name.starts_with("GOMP_target_"))
+    library.imports(|name| ["__tgt_target_", "GOMP_target_", "GOACC_"].iter().any(|start| name.starts_with(start)))
 }
 
 /// Whether any code that is loaded has directives.

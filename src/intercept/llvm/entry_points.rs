@@ -52,6 +52,7 @@ fn directive(
         completes_transfers,
         overlaps_kernel,
         ran_on: None,
+        openacc: None,
     }
 }
 

@@ -26,7 +26,7 @@ const LAYERS: [&[&str]; 14] = [
 
 /// Crates that only some folders may use: the manager is not to know the profiler, nor a plugin the OMPT tool.
 const RESTRICTED_CRATES: [(&str, &[&str]); 2] = [
-    ("collector", &["capi", "intercept", "checker", "profiler", "config"]),
+    ("collector", &["capi", "intercept", "checker", "profiler", "directive", "config"]),
     ("ompt", &["capi", "api", "intercept", "profiler", "manager", "runtime"]),
 ];
 

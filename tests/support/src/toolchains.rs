@@ -289,6 +289,7 @@ impl Toolchain {
                 arguments.push(format!("--cuda-path={}", common::dependency(PTXAS).unwrap().display()));
             }
             arguments.extend(self.stand_in_for_gpu_code());
+            arguments.extend(file.contains("openacc").then(|| "-fopenacc".into()));
             if self.release == Release::Gcc16 && link == Link::Shared {
                 // Its linker does not search the system's folders. Built without offloading, it takes the count for 0.
                 let flags = [

@@ -15,6 +15,7 @@
 //! It knows no device or OpenMP runtime, and of ompmem's code calls only the `process` crate.
 #![allow(missing_docs, reason = "only ompmem's library and command use this crate")]
 
+pub mod acc_call;
 mod analysis;
 mod checker;
 pub mod diagnosis;

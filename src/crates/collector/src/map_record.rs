@@ -1,5 +1,6 @@
 //! The records of the checker's findings on `map` clauses. They are [`Fact`](crate::record::Fact)s.
 
+use crate::acc_call::AccCall;
 use crate::level::Level;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -116,6 +117,7 @@ pub enum Role {
 pub struct GccItems {
     pub first_id: u64,
     pub stack: u64,
+    pub openacc: AccCall,
     /// Each entry's `enum gomp_map_kind` with the logarithm of its alignment in the high byte, and its size when the
     /// directive was first seen.
     pub entries: Vec<(u16, u64)>,

@@ -3,6 +3,7 @@
 //! A program may be linked with another release than the command's, so any change here raises `PROTOCOL` in
 //! `link/protocol.rs`.
 
+use crate::acc_call::AccCall;
 use crate::level::Level;
 use crate::map_record::{Crash, GccItems, MapFinding};
 use bytemuck::{CheckedBitPattern, NoUninit};
@@ -46,6 +47,8 @@ pub enum Kind {
     EnterData,
     ExitData,
     Update,
+    /// Any other directive or routine of OpenACC's.
+    Call,
     /// The start of a free. By its end, another thread may have been given the same address.
     Release,
     /// The contents of a transfer that has a record of its own.
@@ -74,8 +77,12 @@ impl Kind {
             Self::EnterData => "enter_data",
             Self::ExitData => "exit_data",
             Self::Update => "update",
-            Self::Other | Self::Release | Self::Digest | Self::Redzones | Self::Variable => "other",
+            Self::Other | Self::Call | Self::Release | Self::Digest | Self::Redzones | Self::Variable => "other",
         }
+    }
+
+    pub fn is_directive(self) -> bool {
+        matches!(self, Self::Target | Self::EnterData | Self::ExitData | Self::Update | Self::Call)
     }
 
     pub fn is_copy(self) -> bool {
@@ -105,7 +112,8 @@ pub struct Op {
     /// The directive that it is part of, or for a digest the kind of its transfer.
     pub within: Kind,
     pub flags: u8,
-    pub padding: u8,
+    /// What it is, or is part of, in OpenACC's terms.
+    pub openacc: AccCall,
     pub thread: u32,
     /// Where a copy comes from.
     pub source: i32,
@@ -154,7 +162,7 @@ pub enum Fact {
     Map(MapFinding),
     /// The checker has seen the program fail inside a directive.
     Crash(Crash),
-    /// Defines the ids of the variables of one of GCC's directives. It is sent only for the checker.
+    /// Defines the ids of the variables of one of GCC's directives. For OpenMP it is sent only for the checker.
     GccItems(GccItems),
     /// The checker has had to leave something out.
     Unchecked(String),

@@ -2,7 +2,8 @@
 
 use super::ledger::{Block, Ledger, Memory};
 use super::trace::Trace;
-use super::waste::{Past, Streak, Waste};
+use super::waste::{Past, SCALARS, Streak, Waste};
+use crate::acc_call::AccCall;
 use crate::checker;
 use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, flag};
 use crate::setup::Setup;
@@ -15,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     kind: Kind,
+    openacc: AccCall,
     is_async: bool,
     source: i32,
     device: i32,
@@ -48,8 +50,8 @@ struct Thread {
     started: Vec<(Account, u64)>,
     /// The end of its last operation.
     idle_from: u64,
-    /// The stack and the device of each data region that it is in.
-    open: Vec<(u64, i32)>,
+    /// The stack, the device and OpenACC's name of each data region that it is in.
+    open: Vec<(u64, i32, AccCall)>,
 }
 
 impl Thread {
@@ -57,9 +59,9 @@ impl Thread {
     #[inline]
     fn placed(&mut self, mut op: Op) -> Op {
         if op.has(flag::OPENS) {
-            self.open.push((op.stack, op.device));
+            self.open.push((op.stack, op.device, op.openacc));
         } else if op.stack == OPEN_REGION && op.kind == Kind::ExitData {
-            (op.stack, op.device) = self.open.pop().unwrap_or((0, HOST));
+            (op.stack, op.device, op.openacc) = self.open.pop().unwrap_or((0, HOST, op.openacc));
         } else if op.stack == OPEN_REGION {
             op.stack = self.open.last().map_or(0, |region| region.0);
         }
@@ -124,6 +126,7 @@ impl Tally {
     /// Takes an operation.
     pub fn count(&mut self, op: Op) {
         let thread = self.threads.entry(op.thread).or_default();
+        let ends_data_region = op.stack == OPEN_REGION && op.kind == Kind::ExitData;
         let op = thread.placed(op);
         // There is a row for each site, however many call paths lead to it.
         let op = &Op { stack: self.names.representative(op.stack), ..op };
@@ -137,7 +140,7 @@ impl Tally {
         }
         let is_small = thread.streak.continues(op);
         let released = if matches!(op.kind, Kind::Free | Kind::Unmap) { thread.released.take() } else { None };
-        let is_directive = matches!(op.kind, Kind::Target | Kind::EnterData | Kind::ExitData | Kind::Update);
+        let is_directive = op.kind.is_directive();
         if !thread.started.is_empty() && (is_directive || op.kind == Kind::Release) {
             let until = op.start + if is_directive { op.duration } else { 0 };
             let (started, wait) = (std::mem::take(&mut thread.started), until.saturating_sub(thread.idle_from));
@@ -161,15 +164,17 @@ impl Tally {
         } else if op.within != Kind::Update && !op.has(flag::RUNTIME) {
             repeat = block.filter(|block| block.is_repeat).map(|block| block.row);
         }
-        let one =
-            Totals { calls: 1, failed: (!is_done).into(), bytes: if is_done { bytes } else { 0 }, nanoseconds: 0 };
+        // The start has counted the construct.
+        let calls = (!ends_data_region).into();
+        let one = Totals { calls, failed: (!is_done).into(), bytes: if is_done { bytes } else { 0 }, nanoseconds: 0 };
         self.rows[row].totals += one;
         if is_small {
             self.rows[row].wasted[Waste::Small as usize] += one;
         }
         let account = Account { row, is_small, repeat };
         self.charge(account, if is_directive { op.detail } else { op.duration });
-        if matches!(op.within, Kind::EnterData | Kind::ExitData | Kind::Update) {
+        // OpenACC's directives have rows of their own for that time.
+        if matches!(op.within, Kind::EnterData | Kind::ExitData | Kind::Update) && op.openacc == AccCall::None {
             let thread = self.threads.entry(op.thread).or_default();
             if is_moved_for_directive {
                 thread.started.push((account, bytes));
@@ -241,7 +246,8 @@ impl Tally {
     fn row(&mut self, op: &Op, kind: Kind, block: Option<Block>) -> usize {
         let variable = if op.has(flag::RUNTIME) { RUNTIME } else { op.variable };
         let source = if kind.is_copy() { op.source } else { HOST };
-        let mut key = Key { kind, is_async: op.has(flag::ASYNC), source, device: op.device, stack: op.stack, variable };
+        let Op { openacc, device, stack, .. } = *op;
+        let mut key = Key { kind, openacc, is_async: op.has(flag::ASYNC), source, device, stack, variable };
         if let Some(made) = block.map(|block| self.rows[block.row].key) {
             key.variable = if self.names.variable(variable).is_some() { variable } else { made.variable };
             if kind == Kind::Unmap && made.kind == Kind::Alloc {
@@ -261,8 +267,16 @@ impl Tally {
     }
 
     fn calls(&self, key: Key, Totals { calls, failed, bytes, nanoseconds }: Totals) -> Calls {
+        let in_source = self.names.openacc(key.stack).filter(|it| key.openacc.is_compute() && it.is_compute());
+        let operation = match in_source.unwrap_or(key.openacc) {
+            call if call == AccCall::None || !key.kind.is_directive() => {
+                format!("{}{}", key.kind.name(), if key.is_async { "_async" } else { "" })
+            }
+            call if key.is_async => call.queued_name(),
+            call => call.name().into(),
+        };
         Calls {
-            operation: format!("{}{}", key.kind.name(), if key.is_async { "_async" } else { "" }),
+            operation,
             source_device: key.kind.is_copy().then_some(DeviceNumber(key.source)),
             device: DeviceNumber(key.device),
             site: self.names.site(key.stack),
@@ -277,8 +291,9 @@ impl Tally {
     /// Its lists may have a site several times, because a variable has a number for each directive.
     pub fn summary(&self) -> Summary {
         // The time of these is in the trace, and that of their operations in rows of their own.
-        let rows =
-            self.rows.iter().filter(|row| !matches!(row.key.kind, Kind::EnterData | Kind::ExitData | Kind::Update));
+        let is_openmps_data_directive =
+            |key: Key| key.openacc == AccCall::None && key.kind.is_directive() && key.kind != Kind::Target;
+        let rows = self.rows.iter().filter(|row| !is_openmps_data_directive(row.key));
         let used = BTreeSet::from_iter(rows.clone().flat_map(|row| [row.key.source, row.key.device]));
         let devices = used.into_iter().filter_map(|device| {
             let peaks = [Memory::Device, Memory::Pinned, Memory::Runtime].map(|it| self.ledger.usage(device, it).peak);
@@ -324,7 +339,10 @@ impl Tally {
                 let kind = waste.finding(wasted.calls, key.kind, key.device)?.into();
                 let Calls { site, variable, calls: needless_calls, bytes, nanoseconds, .. } = self.calls(key, wasted);
                 let device = DeviceNumber(if key.device == HOST { key.source } else { key.device });
-                Some(Finding { kind, device, site, variable, calls, needless_calls, bytes, nanoseconds })
+                let is_compilers = key.openacc.is_compute() && variable.is_none() && bytes <= SCALARS * needless_calls;
+                let openacc = key.openacc != AccCall::None;
+                (!is_compilers)
+                    .then_some(Finding { kind, device, site, variable, calls, needless_calls, bytes, nanoseconds, openacc })
             })
         });
         findings.collect()

@@ -8,6 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const SMALL: u64 = 16 << 10;
 /// Fewer small transfers at a site are not worth a change.
 const MANY: u64 = 16;
+/// Up to this size, a region's data without a name is taken for the scalars that the compiler maps by itself.
+pub const SCALARS: u64 = 256;
 /// The most blocks, and the most contents, that are remembered.
 const MOST_REMEMBERED: usize = 1 << 20;
 

@@ -106,8 +106,9 @@ pub fn of_leak(&Live { first, blocks, bytes }: &Live, names: &mut Names) -> Chec
 pub fn of_crash(&Crash { cause, device, stack }: &Crash, names: &Names) -> CheckFinding {
     let (site, device) = (names.site(stack), DeviceNumber(device));
     let directive = site.place().map_or("a directive".into(), |place| format!("the directive at {place}"));
+    let model = if names.openacc(stack).is_some() { "OpenACC" } else { "OpenMP" };
     let message = match cause {
-        Cause::Abort => format!("the OpenMP runtime ended the program in {directive}, on device {device}"),
+        Cause::Abort => format!("the {model} runtime ended the program in {directive}, on device {device}"),
         Cause::KernelFault => format!("a kernel faulted on device {device}, which showed in {directive}"),
         Cause::DeviceFull(bytes) => {
             format!("device {device} is full: it had no room for {bytes} bytes ({}) in {directive}", size(bytes))

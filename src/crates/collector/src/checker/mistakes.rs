@@ -2,6 +2,7 @@
 //!
 //! An error states what happened, and a warning says what may have. Any place but the first may be unknown.
 
+use super::clauses::{Clauses, OPENACC, OPENMP};
 use super::finding::place;
 use crate::map_record::{MapFinding, Mistake, Role};
 use crate::sites::{DataName, Names};
@@ -10,7 +11,14 @@ use crate::text::counted;
 
 pub fn of_mistake(finding: &MapFinding, names: &mut Names) -> CheckFinding {
     let name = names.describe(&finding.data);
-    let (title, message, fix) = Words { finding, name: &name, names }.all();
+    // In a program that has both, the directive that has mapped the data decides.
+    let directive = Some(finding.data.stack).filter(|&stack| stack != 0);
+    let is_openacc = match directive {
+        Some(stack) => names.openacc(stack).is_some(),
+        None => finding.places.iter().any(|place| names.openacc(place.1).is_some()),
+    };
+    let clauses = if is_openacc { &OPENACC } else { &OPENMP };
+    let (title, message, fix) = Words { finding, name: &name, names, clauses }.all();
     let known = finding.places.iter().enumerate().filter(|&(index, place)| index == 0 || place.1 != 0);
     let range = (finding.bytes > 0).then(|| name.range(finding.offset, finding.bytes));
     CheckFinding {
@@ -54,6 +62,7 @@ struct Words<'a> {
     finding: &'a MapFinding,
     name: &'a DataName,
     names: &'a Names,
+    clauses: &'a Clauses,
 }
 
 impl Words<'_> {
@@ -98,8 +107,12 @@ impl Words<'_> {
         let MapFinding { mistake, device, offset, bytes, .. } = *self.finding;
         let name = self.name.variable().map_or(self.name.item().into(), |variable| format!("`{variable}`"));
         let whole = self.name.variable().map(|_| self.name.item().into());
-        let part = self.name.section(offset, bytes);
-        let [update_to, update_from] = ["target update to(", "target update from("].map(|start| clause(start, &part));
+        let (part, clauses) = (self.name.section(offset, bytes), self.clauses);
+        let [update_to, update_from] = [clauses.update_to, clauses.update_from].map(|start| clause(start, &part));
+        let [to, from, tofrom] = [clauses.to, clauses.from, clauses.tofrom].map(|start| clause(start, &whole));
+        let [to_name, from_name, any_name] = clauses.names;
+        let bare = || whole.as_ref().map_or("its data clause".into(), |item| format!("`{item}`"));
+        let map = clauses.any.map_or_else(bare, |start| clause(start, &whole));
         let [region, mapped, transfer, no_copy, unmapped, update] =
             [Region, Map, Transfer, NoCopy, Unmap, Update].map(|role| self.at(role));
         let (used, read) = (self.either("used", "may have used"), self.either("read", "may have read"));
@@ -117,7 +130,7 @@ impl Words<'_> {
             };
             format!("{name} {event} while it was still mapped{holders}. {consequence}.")
         };
-        let delete = clause("target exit data map(delete: ", &whole);
+        let delete = clause(clauses.delete, &whole);
         let to_rest = self.rest().map(|rest| format!(" to `{rest}`")).unwrap_or_default();
         match mistake {
             Mistake::StaleOnDevice => {
@@ -127,8 +140,8 @@ impl Words<'_> {
                 );
                 let mut fix = format!("Add {update_to} before the region{region}");
                 if self.has(NoCopy) {
-                    message += &format!(" The `to`{no_copy} copied nothing, because the data was already mapped.");
-                    fix += &format!(", or write {}{no_copy}", clause("map(always, to: ", &whole));
+                    message += &format!(" The {to_name}{no_copy} copied nothing, because the data was already mapped.");
+                    fix.extend(clauses.always_to.map(|start| format!(", or write {}{no_copy}", clause(start, &whole))));
                 }
                 (title::STALE_ON_DEVICE, message, fix + ".")
             }
@@ -144,9 +157,8 @@ impl Words<'_> {
                     format!("{name} was changed by the region{region} and unmapped{unmapped} with no download{end}.");
                 // A construct both maps and unmaps.
                 let fix = match !mapped.is_empty() && mapped == unmapped {
-                    true => format!("Write {}{unmapped}.", clause("map(tofrom: ", &whole)),
+                    true => format!("Write {tofrom}{unmapped}."),
                     false => {
-                        let from = clause("map(from: ", &whole);
                         format!("Write {from} where it is unmapped{unmapped}, or add {update_from} before that.")
                     }
                 };
@@ -156,8 +168,8 @@ impl Words<'_> {
                 let keeps = self.either("keeps", "may keep");
                 let end = if self.has(HostRead) { host_used } else { format!(", so the host {keeps} old values") };
                 let message =
-                    format!("the `from`{no_copy} copied nothing, because {name} was still mapped{holders}{end}.");
-                let always = clause("map(always, from: ", &whole);
+                    format!("the {from_name}{no_copy} copied nothing, because {name} was still mapped{holders}{end}.");
+                let always = clause(clauses.always_from, &whole);
                 let fix = format!("Give each `enter data` of it one `exit data`, or write {always}{no_copy}.");
                 (title::STILL_MAPPED, message, fix)
             }
@@ -177,10 +189,11 @@ impl Words<'_> {
                 (title::OUT_OF_SCOPE, still_mapped("went out of scope".into()), fix)
             }
             Mistake::UpdateNotMapped => {
-                let (device, end) = (DeviceNumber(device), self.either("", " A `map` of it may be missing."));
+                let missing = format!(" A {any_name} of it may be missing.");
+                let (device, end) = (DeviceNumber(device), self.either("", &missing));
                 let message =
                     format!("the update{update} copied nothing, because {name} is not mapped to device {device}.{end}");
-                let enter = clause("target enter data map(to: ", &whole);
+                let enter = clause(clauses.enter, &whole);
                 (
                     title::UPDATE_NOT_MAPPED,
                     message,
@@ -193,7 +206,6 @@ impl Words<'_> {
                     "the update{update} names {outside} of {name} beyond what was mapped{mapped}, so the data {is} \
                      brought up to date."
                 );
-                let map = clause("map(", &whole);
                 let fix = format!("Widen the section{mapped} to {map}, or shorten the update's{to_rest}.");
                 (title::UPDATE_PARTLY_MAPPED, message, fix)
             }
@@ -226,7 +238,6 @@ impl Words<'_> {
                 let end = self.with(", and a result of that was downloaded", Transfer);
                 let message =
                     format!("the region{region} {read} {name} before anything was written to it on the device{end}.");
-                let [to, tofrom] = ["map(to: ", "map(tofrom: "].map(|start| clause(start, &whole));
                 let fix = format!("Write {to} or {tofrom}{mapped}, or add {update_to} before the region.");
                 (title::UNINITIALISED_READ, message, fix)
             }
@@ -237,7 +248,6 @@ impl Words<'_> {
                 };
                 let message =
                     format!("the region{region} {read} {side} of the section of {name} that was mapped{mapped}.");
-                let map = clause("map(", &whole);
                 let fix = format!("{change} the section in {map}{mapped}, or keep the region's indices within it.");
                 (title::READ_OUT_OF_BOUNDS, message, fix)
             }
@@ -249,7 +259,7 @@ impl Words<'_> {
         let file = self.names.site(self.finding.first_stack()).file.unwrap_or_default();
         let is_fortran = file.rsplit_once('.').is_some_and(|(_, extension)| extension.starts_with(['f', 'F']));
         clause(
-            "map(tofrom: ",
+            self.clauses.tofrom,
             &pointer.map(|pointer| format!("{pointer}{}", if is_fortran { "" } else { "[0:LENGTH]" })),
         )
     }

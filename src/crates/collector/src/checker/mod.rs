@@ -11,6 +11,7 @@
 //!
 //! It may call `gate`, `map_record`, `record`, `sites`, `summary` and `text`.
 
+mod clauses;
 mod finding;
 mod history;
 mod mistakes;

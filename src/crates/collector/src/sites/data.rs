@@ -5,6 +5,7 @@ use super::gcc_entries::{self, data_entries};
 use super::list_item::ListItem;
 use super::names::Names;
 use super::source::Source;
+use crate::acc_call::AccCall;
 use crate::map_record::{GccItems, HostData};
 use std::path::Path;
 
@@ -16,6 +17,9 @@ impl Names {
         let id = |index: usize| items.first_id.wrapping_add(index as u64);
         let entries = data_entries(&items.entries);
         self.data.positions.extend(entries.iter().zip(1..).map(|(it, nth)| (id(it.index), (nth, entries.len()))));
+        if let Some(call) = self.data.calls.get(&items.stack).filter(|_| items.openacc != AccCall::None) {
+            self.data.openacc.insert(call.clone(), items.openacc);
+        }
         let names = self.gcc_names(items).unwrap_or_default();
         self.variables.extend(names.into_iter().map(|(index, name)| (id(index), name)));
     }
@@ -25,6 +29,11 @@ impl Names {
         let frame = self.objects.frames(&call.object, call.address, folder).into_iter().next()?;
         let source = self.data.sources.entry(frame.file?).or_insert_with_key(|file| Source::read(file.as_ref()));
         let directive = source.directive_at(frame.line?)?;
+        if items.openacc == AccCall::Compute && directive.openacc.is_compute() {
+            self.data.openacc.insert(call.clone(), directive.openacc);
+        } else if items.openacc != directive.openacc {
+            return None;
+        }
         let variables = self.objects.variables(&call.object, folder)?;
         let lookup = |path: &[String]| variables.find(call, path, false);
         Some(gcc_entries::names(directive, &items.entries, variables.compilation(call).gcc, &lookup))

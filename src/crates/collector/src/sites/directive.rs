@@ -1,6 +1,7 @@
 //! The clauses of a `target` directive, from its text.
 
 use super::list_item::{ListItem, is_in_word, split, take_brackets, take_word};
+use crate::acc_call::AccCall;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Construct {
@@ -19,12 +20,17 @@ pub enum MapType {
     To = 1,
     From = 2,
     ToFrom = 3,
+    /// OpenACC's `present`.
+    Present = 6,
     Delete = 7,
+    /// OpenACC's `no_create`.
+    IfPresent = 0x0b,
     Release = 0x17,
 }
 
 pub struct Directive {
     pub construct: Construct,
+    pub openacc: AccCall,
     pub is_fortran: bool,
     /// Whether a loop follows it.
     pub has_loop: bool,
@@ -38,15 +44,27 @@ pub struct Directive {
     pub used: Vec<String>,
 }
 
+/// The words of a directive in lower case, each with what is in its brackets.
+pub fn clauses(text: &str) -> Option<Vec<(String, Option<&str>)>> {
+    let (mut rest, mut clauses) = (text.trim(), Vec::new());
+    while !rest.is_empty() {
+        let name = take_word(&mut rest).to_lowercase();
+        clauses.push((Some(name).filter(|it| !it.is_empty())?, take_brackets(&mut rest, '(')));
+        rest = rest.trim_start_matches([',', ' ']);
+    }
+    Some(clauses)
+}
+
 impl Directive {
+    /// One of OpenMP's, without clauses.
+    pub fn new(construct: Construct, is_fortran: bool) -> Self {
+        let (openacc, has_loop, mapped, results, private, used) = Default::default();
+        Self { construct, openacc, is_fortran, has_loop, mapped, results, private, used }
+    }
+
     /// `text` is what follows `omp`, as one line without comments.
     pub fn parse(text: &str, is_fortran: bool) -> Option<Self> {
-        let (mut rest, mut clauses) = (text.trim(), Vec::new());
-        while !rest.is_empty() {
-            let name = take_word(&mut rest).to_lowercase();
-            clauses.push((Some(name).filter(|it| !it.is_empty())?, take_brackets(&mut rest, '(')));
-            rest = rest.trim_start_matches([',', ' ']);
-        }
+        let clauses = clauses(text)?;
         let words = String::from_iter(clauses.iter().take_while(|it| it.1.is_none()).map(|it| it.0.replace('_', "")));
         let words = words.strip_prefix("target")?;
         let is = |names: &[&str]| names.iter().any(|name| words.starts_with(name));
@@ -76,7 +94,7 @@ impl Directive {
                 _ => {}
             }
         }
-        Some(Self { construct, is_fortran, has_loop, mapped, results, private, used: Vec::new() })
+        Some(Self { has_loop, mapped, results, private, ..Self::new(construct, is_fortran) })
     }
 
     pub fn is_region(&self) -> bool {
@@ -101,7 +119,7 @@ fn map_type(modifiers: &str, mut found: Option<MapType>) -> Option<MapType> {
 }
 
 /// Removes the spaces inside brackets and around a section's colon, as clang does when it prints an item.
-fn tidy(item: &str) -> String {
+pub fn tidy(item: &str) -> String {
     let mut text = String::new();
     for word in item.split_whitespace() {
         let is_condition = text.contains('?');

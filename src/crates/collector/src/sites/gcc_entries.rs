@@ -10,6 +10,7 @@
 //! | Among those, what pointer members point to | Like other items under GCC 12, and the other way round in C under GCC 16 |
 //! | What another item is reached through | Any |
 //! | Pointers that a region uses without a clause | The last declared comes first |
+//! | Arrays and structs that a region of OpenACC's uses without a clause | Any, after those that have one |
 //!
 //! GCC leaves out what a region does not use and `declare target` variables, and adds entries of its own.
 
@@ -17,8 +18,11 @@ use super::assignment::{Candidate, MAX_CANDIDATES, assign};
 use super::directive::{Construct, Directive, MapType};
 use super::list_item::{ListItem, literal};
 use super::shape::{Shape, Variable};
+use crate::acc_call::AccCall;
 
 const MAX_ENTRIES: usize = 512;
+/// A region of OpenACC's may map any scalar, also one of the compiler's.
+const LONGEST_SCALAR: u64 = 16;
 
 // `enum gomp_map_kind`.
 const ZERO_LENGTH: [u8; 2] = [0x0f, 0x1f];
@@ -46,7 +50,9 @@ pub fn data_entries(raw: &[(u16, u64)]) -> Vec<Entry> {
         let ([kind, alignment_log], is_in_struct) = (both.to_le_bytes(), members_left > 0);
         members_left = if STRUCTS.contains(&kind) { bytes } else { members_left - u64::from(is_in_struct) };
         let map_type = match kind {
+            0x06 => Some(MapType::Present),
             0x07 => Some(MapType::Delete),
+            0x0b => Some(MapType::IfPresent),
             0x17 => Some(MapType::Release),
             _ if ZERO_LENGTH.contains(&kind) => None,
             // Pointers, descriptors, private copies and attachments.
@@ -100,12 +106,15 @@ pub type Lookup<'a> = &'a dyn Fn(&[String]) -> Option<Variable>;
 /// The indices of the entries whose items are certain, each with that item's text.
 pub fn names(directive: &Directive, raw: &[(u16, u64)], gcc: Option<u32>, lookup: Lookup) -> Vec<(usize, String)> {
     let entries = data_entries(if raw.len() > MAX_ENTRIES { &[] } else { raw });
+    if directive.openacc.is_routine() {
+        return directive.mapped.iter().zip(entries).map(|(it, entry)| (entry.index, it.0.text.clone())).collect();
+    }
     let (implicit, explicit): (Vec<_>, Vec<_>) = entries.into_iter().partition(|it| it.is_implicit);
     let mut names = listed(directive, &explicit, gcc, lookup);
     let is_named = |entry: &Entry| names.iter().any(|it| it.0 == entry.index);
     let is_pointer = |it: &Entry| it.map_type.is_none() && !it.is_in_struct && !is_named(it);
     let pointers = Vec::from_iter(explicit.into_iter().filter(is_pointer));
-    if pointers.is_empty() && implicit.is_empty() {
+    if pointers.is_empty() && implicit.is_empty() || directive.openacc != AccCall::None {
         return names;
     }
     let listed = directive.mapped.iter().map(|it| &it.0).chain(&directive.results).chain(&directive.private);
@@ -143,6 +152,8 @@ struct Listed<'a> {
     map_type: Option<MapType>,
     /// Whether it is from a clause such as `reduction`.
     is_result: bool,
+    /// Whether a region of OpenACC's uses it without a clause.
+    is_unlisted: bool,
     variable: Option<Variable>,
     /// The variable that it is, or that it is reached through.
     root: &'a str,
@@ -160,12 +171,13 @@ impl<'a> Listed<'a> {
         let is_indirect = variable.as_ref().and_then(|it| it.shape.levels.get(item.indices)).is_some_and(|level| {
             if is_fortran { is_member && level.count.is_none() } else { level.is_pointer && !item.section.is_empty() }
         });
-        Self { item, map_type, is_result, variable, root, is_member, is_indirect }
+        Self { item, map_type, is_result, is_unlisted: false, variable, root, is_member, is_indirect }
     }
 
     fn fits(&self, entry: &Entry, is_fortran: bool) -> bool {
         let shape = self.variable.as_ref().map(|it| &it.shape);
         let has_type = match entry.map_type {
+            Some(own) if self.is_unlisted => [MapType::ToFrom, MapType::Present, MapType::IfPresent].contains(&own),
             Some(own) => self.map_type.is_none_or(|it| it == own),
             None => self.is_indirect || shape.is_none() && !self.item.section.is_empty(),
         };
@@ -178,6 +190,11 @@ impl<'a> Listed<'a> {
         let is_global = self.variable.as_ref().is_none_or(|it| it.is_global);
         match directive.construct {
             Construct::Update => false,
+            _ if self.is_unlisted => true,
+            // Such a region adds entries that look like those of its clauses, so more has to be certain of those.
+            _ if directive.openacc.is_compute() && !is_global && !self.is_member => {
+                !directive.used.iter().any(|name| name == self.root)
+            }
             _ if self.is_indirect => directive.is_fortran && self.item.section.is_empty(),
             _ => directive.is_region() || is_global,
         }
@@ -187,13 +204,17 @@ impl<'a> Listed<'a> {
 fn listed(directive: &Directive, entries: &[Entry], gcc: Option<u32>, lookup: Lookup) -> Vec<(usize, String)> {
     let &Directive { construct, is_fortran, .. } = directive;
     let is_mapped = |item: &ListItem| directive.mapped.iter().any(|it| it.0.path == item.path);
-    let results = directive.results.iter().filter(|it| construct == Construct::Combined && !is_mapped(it));
+    let is_compute = directive.openacc.is_compute();
+    let results = directive.results.iter().filter(|it| (construct == Construct::Combined || is_compute) && !is_mapped(it));
     let this = ListItem::parse("this[:1]", false);
     let has_this = directive.is_region() && !is_mapped(&this) && lookup(&this.path).is_some();
     let items = (directive.mapped.iter().map(|(item, map_type)| (item, *map_type, false)))
         .chain(results.chain(has_this.then_some(&this)).map(|item| (item, Some(MapType::ToFrom), true)));
     let items = items.take(MAX_CANDIDATES + 1);
-    let items = Vec::from_iter(items.map(|it| Listed::new(it.0, it.1, it.2, is_fortran, lookup)));
+    let mut items = Vec::from_iter(items.map(|it| Listed::new(it.0, it.1, it.2, is_fortran, lookup)));
+    let unlisted = if is_compute { used_without_clause(directive, lookup) } else { Vec::new() };
+    let as_unlisted = |item| Listed { is_unlisted: true, ..Listed::new(item, None, false, is_fortran, lookup) };
+    items.extend(unlisted.iter().map(as_unlisted));
 
     // For each item, the first and the last of those with the same root, and whether that root is an item too.
     let families = Vec::from_iter(items.iter().map(|own| {
@@ -209,6 +230,9 @@ fn listed(directive: &Directive, entries: &[Entry], gcc: Option<u32>, lookup: Lo
             let (own, ((first, last), _)) = (&items[at], families[at]);
             own.root.is_empty() || !own.is_member && (first != last || own.root == "this")
         };
+        if one.is_unlisted || other.is_unlisted {
+            return !one.is_unlisted && !one.is_result && !one.is_member && gcc >= Some(12);
+        }
         if one.map_type.is_none() || (one.map_type, one.is_result) != (other.map_type, other.is_result) {
             return false;
         }
@@ -239,8 +263,20 @@ fn listed(directive: &Directive, entries: &[Entry], gcc: Option<u32>, lookup: Lo
         is_optional: it.may_be_left_out(directive) || std::ptr::eq(it.item, &this),
     }));
     let has_members = items.iter().any(|it| it.is_member);
-    let may_be_other = Vec::from_iter(entries.iter().map(|it| it.may_be_added(is_fortran, has_members)));
-    certain(entries, assign(&candidates, precedes, &may_be_other))
+    let may_be_scalar = |it: &Entry| is_compute && it.map_type == Some(MapType::ToFrom) && it.bytes <= LONGEST_SCALAR;
+    let may_be_other = entries.iter().map(|it| it.may_be_added(is_fortran, has_members) || may_be_scalar(it));
+    certain(entries, assign(&candidates, precedes, &Vec::from_iter(may_be_other)))
+}
+
+/// The arrays and structs in a region that none of its clauses has. GCC does not mark their entries under OpenACC.
+fn used_without_clause(directive: &Directive, lookup: Lookup) -> Vec<ListItem> {
+    let listed = directive.mapped.iter().map(|it| &it.0).chain(&directive.results).chain(&directive.private);
+    let is_aggregate = |Variable { shape, is_in_this, .. }: Variable| {
+        !is_in_this && !shape.is_pointer(0) && (shape.is_leaf_struct || !shape.levels.is_empty())
+    };
+    let unlisted = directive.used.iter().filter(|&name| listed.clone().all(|it| it.path.first() != Some(name)));
+    let aggregates = unlisted.filter(|&name| lookup(std::slice::from_ref(name)).is_some_and(is_aggregate));
+    aggregates.map(|name| ListItem::parse(name, directive.is_fortran)).collect()
 }
 
 /// A variable that a region uses, and that no clause has.

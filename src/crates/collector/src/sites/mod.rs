@@ -9,13 +9,14 @@
 //! | Step | Files |
 //! |---|---|
 //! | Choose among a list item, a symbol and a description | `data` |
-//! | Read a directive from its source, since GCC passes no names | `source`, `directive`, `list_item` |
+//! | Read a directive from its source, since GCC passes no names | `source`, `directive`, `acc_directive`, `list_item` |
 //! | Match its items with GCC's entries | `gcc_entries`, `assignment` |
 //! | Find a variable's type | `variables`, `types`, `dwarf`, `shape` |
 //! | Word elements, sections and members | `data_name` |
 //!
-//! It may call `map_record`, `record`, `setup`, `summary` and `text`.
+//! It may call `acc_call`, `map_record`, `record`, `setup`, `summary` and `text`.
 
+mod acc_directive;
 mod assignment;
 mod data;
 mod data_name;

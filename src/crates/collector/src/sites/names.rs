@@ -4,6 +4,7 @@ use super::data_name::DataName;
 use super::debug_file::Objects;
 use super::shape::Call;
 use super::source::Source;
+use crate::acc_call::AccCall;
 use crate::record::Stack;
 use crate::setup::Naming;
 use crate::summary::{MAX_DEPTH, Site};
@@ -51,6 +52,8 @@ type DataKey = (u64, u64, u64, Option<(OsString, u64)>);
 pub(super) struct Data {
     /// The innermost call of each stack, also if that is in a wrapper.
     pub calls: FxHashMap<u64, Call>,
+    /// Those calls that are OpenACC's, with what the source says that each is.
+    pub openacc: FxHashMap<Call, AccCall>,
     pub sources: FxHashMap<String, Source>,
     /// For each of GCC's entries that stands for data: which of its directive's it is, and how many those are.
     pub positions: FxHashMap<u64, (usize, usize)>,
@@ -83,6 +86,11 @@ impl Names {
 
     pub fn variable(&self, id: u64) -> Option<&String> {
         self.variables.get(&id)
+    }
+
+    /// The directive or routine of OpenACC's that a stack starts with.
+    pub fn openacc(&self, stack: u64) -> Option<AccCall> {
+        self.data.openacc.get(self.data.calls.get(&stack)?).copied()
     }
 
     /// Names a stack at once, because its files may be replaced while the program runs.

@@ -1,5 +1,6 @@
-//! Finding the `target` directives of a C, C++ or Fortran source file, and the identifiers in their regions.
+//! Finding the `target` and OpenACC directives of a C, C++ or Fortran source file, and the identifiers in their regions.
 
+use super::acc_directive;
 use super::directive::Directive;
 use super::list_item::{is_in_word, take_word};
 use rustix::fs::{Mode, OFlags};
@@ -11,12 +12,25 @@ const MAX_DIRECTIVE_BYTES: usize = 16 << 10;
 /// The identifiers of a region with more lines or tokens are not known.
 const MAX_REGION: usize = 20_000;
 
+/// The word that makes a line a directive.
+#[derive(Clone, Copy, PartialEq)]
+enum Sentinel {
+    Omp,
+    Acc,
+}
+
+impl Sentinel {
+    fn of(word: &str) -> Option<Self> {
+        [("omp", Self::Omp), ("acc", Self::Acc)].into_iter().find(|it| it.0.eq_ignore_ascii_case(word)).map(|it| it.1)
+    }
+}
+
 /// A line with its continuation lines, and without comments and the contents of strings.
 struct Line {
     first: u32,
     last: u32,
-    /// Whether it is an OpenMP directive. Then the text is what follows `omp`.
-    is_directive: bool,
+    /// For a directive. Then the text is what follows the sentinel.
+    sentinel: Option<Sentinel>,
     text: String,
 }
 
@@ -51,8 +65,13 @@ impl Source {
         let is_fortran = is_fixed_form || ["f90", "f95", "f03", "f08", "f18"].contains(&extension);
         let lines = if is_fortran { fortran_lines(&text, is_fixed_form) } else { c_lines(&text) };
         let mut found = Vec::from_iter(lines.iter().enumerate().filter_map(|(index, line)| {
-            let text = (line.is_directive && line.text.len() <= MAX_DIRECTIVE_BYTES).then_some(&line.text)?;
-            Some((index, Directive::parse(text, is_fortran)?))
+            let parse = match line.sentinel {
+                _ if line.text.len() > MAX_DIRECTIVE_BYTES => return None,
+                Some(Sentinel::Omp) => Directive::parse,
+                Some(Sentinel::Acc) => acc_directive::parse,
+                None => acc_directive::parse_call,
+            };
+            Some((index, parse(&line.text, is_fortran)?))
         }));
         // Regions do not nest. Directives with no code between them are the branches of an `#if`, and share a region.
         let (mut limit, mut next, mut placed) = (lines.len(), lines.len(), Vec::new());
@@ -86,7 +105,7 @@ impl Source {
 
 impl Line {
     fn is_code(&self) -> bool {
-        !self.is_directive && !self.text.trim_start().starts_with('#')
+        self.sentinel.is_none() && !self.text.trim_start().starts_with('#')
     }
 }
 
@@ -101,9 +120,10 @@ fn c_lines(text: &str) -> Vec<Line> {
             ('\n', Some('*')) => number += 1,
             ('\n', _) => {
                 let mut rest = line.trim_start().strip_prefix('#').unwrap_or_default().trim_start();
-                let is_directive = take_word(&mut rest) == "pragma" && take_word(&mut rest) == "omp";
-                let text = if is_directive { rest } else { line.trim() };
-                lines.extend((!text.is_empty()).then(|| Line { first, last: number, is_directive, text: text.into() }));
+                let is_pragma = take_word(&mut rest) == "pragma";
+                let sentinel = Sentinel::of(take_word(&mut rest)).filter(|_| is_pragma);
+                let text = if sentinel.is_some() { rest } else { line.trim() };
+                lines.extend((!text.is_empty()).then(|| Line { first, last: number, sentinel, text: text.into() }));
                 line.clear();
                 (until, first, number) = (None, number + 1, number + 1);
             }
@@ -125,7 +145,8 @@ fn fortran_lines(text: &str, is_fixed_form: bool) -> Vec<Line> {
     for (number, whole) in (1..).zip(text.lines()) {
         let is_fixed_comment = is_fixed_form && whole.starts_with(['c', 'C', '*']);
         let comment = if is_fixed_comment { Some(&whole[1..]) } else { whole.trim_start().strip_prefix('!') };
-        let is_directive = comment.and_then(|it| it.get(..4)).is_some_and(|it| it.eq_ignore_ascii_case("$omp"));
+        let sentinel = comment.and_then(|it| Sentinel::of(it.strip_prefix('$')?.get(..3)?));
+        let is_directive = sentinel.is_some();
         let mut rest = match comment {
             Some(comment) if is_directive => &comment[4..],
             Some(comment) => comment.strip_prefix("$ ").unwrap_or_default(),
@@ -145,12 +166,12 @@ fn fortran_lines(text: &str, is_fixed_form: bool) -> Vec<Line> {
             continue;
         }
         let text = code.trim_end().trim_end_matches('&');
-        match lines.last_mut().filter(|it| (is_open || marked.is_some()) && it.is_directive == is_directive) {
+        match lines.last_mut().filter(|it| (is_open || marked.is_some()) && it.sentinel == sentinel) {
             Some(line) => (line.last, _) = (number, line.text.push_str(text)),
             None => {
                 // The preprocessor decides how such a directive goes on.
-                lines.pop_if(|it| is_open && it.is_directive);
-                lines.push(Line { first: number, last: number, is_directive, text: text.into() });
+                lines.pop_if(|it| is_open && it.sentinel.is_some());
+                lines.push(Line { first: number, last: number, sentinel, text: text.into() });
             }
         }
         is_open = code.trim_end().ends_with('&');
@@ -189,14 +210,20 @@ fn c_region(lines: &[Line]) -> Option<usize> {
     None
 }
 
-/// How many lines there are up to the end of the first loop, or else up to `end target`.
+/// How many lines there are up to the end of the first loop, or else up to the directive that ends the region.
 fn fortran_region(lines: &[Line], has_loop: bool) -> Option<usize> {
     // Each open loop has the label that ends it, or none.
     let mut loops = Vec::new();
     let is_label = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
     let last = lines.iter().position(|line| {
         if !has_loop {
-            return line.is_directive && line.text.replace(' ', "").to_lowercase().starts_with("endtarget");
+            let ends: &[&str] = match line.sentinel {
+                Some(Sentinel::Omp) => &["endtarget"],
+                Some(Sentinel::Acc) => &["endparallel", "endkernels", "endserial"],
+                None => return false,
+            };
+            let words = line.text.replace(' ', "").to_lowercase();
+            return ends.iter().any(|end| words.starts_with(end));
         }
         let words = Vec::from_iter(tokens(line).take(5));
         let label = words.first().copied().filter(is_label);

@@ -133,6 +133,9 @@ pub struct Finding {
     pub needless_calls: u64,
     pub bytes: u64,
     pub nanoseconds: u64,
+    /// Whether the site is a directive or a routine of OpenACC's, so that the remedy is in its words.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub openacc: bool,
 }
 
 /// The kinds of findings.

@@ -3,6 +3,7 @@
 use super::format::finding::*;
 use super::format::{DeviceNumber, Finding, Process, Summary, Totals};
 use super::site::callers;
+use crate::acc_call;
 use crate::text::{Page, size, time};
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
@@ -114,11 +115,15 @@ impl Finding {
 
 /// A title, what the needless calls are, and the remedy.
 fn wording(finding: &Finding) -> (&'static str, &'static str, &'static str) {
+    let in_its_words = |openmp, openacc| if finding.openacc { openacc } else { openmp };
     match finding.kind.as_str() {
         MAPPED_AGAIN => (
             "mapped again",
             "mappings are of data that had been unmapped",
-            "Map it once around the loop with `target data`, and move only what changes with `target update`.",
+            in_its_words(
+                "Map it once around the loop with `target data`, and move only what changes with `target update`.",
+                "Map it once around the loop with `acc data`, and move only what changes with `acc update`.",
+            ),
         ),
         ALLOCATED_AGAIN => (
             "allocated again",
@@ -138,7 +143,10 @@ fn wording(finding: &Finding) -> (&'static str, &'static str, &'static str) {
         DUPLICATE_DOWNLOAD => (
             "duplicate download",
             "downloads are of bytes that the host had already had",
-            "Map with `to`, or download only what has changed.",
+            in_its_words(
+                "Map with `to`, or download only what has changed.",
+                "Map with `copyin`, or download only what has changed.",
+            ),
         ),
         _ => ("other", "calls are needless", "A later release of ompmem tells more."),
     }
@@ -148,7 +156,8 @@ fn wording(finding: &Finding) -> (&'static str, &'static str, &'static str) {
 fn figures(operation: &str, Totals { calls, bytes, nanoseconds, .. }: Totals) -> [String; 4] {
     let has_rate = moves_bytes(operation) && nanoseconds > 0;
     let rate = if has_rate { format!("{:.2}", bytes as f64 / nanoseconds as f64) } else { "-".into() };
-    let bytes = if operation == "target" { "-".into() } else { size(bytes) };
+    let is_directive = operation == "target" || operation.starts_with(acc_call::PREFIX);
+    let bytes = if is_directive { "-".into() } else { size(bytes) };
     [calls.to_string(), bytes, if nanoseconds == 0 { "-".into() } else { time(nanoseconds) }, rate]
 }
 
