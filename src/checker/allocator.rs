@@ -45,8 +45,9 @@ fn wrap(inner: &'static CachingAllocator) -> &'static dyn Allocator {
 
 /// Verifies the blocks that the directive has freed, and with `--check=regions` all blocks after a region.
 pub fn after_directive(directive: &Directive) {
-    let verifies_all =
-        directive.kind == directive::Kind::Target && !directive.is_queued() && checking().is_some_and(|it| it.scope == Scope::EveryRegion);
+    let verifies_all = directive.kind == directive::Kind::Target
+        && !directive.is_queued()
+        && checking().is_some_and(|it| it.scope == Scope::EveryRegion);
     for checker in CHECKERS.iter() {
         let Some(_alive) = checker.inner.device.keep_alive() else { continue };
         let own = |state: &mut State| state.deferred.extract_if(.., |it| it.0 == thread()).map(|it| it.1).collect();

@@ -50,7 +50,8 @@ pub fn start_if_wanted() -> bool {
         let tasks =
             || checker::maps::directives::are_checked().then(llvm::target_tasks::redirections).into_iter().flatten();
         let directives = || directive_hooks().chain(gcc::openacc::redirections());
-        let hooks = || directives().chain(exit::immediate_exit_and_exec_hooks()).chain(exits()).chain(tasks()).collect();
+        let hooks =
+            || directives().chain(exit::immediate_exit_and_exec_hooks()).chain(exits()).chain(tasks()).collect();
         // SAFETY: each hook makes the call that it replaces.
         without_signals(|| unsafe { loader::redirect_everywhere(hooks()) });
     }

@@ -3,7 +3,7 @@
 use super::operations::{self, INSIDE, Inside, PROGRESS, Progress};
 use super::session;
 use super::thread::thread;
-use crate::directive::{self, Directive};
+use crate::directive::{self, Directive, Item, Items};
 use collector::record::{Kind, OPEN_REGION, Op, flag, now};
 
 /// A directive under way, with the thread's state before it. It has nothing to drop.
@@ -22,7 +22,9 @@ pub fn begin(directive: &Directive) -> Recording {
     let stack = if has_site { process::contain_panic(identify).flatten().unwrap_or(0) } else { OPEN_REGION };
     if directive.items.first_id != 0 {
         process::contain_panic(|| {
-            session::current().map(|it| it.stacks.describe_unnamed(&it.ring, &directive.items, stack, operations::acc_call(directive)))
+            session::current().map(|it| {
+                it.stacks.describe_unnamed(&it.ring, &directive.items, stack, operations::acc_call(directive))
+            })
         });
     }
     let kind = match directive.kind {
@@ -45,6 +47,14 @@ pub fn current_stack() -> u64 {
     PROGRESS.get().stack
 }
 
+/// Records that an item is at `address` on the device, in a block that it shares.
+pub fn name_part(items: &Items, item: &Item, address: usize) {
+    if let Some(session) = session::current() {
+        let (variable, address) = (session.stacks.item(&session.ring, items, item), address as u64);
+        session.ring.push(&Op { kind: Kind::Part, address, bytes: item.bytes as u64, variable, ..Op::default() });
+    }
+}
+
 /// Reads its downloads now, which are complete, and not when its record ends.
 pub fn examine_downloads() {
     session::current().into_iter().for_each(operations::examine_late_downloads);
@@ -65,7 +75,8 @@ impl Recording {
         let Some(session) = session::current() else { return };
         operations::examine_late_downloads(session);
         let opens = if directive.kind == directive::Kind::DataBegin { flag::OPENS } else { 0 };
-        let (flags, openacc) = (opens | if directive.is_queued() { flag::ASYNC } else { 0 }, operations::acc_call(directive));
+        let (flags, openacc) =
+            (opens | if directive.is_queued() { flag::ASYNC } else { 0 }, operations::acc_call(directive));
         let (device, detail) = (directive.ran_on.unwrap_or_else(device), duration.saturating_sub(busy));
         let op = Op { kind, flags, openacc, stack, thread: thread(), device, ..Op::default() };
         session.ring.push(&Op { start, duration, detail, ..op });

@@ -81,12 +81,13 @@ const MISTAKES: &[Mistake] = &[
     (ACC_C, "no_download", Nothing, "error: stale on host: `u`", &["elements 1 to 99", "`acc update self(u[1:99])`"]),
     (ACC_C, "copyin_for_copy", Nothing, "error: not copied back: `y`", &["`copy(y[0:N])`"]),
     (ACC_C, "create_for_copyin", Trials, "error: uninitialised read:", &["`weights`", "`copyin(weights[0:N])`"]),
-    (ACC_C, "entered_twice", Nothing, "error: still mapped:", &["`copyout`", "`energy`"]),
+    (ACC_C, "entered_twice", Nothing, "error: still mapped:", &["`copyout`", "`energy`", "element 7", "`acc update self(energy[0:3000])`"]),
     (ACC_C, "overrun", Nothing, "error: overrun:", &["8 bytes", "offset 24000", "first[0:N]"]),
     (ACC_C, "queued_overrun", Nothing, "error: overrun:", &["8 bytes", "offset 24000", "Not checked:", "`async`"]),
     (ACC_C, "never_written", Nothing, "warning: never written:", &["result"]),
     (ACC_C, "section_too_long", Nothing, "error: section too long:", &["`nodes`", "element 100"]),
-    (ACC_C, "not_present", Nothing, "error: crash:", &["the OpenACC runtime ended the program"]),
+    (ACC_C, "not_present", Nothing, "error: not present:", &["`mass`", "`acc enter data copyin(mass[0:N])`", "the OpenACC runtime ended"]),
+    (ACC_C, "update_absent", Nothing, "error: not present:", &["`mass`"]),
     (ACC_C, "after_a_wait", Nothing, "error: stale on host: `u`", &[]),
     (ACC_FORTRAN, "no_upload", Trials, "error: stale on device: `rho`", &["elements 11 to 20", "`acc update device(rho"]),
     (ACC_FORTRAN, "no_download", Nothing, "error: stale on host: `energy`", &["`acc update self(energy"]),
@@ -96,11 +97,12 @@ const MISTAKES: &[Mistake] = &[
 ];
 
 #[rustfmt::skip]
-const CORRECT_IN_OPENACC: [(&str, &[Toolchain], &[&str]); 2] = [
+const CORRECT_IN_OPENACC: [(&str, &[Toolchain], &[&str]); 3] = [
     (ACC_VALID, FOR_OPENACC, &[
         "nested", "on_the_host", "reference_counts", "attached", "device_pointers", "not_created", "declared", "queues",
-        "with_openmp", "threads", "shut_down",
+        "threads", "shut_down",
     ]),
+    (ACC_VALID, &[GCC_NVPTX], &["with_openmp"]),
     (ACC_FORTRAN, FOR_FORTRAN, &["valid_component", "valid_arguments", "valid_routines"]),
 ];
 
@@ -172,7 +174,8 @@ pub fn trials() -> Vec<Trial> {
     });
     add("maps_openacc_what_is_not_examined_is_counted", FOR_OPENACC, |it| {
         let program = it.build(ACC_VALID, Link::Without);
-        let queued = ["transfers with `async`", "The data of 9 of the 14 runs of regions on device 0, which had `async`"];
+        let queued =
+            ["transfers with `async`", "The data of 9 of the 14 runs of regions on device 0, which had `async`"];
         for (scenario, notes) in [("queues", &queued[..]), ("not_created", &["`no_create`"])] {
             assert_said(&checked(it, "--check", &program, &[scenario]), 0, &[&["Not checked:"], notes].concat());
         }

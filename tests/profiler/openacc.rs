@@ -40,7 +40,7 @@ const DATA_OF_HEAT: [Row; 8] = [
     ("routine", "download", "history(1:20)", 1),
 ];
 
-const ROWS_OF_CALLS: [Row; 21] = [
+const ROWS_OF_CALLS: [Row; 23] = [
     ("declare", "acc declare", "", 1),
     ("declare", "map", "work", 1),
     ("data", "acc data", "", 1),
@@ -62,6 +62,8 @@ const ROWS_OF_CALLS: [Row; 21] = [
     ("wait", "acc_wait", "", 1),
     ("copyout", "acc_copyout", "", 1),
     ("delete", "unmap", "v", 1),
+    ("old_enter", "acc enter data", "", 1),
+    ("old_exit", "acc exit data async", "", 1),
 ];
 
 pub fn trials() -> Vec<Trial> {

@@ -4,6 +4,7 @@ use super::table::{self, report};
 use crate::checker::findings;
 use crate::directive::current;
 use crate::profiler::directives::current_stack;
+use crate::profiler::thread::thread;
 use collector::map_record::{Cause, Crash, MapFinding, Mistake};
 use collector::record::Fact;
 use process::Lock;
@@ -20,6 +21,8 @@ static LAST_STACK: AtomicU64 = AtomicU64::new(0);
 static LAST_DEVICE: AtomicI32 = AtomicI32::new(0);
 /// The stray pointers of a region that is being examined.
 static SUSPECTS: Lock<Vec<MapFinding>> = Lock::new(Vec::new());
+/// Data that a thread's directive needs and that is not present, with that thread.
+static ABSENT: Lock<Option<(u32, MapFinding)>> = Lock::new(None);
 static IS_REPORTED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -48,6 +51,11 @@ pub fn note_refused_allocation(bytes: usize) {
     REFUSED_BYTES.set(Some(bytes));
 }
 
+/// It is reported if the runtime ends the program in this directive. Another of its clauses may still map the data.
+pub fn note_absent(finding: MapFinding) {
+    ABSENT.with(|absent| *absent = Some((thread(), finding)));
+}
+
 pub fn set_suspects(findings: impl Iterator<Item = MapFinding>) {
     let findings = findings.take(MOST_SUSPECTS).collect();
     SUSPECTS.with(|suspects| *suspects = findings);
@@ -69,6 +77,11 @@ fn report_crash(cause: Cause, (stack, device): (u64, i32)) {
         for finding in suspects {
             report(MapFinding { is_error: has_one_holder || finding.mistake == Mistake::UnmappedPointer, ..finding });
         }
+    }
+    let is_in_this_directive = |it: &(u32, MapFinding)| it.0 == thread() && it.1.first_stack() == stack;
+    let lacks_data = current::get().and_then(|it| it.openacc?.absent_entry).is_some() && cause == Cause::Abort;
+    if let Some((_, finding)) = lacks_data.then(|| ABSENT.with(Option::take)).flatten().filter(is_in_this_directive) {
+        report(MapFinding { is_error: true, ..finding });
     }
     findings::send(|_| Fact::Crash(Crash { cause, device, stack }));
 }

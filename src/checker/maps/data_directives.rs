@@ -162,7 +162,9 @@ pub fn exited(device: &Device, entries: &[Entry], stack: u64, lifetime: Lifetime
 /// Checks the items of an `update`: before it those that meet a mapping, because the runtime may abort for them. The others
 /// only when it `is_over`, because the runtime knows its variables only once a directive has loaded their image.
 pub fn check_update(device: &Device, entries: &[Entry], is_over: bool) {
-    let is_section = |entry: &&Entry| matches!(entry.0, Meaning::Data { is_implicit: false } | Meaning::Strided) && entry.1.bytes > 0;
+    let is_section = |entry: &&Entry| {
+        matches!(entry.0, Meaning::Data { is_implicit: false } | Meaning::Strided) && entry.1.bytes > 0
+    };
     for (_, item, name) in entries.iter().filter(is_section) {
         let first = |table: &Table| {
             table

@@ -1,12 +1,12 @@
 //! The way in for directives and operations: decides what to check for each, and calls the other files.
 
 use super::data_directives::{self, Entry};
-use super::mapping::{Lifetime, Mapping, Name};
-use super::reach::Argument;
+use super::mapping::{self, Lifetime, Mapping, Name};
+use super::reach::{self, Argument};
 use super::region::{self, Examination};
 use super::table::{self, Device, Table, report};
 use super::trial::Region;
-use super::{clauses, faults, guards, host_memory, queued, transfers};
+use super::{clauses, crash, faults, guards, host_memory, queued, transfers};
 use crate::checker::findings;
 use crate::checker::state::checker_of;
 use crate::config::Scope;
@@ -20,6 +20,7 @@ use crate::profiler::thread::thread;
 use crate::profiler::{checking, session};
 use crate::runtime::OffloadRuntime;
 use collector::acc_call::AccCall;
+use collector::map_record::{Mistake, Role};
 use collector::record::{self, Op, flag};
 use process::{Lock, contain_panic};
 use std::cell::Cell;
@@ -101,6 +102,11 @@ pub fn before(directive: &Directive, device: Option<&'static Device>) {
     }
     let Some(device) = device else { return };
     FOLLOWED.set(is_synchronous(directive).then(current_stack));
+    if let Some(index) = directive.openacc.and_then(|it| it.absent_entry) {
+        let (_, item, name) = entries(directive)[index];
+        let places = [(Role::Needed, name.stack)];
+        crash::note_absent(mapping::finding(Mistake::NotPresent, device.number, name, &item.range(), &places));
+    }
     device.has_queues.fetch_or(directive.is_queued(), SeqCst);
     let (is_due, has_busy_queue) =
         device.with(|table| Ok((count(table, directive), table.has_busy_queue))).unwrap_or_default();
@@ -211,9 +217,21 @@ fn examine_mapped(device: &Device, directive: &Directive, steps: &dyn Steps, ran
         Argument { meaning: Meaning::Value, item, ..*it }
     };
     arguments.extend(Vec::from_iter(arguments.iter().filter(is_associated).map(on_device)));
-    let (caller, stack, obstacle) = (directive.site.caller, current_stack(), steps.obstacle());
+    let obstacle = steps.obstacle().or_else(|| has_private_host_pointer(directive).then_some(reach::STRAY));
+    let (caller, stack) = (directive.site.caller, current_stack());
     Examination { device, region: steps, arguments: &arguments, caller, stack, obstacle, ran }.run();
     entries
+}
+
+/// OpenACC passes a pointer without a clause as it is, in a mapping of its own. Some GPUs can follow that to the host.
+fn has_private_host_pointer(directive: &Directive) -> bool {
+    let mut words = directive.items.iter().filter(|it| it.bytes == size_of::<usize>() && it.map_type.to);
+    directive.openacc.is_some()
+        && words.any(|word| {
+            // SAFETY: the item is data that the directive would upload.
+            let value = unsafe { (word.start as *const usize).read_unaligned() };
+            host_memory::is_known_address(value) && !host_memory::is_constant(value)
+        })
 }
 
 /// Guards are safe only if the calls that give memory to the system are intercepted in all code.

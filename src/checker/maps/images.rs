@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::SeqCst;
 
 /// Functions whose names start so change nothing but their arguments, or end the program.
 #[rustfmt::skip]
-const HARMLESS_PREFIXES: [&str; 20] = [
+const HARMLESS_PREFIXES: [&str; 21] = [
     "__kmpc_", "omp_get_", "omp_is_", "omp_in_", "GOMP_", "gomp_nvptx_main", "mem", "str", "__assert", "__cxa_", "__gxx_",
     "_Unwind_", "_ITM_", "__gmon_", "__stack_chk", "_ZSt", "_gfortran_stop", "_gfortran_error_stop", "_gfortran_runtime_error",
-    "_gfortran_os_error",
+    "_gfortran_os_error", "acc_on_device",
 ];
 /// So do these, also with a suffix for another precision.
 #[rustfmt::skip]

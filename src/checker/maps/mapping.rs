@@ -217,7 +217,8 @@ impl Mapping {
         (self.host_write, self.no_upload, self.no_download) = (0, 0, None);
         if self.lifetime != Lifetime::Region {
             // SAFETY: as in `new`.
-            let baseline = self.baseline.insert(unsafe { Baseline::new(Paged { address: self.host.start, ..self.device }) });
+            let baseline =
+                self.baseline.insert(unsafe { Baseline::new(Paged { address: self.host.start, ..self.device }) });
             baseline.renew(&(0..self.host.len()));
         }
     }

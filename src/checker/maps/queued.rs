@@ -16,14 +16,17 @@ const PIECE: usize = 1 << 20;
 
 /// The bytes at `host` are transferred on a queue.
 pub fn suspend(table: &mut Table, host: &Range<usize>) {
+    let mut has_any = false;
     table.each_in(host, |mapping| {
         let is_suspended = mapping.is_suspended || !mapping.is_abandoned;
         mapping.abandon();
-        mapping.is_suspended = is_suspended;
+        (mapping.is_suspended, has_any) = (is_suspended, has_any || is_suspended);
     });
-    table.has_suspended = true;
-    let until = "until the program has waited for every queue and both copies are the same";
-    findings::note_unchecked_once(until, "Data that OpenACC transfers with `async`,");
+    if has_any {
+        table.has_suspended = true;
+        let until = "until the program has waited for every queue and both copies are the same";
+        findings::note_unchecked_once(until, "Data that OpenACC transfers with `async`,");
+    }
 }
 
 /// After the directive at `stack`.

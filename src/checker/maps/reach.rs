@@ -23,7 +23,7 @@ const MOST_STRAYS: usize = 64;
 const FOREIGN: &str = "a region has a pointer to pinned or shared memory, or to another library's";
 const ON_DEVICE_HEAP: &str = "a region has a pointer that only the device knows";
 const WITHOUT_REDZONES: &str = "a region has data in a block without redzones";
-const STRAY: &str = "a region has a pointer to host memory";
+pub const STRAY: &str = "a region has a pointer to host memory";
 
 /// A pointer to host memory that a region gets. It is a mistake if the region follows it.
 pub struct Stray {
@@ -84,10 +84,6 @@ pub fn find(device: &Device, table: &Table, arguments: &[Argument], stack: u64) 
                 for (offset, value) in words(item.start, bytes) {
                     if is_stray(&mut search, value) {
                         search.add_stray_member(*name, &item.range(), offset, value);
-                        // That is how OpenACC passes a pointer without a clause.
-                        if item.bytes == size_of::<usize>() {
-                            search.reach.obstacle.get_or_insert(STRAY);
-                        }
                     }
                 }
             }

@@ -19,8 +19,8 @@ use process::{AppendList, Lock, Mutex};
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 /// An intercepted device of an OpenMP runtime.
 pub struct Device {

@@ -4,7 +4,7 @@
 
 use super::items::{self, Entry, FROM, IMPLICIT, Layout, RELEASE, TO};
 use crate::checker::split_items::SingleItems;
-use crate::directive::{Array, Item, Items, current};
+use crate::directive::{Array, Item, Items, Kind, OpenAcc, current};
 use crate::intercept::device_numbers::device_or_host;
 use crate::manager::HOST;
 use crate::runtime::{self, OffloadRuntime};
@@ -62,7 +62,12 @@ impl Libgomp {
 
 impl SingleItems for Libgomp {
     fn separable(&self) -> Vec<Item> {
-        items::separable(&self.items, self.is_region, |start| !self.runtime.is_present(self.device, start))
+        let mut items =
+            items::separable(&self.items, self.is_region, |start| !self.runtime.is_present(self.device, start));
+        if current::get().is_some_and(|it| it.kind == Kind::Target && it.openacc.is_some()) {
+            items.retain(|item| !OpenAcc::may_be_scalar(item));
+        }
+        items
     }
 
     fn enter(&self, item: Item, uploads: bool) {

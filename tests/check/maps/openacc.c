@@ -123,10 +123,19 @@ static double section_too_long(void) {
     return nodes[0];
 }
 
+static double update_absent(void) {
+    double *mass = filled(N, 1);
+#pragma acc data copy(mass[0 : N]) if (mended)
+    {
+#pragma acc update device(mass[0 : N]) /* update_absent:needed */
+    }
+    return mass[0];
+}
+
 static double not_present(void) {
     double *mass = filled(N, 1);
 #pragma acc data copy(mass[0 : N]) if (mended)
-#pragma acc parallel loop present(mass[0 : N]) /* not_present:crash */
+#pragma acc parallel loop present(mass[0 : N]) /* not_present:needed */
     for (int i = 0; i < N; i++)
         mass[i] = 2;
     return mass[0];
@@ -160,6 +169,7 @@ int main(int count, char **words) {
     SCENARIO(leak)
     SCENARIO(never_written)
     SCENARIO(section_too_long)
+    SCENARIO(update_absent)
     SCENARIO(not_present)
     SCENARIO(after_a_wait)
     return 2;

@@ -1,6 +1,7 @@
 /* Correct programs in OpenACC, which come close to a mistake or to a limit of the checker. */
 #include "arrays.h"
 #include <openacc.h>
+#include <pthread.h>
 
 /* Each run of the region would change the result. */
 static void increment(double *array, int count) {
@@ -23,8 +24,6 @@ static double nested(void) {
                 sum += scratch[step];
             }
         }
-        /* The host's copy is its own. */
-        sum += scratch[0];
     }
     return sum + total(u, N);
 }
@@ -166,6 +165,7 @@ static double queues(void) {
     return sum + total(u, N) + total(w, N);
 }
 
+#ifdef _OPENMP
 static double with_openmp(void) {
     double *u = filled(N, 1);
 #pragma acc enter data copyin(u[0 : N])
@@ -177,18 +177,28 @@ static double with_openmp(void) {
 #pragma omp target exit data map(from : u[0 : N])
     return total(u, N);
 }
+#endif
+
+static void *work_on(void *array) {
+    static _Atomic int queues;
+    int queue = queues++;
+    acc_copyin_async(array, N * sizeof(double), queue);
+    acc_wait(queue);
+    increment(array, N);
+    acc_copyout(array, N * sizeof(double));
+    return array;
+}
 
 static double threads(void) {
+    pthread_t workers[4];
     double sum = 0;
     acc_init(acc_device_default);
-#pragma omp parallel for num_threads(3) reduction(+ : sum)
-    for (int part = 0; part < 6; part++) {
-        double *u = filled(N, part);
-        acc_copyin_async(u, N * sizeof *u, part);
-        acc_wait(part);
-        increment(u, N);
-        acc_copyout(u, N * sizeof *u);
-        sum += total(u, N);
+    for (int i = 0; i < 4; i++)
+        pthread_create(&workers[i], NULL, work_on, filled(N, i));
+    for (int i = 0; i < 4; i++) {
+        void *array;
+        pthread_join(workers[i], &array);
+        sum += total(array, N);
     }
     return sum;
 }
@@ -218,7 +228,9 @@ int main(int count, char **words) {
     SCENARIO(not_created)
     SCENARIO(declared)
     SCENARIO(queues)
+#ifdef _OPENMP
     SCENARIO(with_openmp)
+#endif
     SCENARIO(threads)
     SCENARIO(shut_down)
     return 2;

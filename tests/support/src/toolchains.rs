@@ -289,7 +289,12 @@ impl Toolchain {
                 arguments.push(format!("--cuda-path={}", common::dependency(PTXAS).unwrap().display()));
             }
             arguments.extend(self.stand_in_for_gpu_code());
-            arguments.extend(file.contains("openacc").then(|| "-fopenacc".into()));
+            if file.contains("openacc") {
+                arguments.push("-fopenacc".into());
+                // GCC's offload compiler takes only one of the two models, and warns at each `serial`.
+                let for_gpu: &[_] = if self.devices == Devices::Gpu { &["-fno-openmp", "-Wno-error"] } else { &[] };
+                arguments.extend(for_gpu.iter().map(|&word| word.into()));
+            }
             if self.release == Release::Gcc16 && link == Link::Shared {
                 // Its linker does not search the system's folders. Built without offloading, it takes the count for 0.
                 let flags = [

@@ -70,6 +70,8 @@ pub enum Mistake {
     FrameEnded,
     /// `Update`.
     UpdateNotMapped,
+    /// OpenACC's `present` or `update` has ended the program. `Needed`.
+    NotPresent,
     /// `Update`, `Map`. The affected bytes are those outside the mapping, and the data is the update's item.
     UpdatePartlyMapped,
     /// A section leaves its block on the host's heap, or its stack frame. `Map`. The affected bytes are those outside.
@@ -105,6 +107,8 @@ pub enum Role {
     Open,
     Unmap,
     Update,
+    /// A directive that needs the data to be present.
+    Needed,
     Allocation,
     Free,
     /// A directive that has since mapped new memory, which has or may have the same address.

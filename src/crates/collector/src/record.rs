@@ -57,6 +57,8 @@ pub enum Kind {
     Redzones,
     /// The block at the address is for the variable, unless its allocation has named one.
     Variable,
+    /// The bytes at the address are for the variable, until their block is freed.
+    Part,
 }
 
 impl Kind {
@@ -77,7 +79,9 @@ impl Kind {
             Self::EnterData => "enter_data",
             Self::ExitData => "exit_data",
             Self::Update => "update",
-            Self::Other | Self::Call | Self::Release | Self::Digest | Self::Redzones | Self::Variable => "other",
+            Self::Other | Self::Call | Self::Release | Self::Digest | Self::Redzones | Self::Variable | Self::Part => {
+                "other"
+            }
         }
     }
 

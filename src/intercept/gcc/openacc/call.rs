@@ -26,7 +26,11 @@ pub enum Waits {
     All,
     One(c_int),
     /// The arguments from `first` to before `end`.
-    Listed { arguments: Arguments, first: usize, end: usize },
+    Listed {
+        arguments: Arguments,
+        first: usize,
+        end: usize,
+    },
 }
 
 impl Waits {
@@ -84,11 +88,14 @@ impl Call {
         let Self { name, kind, caller, .. } = *self;
         let device = if self.stays_on_host { HOST } else { libgomp.device(self.opens_device) };
         let is_queued = self.queue != SYNC;
-        let has_busy_queue = device != HOST && maps::directives::are_checked() && self.follow_queues(libgomp, device);
+        let is_checked = device != HOST && maps::directives::are_checked();
+        let has_busy_queue = is_checked && self.follow_queues(libgomp, device);
         let allocates = device != HOST && matches!(kind, Kind::Target | Kind::DataBegin | Kind::EnterData);
         let is_present = |start| (libgomp.is_present)(start, 1) != 0;
         let new_entries =
             if allocates { kinds::new_entries(&self.items, kind == Kind::EnterData, is_present) } else { Some(0) };
+        let absent_entry =
+            is_checked.then(|| kinds::absent_entry(&self.items, kind == Kind::Update, is_present)).flatten();
         // A trial has to restore all that a region can write. A region's own block is made anew for each run.
         let owns_all_blocks = profiler::checking().is_some() && kind != Kind::Target;
         let directive = Directive {
@@ -100,7 +107,14 @@ impl Call {
             completes_transfers: !is_queued,
             overlaps_kernel: false,
             ran_on: None,
-            openacc: Some(OpenAcc { call: name, is_queued, has_busy_queue, new_entries, owns_all_blocks }),
+            openacc: Some(OpenAcc {
+                call: name,
+                is_queued,
+                has_busy_queue,
+                new_entries,
+                absent_entry,
+                owns_all_blocks,
+            }),
         };
         (directive, device)
     }

@@ -3,6 +3,7 @@
 
 use super::call::{Call, Waits};
 use super::kinds::{Clauses, DEVICE_POINTER};
+use super::libgomp;
 use super::queues::SYNC;
 use super::steps;
 use super::variadic::{Arguments, variadic};
@@ -10,7 +11,8 @@ use crate::checker::{maps, split_items};
 use crate::directive::{Array, Items, Kind, current};
 use crate::intercept::gcc::items::{self, Entry};
 use crate::intercept::gcc::single_items::Libgomp;
-use crate::intercept::hook::entry_points;
+use crate::intercept::hook::{entry_points, guarded};
+use crate::profiler;
 use collector::acc_call::AccCall;
 use process::loader::Redirection;
 use std::ffi::c_int;
@@ -108,7 +110,8 @@ unsafe fn data_directive(arguments: Arguments, clauses: &'static Clauses, name: 
     let ((name, kind), end) = (name(&items), 7 + waits as usize);
     let waits = Waits::Listed { arguments, first: 7, end };
     // SAFETY: it is the program's call.
-    Call { queue, waits, ..directive(name, kind, arguments.caller, flags, items) }.run(|_| unsafe { arguments.pass_on(end) })
+    Call { queue, waits, ..directive(name, kind, arguments.caller, flags, items) }
+        .run(|_| unsafe { arguments.pass_on(end) })
 }
 
 /// # Safety
@@ -149,7 +152,17 @@ unsafe fn wait(arguments: Arguments) {
     let (queue, end) = unsafe { (arguments.int(0), 2 + arguments.int(1) as usize) };
     let waits = if end == 2 { Waits::All } else { Waits::Listed { arguments, first: 2, end } };
     // SAFETY: it is the program's call.
-    Call { queue, waits, ..Call::new(AccCall::Wait, Kind::Call, arguments.caller) }.run(|_| unsafe { arguments.pass_on(end) })
+    Call { queue, waits, ..Call::new(AccCall::Wait, Kind::Call, arguments.caller) }
+        .run(|_| unsafe { arguments.pass_on(end) })
+}
+
+/// Tells the profiler where the `new` entries of the thread's data construct are in their block. Its end has no items.
+fn name_parts(new: u128) -> Option<()> {
+    let (libgomp, items) = (libgomp::get()?, current_items()?);
+    for item in items.iter().filter(|item| new.checked_shr(item.index as u32).is_some_and(|it| it & 1 != 0)) {
+        profiler::directives::name_part(&items, &item, (libgomp.device_address)(item.start));
+    }
+    Some(())
 }
 
 entry_points! {
@@ -159,7 +172,9 @@ entry_points! {
         let items = items::new(count, starts, sizes, kinds, &Clauses::Data);
         let name = if items::entries(&items).any(Entry::is_use_device) { AccCall::HostData } else { AccCall::Data };
         directive(name, Kind::DataBegin, caller, flags, items).run(|device| {
-            split_items::around(|| Libgomp::new(device?, current_items()?, false), call_original)
+            let shared = current::get().filter(|_| device.is_some()).and_then(|it| it.openacc?.new_entries);
+            split_items::around(|| Libgomp::new(device?, current_items()?, false), call_original);
+            shared.filter(|new| new.count_ones() > 1).map(|new| guarded(|| name_parts(new)));
         })
     }
 

@@ -85,6 +85,14 @@ impl Format for Clauses {
     }
 }
 
+/// The first entry for which libgomp ends the program, unless it is present by then.
+pub fn absent_entry(items: &Items, is_update: bool, is_present: impl Fn(usize) -> bool) -> Option<usize> {
+    let is_needed = |entry: Entry| {
+        entry.kind == PRESENT && entry.bytes > 0 || is_update && entry.is_data() && entry.kind & FORCE != 0
+    };
+    items::entries(items).position(|entry| is_needed(entry) && entry.start != 0 && !is_present(entry.start))
+}
+
 /// A bit for each entry that is data, and for which the directive will allocate. `None` if bits cannot say that.
 pub fn new_entries(items: &Items, is_dynamic: bool, is_present: impl Fn(usize) -> bool) -> Option<u128> {
     let (mut new, mut members_left) = (0, 0);

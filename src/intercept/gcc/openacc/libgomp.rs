@@ -14,7 +14,7 @@ pub const DEVICE_HOST: c_int = 2;
 pub struct Libgomp {
     device_type: extern "C" fn() -> c_int,
     device_number: extern "C" fn(c_int) -> c_int,
-    device_address: extern "C" fn(usize) -> usize,
+    pub device_address: extern "C" fn(usize) -> usize,
     pub is_present: extern "C" fn(usize, usize) -> c_int,
     pub wait: extern "C" fn(c_int),
     pub wait_all: extern "C" fn(),

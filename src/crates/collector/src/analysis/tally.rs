@@ -76,6 +76,8 @@ pub struct Tally {
     indices: FxHashMap<Key, usize>,
     threads: FxHashMap<u32, Thread>,
     ledger: Ledger,
+    /// The end and the variable of each [`Kind::Part`], by its start.
+    parts: BTreeMap<u64, (u64, u64)>,
     pub past: Past,
     device_names: BTreeMap<i32, String>,
     /// The count and the first message, by stack and routine.
@@ -95,6 +97,7 @@ impl Tally {
             indices: Default::default(),
             threads: Default::default(),
             ledger: Ledger::default(),
+            parts: BTreeMap::new(),
             past: Past::default(),
             device_names: BTreeMap::new(),
             refusals: BTreeMap::new(),
@@ -135,6 +138,7 @@ impl Tally {
         }
         match op.kind {
             Kind::Digest => return self.check_for_duplicate(op),
+            Kind::Part => return self.parts.extend([(op.address, (op.address.saturating_add(op.bytes), op.variable))]),
             Kind::Redzones | Kind::Variable => return,
             _ => {}
         }
@@ -203,6 +207,12 @@ impl Tally {
         self.ledger.holding(if transfer.device == HOST { transfer.source } else { transfer.device }, transfer.address)
     }
 
+    /// The variable whose part of a shared block has all of a transfer.
+    fn part_of(&self, transfer: &Op) -> Option<u64> {
+        let (_, &(end, variable)) = self.parts.range(..=transfer.address).next_back()?;
+        (transfer.address.saturating_add(transfer.bytes) <= end).then_some(variable)
+    }
+
     /// Returns whether it is a repeat.
     fn allocate(&mut self, op: &Op, row: usize) -> bool {
         let memory = match () {
@@ -220,6 +230,9 @@ impl Tally {
         let block = self.ledger.remove(op.device, op.address);
         self.threads.entry(op.thread).or_default().released = block;
         let Some(block) = block else { return };
+        while let Some((&part, _)) = self.parts.range(op.address..op.address.saturating_add(block.bytes)).next() {
+            self.parts.remove(&part);
+        }
         if block.memory != Memory::Runtime {
             self.past.free(op.device, block.bytes, block.identity);
         }
@@ -249,7 +262,11 @@ impl Tally {
         let Op { openacc, device, stack, .. } = *op;
         let mut key = Key { kind, openacc, is_async: op.has(flag::ASYNC), source, device, stack, variable };
         if let Some(made) = block.map(|block| self.rows[block.row].key) {
-            key.variable = if self.names.variable(variable).is_some() { variable } else { made.variable };
+            // A compute construct's block has the name of its array, and also holds its scalars.
+            let is_own = self.names.variable(variable).is_some() || openacc.is_compute() && variable != 0;
+            if !is_own {
+                key.variable = self.part_of(op).filter(|_| kind.is_copy()).unwrap_or(made.variable);
+            }
             if kind == Kind::Unmap && made.kind == Kind::Alloc {
                 key.kind = Kind::Free;
             } else if kind == Kind::Unmap && self.names.index(key.stack) == UNKNOWN_SITE {
@@ -341,8 +358,17 @@ impl Tally {
                 let device = DeviceNumber(if key.device == HOST { key.source } else { key.device });
                 let is_compilers = key.openacc.is_compute() && variable.is_none() && bytes <= SCALARS * needless_calls;
                 let openacc = key.openacc != AccCall::None;
-                (!is_compilers)
-                    .then_some(Finding { kind, device, site, variable, calls, needless_calls, bytes, nanoseconds, openacc })
+                (!is_compilers).then_some(Finding {
+                    kind,
+                    device,
+                    site,
+                    variable,
+                    calls,
+                    needless_calls,
+                    bytes,
+                    nanoseconds,
+                    openacc,
+                })
             })
         });
         findings.collect()

@@ -47,6 +47,7 @@ fn label(role: Role) -> &'static str {
         Role::Open => "open",
         Role::Unmap => "unmapped",
         Role::Update => "update",
+        Role::Needed => "needed",
         Role::Allocation => "allocated",
         Role::Free => "freed",
         Role::Reuse => "reused",
@@ -198,6 +199,16 @@ impl Words<'_> {
                     title::UPDATE_NOT_MAPPED,
                     message,
                     format!("Add {enter} before the update{update}, or remove the update."),
+                )
+            }
+            Mistake::NotPresent => {
+                let (device, needed) = (DeviceNumber(device), self.at(Needed));
+                let message = format!("the directive{needed} needs {name}, which is not present on device {device}.");
+                let enter = clause(clauses.enter, &whole);
+                (
+                    title::NOT_PRESENT,
+                    message,
+                    format!("Add {enter} before it, or put it in a data construct with {tofrom}."),
                 )
             }
             Mistake::UpdatePartlyMapped => {

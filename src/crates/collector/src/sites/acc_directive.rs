@@ -117,9 +117,14 @@ mod tests {
         assert_eq!(named("d = acc_pcopyin(grid->u, n * 8);", false), with(AccCall::Copyin, "grid->u"));
         assert_eq!(named("acc_memcpy_to_device(d, &s, sizeof s);", false), with(AccCall::MemcpyToDevice, "s"));
         assert_eq!(named("CALL ACC_UPDATE_SELF_ASYNC(t(2:5), 1)", true), with(AccCall::UpdateSelf, "t(2:5)"));
-        for (line, is_fortran) in [("acc_create(a + 1, 8)", false), ("acc_create(&a[1], 8)", false), ("acc_create(a(2), 8)", true)] {
+        for (line, is_fortran) in
+            [("acc_create(a + 1, 8)", false), ("acc_create(&a[1], 8)", false), ("acc_create(a(2), 8)", true)]
+        {
             assert_eq!(named(line, is_fortran), Some((AccCall::Create, None)), "{line}");
         }
-        assert_eq!([named("acc_copyin(a, 8), acc_copyin(b, 8);", false), named("my_acc_copyin(a)", false)], [None, None]);
+        assert_eq!(
+            [named("acc_copyin(a, 8), acc_copyin(b, 8);", false), named("my_acc_copyin(a)", false)],
+            [None, None]
+        );
     }
 }

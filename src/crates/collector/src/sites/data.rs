@@ -65,6 +65,12 @@ impl Names {
             || !text.contains('[') && text.ends_with(')');
         let item = ListItem::parse(text, is_fortran);
         let variable = scope.and_then(|(call, variables)| variables.find(call, &item.path, true));
+        // A routine of OpenACC's is given a pointer to the data.
+        let is_routines = call.and_then(|call| self.data.openacc.get(call)).is_some_and(|it| it.is_routine());
+        let pointer = variable.as_ref().map(|it| &it.shape).filter(|it| it.is_pointer(0) && !is_fortran);
+        let each = pointer.filter(|_| is_routines && item.section.is_empty()).and_then(|it| it.element(1).0);
+        let count = each.and_then(|each| data.bytes.checked_div(each));
+        let item = count.map_or(item, |count| ListItem::parse(&format!("{text}[0:{count}]"), false));
         DataName::of_item(item, is_fortran, variable.map(|it| it.shape), data.bytes)
     }
 

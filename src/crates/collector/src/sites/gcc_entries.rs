@@ -205,7 +205,8 @@ fn listed(directive: &Directive, entries: &[Entry], gcc: Option<u32>, lookup: Lo
     let &Directive { construct, is_fortran, .. } = directive;
     let is_mapped = |item: &ListItem| directive.mapped.iter().any(|it| it.0.path == item.path);
     let is_compute = directive.openacc.is_compute();
-    let results = directive.results.iter().filter(|it| (construct == Construct::Combined || is_compute) && !is_mapped(it));
+    let results =
+        directive.results.iter().filter(|it| (construct == Construct::Combined || is_compute) && !is_mapped(it));
     let this = ListItem::parse("this[:1]", false);
     let has_this = directive.is_region() && !is_mapped(&this) && lookup(&this.path).is_some();
     let items = (directive.mapped.iter().map(|(item, map_type)| (item, *map_type, false)))
@@ -263,8 +264,14 @@ fn listed(directive: &Directive, entries: &[Entry], gcc: Option<u32>, lookup: Lo
         is_optional: it.may_be_left_out(directive) || std::ptr::eq(it.item, &this),
     }));
     let has_members = items.iter().any(|it| it.is_member);
-    let may_be_scalar = |it: &Entry| is_compute && it.map_type == Some(MapType::ToFrom) && it.bytes <= LONGEST_SCALAR;
-    let may_be_other = entries.iter().map(|it| it.may_be_added(is_fortran, has_members) || may_be_scalar(it));
+    // Under OpenACC, `firstprivate` is passed as `to`.
+    let is_unlisted_value = |it: &Entry| match it.map_type {
+        Some(MapType::To) if !directive.private.is_empty() => true,
+        Some(MapType::To | MapType::ToFrom | MapType::Present) => it.bytes <= LONGEST_SCALAR,
+        _ => false,
+    };
+    let may_be_other =
+        entries.iter().map(|it| it.may_be_added(is_fortran, has_members) || is_compute && is_unlisted_value(it));
     certain(entries, assign(&candidates, precedes, &Vec::from_iter(may_be_other)))
 }
 

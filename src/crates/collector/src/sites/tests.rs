@@ -198,7 +198,12 @@ fn members_are_expressions() {
 #[test]
 fn data_without_a_name_is_described() {
     let mut names = Names::new(Naming { depth: 1, wrappers: Vec::new(), debug_folder: None }, std::process::id());
-    names.learn_gcc_items(&GccItems { first_id: 10, stack: 1, openacc: Default::default(), entries: vec![(0x301, 8), (0x350, 0), (0x302, 400)] });
+    names.learn_gcc_items(&GccItems {
+        first_id: 10,
+        stack: 1,
+        openacc: Default::default(),
+        entries: vec![(0x301, 8), (0x350, 0), (0x302, 400)],
+    });
     let mut describe = |variable, bytes| names.describe(&HostData { variable, bytes, ..HostData::default() });
     assert_eq!(describe(12, 400).item(), "item 2 of the 2 that GCC passes (400 bytes)");
     let block = describe(0, 4096);

@@ -62,6 +62,7 @@ pub mod title {
         HOST_WRITE_LOST "host write lost" "A download overwrites what the host has written."
         FREED_WHILE_MAPPED "freed while mapped" "Host memory is freed while it is mapped."
         OUT_OF_SCOPE "out of scope while mapped" "A function returns while data on its stack is mapped."
+        NOT_PRESENT "not present" "OpenACC's `present` or `update` names data that is not on the device."
         UPDATE_NOT_MAPPED "update not mapped" "An update names data that is not mapped."
         UPDATE_PARTLY_MAPPED "update partly mapped" "An update names data that is mapped only in part."
         SECTION_TOO_LONG "section too long" "An array section leaves its allocation on the host."
