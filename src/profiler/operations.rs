@@ -236,7 +236,7 @@ impl RuntimeOp {
     }
 }
 
-/// What the new block of `bytes` in the thread's directive is for. `on_host` is the address that the runtime gives, or 0.
+/// What the new block of `bytes` in the thread's directive is for. `on_host` is from the runtime, or 0.
 fn block_use(directive: &Directive, on_host: usize, bytes: usize) -> BlockUse {
     let items = &directive.items;
     let of_openacc = || current::change(|directive| directive.openacc.as_mut()?.new_block(items, bytes))?;

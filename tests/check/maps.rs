@@ -181,6 +181,20 @@ pub fn trials() -> Vec<Trial> {
         }
         assert!(!said(&checked(it, "--check", &program, &["nested"])).contains("Not checked"));
     });
+    add("maps_openacc_a_tool_sees_what_it_sees_alone", FOR_OPENACC, |it| {
+        let program = it.build("tests/check/maps/openacc_tool.c", Link::Without);
+        is_clean(it, &program, &[]);
+        assert_said(&checked(it, "--check", &program, &[]), 0, &["Not checked:", "OpenACC's profiling interface"]);
+    });
+    add("maps_openacc_a_region_that_can_abort_has_no_trial", FOR_OPENACC, |it| {
+        // The test driver's image has no code of its own.
+        let image = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&image, ".version 6.0\n.extern .func abort;\n.entry region (.param .u64 %in);\n\0").unwrap();
+        let mut command = it.command(OMPMEM.as_ref());
+        command.args(["run", "--check"]).arg(it.build("tests/check/maps/openacc_abort.c", Link::Without));
+        let ran = run(command.env("TEST_GPU_IMAGE", image.path()));
+        assert_said(&ran, 0, &["warning: stale on device: `u`", "Not checked:", "can end the program"]);
+    });
     add("maps_without_trials_stale_data_is_a_warning", &[GCC_GCN], |it| {
         let ran = checked(it, "--check", &it.build(C, Link::Without), &["no_upload"]);
         assert_said(&ran, 0, &["warning: stale on device: `rho`", "Not checked:", "AMD's GPUs"]);

@@ -275,7 +275,9 @@ CUresult cuMemFree(CUdeviceptr pointer) {
     Call call(__func__);
     test_gpu_counts.frees++;
     has_runtime() ? finish_context() : finish_default_stream();
-    release(pointer, false);
+    // libgomp frees the arguments of a region of OpenACC's that has none.
+    if (pointer || !has_runtime())
+        release(pointer, false);
     return CUresult(call.fault);
 }
 

@@ -6,7 +6,7 @@ use super::reach::{self, Argument};
 use super::region::{self, Examination};
 use super::table::{self, Device, Table, report};
 use super::trial::Region;
-use super::{clauses, crash, faults, guards, host_memory, queued, transfers};
+use super::{clauses, crash, faults, guards, host_memory, images, queued, transfers};
 use crate::checker::findings;
 use crate::checker::state::checker_of;
 use crate::config::Scope;
@@ -27,6 +27,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 
 const NOWAIT: &str = "the program has directives with `nowait` or `depend`";
+const MAY_STOP: &str = "the device code can end the program, and might do so for a trial's values";
 
 /// A data region whose end names neither its device nor its items.
 struct OpenRegion {
@@ -177,6 +178,21 @@ pub fn note_tool() {
     findings::note_unchecked_once("an OMPT tool is attached", "What regions use and change, because");
 }
 
+/// The same for a tool of OpenACC's, at the thread's region on the device with this number.
+pub fn leave_region_to_tool(number: i32) {
+    if let Some(device) = table::find(number).filter(|_| IS_DUE.take()) {
+        device.with(|table| {
+            table.unexamined += 1;
+            Ok(())
+        });
+        let why = "a tool uses OpenACC's profiling interface";
+        findings::note_unchecked_once(
+            why,
+            "What regions use and change, and overruns from one array into the next, because",
+        );
+    }
+}
+
 /// Runs the thread's region on the device with this number, and examines it. Returns whether it has run there.
 pub fn examine(number: i32, steps: &dyn Steps) -> bool {
     IS_DUE.set(false);
@@ -217,21 +233,23 @@ fn examine_mapped(device: &Device, directive: &Directive, steps: &dyn Steps, ran
         Argument { meaning: Meaning::Value, item, ..*it }
     };
     arguments.extend(Vec::from_iter(arguments.iter().filter(is_associated).map(on_device)));
-    let obstacle = steps.obstacle().or_else(|| has_private_host_pointer(directive).then_some(reach::STRAY));
+    let obstacle = steps.obstacle().or_else(|| directive.openacc.and_then(|_| obstacle_in_openacc(directive)));
     let (caller, stack) = (directive.site.caller, current_stack());
     Examination { device, region: steps, arguments: &arguments, caller, stack, obstacle, ran }.run();
     entries
 }
 
-/// OpenACC passes a pointer without a clause as it is, in a mapping of its own. Some GPUs can follow that to the host.
-fn has_private_host_pointer(directive: &Directive) -> bool {
-    let mut words = directive.items.iter().filter(|it| it.bytes == size_of::<usize>() && it.map_type.to);
-    directive.openacc.is_some()
-        && words.any(|word| {
-            // SAFETY: the item is data that the directive would upload.
-            let value = unsafe { (word.start as *const usize).read_unaligned() };
-            host_memory::is_known_address(value) && !host_memory::is_constant(value)
-        })
+/// Why a compute construct cannot be run twice.
+fn obstacle_in_openacc(directive: &Directive) -> Option<&'static str> {
+    // A pointer without a clause is passed as it is, in a mapping of its own. Some GPUs can follow it to the host.
+    let is_host_pointer = |item: Item| {
+        // SAFETY: the item is data that the directive would upload.
+        let value = || unsafe { (item.start as *const usize).read_unaligned() };
+        let is_word = item.bytes == size_of::<usize>() && item.map_type.to;
+        is_word && host_memory::is_known_address(value()) && !host_memory::is_constant(value())
+    };
+    let may_stop = || images::may_end_program(directive.site.caller).then_some(MAY_STOP);
+    directive.items.iter().any(is_host_pointer).then_some(reach::STRAY).or_else(may_stop)
 }
 
 /// Guards are safe only if the calls that give memory to the system are intercepted in all code.

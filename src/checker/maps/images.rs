@@ -22,6 +22,9 @@ const HARMLESS: [&str; 70] = [
     "scalbn", "sin", "sincos", "sinh", "sqrt", "tan", "tanh", "tgamma", "trunc", "_gfortran_pow_i4_i4", "_gfortran_pow_r8_i4",
     "_gfortran_pow_r4_i4", "__powidf2",
 ];
+/// Those of them that end it.
+const ENDING_PREFIXES: [&str; 6] =
+    ["abort", "__assert", "_gfortran_stop", "_gfortran_error_stop", "_gfortran_runtime_error", "_gfortran_os_error"];
 /// The compiler's helpers for arithmetic and atomics.
 const HELPER_PREFIXES: [&str; 8] = ["__mul", "__div", "__udiv", "__mod", "__umod", "__powi", "__atomic_", "__sync_"];
 /// They start like harmless ones.
@@ -61,6 +64,7 @@ pub struct Image {
     pub side_effect: Option<String>,
     /// Whether it may allocate on the device's heap.
     pub uses_heap: bool,
+    pub may_end_program: bool,
 }
 
 impl Image {
@@ -69,6 +73,7 @@ impl Image {
         let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         let is_listed =
             HARMLESS.iter().any(|stem| name.strip_prefix(stem).is_some_and(|rest| ["", "f", "l"].contains(&rest)));
+        self.may_end_program |= starts_with_any(&ENDING_PREFIXES);
         if starts_with_any(&OF_THE_HEAP) {
             self.uses_heap = true;
         } else if starts_with_any(&HARMFUL)
@@ -118,6 +123,11 @@ pub(super) fn examine(caller: usize) -> Result<bool, &'static str> {
     let images = || all().filter(|image| image.object.contains(&caller));
     images().next().ok_or("their device code was not seen when it was loaded")?;
     images().find_map(|image| image.side_effect.as_deref()).map_or(Ok(images().any(|image| image.uses_heap)), Err)
+}
+
+/// Whether the device code of the object that has `caller` can end the program, as a failed assertion does.
+pub(super) fn may_end_program(caller: usize) -> bool {
+    all().any(|image| image.object.contains(&caller) && image.may_end_program)
 }
 
 #[cfg(test)]

@@ -12,6 +12,9 @@ static void increment(double *array, int count) {
 
 static double nested(void) {
     double *u = filled(N, 1), *scratch = filled(N, 5), sum = 0;
+#pragma acc serial
+    {
+    }
     increment(u, N);
 #pragma acc data copy(u[0 : N]) create(scratch[0 : N])
     {

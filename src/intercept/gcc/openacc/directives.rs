@@ -91,7 +91,10 @@ unsafe fn compute(arguments: Arguments) {
         let Some((device, items)) = device.zip(current_items()).filter(|_| call.queue == SYNC) else {
             return call_original();
         };
-        if !(maps::directives::wants_region() && steps::examine(device, items, arguments, count)) {
+        if libgomp::has_tool() {
+            guarded(|| maps::directives::leave_region_to_tool(device));
+            call_original();
+        } else if !(maps::directives::wants_region() && steps::examine(device, items, arguments, count)) {
             let on_device = || {
                 call_original();
                 current::change(|directive| directive.ran_on = Some(device));
@@ -173,6 +176,7 @@ entry_points! {
         let name = if items::entries(&items).any(Entry::is_use_device) { AccCall::HostData } else { AccCall::Data };
         directive(name, Kind::DataBegin, caller, flags, items).run(|device| {
             let shared = current::get().filter(|_| device.is_some()).and_then(|it| it.openacc?.new_entries);
+            let device = device.filter(|_| !libgomp::has_tool());
             split_items::around(|| Libgomp::new(device?, current_items()?, false), call_original);
             shared.filter(|new| new.count_ones() > 1).map(|new| guarded(|| name_parts(new)));
         })

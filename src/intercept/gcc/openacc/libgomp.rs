@@ -6,6 +6,8 @@ use once_cell::race::OnceBox;
 use process::loader::{self, Library};
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// `acc_device_host`.
 pub const DEVICE_HOST: c_int = 2;
@@ -23,6 +25,7 @@ pub struct Libgomp {
 }
 
 static LIBGOMP: OnceBox<Libgomp> = OnceBox::new();
+static HAS_TOOL: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// The last device of a plugin's to which this thread was attached.
@@ -38,7 +41,15 @@ pub fn note_attached(device: i32) {
 pub fn find() -> bool {
     let runtimes = loader::libraries(|library| library.defines(c"acc_malloc"));
     let [library] = &runtimes[..] else { return false };
+    let registers = |it: &Library| !it.defines(c"acc_malloc") && it.imports(|name| name == "acc_prof_register");
+    let is_named = std::env::var_os("ACC_PROFLIB").is_some_and(|libraries| !libraries.is_empty());
+    HAS_TOOL.fetch_or(is_named || !loader::libraries(registers).is_empty(), SeqCst);
     Libgomp::load(library).map(|found| LIBGOMP.get_or_init(|| Box::new(found))).is_some()
+}
+
+/// Whether a tool may use OpenACC's profiling interface. It would take the checker's steps for the program's.
+pub fn has_tool() -> bool {
+    HAS_TOOL.load(SeqCst)
 }
 
 pub fn get() -> Option<&'static Libgomp> {

@@ -88,9 +88,13 @@ fn shut_down(caller: usize, device_type: c_int, call_original: impl FnOnce() + C
 }
 
 /// Declares a module of hooks for each of the routines that take a range of host data. A row has the names of C, and
-/// those of Fortran for a length of 32 bits, of 64 bits, and for an array. The result of C's is passed on, if it has one.
+/// those of Fortran for a length of 32 bits, of 64 bits, and for an array.
+/// The result of C's is passed on, if it has one.
 macro_rules! on_data {
-    ($($name:ident: $c:ident $short:ident $long:ident $array:ident $(, $c_queued:ident $short_queued:ident $long_queued:ident $array_queued:ident)?;)*) => {
+    ($(
+        $name:ident: $c:ident $short:ident $long:ident $array:ident
+        $(, $c_queued:ident $short_queued:ident $long_queued:ident $array_queued:ident)?;
+    )*) => {
         entry_points! {$(
             fn $c(call_original, caller, start: usize, bytes: usize) -> usize {
                 on_data($name, caller, (start, bytes), SYNC, call_original)
@@ -130,10 +134,12 @@ mod with_data {
     on_data! {
         Copyin: acc_copyin acc_copyin_32_h_ acc_copyin_64_h_ acc_copyin_array_h_,
             acc_copyin_async acc_copyin_async_32_h_ acc_copyin_async_64_h_ acc_copyin_async_array_h_;
-        Copyin: acc_present_or_copyin acc_present_or_copyin_32_h_ acc_present_or_copyin_64_h_ acc_present_or_copyin_array_h_;
+        Copyin: acc_present_or_copyin acc_present_or_copyin_32_h_ acc_present_or_copyin_64_h_
+            acc_present_or_copyin_array_h_;
         Create: acc_create acc_create_32_h_ acc_create_64_h_ acc_create_array_h_,
             acc_create_async acc_create_async_32_h_ acc_create_async_64_h_ acc_create_async_array_h_;
-        Create: acc_present_or_create acc_present_or_create_32_h_ acc_present_or_create_64_h_ acc_present_or_create_array_h_;
+        Create: acc_present_or_create acc_present_or_create_32_h_ acc_present_or_create_64_h_
+            acc_present_or_create_array_h_;
         Copyout: acc_copyout acc_copyout_32_h_ acc_copyout_64_h_ acc_copyout_array_h_,
             acc_copyout_async acc_copyout_async_32_h_ acc_copyout_async_64_h_ acc_copyout_async_array_h_;
         CopyoutFinalize: acc_copyout_finalize acc_copyout_finalize_32_h_ acc_copyout_finalize_64_h_
@@ -148,7 +154,8 @@ mod with_data {
             acc_update_device_async acc_update_device_async_32_h_ acc_update_device_async_64_h_
             acc_update_device_async_array_h_;
         UpdateSelf: acc_update_self acc_update_self_32_h_ acc_update_self_64_h_ acc_update_self_array_h_,
-            acc_update_self_async acc_update_self_async_32_h_ acc_update_self_async_64_h_ acc_update_self_async_array_h_;
+            acc_update_self_async acc_update_self_async_32_h_ acc_update_self_async_64_h_
+            acc_update_self_async_array_h_;
     }
 }
 

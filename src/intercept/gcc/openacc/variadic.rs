@@ -1,6 +1,6 @@
 //! Hooks for functions with any number of integers and pointers as arguments.
 //!
-//! On x86-64 and AArch64 under Linux, each takes a register or else one word of the stack, whether or not it is declared.
+//! On x86-64 and AArch64 under Linux, each takes a register or else one word of the stack, declared or not.
 
 use std::ffi::c_int;
 

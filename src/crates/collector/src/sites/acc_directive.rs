@@ -82,8 +82,9 @@ pub fn parse_call(line: &str, is_fortran: bool) -> Option<Directive> {
     let name = take_word(&mut rest).to_lowercase().replace("_present_or_", "_").replace("_pc", "_c");
     let &(call, index) = ROUTINES.iter().find(|it| it.0.name() == name.trim_end_matches("_async"))?;
     let argument = *split(take_brackets(&mut rest, '(')?, ',').get(index)?;
-    // The address of a whole variable stands for that variable.
-    let argument = argument.strip_prefix('&').filter(|it| !it.ends_with(']')).unwrap_or(argument);
+    // The address of a variable, or of its first element, stands for that variable.
+    let addressed = argument.strip_prefix('&').map(|it| it.strip_suffix("[0]").unwrap_or(it));
+    let argument = addressed.filter(|it| !it.ends_with(']')).unwrap_or(argument);
     let item = ListItem::parse(&tidy(argument), is_fortran);
     // An element stands for the data that starts with it, which is no list item.
     let is_element = !item.section.is_empty() && item.section.iter().all(|bounds| bounds.len() == 1);
@@ -116,6 +117,7 @@ mod tests {
         let with = |call, text: &str| Some((call, Some((text.into(), None))));
         assert_eq!(named("d = acc_pcopyin(grid->u, n * 8);", false), with(AccCall::Copyin, "grid->u"));
         assert_eq!(named("acc_memcpy_to_device(d, &s, sizeof s);", false), with(AccCall::MemcpyToDevice, "s"));
+        assert_eq!(named("acc_delete(&a[0], 8);", false), with(AccCall::Delete, "a"));
         assert_eq!(named("CALL ACC_UPDATE_SELF_ASYNC(t(2:5), 1)", true), with(AccCall::UpdateSelf, "t(2:5)"));
         for (line, is_fortran) in
             [("acc_create(a + 1, 8)", false), ("acc_create(&a[1], 8)", false), ("acc_create(a(2), 8)", true)]

@@ -1,4 +1,4 @@
-//! Finding the `target` and OpenACC directives of a C, C++ or Fortran source file, and the identifiers in their regions.
+//! Finding the `target` and OpenACC directives of a C, C++ or Fortran file, and the identifiers in their regions.
 
 use super::acc_directive;
 use super::directive::Directive;
