@@ -1,5 +1,6 @@
 //! The records of the checker's findings on `map` clauses. They are [`Fact`](crate::record::Fact)s.
 
+use crate::acc_call::AccCall;
 use crate::level::Level;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -69,6 +70,8 @@ pub enum Mistake {
     FrameEnded,
     /// `Update`.
     UpdateNotMapped,
+    /// OpenACC's `present` or `update` has ended the program. `Needed`.
+    NotPresent,
     /// `Update`, `Map`. The affected bytes are those outside the mapping, and the data is the update's item.
     UpdatePartlyMapped,
     /// A section leaves its block on the host's heap, or its stack frame. `Map`. The affected bytes are those outside.
@@ -104,6 +107,8 @@ pub enum Role {
     Open,
     Unmap,
     Update,
+    /// A directive that needs the data to be present.
+    Needed,
     Allocation,
     Free,
     /// A directive that has since mapped new memory, which has or may have the same address.
@@ -116,6 +121,7 @@ pub enum Role {
 pub struct GccItems {
     pub first_id: u64,
     pub stack: u64,
+    pub openacc: AccCall,
     /// Each entry's `enum gomp_map_kind` with the logarithm of its alignment in the high byte, and its size when the
     /// directive was first seen.
     pub entries: Vec<(u16, u64)>,

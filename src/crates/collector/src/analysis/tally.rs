@@ -2,7 +2,8 @@
 
 use super::ledger::{Block, Ledger, Memory};
 use super::trace::Trace;
-use super::waste::{Past, Streak, Waste};
+use super::waste::{Past, SCALARS, Streak, Waste};
+use crate::acc_call::AccCall;
 use crate::checker;
 use crate::record::{self, Fact, HOST, Kind, OPEN_REGION, Op, flag};
 use crate::setup::Setup;
@@ -15,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     kind: Kind,
+    openacc: AccCall,
     is_async: bool,
     source: i32,
     device: i32,
@@ -48,8 +50,8 @@ struct Thread {
     started: Vec<(Account, u64)>,
     /// The end of its last operation.
     idle_from: u64,
-    /// The stack and the device of each data region that it is in.
-    open: Vec<(u64, i32)>,
+    /// The stack, the device and OpenACC's name of each data region that it is in.
+    open: Vec<(u64, i32, AccCall)>,
 }
 
 impl Thread {
@@ -57,9 +59,9 @@ impl Thread {
     #[inline]
     fn placed(&mut self, mut op: Op) -> Op {
         if op.has(flag::OPENS) {
-            self.open.push((op.stack, op.device));
+            self.open.push((op.stack, op.device, op.openacc));
         } else if op.stack == OPEN_REGION && op.kind == Kind::ExitData {
-            (op.stack, op.device) = self.open.pop().unwrap_or((0, HOST));
+            (op.stack, op.device, op.openacc) = self.open.pop().unwrap_or((0, HOST, op.openacc));
         } else if op.stack == OPEN_REGION {
             op.stack = self.open.last().map_or(0, |region| region.0);
         }
@@ -74,6 +76,8 @@ pub struct Tally {
     indices: FxHashMap<Key, usize>,
     threads: FxHashMap<u32, Thread>,
     ledger: Ledger,
+    /// The end and the variable of each [`Kind::Part`], by its start.
+    parts: BTreeMap<u64, (u64, u64)>,
     pub past: Past,
     device_names: BTreeMap<i32, String>,
     /// The count and the first message, by stack and routine.
@@ -93,6 +97,7 @@ impl Tally {
             indices: Default::default(),
             threads: Default::default(),
             ledger: Ledger::default(),
+            parts: BTreeMap::new(),
             past: Past::default(),
             device_names: BTreeMap::new(),
             refusals: BTreeMap::new(),
@@ -124,6 +129,7 @@ impl Tally {
     /// Takes an operation.
     pub fn count(&mut self, op: Op) {
         let thread = self.threads.entry(op.thread).or_default();
+        let ends_data_region = op.stack == OPEN_REGION && op.kind == Kind::ExitData;
         let op = thread.placed(op);
         // There is a row for each site, however many call paths lead to it.
         let op = &Op { stack: self.names.representative(op.stack), ..op };
@@ -132,12 +138,13 @@ impl Tally {
         }
         match op.kind {
             Kind::Digest => return self.check_for_duplicate(op),
+            Kind::Part => return self.parts.extend([(op.address, (op.address.saturating_add(op.bytes), op.variable))]),
             Kind::Redzones | Kind::Variable => return,
             _ => {}
         }
         let is_small = thread.streak.continues(op);
         let released = if matches!(op.kind, Kind::Free | Kind::Unmap) { thread.released.take() } else { None };
-        let is_directive = matches!(op.kind, Kind::Target | Kind::EnterData | Kind::ExitData | Kind::Update);
+        let is_directive = op.kind.is_directive();
         if !thread.started.is_empty() && (is_directive || op.kind == Kind::Release) {
             let until = op.start + if is_directive { op.duration } else { 0 };
             let (started, wait) = (std::mem::take(&mut thread.started), until.saturating_sub(thread.idle_from));
@@ -161,15 +168,17 @@ impl Tally {
         } else if op.within != Kind::Update && !op.has(flag::RUNTIME) {
             repeat = block.filter(|block| block.is_repeat).map(|block| block.row);
         }
-        let one =
-            Totals { calls: 1, failed: (!is_done).into(), bytes: if is_done { bytes } else { 0 }, nanoseconds: 0 };
+        // The start has counted the construct.
+        let calls = (!ends_data_region).into();
+        let one = Totals { calls, failed: (!is_done).into(), bytes: if is_done { bytes } else { 0 }, nanoseconds: 0 };
         self.rows[row].totals += one;
         if is_small {
             self.rows[row].wasted[Waste::Small as usize] += one;
         }
         let account = Account { row, is_small, repeat };
         self.charge(account, if is_directive { op.detail } else { op.duration });
-        if matches!(op.within, Kind::EnterData | Kind::ExitData | Kind::Update) {
+        // OpenACC's directives have rows of their own for that time.
+        if matches!(op.within, Kind::EnterData | Kind::ExitData | Kind::Update) && op.openacc == AccCall::None {
             let thread = self.threads.entry(op.thread).or_default();
             if is_moved_for_directive {
                 thread.started.push((account, bytes));
@@ -198,6 +207,12 @@ impl Tally {
         self.ledger.holding(if transfer.device == HOST { transfer.source } else { transfer.device }, transfer.address)
     }
 
+    /// The variable whose part of a shared block has all of a transfer.
+    fn part_of(&self, transfer: &Op) -> Option<u64> {
+        let (_, &(end, variable)) = self.parts.range(..=transfer.address).next_back()?;
+        (transfer.address.saturating_add(transfer.bytes) <= end).then_some(variable)
+    }
+
     /// Returns whether it is a repeat.
     fn allocate(&mut self, op: &Op, row: usize) -> bool {
         let memory = match () {
@@ -215,6 +230,9 @@ impl Tally {
         let block = self.ledger.remove(op.device, op.address);
         self.threads.entry(op.thread).or_default().released = block;
         let Some(block) = block else { return };
+        while let Some((&part, _)) = self.parts.range(op.address..op.address.saturating_add(block.bytes)).next() {
+            self.parts.remove(&part);
+        }
         if block.memory != Memory::Runtime {
             self.past.free(op.device, block.bytes, block.identity);
         }
@@ -241,9 +259,14 @@ impl Tally {
     fn row(&mut self, op: &Op, kind: Kind, block: Option<Block>) -> usize {
         let variable = if op.has(flag::RUNTIME) { RUNTIME } else { op.variable };
         let source = if kind.is_copy() { op.source } else { HOST };
-        let mut key = Key { kind, is_async: op.has(flag::ASYNC), source, device: op.device, stack: op.stack, variable };
+        let Op { openacc, device, stack, .. } = *op;
+        let mut key = Key { kind, openacc, is_async: op.has(flag::ASYNC), source, device, stack, variable };
         if let Some(made) = block.map(|block| self.rows[block.row].key) {
-            key.variable = if self.names.variable(variable).is_some() { variable } else { made.variable };
+            // A compute construct's block has the name of its array, and also holds its scalars.
+            let is_own = self.names.variable(variable).is_some() || openacc.is_compute() && variable != 0;
+            if !is_own {
+                key.variable = self.part_of(op).filter(|_| kind.is_copy()).unwrap_or(made.variable);
+            }
             if kind == Kind::Unmap && made.kind == Kind::Alloc {
                 key.kind = Kind::Free;
             } else if kind == Kind::Unmap && self.names.index(key.stack) == UNKNOWN_SITE {
@@ -261,8 +284,16 @@ impl Tally {
     }
 
     fn calls(&self, key: Key, Totals { calls, failed, bytes, nanoseconds }: Totals) -> Calls {
+        let in_source = self.names.openacc(key.stack).filter(|it| key.openacc.is_compute() && it.is_compute());
+        let operation = match in_source.unwrap_or(key.openacc) {
+            call if call == AccCall::None || !key.kind.is_directive() => {
+                format!("{}{}", key.kind.name(), if key.is_async { "_async" } else { "" })
+            }
+            call if key.is_async => call.queued_name(),
+            call => call.name().into(),
+        };
         Calls {
-            operation: format!("{}{}", key.kind.name(), if key.is_async { "_async" } else { "" }),
+            operation,
             source_device: key.kind.is_copy().then_some(DeviceNumber(key.source)),
             device: DeviceNumber(key.device),
             site: self.names.site(key.stack),
@@ -277,8 +308,9 @@ impl Tally {
     /// Its lists may have a site several times, because a variable has a number for each directive.
     pub fn summary(&self) -> Summary {
         // The time of these is in the trace, and that of their operations in rows of their own.
-        let rows =
-            self.rows.iter().filter(|row| !matches!(row.key.kind, Kind::EnterData | Kind::ExitData | Kind::Update));
+        let is_openmps_data_directive =
+            |key: Key| key.openacc == AccCall::None && key.kind.is_directive() && key.kind != Kind::Target;
+        let rows = self.rows.iter().filter(|row| !is_openmps_data_directive(row.key));
         let used = BTreeSet::from_iter(rows.clone().flat_map(|row| [row.key.source, row.key.device]));
         let devices = used.into_iter().filter_map(|device| {
             let peaks = [Memory::Device, Memory::Pinned, Memory::Runtime].map(|it| self.ledger.usage(device, it).peak);
@@ -324,7 +356,19 @@ impl Tally {
                 let kind = waste.finding(wasted.calls, key.kind, key.device)?.into();
                 let Calls { site, variable, calls: needless_calls, bytes, nanoseconds, .. } = self.calls(key, wasted);
                 let device = DeviceNumber(if key.device == HOST { key.source } else { key.device });
-                Some(Finding { kind, device, site, variable, calls, needless_calls, bytes, nanoseconds })
+                let is_compilers = key.openacc.is_compute() && variable.is_none() && bytes <= SCALARS * needless_calls;
+                let openacc = key.openacc != AccCall::None;
+                (!is_compilers).then_some(Finding {
+                    kind,
+                    device,
+                    site,
+                    variable,
+                    calls,
+                    needless_calls,
+                    bytes,
+                    nanoseconds,
+                    openacc,
+                })
             })
         });
         findings.collect()

@@ -5,6 +5,7 @@ use super::gcc_entries::{self, data_entries};
 use super::list_item::ListItem;
 use super::names::Names;
 use super::source::Source;
+use crate::acc_call::AccCall;
 use crate::map_record::{GccItems, HostData};
 use std::path::Path;
 
@@ -16,6 +17,9 @@ impl Names {
         let id = |index: usize| items.first_id.wrapping_add(index as u64);
         let entries = data_entries(&items.entries);
         self.data.positions.extend(entries.iter().zip(1..).map(|(it, nth)| (id(it.index), (nth, entries.len()))));
+        if let Some(call) = self.data.calls.get(&items.stack).filter(|_| items.openacc != AccCall::None) {
+            self.data.openacc.insert(call.clone(), items.openacc);
+        }
         let names = self.gcc_names(items).unwrap_or_default();
         self.variables.extend(names.into_iter().map(|(index, name)| (id(index), name)));
     }
@@ -25,6 +29,11 @@ impl Names {
         let frame = self.objects.frames(&call.object, call.address, folder).into_iter().next()?;
         let source = self.data.sources.entry(frame.file?).or_insert_with_key(|file| Source::read(file.as_ref()));
         let directive = source.directive_at(frame.line?)?;
+        if items.openacc == AccCall::Compute && directive.openacc.is_compute() {
+            self.data.openacc.insert(call.clone(), directive.openacc);
+        } else if items.openacc != directive.openacc {
+            return None;
+        }
         let variables = self.objects.variables(&call.object, folder)?;
         let lookup = |path: &[String]| variables.find(call, path, false);
         Some(gcc_entries::names(directive, &items.entries, variables.compilation(call).gcc, &lookup))
@@ -56,6 +65,12 @@ impl Names {
             || !text.contains('[') && text.ends_with(')');
         let item = ListItem::parse(text, is_fortran);
         let variable = scope.and_then(|(call, variables)| variables.find(call, &item.path, true));
+        // A routine of OpenACC's is given a pointer to the data.
+        let is_routines = call.and_then(|call| self.data.openacc.get(call)).is_some_and(|it| it.is_routine());
+        let pointer = variable.as_ref().map(|it| &it.shape).filter(|it| it.is_pointer(0) && !is_fortran);
+        let each = pointer.filter(|_| is_routines && item.section.is_empty()).and_then(|it| it.element(1).0);
+        let count = each.and_then(|each| data.bytes.checked_div(each));
+        let item = count.map_or(item, |count| ListItem::parse(&format!("{text}[0:{count}]"), false));
         DataName::of_item(item, is_fortran, variable.map(|it| it.shape), data.bytes)
     }
 
