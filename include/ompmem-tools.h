@@ -7,6 +7,8 @@
 #ifndef OMPMEM_TOOLS_H
 #define OMPMEM_TOOLS_H
 
+#include "ompmem-version.h"
+
 #include <stddef.h>
 #include <stdint.h>
 

@@ -69,6 +69,7 @@ module ompmem
   private :: c_associated, c_char, c_double, c_f_pointer, c_float, c_float_complex, c_int, c_int8_t, c_null_char
   private :: c_ptr, c_size_t, text_at
 
+  integer(c_int), parameter :: OMPMEM_VERSION_MAJOR = 0, OMPMEM_VERSION_MINOR = 2, OMPMEM_VERSION_PATCH = 0
   integer(c_int), parameter :: ompx_initial_device = -1, ompx_invalid_device = -2
   integer(c_int), parameter :: ompx_memory_device = 0, ompx_memory_pinned = 1, ompx_memory_shared = 2
 
@@ -198,6 +199,11 @@ module ompmem
       integer(c_int), value :: device_num
       type(ompx_memory_info_t), intent(inout) :: info
     end function
+
+    subroutine ompmem_get_version(major, minor, patch) bind(c)
+      import
+      integer(c_int), intent(out), optional :: major, minor, patch
+    end subroutine
 
     integer(c_int) function ompx_fill_any(array, value, device) bind(c, name="ompmem_fortran_fill")
       import

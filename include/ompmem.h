@@ -14,6 +14,8 @@
 #ifndef OMPMEM_H
 #define OMPMEM_H
 
+#include "ompmem-version.h"
+
 #include <stddef.h>
 
 /* The compiler's header goes first, because the layout of omp_depend_t is the compiler's. */
@@ -139,6 +141,10 @@ int ompx_target_pointer_info(const void *ptr, ompx_pointer_info_t *info) OMPMEM_
 /* The error message of this thread's last refused or failed call; "" if there has been none. Never NULL.
  * The text stays valid until the thread's next such call. */
 const char *ompx_target_last_error(void) OMPMEM_NOTHROW;
+
+/* The version of the library in use. OMPMEM_VERSION_MAJOR, _MINOR and _PATCH are that of this header.
+ * Any argument may be NULL. */
+void ompmem_get_version(int *major, int *minor, int *patch) OMPMEM_NOTHROW;
 
 #ifdef __cplusplus
 }

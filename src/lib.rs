@@ -55,6 +55,7 @@ mod log;
 mod memory_info;
 #[cfg(test)]
 mod testing;
+mod version;
 
 pub use api::{
     Association, Buffer, Device, Lent, Memory, Queue, Slice, Window, plugins, pointer_info, queue, setting_problems,
@@ -69,3 +70,4 @@ pub use manager::{PluginStatus, PointerInfo};
 pub use memory_info::MemoryInfo;
 pub use ompt::{DataOp, Event, Op, Place, Subscription, Subvolume, subscribe};
 pub use plugin::{DeviceInfo, DeviceKind, MemoryKind};
+pub use version::version;

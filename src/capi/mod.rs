@@ -20,6 +20,7 @@ mod fortran;
 mod guard;
 mod memory;
 mod sections;
+mod version;
 
 use crate::manager::{Call, Place};
 use std::ffi::{c_int, c_void};

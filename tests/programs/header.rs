@@ -23,7 +23,7 @@ fn compiles_and_runs(compiler: &str, standard: &str) {
 
 /// The words of `text` that name a routine.
 fn routines(text: &str) -> BTreeSet<&str> {
-    let starts = ["omp_target_", "ompx_target_", "omp_get_", "omp_set_", "omp_is_"];
+    let starts = ["omp_target_", "ompx_target_", "omp_get_", "omp_set_", "omp_is_", "ompmem_get_"];
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     // Those that end in an underscore are gfortran's names for the same routines.
     words.filter(|word| starts.iter().any(|start| word.starts_with(start)) && !word.ends_with('_')).collect()
@@ -71,7 +71,9 @@ fn the_header_has_the_signatures_of_the_definitions() {
         let rest = starts.iter().find_map(|start| rust.split_once(start)).expect(name).1;
         let (arguments, rest) = rest.split_once(')').unwrap();
         let types = Vec::from_iter(arguments.split(',').filter_map(|it| Some(in_c(it.split_once(':')?.1))));
-        let result = rest.strip_prefix(" ->").map_or("c_int", |rest| rest.split([',', '{']).next().unwrap());
+        // `shared_routine!` names no result, and gives an `int`.
+        let implied = if name.starts_with("ompmem_") { "()" } else { "c_int" };
+        let result = rest.strip_prefix(" ->").map_or(implied, |rest| rest.split([',', '{']).next().unwrap());
         let types = if types.is_empty() { "void".into() } else { types.join(", ") };
         program += &format!("{} {name}({types});\n", in_c(result));
     }
@@ -80,9 +82,32 @@ fn the_header_has_the_signatures_of_the_definitions() {
     compile("gcc", "signatures.o", ["-DOMPMEM_NO_OMP_H", "-c", file.to_str().unwrap()]);
 }
 
+/// Builds a program that prints the version in its header and then the library's.
+fn the_versions_are_cargos(compiler: &str, name: &str, arguments: &[&str]) {
+    let arguments = arguments.iter().map(|&argument| argument.into()).chain(link_arguments());
+    let printed = run(&mut Command::new(compile(compiler, name, arguments))).succeeded().stdout;
+    let (major, minor, patch) = ompmem::version();
+    assert_eq!(format!("{major}.{minor}.{patch}"), env!("CARGO_PKG_VERSION"));
+    assert_eq!(Vec::from_iter(printed.lines()), [env!("CARGO_PKG_VERSION"); 2]);
+}
+
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![trial("every_interface_has_every_routine", &["nm"], every_interface_has_every_routine)];
     trials.push(trial("signatures", &["gcc"], the_header_has_the_signatures_of_the_definitions));
+    for (compiler, language, header) in
+        [("gcc", "-xc", "ompmem.h"), ("gcc", "-xc", "ompmem-tools.h"), ("g++", "-xc++", "ompmem.hpp")]
+    {
+        trials.push(trial(format!("version::{compiler}::{header}"), &[compiler], move || {
+            let arguments = [&format!("-DHEADER=<{header}>"), language, "tests/programs/version.c"];
+            the_versions_are_cargos(compiler, &format!("version-{header}"), &arguments)
+        }));
+    }
+    trials.push(trial("version::gfortran", &["gfortran"], || {
+        let modules = tempfile::tempdir().unwrap();
+        let modules = format!("-J{}", modules.path().display());
+        let arguments = [&modules, "include/ompmem.F90", "tests/programs/version.f90"];
+        the_versions_are_cargos("gfortran", "version-fortran", &arguments)
+    }));
     for (compiler, standard) in [
         ("gcc", "-std=c99"),
         ("g++", "-std=c++11"),

@@ -21,7 +21,7 @@ const LAYERS: [&[&str]; 14] = [
     &["log"],
     &["config"],
     &["error"],
-    &["limits", "memory_info", "testing"],
+    &["limits", "memory_info", "testing", "version"],
 ];
 
 /// Crates that only some folders may use: the manager is not to know the profiler, nor a plugin the OMPT tool.
