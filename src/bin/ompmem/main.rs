@@ -7,12 +7,13 @@
 
 mod bench;
 mod devices;
+mod generate;
 mod outcome;
 mod report;
 mod run;
 mod stored;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
 /// OpenMP's device memory routines at the hardware's speed.
@@ -35,6 +36,8 @@ enum Command {
     Bench(bench::Options),
     /// Print an SVG plot of what `bench --json` measured
     Plot(bench::plot::Options),
+    /// Write the man pages, and the completions for bash, zsh and fish
+    Generate(generate::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Command::Report(arguments) => report::run(arguments),
         Command::Bench(options) => bench::run(&options),
         Command::Plot(options) => bench::plot::run(&options),
+        Command::Generate(arguments) => generate::run(&arguments, Arguments::command()),
     };
     outcome.unwrap_or_else(|error| {
         let is_pipe_closed =
