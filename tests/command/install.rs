@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 use support::common;
 use support::common::{Ran, library_dir, on_host_devices, run, run_within, source};
+use support::files::names;
 use tempfile::TempDir;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -84,13 +85,139 @@ fn cmake_builds_programs_in_each_language() {
 }
 
 #[test]
+fn the_man_pages_have_every_subcommand_and_option() {
+    let user = User::new("prefix");
+    let page = |name: &str| {
+        let ran = user
+            .shell(&format!("LC_ALL=C MANWIDTH=500 man --warnings --no-hyphenation -M prefix/share/man {name}"))
+            .succeeded();
+        assert!(ran.stderr.is_empty() && ran.stdout.contains(&format!("ompmem {VERSION}")), "{ran:?}");
+        ran.stdout
+    };
+    let help = |subcommand: &str| user.shell(&format!("prefix/bin/ompmem {subcommand} --help")).succeeded().stdout;
+    let (overview, main_page) = (help(""), page("ompmem"));
+    let listed = overview.lines().skip_while(|&line| line != "Commands:").skip(1);
+    let subcommands = Vec::from_iter(listed.map_while(|line| line.split_whitespace().next()));
+    assert!(subcommands.contains(&"run"), "{overview}");
+    for subcommand in subcommands.into_iter().filter(|&name| name != "help") {
+        let name = format!("ompmem-{subcommand}");
+        assert!(main_page.contains(&name), "{name} is not in {main_page}");
+        let page = page(&name);
+        for option in help(subcommand).split([' ', '[', ',', '\n']).filter(|word| word.starts_with("--")) {
+            assert!(page.contains(option), "{option} is not in {page}");
+        }
+    }
+}
+
+#[test]
+fn each_shell_completes_an_option() {
+    let user = User::new("prefix");
+    let bash = r#"bash -c '. prefix/share/bash-completion/completions/ompmem
+                           COMP_WORDS=(ompmem run --summary-f) COMP_CWORD=2
+                           _ompmem ompmem --summary-f run
+                           echo "${COMPREPLY[@]}"'"#;
+    let fish = r#"HOME=$PWD XDG_DATA_DIRS=$PREFIX/share fish -c 'complete -C "ompmem run --summary-f"'"#;
+    // zsh completes only on a terminal. The test ends if the line is not completed, since `exit` follows it.
+    let zsh = r#"zsh -fc 'zmodload zsh/zpty
+                          zpty shell zsh -fi
+                          zpty -w shell "fpath+=\$PREFIX/share/zsh/site-functions; autoload compinit; compinit -uD"
+                          zpty -w shell "ompmem() { echo \$2 > completed }; echo re\"\"ady"
+                          zpty -r shell output "*ready*"
+                          zpty -w shell "ompmem run --summary-f$(printf "\t"); exit"
+                          zpty -r shell > /dev/null
+                          cat completed'"#;
+    for script in [bash, fish, zsh] {
+        let ran = user.shell(&format!("PATH=$PREFIX/bin:$PATH; {script}")).succeeded();
+        assert_eq!(ran.stdout.split_whitespace().next(), Some("--summary-file"), "{ran:?}");
+    }
+}
+
+#[test]
+fn each_module_system_loads_and_unloads_the_modulefile() {
+    let user = User::new("prefix");
+    // A site links the file into its own tree.
+    user.shell(r#"mkdir -p site/ompmem; ln -s "$PREFIX"/share/modulefiles/ompmem/* site/ompmem"#).succeeded();
+    let prefix = user.prefix.canonicalize().unwrap();
+    for system in ["modules/usr/lib/modulecmd.tcl", "lmod/usr/share/lmod/lmod/libexec/lmod"] {
+        let system = common::dependency(system).expect("scripts/test.sh installs it");
+        for tree in ["prefix/share/modulefiles", "site"] {
+            let script = format!(
+                r#"module() {{ eval "$('{}' sh "$@")"; }}
+                   unset PKG_CONFIG_PATH MANPATH
+                   export HOME=$PWD MODULEPATH=$PWD/{tree} PATH=/usr/bin:/bin
+                   module load ompmem/{VERSION}
+                   command -v ompmem
+                   man -w ompmem-run
+                   man -w man > /dev/null
+                   cc memset.c $(pkg-config --cflags --libs ompmem) -o linked
+                   module unload ompmem
+                   echo "$PATH,${{PKG_CONFIG_PATH-}}""#,
+                system.display()
+            );
+            let expected =
+                format!("{0}/bin/ompmem\n{0}/share/man/man1/ompmem-run.1\n/usr/bin:/bin,\n", prefix.display());
+            assert_eq!(user.shell(&script).succeeded().stdout, expected, "{}, {tree}", system.display());
+        }
+    }
+}
+
+#[test]
+fn the_licences_are_those_of_the_linked_crates() {
+    let user = User::new("prefix");
+    let doc = user.prefix.join("share/doc/ompmem");
+    for file in ["LICENSE-MIT", "LICENSE-APACHE", "third-party/rust-std/COPYRIGHT-library.html"] {
+        assert!(doc.join(file).is_file(), "{file}");
+    }
+    let folders = names(doc.join("third-party"));
+    let has = |name: &str| {
+        let is_of_crate =
+            |folder: &&String| folder.rsplit_once('-').is_some_and(|(it, _)| it.replace('-', "_") == name);
+        folders.iter().find(is_of_crate).is_some_and(|folder| !names(doc.join("third-party").join(folder)).is_empty())
+    };
+    // The static library's members are named after their crates. Rust's own are those that it has in its sysroot.
+    let of_rust = user.shell("ls $(rustc --print target-libdir)").succeeded().stdout;
+    let members = user.shell("ar t prefix/lib/libompmem.a").succeeded().stdout;
+    let crates = members.lines().filter(|it| it.ends_with(".rcgu.o")).filter_map(|it| it.split(['-', '.']).next());
+    let is_ours = |name: &str| ["ompmem", "ompt", "process", "collector"].contains(&name);
+    let linked = Vec::from_iter(crates.filter(|name| !is_ours(name) && !of_rust.contains(&format!("lib{name}-"))));
+    assert!(linked.contains(&"parking_lot"), "{members}");
+    for name in linked.into_iter().chain(["clap", "libc"]) {
+        assert!(has(name), "{name} is not in {folders:?}");
+    }
+    assert!(!has("criterion") && !has("syn"), "{folders:?}");
+}
+
+#[test]
+fn the_installed_manual_has_every_file_that_it_links_to() {
+    let user = User::new("prefix");
+    let links =
+        user.shell(r"grep -ro --include='*.md' ']([^):#]\+[)#]' prefix/share/doc/ompmem --exclude-dir=third-party");
+    let links = links.succeeded().stdout;
+    assert!(links.contains("README.md:](docs/install.md)"), "{links}");
+    for (page, link) in links.lines().filter_map(|line| line.split_once(":](")) {
+        let target = user.folder.path().join(page).with_file_name(link.trim_end_matches([')', '#']));
+        assert!(target.exists(), "{page} links to {link}");
+    }
+}
+
+#[test]
+fn the_spack_recipe_has_this_version_and_its_rust() {
+    let recipe = include_str!("../../packaging/spack/spack_repo/ompmem/packages/ompmem/package.py");
+    assert!(recipe.contains(&format!("version(\"{VERSION}\"")));
+    assert!(recipe.contains(concat!("\"rust@", env!("CARGO_PKG_RUST_VERSION"), ":\"")));
+}
+
+#[test]
 fn a_bad_argument_is_named_and_installs_no_file() {
-    let folder = tempfile::tempdir().unwrap();
+    let (folder, user) = (tempfile::tempdir().unwrap(), User::new("prefix"));
+    let built = user.folder.path().join("built");
+    let built = built.to_str().unwrap();
     for (arguments, message) in [
         (&["--prefix"][..], "--prefix needs a value"),
         (&["--prefx=here"], "unknown argument --prefx"),
         (&["--prefix", "/dev/null/here"], "cannot write to /dev/null/here"),
         (&["--prefix", "here", "--from", "nowhere"], "nowhere has no ompmem"),
+        (&["--prefix", "here", "--from", built, "--runner", "false"], "name an emulator with --runner"),
     ] {
         let ran = run(Command::new(source("scripts/install.sh")).args(arguments).current_dir(&folder));
         assert!(ran.status.code() == Some(2) && ran.stderr.contains(message), "{ran:?}");

@@ -1,0 +1,3 @@
+repo:
+  namespace: ompmem
+  api: v2.0
