@@ -82,3 +82,25 @@ aarch64_dependencies() {
     apt_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
     conda_packages aarch64 "rust=$rust" "rust-std-aarch64-unknown-linux-gnu=$rust"
 }
+
+# archive_dependencies x86_64|aarch64: the compilers of a binary archive, and glibc 2.28 to link it with.
+archive_dependencies() {
+    local rust platform=linux-${1/x86_64/64}
+    rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    conda_packages "archive-$1" "rust=$rust" "rust-std-$1-unknown-linux-gnu=$rust" "gcc_impl_$platform=14" \
+        "sysroot_$platform=2.28" >&2
+}
+
+# archive_root x86_64|aarch64 FOLDER: makes a root folder with all that an archive may need: glibc 2.28 and libgcc_s.
+archive_root() {
+    local tools=$OMPMEM_TEST_DEPS/archive-$1 triple=$1-conda-linux-gnu
+    mkdir -p "$2/lib64"
+    cp -P "$tools/$triple"/sysroot/lib64/*.so* "$tools/lib/gcc/$triple"/*/libgcc_s.so.1 "$2/lib64"
+    ln -s lib64 "$2/lib"
+}
+
+archive_check_dependencies() {
+    apt_packages binutils bubblewrap pkg-config qemu-user
+    archive_dependencies x86_64
+    archive_dependencies aarch64
+}
