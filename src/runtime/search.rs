@@ -93,8 +93,10 @@ fn give_roles(library: &Arc<Library>) {
 }
 
 fn give_devices(slot: &Role<OffloadRuntime>, library: &Arc<Library>, description: Description) {
-    give_role(slot, library, "devices", || OffloadRuntime::load(library, description));
-    if slot.get().is_some_and(|holder| holder.library.span() != library.span()) {
+    let load = || OffloadRuntime::load(library, description);
+    give_role(slot, library, "devices", load);
+    // A tool that wraps a few of the routines is no second runtime.
+    if slot.get().is_some_and(|holder| holder.library.span() != library.span()) && load().is_some() {
         left_alone::add(library);
     }
 }

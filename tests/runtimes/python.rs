@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use support::common::{dependency, run, scratch, source, trial, without_settings};
+use support::drivers::gpu;
 use support::toolchains::*;
 
 const EXTENSION: &str = "tests/runtimes/extension.c";
@@ -19,6 +20,11 @@ pub fn trials() -> Vec<Trial> {
     tests.extend(GCC_NVPTX.tests("another_wheels_libgomp_changes_nothing", two_copies));
     let has_pyomp = cfg!(target_arch = "x86_64") && dependency("pyomp/numba/openmp").is_some();
     tests.push(trial("pyomp", &["python3"], pyomp).with_ignored_flag(!has_pyomp));
+    let is_complete = has_pyomp && gpu::can_build("cuda");
+    tests.push(
+        trial("pyomps_gpus_are_served_beside_its_host_devices", &["python3"], pyomps_devices)
+            .with_ignored_flag(!is_complete),
+    );
     tests
 }
 
@@ -67,6 +73,15 @@ fn two_copies(toolchain: Toolchain) {
     let ran = under(&["run"], command.env("OMPMEM_LOG", "info")).succeeded();
     assert_has(&ran.stderr, &[SERVED, "left alone"]);
     assert!(same_answers(command).ends_with("[0, 2]\n"));
+}
+
+fn pyomps_devices() {
+    let mut command = CLANG_CUDA.command(python());
+    // Not LLVM's folder, whose libomp would take the place of PyOMP's.
+    command.env("LD_LIBRARY_PATH", gpu::driver("cuda").unwrap().parent().unwrap());
+    command.args(["-c", "import numba.openmp"]).env("PYTHONPATH", dependency("pyomp").unwrap());
+    let report = under(&["doctor", "--run"], &command).succeeded().stdout;
+    assert_has(&report, &["transfers and waits on devices 0, 1.", "map clauses on devices 0, 1, 2, 3, 4, 5."]);
 }
 
 fn pyomp() {

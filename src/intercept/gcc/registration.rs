@@ -9,7 +9,9 @@ use crate::intercept::hook::guarded;
 use crate::intercept::{connect, profiling};
 use crate::runtime;
 use process::loader;
-use std::ffi::{c_int, c_uint};
+use std::ffi::{CStr, c_int, c_uint};
+
+const NAME: &CStr = c"GOMP_offload_register_ver";
 
 type Register = unsafe extern "C" fn(c_uint, &images::HostTable, c_int, *const usize);
 
@@ -21,8 +23,11 @@ unsafe extern "C" fn GOMP_offload_register_ver(
     data: *const usize,
 ) {
     // The process may have several copies of libgomp. The table is in the code that the image belongs to.
-    let find = || loader::definition_without_us(c"GOMP_offload_register_ver", std::ptr::from_ref(table) as usize);
-    let Some(original) = guarded(find).flatten() else { return };
+    let find = || loader::definition_without_us(NAME, std::ptr::from_ref(table) as usize);
+    // Code may also get libgomp through another library.
+    let of_any =
+        || loader::libraries(|library| library.file_starts_with("libgomp")).iter().find_map(|it| it.address(NAME));
+    let Some(original) = guarded(|| find().or_else(of_any)).flatten() else { return };
     guarded(|| {
         connect();
         runtime::search_first_at(original);

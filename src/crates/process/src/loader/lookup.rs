@@ -47,7 +47,8 @@ pub fn likely_first_definition(name: &'static CStr) -> Option<usize> {
     look_up(name).unwrap_or_else(Some)
 }
 
-/// The function `name` that the code at `user` would be bound to if ompmem did not define it.
+/// The function `name` that the code at `user` would be bound to if ompmem did not define it: a global one, or one in a
+/// library that it is linked against.
 pub fn definition_without_us(name: &'static CStr, user: usize) -> Option<usize> {
     // SAFETY: the name is a C string.
     let question = || unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
@@ -56,10 +57,7 @@ pub fn definition_without_us(name: &'static CStr, user: usize) -> Option<usize> 
     // SAFETY: both objects stay while the list is being read.
     let is_linked =
         |library: &Object| list::find(|it| it.holds(user) && unsafe { it.is_linked_with(library) }).is_some();
-    permanent_definition(name)
-        .or_else(global)
-        .or_else(|| definition_among_others(name, is_linked))
-        .or_else(|| definition_among_others(name, |_| true))
+    permanent_definition(name).or_else(global).or_else(|| definition_among_others(name, is_linked))
 }
 
 /// The first definition of `name` in the objects that came with the program, except for ours.
