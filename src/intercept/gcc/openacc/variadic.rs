@@ -173,7 +173,7 @@ pub(super) use save_and_call;
 macro_rules! variadic {
     ($name:literal, $body:path) => {{
         use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-        use $crate::intercept::gcc::openacc::variadic::{Arguments, Saved, save_and_call};
+        use $crate::intercept::gcc::openacc::variadic::{Arguments, Saved};
         static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
         unsafe extern "C-unwind" fn decode(saved: *const Saved) {
             // SAFETY: only the hook calls this, with the arguments of the function that the body is for.
@@ -182,7 +182,7 @@ macro_rules! variadic {
         // SAFETY: it keeps the stack aligned, restores it, and changes only registers that a call may.
         #[unsafe(naked)]
         unsafe extern "C-unwind" fn hook() {
-            save_and_call!(decode)
+            $crate::intercept::gcc::openacc::variadic::save_and_call!(decode)
         }
         let hook = hook as unsafe extern "C-unwind" fn() as usize;
         process::loader::Redirection { name: $name, hook, original: &ORIGINAL }

@@ -95,6 +95,7 @@ fn every_mistake_is_stated_as_an_error_and_suspected_as_a_warning() {
             Update => "update",
             Allocation => "allocated",
             Free => "freed",
+            Needed => "needed",
             Reuse => "reused",
         };
         Vec::from_iter(["variable"].into_iter().chain(roles.iter().map(label)).chain(["fix"]))
