@@ -85,7 +85,7 @@ fn the_header_has_the_signatures_of_the_definitions() {
 /// Builds a program that prints the version in its header and then the library's.
 fn the_versions_are_cargos(compiler: &str, name: &str, arguments: &[&str]) {
     let arguments = arguments.iter().map(|&argument| argument.into()).chain(link_arguments());
-    let printed = run(&mut Command::new(compile(compiler, name, arguments))).succeeded().stdout;
+    let printed = run(&mut support::common::without_settings(compile(compiler, name, arguments))).succeeded().stdout;
     let (major, minor, patch) = ompmem::version();
     assert_eq!(format!("{major}.{minor}.{patch}"), env!("CARGO_PKG_VERSION"));
     assert_eq!(Vec::from_iter(printed.lines()), [env!("CARGO_PKG_VERSION"); 2]);

@@ -4,11 +4,11 @@
 //! The one variable turns that cache off whatever size the device would give it. The caches that ROCm's
 //! `OMPX_AMD_MEMORY_MANAGER_THRESHOLD_EXP_2` sizes hold kernel arguments and pinned buffers, and no mapped data.
 
-use super::{tool_events, without_ompt};
+use super::{host_devices, tool_events, without_ompt};
 use crate::intercept::driver::devices;
 use crate::intercept::hook::{entry_points, guarded};
-use crate::manager::{self, InterceptedDevice};
-use crate::plugin::host::{self, Host};
+use crate::manager;
+use crate::plugin::host::Host;
 use crate::profiler;
 use crate::runtime::{self, OffloadRuntime, libomptarget};
 use process::loader::Library;
@@ -47,23 +47,8 @@ pub fn adopt_host_devices(runtime: &'static OffloadRuntime, numbers: &[i32]) {
     }
     for &number in numbers {
         let plugin = || Box::leak(Box::new(Host::offload_device(number as usize)));
-        add_host_device(number, || Ok(manager::adopt(runtime, number, plugin())?));
+        host_devices::add(number, || Ok(manager::adopt(runtime, number, plugin())?));
     }
-}
-
-/// Intercepts the allocations on a device whose memory is the host's.
-pub fn add_host_device(number: i32, adopt: impl FnOnce() -> Result<InterceptedDevice, String>) {
-    let device = manager::why_not_intercepted(host::BACKEND.name).map_or_else(adopt, |why| Err(why.into()));
-    devices::add(number, context_of(number), "allocations", device);
-}
-
-pub fn host_device(number: i32) -> Option<InterceptedDevice> {
-    devices::find(|| context_of(number))
-}
-
-/// What [`devices`] knows a host device by. No driver's context has such an address.
-fn context_of(host_device: i32) -> usize {
-    usize::MAX - host_device as usize
 }
 
 unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
@@ -79,7 +64,7 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
 entry_points! {
     fn malloc(call_original, caller, bytes: usize) -> usize {
         let reported = tool_events::allocation_under_way().filter(|&(_, asked)| asked == bytes);
-        let device = reported.map_or_else(|| without_ompt::allocating_device(caller, bytes), |it| host_device(it.0));
+        let device = reported.map_or_else(|| without_ompt::allocating_device(caller, bytes), |it| host_devices::find(it.0));
         device.and_then(|device| guarded(|| device.alloc(bytes, true))??.ok()).unwrap_or_else(call_original)
     }
 }

@@ -8,7 +8,7 @@
 //! | `jit` | A JIT compiler's look-ups of those and of the entry points | |
 //! | [`lookup`] | libomptarget's look-ups of its driver's functions, and the numbers that it gives its GPUs | A new way to load a driver |
 //! | [`tool_events`] | Its OMPT events, for the profiler | |
-//! | [`heap`] | Its cache and its host devices, for the checker | |
+//! | [`heap`], [`host_devices`] | Its cache and its host devices, for the checker | |
 //! | [`without_ompt`] | The same for a build that has no OMPT | |
 //! | [`zero_copy`] | Whether it maps nothing, as on an APU | |
 //! | [`opencl`] | The CPU device of Intel's build, for the checker | |
@@ -23,6 +23,7 @@
 
 pub mod entry_points;
 mod heap;
+mod host_devices;
 #[cfg(feature = "c-api")]
 mod images;
 mod items;

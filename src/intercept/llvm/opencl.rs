@@ -2,7 +2,7 @@
 //!
 //! A GPU's kernels may use only the blocks that the runtime has named to the driver, so a GPU is left to the runtime.
 
-use super::{heap, tool_events};
+use super::{host_devices, tool_events};
 use crate::intercept::driver::devices::{self, Started};
 use crate::intercept::hook::{self, hooks};
 use crate::manager;
@@ -19,7 +19,7 @@ pub unsafe fn adopt(runtime: &'static OffloadRuntime, number: i32, context: usiz
     // SAFETY: the same contract.
     let plugin = || unsafe { RuntimeCpu::new(context, device, number as usize) };
     let adopt = || Ok(manager::adopt(runtime, number, Box::leak(Box::new(plugin()?)))?);
-    heap::add_host_device(number, adopt);
+    host_devices::add(number, adopt);
 }
 
 /// # Safety
@@ -52,7 +52,7 @@ hooks! {
         call_original, context: usize, device: usize, properties: usize, bytes: usize, alignment: u32, status: *mut c_int,
     ) {
         let number = tool_events::allocation_under_way().filter(|&(_, asked)| asked <= bytes && alignment == 0);
-        let Some(block) = number.and_then(|(number, _)| heap::host_device(number)?.alloc(bytes, true)) else {
+        let Some(block) = number.and_then(|(number, _)| host_devices::find(number)?.alloc(bytes, true)) else {
             return call_original();
         };
         // SAFETY: see above.

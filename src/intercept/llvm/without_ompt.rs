@@ -4,7 +4,7 @@
 //! it calls `malloc` and `memcpy`, as the rest of libomptarget does. So we have it allocate and copy once, and note
 //! where those calls come from.
 
-use super::{heap, tool_events};
+use super::{host_devices, tool_events};
 use crate::directive::{Directive, Kind, Meaning, current};
 use crate::intercept::device_numbers::{device_or_host, named_device};
 use crate::intercept::driver::devices;
@@ -89,7 +89,7 @@ fn device_at(site: &AtomicUsize, caller: usize, bytes: usize) -> Option<Intercep
     {
         probed.store(caller, SeqCst);
     }
-    (site.load(SeqCst) == caller).then(|| guarded(|| heap::host_device(named_device(current::get()?.device))))??
+    (site.load(SeqCst) == caller).then(|| guarded(|| host_devices::find(named_device(current::get()?.device))))??
 }
 
 /// The host device that this call of `malloc` allocates on.
