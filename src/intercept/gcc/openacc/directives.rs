@@ -19,7 +19,6 @@ use std::ffi::c_int;
 
 /// The flags are passed inverted. One bit is for a false `if`, and from GCC 14 on one for a true `self`.
 const FLAGS_OF_HOST: c_int = 3;
-pub const NO_FLAGS: c_int = !0;
 
 // A keyed argument has its code in the highest four bits, a device type in the next twelve, and then an operand.
 const KEY_DIMENSIONS: u32 = 1 << 12;

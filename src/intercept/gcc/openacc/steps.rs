@@ -1,6 +1,5 @@
 //! Runs a compute construct inside a data construct with the same clauses, so that the checker can examine it.
 
-use super::directives::NO_FLAGS;
 use super::kinds::{DEVICE_POINTER, FORCE, IF_PRESENT, PRESENT};
 use super::libgomp::{self, Libgomp};
 use super::variadic::Arguments;
@@ -12,9 +11,12 @@ use crate::intercept::driver::wrappers;
 use crate::intercept::gcc::items::{self, Entry};
 use crate::intercept::gcc::single_items;
 use process::thread::uncancelled;
+use std::ffi::c_int;
 
 /// Which argument of `GOACC_parallel_keyed` has the kinds.
 const KINDS: usize = 5;
+/// libgomp takes the flags inverted.
+const NO_FLAGS: c_int = !0;
 
 struct InSteps {
     libgomp: &'static Libgomp,
