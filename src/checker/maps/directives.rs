@@ -6,7 +6,7 @@ use super::reach::{self, Argument};
 use super::region::{self, Examination};
 use super::table::{self, Device, Table, report};
 use super::trial::Region;
-use super::{clauses, crash, faults, guards, host_memory, images, queued, transfers};
+use super::{clauses, crash, faults, guards, host_memory, queued, transfers};
 use crate::checker::findings;
 use crate::checker::state::checker_of;
 use crate::config::Scope;
@@ -27,7 +27,6 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 
 const NOWAIT: &str = "the program has directives with `nowait` or `depend`";
-const MAY_STOP: &str = "the device code can end the program, and might do so for a trial's values";
 
 /// A data region whose end names neither its device nor its items.
 struct OpenRegion {
@@ -248,8 +247,7 @@ fn obstacle_in_openacc(directive: &Directive) -> Option<&'static str> {
         let is_word = item.bytes == size_of::<usize>() && item.map_type.to;
         is_word && host_memory::is_known_address(value()) && !host_memory::is_constant(value())
     };
-    let may_stop = || images::may_end_program(directive.site.caller).then_some(MAY_STOP);
-    directive.items.iter().any(is_host_pointer).then_some(reach::STRAY).or_else(may_stop)
+    directive.items.iter().any(is_host_pointer).then_some(reach::STRAY)
 }
 
 /// Guards are safe only if the calls that give memory to the system are intercepted in all code.

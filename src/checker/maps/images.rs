@@ -5,24 +5,23 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-/// Functions whose names start so change nothing but their arguments, or end the program.
+/// Functions whose names start so change nothing but their arguments.
 #[rustfmt::skip]
-const HARMLESS_PREFIXES: [&str; 21] = [
-    "__kmpc_", "omp_get_", "omp_is_", "omp_in_", "GOMP_", "gomp_nvptx_main", "mem", "str", "__assert", "__cxa_", "__gxx_",
-    "_Unwind_", "_ITM_", "__gmon_", "__stack_chk", "_ZSt", "_gfortran_stop", "_gfortran_error_stop", "_gfortran_runtime_error",
-    "_gfortran_os_error", "acc_on_device",
+const HARMLESS_PREFIXES: [&str; 16] = [
+    "__kmpc_", "omp_get_", "omp_is_", "omp_in_", "GOMP_", "gomp_nvptx_main", "mem", "str", "__cxa_", "__gxx_",
+    "_Unwind_", "_ITM_", "__gmon_", "__stack_chk", "_ZSt", "acc_on_device",
 ];
 /// So do these, also with a suffix for another precision.
 #[rustfmt::skip]
-const HARMLESS: [&str; 70] = [
-    "abort", "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "bcmp", "cabs", "cbrt", "ccos", "ceil", "cexp",
+const HARMLESS: [&str; 69] = [
+    "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "bcmp", "cabs", "cbrt", "ccos", "ceil", "cexp",
     "clog", "copysign", "cos", "cosh", "cpow", "csin", "csqrt", "erf", "erfc", "exp", "exp10", "exp2", "expm1", "fabs", "fdim",
     "floor", "fma", "fmax", "fmin", "fmod", "frexp", "hypot", "ilogb", "labs", "ldexp", "lgamma", "llrint", "llround", "log",
     "log10", "log1p", "log2", "logb", "lrint", "lround", "modf", "nearbyint", "nextafter", "pow", "remainder", "rint", "round",
     "scalbn", "sin", "sincos", "sinh", "sqrt", "tan", "tanh", "tgamma", "trunc", "_gfortran_pow_i4_i4", "_gfortran_pow_r8_i4",
     "_gfortran_pow_r4_i4", "__powidf2",
 ];
-/// Those of them that end it.
+/// Functions whose names start so end the program, and might do that for a trial's values.
 const ENDING_PREFIXES: [&str; 6] =
     ["abort", "__assert", "_gfortran_stop", "_gfortran_error_stop", "_gfortran_runtime_error", "_gfortran_os_error"];
 /// The compiler's helpers for arithmetic and atomics.
@@ -64,7 +63,6 @@ pub struct Image {
     pub side_effect: Option<String>,
     /// Whether it may allocate on the device's heap.
     pub uses_heap: bool,
-    pub may_end_program: bool,
 }
 
 impl Image {
@@ -73,9 +71,11 @@ impl Image {
         let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         let is_listed =
             HARMLESS.iter().any(|stem| name.strip_prefix(stem).is_some_and(|rest| ["", "f", "l"].contains(&rest)));
-        self.may_end_program |= starts_with_any(&ENDING_PREFIXES);
         if starts_with_any(&OF_THE_HEAP) {
             self.uses_heap = true;
+        } else if starts_with_any(&ENDING_PREFIXES) {
+            self.side_effect
+                .get_or_insert_with(|| format!("the device code calls `{name}`, and so can end the program"));
         } else if starts_with_any(&HARMFUL)
             || !(is_listed || starts_with_any(&HARMLESS_PREFIXES) || starts_with_any(&HELPER_PREFIXES))
         {
@@ -125,11 +125,6 @@ pub(super) fn examine(caller: usize) -> Result<bool, &'static str> {
     images().find_map(|image| image.side_effect.as_deref()).map_or(Ok(images().any(|image| image.uses_heap)), Err)
 }
 
-/// Whether the device code of the object that has `caller` can end the program, as a failed assertion does.
-pub(super) fn may_end_program(caller: usize) -> bool {
-    all().any(|image| image.object.contains(&caller) && image.may_end_program)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,7 +139,16 @@ mod tests {
         for name in ["sin", "powf", "memcpy", "GOMP_parallel", "__kmpc_fork_call", "__muldc3"] {
             assert_eq!(after(Image::note_call, name), (false, false), "{name}");
         }
-        for name in ["printf", "rand", "sinister", "GOMP_target_ext", "_gfortran_st_write", "omp_set_lock"] {
+        for name in [
+            "printf",
+            "rand",
+            "sinister",
+            "GOMP_target_ext",
+            "_gfortran_st_write",
+            "omp_set_lock",
+            "abort",
+            "__assert_fail",
+        ] {
             assert_eq!(after(Image::note_call, name), (true, false), "{name}");
         }
         assert_eq!(after(Image::note_call, "_Znwm"), (false, true));

@@ -105,7 +105,7 @@ macro_rules! plugin {
                 -> usize, or 0;
                 // The plugin's other allocations are stacks and arguments.
                 fn GOMP_OFFLOAD_alloc(call_original, ordinal: c_int, bytes: usize) { devices::for_the_program(call_original) }
-                // A thread is about to use OpenACC, whose constructs we do not see.
+                // A thread is about to use OpenACC, whose constructs only the profiler sees.
                 fn GOMP_OFFLOAD_openacc_create_thread_data(call_original, ordinal: c_int) {
                     zeroing::note_tasks_may_allocate();
                     call_original()

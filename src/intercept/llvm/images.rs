@@ -38,8 +38,10 @@ fn read(file: &object::File, image: &mut Image, is_registered: impl Fn(&str) -> 
         |index: &[u8; 4]| file.symbol_by_index(SymbolIndex(u32::from_le_bytes(*index) as usize)).ok()?.name().ok();
     for [caller, callee] in calls.unwrap_or_default().as_chunks().0.as_chunks().0 {
         let is_programs = name_at(caller).is_some_and(|name| !OF_THE_RUNTIME.iter().any(|it| name.starts_with(it)));
-        if is_programs && name_at(callee).is_some_and(|name| PRINTF.contains(&name)) {
-            image.note_call("printf");
+        match name_at(callee).filter(|_| is_programs) {
+            Some(name) if PRINTF.contains(&name) => image.note_call("printf"),
+            Some(name @ "__assert_fail") => image.note_call(name),
+            _ => {}
         }
     }
     if file.symbols().next().is_none() {

@@ -134,8 +134,11 @@ fn adopt(runtime: &'static OffloadRuntime, first: i32) {
             // SAFETY: the runtime has retained it from that driver.
             Started::Cuda { context } => cuda::driver().map(|it| unsafe { cuda::adopt(it, runtime, number, context) }),
             Started::Hsa { ordinal } => hsa::machine().map(|machine| hsa::adopt(machine, runtime, number, ordinal)),
-            // SAFETY: the runtime has just made a queue for them.
-            Started::OpenCl { context, device } => Ok(unsafe { opencl::adopt(runtime, number, context, device) }),
+            Started::OpenCl { context, device } => {
+                // SAFETY: the runtime has just made a queue for them.
+                unsafe { opencl::adopt(runtime, number, context, device) };
+                Ok(())
+            }
         };
         adopted.unwrap_or_else(|why| devices::log_not_intercepted(&why));
     }

@@ -56,7 +56,9 @@ hooks! {
             return call_original();
         };
         // SAFETY: see above.
-        unsafe { status.as_mut() }.map(|status| *status = if block.is_ok() { 0 } else { CL_OUT_OF_HOST_MEMORY });
+        if let Some(status) = unsafe { status.as_mut() } {
+            *status = if block.is_ok() { 0 } else { CL_OUT_OF_HOST_MEMORY };
+        }
         block.unwrap_or(0)
     }
 
