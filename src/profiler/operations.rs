@@ -182,8 +182,14 @@ impl RuntimeOp {
     }
 
     /// Starts its record, unless it is done for ompmem.
-    pub fn begin(mut self) -> Option<Recording> {
-        let session = session::current().filter(|_| INSIDE.get() != Inside::Ours)?;
+    #[inline]
+    pub fn begin(self) -> Option<Recording> {
+        self.begin_in(session::current().filter(|_| INSIDE.get() != Inside::Ours)?)
+    }
+
+    /// Not inlined, because the work that is done for ompmem comes here deep in a stack that may be small.
+    #[inline(never)]
+    fn begin_in(mut self, session: &'static Session) -> Option<Recording> {
         let kind = self.op.kind;
         let mut is_readable = self.is_synchronous || kind == Kind::Upload;
         if let Some(directive) = current::get() {

@@ -22,9 +22,10 @@ static CUcontext contexts[2];
 static void start(int device) {
     CUdevice handle;
     CHECK(!cuInit(0) && !cuDeviceGet(&handle, 1 - device) && !cuCtxCreate(&contexts[device], 0, handle));
+#ifndef KEEPS_CONTEXT
     /* The real plugin leaves it current, which is how ompmem learns of it. */
-    if (!getenv("TEST_KEEP_CONTEXT"))
-        CHECK(!cuCtxPopCurrent(&(CUcontext){0}));
+    CHECK(!cuCtxPopCurrent(&(CUcontext){0}));
+#endif
 }
 
 static void *allocate(int device, size_t size) {

@@ -50,7 +50,7 @@ pub fn trials() -> Vec<Trial> {
     add("it_stands_aside_and_says_why", ON_TEST_DRIVERS, stands_aside);
     add("an_unknown_plugin_is_left_alone", &[GCC_DEVICE, GCC_CUDA], |it| {
         let ran = run(command(it, "events", &[INFO]).env("LD_PRELOAD", library())).succeeded();
-        assert!(ran.stderr.contains("are left to it") && !ran.stderr.contains(SERVED), "{ran:?}");
+        assert!(ran.stderr.contains("does not call its driver in a way that we know"), "{ran:?}");
     });
     add("an_unknown_plugin_interface_is_left_alone", &[GCC_NVPTX], unknown_interface);
     add("a_copy_in_a_reverse_offload_completes", &[GCC_NVPTX], |it| same(it, "beside_a_kernel", &[]));

@@ -27,9 +27,9 @@ pub fn trials() -> Vec<Trial> {
         }
         tests.extend(toolchain.tests("a_library_that_replaces_a_drivers_function_keeps_it", replaced));
     }
-    tests.extend(GCC_CUDA.tests("libgomps_plugin_is_served", |it| {
+    tests.extend(GCC_LINKED.tests("libgomps_plugin_is_served", |it| {
         let mut command = it.command(&it.build("tests/dropin/maps.c", Link::Without));
-        command.arg("counts").envs([("TEST_KEEP_CONTEXT", "1"), ("TEST_GPU_RUNTIME", "1")]);
+        command.arg("counts").env("TEST_GPU_RUNTIME", "1");
         assert!(!run(&mut command).succeeded().stdout.contains("allocations 0"));
         let ran = under(&["run"], command.env("OMPMEM_LOG", "info")).succeeded();
         assert!(ran.stderr.contains(SERVED) && ran.stdout.contains("allocations 0"), "{ran:?}");

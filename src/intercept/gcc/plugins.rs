@@ -134,12 +134,14 @@ fn open(call_original: impl Fn() -> bool, adopt: impl FnOnce() -> Result<(), Str
     is_open
 }
 
-/// The device's context is current.
+/// libgomp's plugin leaves the device's context current.
 fn adopt_nvidia(ordinal: c_int) -> Result<(), String> {
     let driver = cuda::driver()?;
     let runtime = runtime_with(driver.device_count().ok(), "NVIDIA")?;
+    let context =
+        Some(driver.current_context()).filter(|&it| it != 0).ok_or("its plugin has left no context current")?;
     // SAFETY: the driver names the context.
-    unsafe { cuda::adopt(driver, runtime, ordinal, driver.current_context()) };
+    unsafe { cuda::adopt(driver, runtime, ordinal, context) };
     Ok(())
 }
 

@@ -97,9 +97,13 @@ pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usiz
     let windows = [to.window("destination"), from.window("source")];
     // SAFETY: the caller's contract.
     let delegate = |refusal| unsafe { delegated::memcpy_rect(call, [to, from], element_size, volume, refusal) };
-    let shape = Volume::new(element_size, volume, windows);
-    let shape = match shape.or_else(|refusal| runtimes_volume(call, element_size, volume, windows, refusal)) {
-        Ok(Some(shape)) => shape,
+    // It is large, and a thread's stack may be small. So it is made in one place, and borrowed.
+    let mut made = Volume::new(element_size, volume, windows);
+    if let Err(refusal) = made {
+        made = runtimes_volume(call, element_size, volume, windows, refusal);
+    }
+    let shape = match made {
+        Ok(Some(ref shape)) => shape,
         Ok(None) => return Ok(()),
         Err(refusal) => return delegate(refusal),
     };
@@ -141,6 +145,6 @@ pub unsafe fn memcpy_rect(call: Call, to: Array, from: Array, element_size: usiz
             written.expect_writes(shape.bytes());
         }
         // SAFETY: the boxes lie in the spans that were checked, and share no byte.
-        each_box(&shape, firsts, |transfer| unsafe { route.copy(transfer, timed) })
+        each_box(shape, firsts, |transfer| unsafe { route.copy(transfer, timed) })
     })
 }

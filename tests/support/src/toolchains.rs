@@ -84,6 +84,8 @@ pub const GCC_DEVICE: Toolchain = Toolchain {
     ..toolchain("gcc_device", "gcc-12", &["-foffload=disable", ON_LIBGOMP, "-DNO_REGIONS"])
 };
 pub const GCC_CUDA: Toolchain = Toolchain { name: "gcc_cuda", devices: Devices::TestOnCuda, ..GCC_DEVICE };
+/// The same with a plugin whose maps ompmem intercepts. It is linked with the driver.
+pub const GCC_LINKED: Toolchain = Toolchain { name: "gcc_linked", ..GCC_CUDA };
 pub const GCC_NVPTX: Toolchain = Toolchain { name: "gcc_nvptx", devices: Devices::TestDriver, ..GCC };
 pub const CLANG_CUDA: Toolchain = Toolchain {
     devices: Devices::TestDriver,
@@ -157,20 +159,25 @@ pub fn plain(compiler: &str, name: &str, arguments: &[&str]) -> PathBuf {
     built(name.into(), |name| common::compile(compiler, name, arguments))
 }
 
-/// Builds `gomp_device.c` in a folder of this name, and returns that.
-fn test_device(name: &str, arguments: &[&str]) -> PathBuf {
+/// Builds `gomp_device.c` as the plugin for `vendor`'s GPUs in a folder of this name, and returns that.
+fn test_device(name: &str, vendor: &str, arguments: &[&str]) -> PathBuf {
     let folder = common::scratch().join(name);
     std::fs::create_dir_all(&folder).unwrap();
     let arguments = [&["-shared", "-fPIC", "tests/dropin/gomp_device.c"], arguments].concat();
-    plain("gcc-12", &format!("{name}/libgomp-plugin-nvptx.so.1"), &arguments);
+    plain("gcc-12", &format!("{name}/libgomp-plugin-{vendor}.so.1"), &arguments);
     folder
 }
 
 /// The folders of libgomp's plugin and of the CUDA test driver under it.
-fn test_device_on_cuda() -> [PathBuf; 2] {
+fn test_device_on_cuda(is_known: bool) -> [PathBuf; 2] {
     let (driver, headers) = (gpu::driver("cuda").unwrap(), common::dependency(CUDA_HEADERS).unwrap());
-    let arguments = ["-DON_CUDA", "-isystem", headers.to_str().unwrap(), driver.to_str().unwrap()];
-    [test_device("gomp-cuda", &arguments), driver.parent().unwrap().into()]
+    let arguments = ["-DON_CUDA", "-isystem", headers.to_str().unwrap(), driver.to_str().unwrap(), "-DKEEPS_CONTEXT"];
+    // Under AMD's name, ompmem does not look for its calls of CUDA.
+    let plugin = match is_known {
+        true => test_device("gomp-linked", "nvptx", &arguments),
+        false => test_device("gomp-unknown", "gcn", &arguments[..4]),
+    };
+    [plugin, driver.parent().unwrap().into()]
 }
 
 /// An OMPT tool that prints what it is told.
@@ -346,8 +353,8 @@ impl Toolchain {
         let mut folders = vec![common::library_dir()];
         folders.extend(self.runtime_folder());
         match self.devices {
-            Devices::Test => folders.push(test_device("gomp", &[])),
-            Devices::TestOnCuda => folders.extend(test_device_on_cuda()),
+            Devices::Test => folders.push(test_device("gomp", "nvptx", &[])),
+            Devices::TestOnCuda => folders.extend(test_device_on_cuda(self.name == GCC_LINKED.name)),
             Devices::TestDriver => {
                 folders.push(gpu::driver("cuda").unwrap().parent().unwrap().into());
                 folders.extend(common::dependency(GCC_PLUGIN));
