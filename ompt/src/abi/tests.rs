@@ -92,6 +92,7 @@ fn every_enumerator_and_function_type_of_the_header_is_llvms() {
         .map(|(_, declaration)| format!("typedef {declaration};\n"))
         .collect();
     let enumerators: Vec<_> = (header.split([',', '{', '}']).filter_map(|item| item.split_once(" = ")))
+        .filter(|(name, _)| !name.ends_with("[]"))
         .map(|(name, value)| equal(name.trim(), value))
         .collect();
     assert!(functions.len() > 35 && enumerators.len() > 35, "the header was not understood");

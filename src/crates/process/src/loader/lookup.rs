@@ -1,7 +1,7 @@
 //! Global symbol look-ups, and the calls of `dlopen` and `dlsym` that must not wait long for the loader's lock.
 
 use super::object::{Object, address_in_our_object};
-use super::{caller, list};
+use super::{caller, list, overdue};
 use crate::thread;
 use std::ffi::{CStr, c_void};
 
@@ -25,7 +25,11 @@ pub fn ask_loader(question: impl FnOnce() -> *mut c_void + Send + 'static) -> Op
     if caller::is_in_constructor_or_destructor() {
         Some(thread::uncancelled(quietly))
     } else {
-        thread::run_on_helper(quietly)
+        let call = overdue::Call::default();
+        let theirs = call.clone();
+        let answer = thread::run_on_helper(move || theirs.run(quietly));
+        call.leave();
+        answer
     }
 }
 

@@ -16,6 +16,7 @@
 //! | `object`, `text` | One [`Object`], and its strings |
 //! | `list` | Searching all objects |
 //! | `caller` | What the stack shows about the loader |
+//! | `overdue` | Waiting at `exit` for helper threads that are still in the loader |
 //! | `lookup` | Global look-ups, `dlopen` and `dlsym` |
 //! | `pin` | Keeping a library loaded |
 //! | `library`, `everywhere` | The safe [`Library`], and redirecting the imports of all objects |
@@ -27,6 +28,7 @@ mod library;
 mod list;
 mod lookup;
 mod object;
+mod overdue;
 mod pin;
 mod symbols;
 mod text;

@@ -2,7 +2,7 @@
 //! not have finished loading it.
 
 use super::object::Object;
-use super::{caller, list, lookup};
+use super::{caller, list, lookup, overdue};
 use crate::{Lock, fork, thread};
 use std::time::Duration;
 
@@ -68,14 +68,16 @@ pub fn pin_within(library: &Object, patience: Duration) -> bool {
     if caller::is_in_constructor_or_destructor() && !is_unloading {
         return pin(library);
     }
-    if !is_requested(library) {
+    let call = (!is_requested(library)).then(overdue::Call::default);
+    if let Some(call) = call.clone() {
         set_state(library, Some(State::Requested(fork::generation())));
         let theirs = library.clone();
-        if thread::detach(Box::new(move || _ = pin(&theirs))).is_err() {
+        if thread::detach(Box::new(move || _ = call.run(|| pin(&theirs)))).is_err() {
             set_state(library, None);
             return !is_unloading && pin(library);
         }
     }
     thread::wait_until(if is_unloading { Duration::ZERO } else { patience }, || !is_requested(library));
+    call.filter(|_| is_requested(library)).into_iter().for_each(overdue::Call::leave);
     is_pinned(library)
 }
