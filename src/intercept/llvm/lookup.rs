@@ -1,7 +1,7 @@
 //! Intercepts libomptarget's look-ups of functions and its calls of a linked driver, and adopts the GPUs that it starts.
 //!
-//! Its plugins are built in, or in ROCm 6.2 are libraries of their own. It starts the GPUs that an image can run on while that image is registered, and numbers
-//! them in that order.
+//! Its plugins are built in, or in ROCm 6.2 are libraries of their own. It starts the GPUs that an image can run on
+//! while that image is registered, and numbers them in that order.
 
 use super::{heap, opencl, tool_events, without_ompt};
 use crate::intercept::driver::devices::{self, Started};
