@@ -317,8 +317,15 @@ impl Tally {
             let [peak_bytes, pinned_peak_bytes, runtime_peak_bytes] = peaks;
             let unnamed = if device == HOST { "The host" } else { "A device of the OpenMP runtime" };
             let name = self.device_names.get(&device).map_or(unnamed, String::as_str).into();
-            let usage =
-                DeviceUse { device: DeviceNumber(device), name, peak_bytes, pinned_peak_bytes, runtime_peak_bytes };
+            let usage = DeviceUse {
+                device: DeviceNumber(device),
+                name,
+                peak_bytes,
+                pinned_peak_bytes,
+                runtime_peak_bytes,
+                at_peak: Vec::new(),
+                timeline: None,
+            };
             (device != HOST || peaks != [0; 3]).then_some(usage)
         });
         let leaks = self.ledger.leaks().into_iter().map(|((row, pinned), (allocations, bytes))| {

@@ -2,7 +2,9 @@
 //!
 //! No type here has a flattened or untyped field, which would make reading keep a tree of the whole file.
 
+use super::arrays::{Array, Change};
 use super::check::Check;
+use super::memory::{FailedAllocation, Holding, Timeline};
 use super::site::Site;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -23,6 +25,15 @@ pub struct Summary {
     pub process: Process,
     /// From the first call to the end.
     pub elapsed_nanoseconds: Option<u64>,
+    /// The time that the figures cover: from the program's start to its end, without pauses and `--advice`'s own work.
+    /// For several processes it is the sum.
+    pub run_nanoseconds: Option<u64>,
+    /// The most that better mapping could save of that, with no call counted twice. Files of releases that had no
+    /// `arrays` and `changes` lack it.
+    pub saving_nanoseconds: Option<u64>,
+    /// Whether `--advice` has looked at the data.
+    #[serde(default)]
+    pub is_data_examined: bool,
     /// What the figures lack, a sentence each.
     #[serde(default = "without_directives")]
     pub notes: Vec<String>,
@@ -33,6 +44,15 @@ pub struct Summary {
     pub refusals: Vec<Refusal>,
     #[serde(default)]
     pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub arrays: Vec<Array>,
+    #[serde(default)]
+    pub changes: Vec<Change>,
+    #[serde(default)]
+    pub failed_allocations: Vec<FailedAllocation>,
+    /// In the order in which they first began. It is empty if the program names none.
+    #[serde(default)]
+    pub phases: Vec<Phase>,
     /// If the checker was on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
@@ -77,7 +97,18 @@ pub struct Calls {
     pub nanoseconds: u64,
 }
 
-#[derive(Clone, Copy, Default)]
+/// The parts of a run that the program has given one name.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Phase {
+    /// `None` for the time outside the named phases.
+    pub name: Option<String>,
+    pub nanoseconds: u64,
+    pub peak_bytes: u64,
+    /// By the `operation` of [`Calls`].
+    pub operations: BTreeMap<String, Totals>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub calls: u64,
     pub failed: u64,
@@ -97,6 +128,10 @@ pub struct DeviceUse {
     pub pinned_peak_bytes: u64,
     #[serde(default)]
     pub runtime_peak_bytes: u64,
+    /// What makes up `peak_bytes`, the largest first.
+    #[serde(default)]
+    pub at_peak: Vec<Holding>,
+    pub timeline: Option<Timeline>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -145,6 +180,10 @@ pub mod finding {
     pub const SMALL_TRANSFERS: &str = "small_transfers";
     pub const DUPLICATE_UPLOAD: &str = "duplicate_upload";
     pub const DUPLICATE_DOWNLOAD: &str = "duplicate_download";
+    pub const ROUND_TRIP: &str = "round_trip";
+    pub const UNUSED_ALLOCATION: &str = "unused_allocation";
+    pub const UNUSED_UPLOAD: &str = "unused_upload";
+    pub const UNUSED_DOWNLOAD: &str = "unused_download";
 }
 
 impl DeviceNumber {
@@ -153,7 +192,7 @@ impl DeviceNumber {
 
 /// Sums that do not fit stop at the largest number.
 #[inline]
-fn add<const N: usize>(sums: [&mut u64; N], terms: [u64; N]) {
+pub(super) fn add<const N: usize>(sums: [&mut u64; N], terms: [u64; N]) {
     sums.into_iter().zip(terms).for_each(|(sum, term)| *sum = sum.saturating_add(term));
 }
 
@@ -172,7 +211,7 @@ impl Calls {
 }
 
 /// One item for each key, in the order of the keys.
-fn joined<'a, T: Clone + 'a, K: Ord>(
+pub(super) fn joined<'a, T: Clone + 'a, K: Ord>(
     items: impl Iterator<Item = &'a T>,
     key: impl Fn(&'a T) -> K,
     join: impl Fn(&mut T, &T),
@@ -185,6 +224,29 @@ fn joined<'a, T: Clone + 'a, K: Ord>(
         sum
     };
     items.chunk_by(|a, b| key(a) == key(b)).map(sum).collect()
+}
+
+impl Phase {
+    /// One for each name, in the order of their first appearance.
+    fn merged<'a>(phases: impl Iterator<Item = &'a Self>) -> Vec<Self> {
+        let (mut sums, mut indices) = (Vec::new(), BTreeMap::new());
+        for phase in phases {
+            let index = *indices.entry(&phase.name).or_insert_with(|| {
+                sums.push(Self {
+                    name: phase.name.clone(),
+                    nanoseconds: 0,
+                    peak_bytes: 0,
+                    operations: BTreeMap::new(),
+                });
+                sums.len() - 1
+            });
+            let sum = &mut sums[index];
+            add([&mut sum.nanoseconds], [phase.nanoseconds]);
+            sum.peak_bytes = sum.peak_bytes.max(phase.peak_bytes);
+            phase.operations.iter().for_each(|(name, &it)| *sum.operations.entry(name.clone()).or_default() += it);
+        }
+        sums
+    }
 }
 
 impl Summary {
@@ -203,6 +265,9 @@ impl Summary {
             parts.iter().flat_map(|part| &part.devices),
             |it| (it.device, &it.name),
             |most, it| {
+                if it.peak_bytes > most.peak_bytes {
+                    (most.at_peak, most.timeline) = (it.at_peak.clone(), it.timeline.clone());
+                }
                 most.peak_bytes = most.peak_bytes.max(it.peak_bytes);
                 most.pinned_peak_bytes = most.pinned_peak_bytes.max(it.pinned_peak_bytes);
                 most.runtime_peak_bytes = most.runtime_peak_bytes.max(it.runtime_peak_bytes);
@@ -226,6 +291,14 @@ impl Summary {
                 add(sums, [it.calls, it.needless_calls, it.bytes, it.nanoseconds]);
             },
         );
+        let failed_allocations = joined(
+            parts.iter().flat_map(|part| &part.failed_allocations),
+            |it| (&it.site, &it.variable, it.device),
+            |sum, it| add([&mut sum.calls], [it.calls]),
+        );
+        let sum = |figure: fn(&Self) -> Option<u64>| {
+            parts.iter().try_fold(0u64, |sum, part| Some(sum.saturating_add(figure(part)?)))
+        };
         calls.sort_by_key(|calls| Reverse(calls.nanoseconds));
         leaks.sort_by_key(|leak| Reverse(leak.bytes));
         refusals.sort_by_key(|refusal| Reverse(refusal.calls));
@@ -236,12 +309,19 @@ impl Summary {
             version: VERSION,
             process: parts.first().map(|part| part.process.clone()).unwrap_or_default(),
             elapsed_nanoseconds: parts.iter().filter_map(|part| part.elapsed_nanoseconds).max(),
+            run_nanoseconds: sum(|part| part.run_nanoseconds.or(part.elapsed_nanoseconds)),
+            saving_nanoseconds: sum(|part| part.saving_nanoseconds),
+            is_data_examined: parts.iter().all(|part| part.is_data_examined),
             notes: parts.iter().flat_map(|part| &part.notes).filter(|note| seen.insert(*note)).cloned().collect(),
             calls,
             devices,
             leaks,
             refusals,
             findings,
+            arrays: Array::merged(parts.iter().flat_map(|part| &part.arrays)),
+            changes: Change::merged(parts.iter().flat_map(|part| &part.changes)),
+            failed_allocations,
+            phases: Phase::merged(parts.iter().flat_map(|part| &part.phases)),
             check: Self::check_of(parts),
         }
     }

@@ -6,13 +6,19 @@
 //!
 //! It may call `level`, `record` and `text`.
 
+mod arrays;
 mod check;
 mod format;
+mod memory;
 mod print;
 mod site;
+mod split;
 
 pub use crate::level::Level;
+pub use arrays::{Action, Array, Change, Edit, weight};
 pub use check::{Check, CheckFinding, Place, title};
 pub use format::*;
+pub use memory::{FailedAllocation, Holding, Series, Timeline};
 pub use print::moves_bytes;
 pub use site::{MAX_DEPTH, Site};
+pub use split::Split;
