@@ -32,6 +32,7 @@ routine!(fn omp_target_is_present(call; host: *const c_void, device: c_int) -> c
 });
 
 routine!(fn omp_get_mapped_ptr(call; host: *const c_void, device: c_int) -> *mut c_void, or null_mut(), {
+    crate::profiler::directives::note_exposure();
     Ok(manager::mapped_address(call, place(host, device))? as *mut c_void)
 });
 

@@ -13,7 +13,7 @@ use crate::memory::table::Block;
 use crate::memory::{self, Allocator, CachingAllocator, PendingWork, Request};
 use crate::profiler::operations::Observer;
 use crate::profiler::thread::thread;
-use crate::profiler::{checking, operations};
+use crate::profiler::{checking, clock, operations};
 use collector::record::Moment;
 use process::Gate;
 use std::sync::Arc;
@@ -29,6 +29,9 @@ pub fn enable() {
     if checking().is_some() {
         memory::wrap_allocators(wrap);
         listener::on_tolerated_misuse(findings::report_tolerated);
+    }
+    // What that finds is never an error.
+    if checking().is_some_and(|checking| checking.gate.is_some()) {
         operations::inspect_downloads(findings::inspect_download);
     }
     if maps::directives::are_checked() {
@@ -51,7 +54,7 @@ pub fn after_directive(directive: &Directive) {
     for checker in CHECKERS.iter() {
         let Some(_alive) = checker.inner.device.keep_alive() else { continue };
         let own = |state: &mut State| state.deferred.extract_if(.., |it| it.0 == thread()).map(|it| it.1).collect();
-        checker.quarantine(checker.state.with(own));
+        clock::stopped(|| checker.quarantine(checker.state.with(own)));
         if verifies_all {
             checker.verify_all(Moment::Region, |quarantine| quarantine.newest(RECENT));
         }
@@ -76,7 +79,7 @@ extern "C" fn at_exit() {
 }
 
 impl Allocator for Checker {
-    /// The runtime's blocks for its own use get no redzones, and neither does one for which there is no room.
+    /// The runtime's blocks for its own use get no redzones, and neither does one for which there is no room or no time.
     fn allocate(&'static self, request: Request) -> Result<&'static Block> {
         // The padding that the runtime adds to a block belongs to the redzone.
         let padding = |directive: Directive| directive.items.format.padding(&directive.items, request.bytes);
@@ -84,7 +87,8 @@ impl Allocator for Checker {
             true => operations::is_allocating_for_program().then(|| request.bytes - current::get().map_or(0, padding)),
             false => Some(request.bytes),
         };
-        let checked = programs_bytes.and_then(|bytes| self.allocate_with_redzones(Request { bytes, ..request }));
+        let allocate = |bytes| clock::stopped(|| self.allocate_with_redzones(Request { bytes, ..request }));
+        let checked = programs_bytes.filter(|_| maps::budget::allows_redzones()).and_then(allocate);
         checked
             .map_or_else(|| self.inner.allocate(request), Ok)
             .inspect_err(|_| maps::crash::note_refused_allocation(request.bytes))
@@ -108,7 +112,7 @@ impl Allocator for Checker {
         let is_deferred = current::get().is_some_and(may_wait) && block.body.len() <= DEFERRED_UP_TO;
         match alive {
             Some(_alive) if is_deferred => owner.state.with(|it| it.deferred.push((thread(), Freed { block, work }))),
-            Some(_alive) => owner.quarantine(vec![Freed { block, work }]),
+            Some(_alive) => clock::stopped(|| owner.quarantine(vec![Freed { block, work }])),
             None => {}
         }
         Some(Ok(()))

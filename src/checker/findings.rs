@@ -45,8 +45,8 @@ pub(super) fn send(fact: impl FnOnce(&Session) -> Fact) -> bool {
     without_signals(|| {
         let fact = fact(session);
         session.ring.send(&fact);
-        if let Some(level) = fact.level() {
-            session.outcome.count(&session.ring, &checking.gate, level, matches!(fact, Fact::Crash(_)));
+        if let Some((level, gate)) = fact.level().zip(checking.gate.as_ref()) {
+            session.outcome.count(&session.ring, gate, level, matches!(fact, Fact::Crash(_)));
         }
     });
     true
@@ -76,15 +76,15 @@ pub(super) fn note_explained(range: Range<usize>) {
     });
 }
 
-/// Reports the call that returns to `caller`. Returns whether the checker is on.
+/// Reports the call that returns to `caller`. Returns whether the checker prints it.
 pub(super) fn report_call(verdict: Verdict, caller: usize, message: Arguments, error: &Error) -> bool {
-    send(|session| {
+    checking().is_some_and(|checking| checking.gate.is_some()) && send(|session| {
         let (stack, address) = (session.stack_id(caller, 0), error.allocation().map(|it| it as u64));
         Fact::Misuse(Misuse { verdict, stack, message: message.to_string(), address })
     })
 }
 
-/// Reports a C routine's error, and returns whether the checker is on.
+/// Reports a C routine's error, and returns whether the checker prints it.
 #[inline(never)]
 pub fn report_refusal(routine: &str, caller: usize, error: &Error) -> bool {
     let verdict = if may_be_handled(routine, error) { Verdict::Failed } else { Verdict::Refused };

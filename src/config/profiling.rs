@@ -14,6 +14,7 @@ pub struct Profiling {
     pub summary_file: Option<PathBuf>,
     pub trace_file: Option<PathBuf>,
     pub finds_duplicates: bool,
+    pub advises: bool,
     pub naming: Naming,
     pub checking: Option<Checking>,
 }
@@ -22,7 +23,8 @@ pub struct Checking {
     pub scope: Scope,
     /// The most bytes of freed blocks that each device holds back.
     pub quarantine: usize,
-    pub gate: Gate,
+    /// `None` if it runs only for `--advice`. Then it prints nothing and fails no run.
+    pub gate: Option<Gate>,
 }
 
 /// How much the checker does. Each includes those before it.
@@ -58,7 +60,7 @@ fn gate_path(name: &str) -> Option<OsString> {
 
 /// The settings that decide whether a run fails, if the checker is on. It is for the `ompmem` command.
 pub fn gate() -> Option<Gate> {
-    Some(profiling().0?.checking?.gate)
+    profiling().0?.checking?.gate
 }
 
 pub fn debug_folder() -> Option<OsString> {
@@ -71,11 +73,19 @@ pub fn profiling() -> (Option<Profiling>, bool) {
     (reader.profile(), !reader.problems.is_empty())
 }
 
+/// Advice takes the checks of map clauses.
+fn for_advice(asked_for: Option<Checking>) -> Checking {
+    let checking = asked_for.unwrap_or(Checking { scope: Scope::Maps, quarantine: 0, gate: None });
+    Checking { scope: checking.scope.max(Scope::Maps), ..checking }
+}
+
 impl Reader<'_> {
     pub(super) fn profile(&mut self) -> Option<Profiling> {
         let list =
             |text: &str| Ok(text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect());
+        let advises = self.get("OMPMEM_ADVICE", switch).unwrap_or(false);
         let settings = Profiling {
+            advises,
             prints_summary: self.get("OMPMEM_SUMMARY", switch).unwrap_or(false),
             summary_file: path("OMPMEM_SUMMARY_FILE"),
             trace_file: path("OMPMEM_TRACE"),
@@ -85,10 +95,10 @@ impl Reader<'_> {
                 wrappers: self.get("OMPMEM_WRAPPERS", list).unwrap_or_default(),
                 debug_folder: debug_folder(),
             },
-            checking: self.checking(),
+            checking: if advises { Some(for_advice(self.checking())) } else { self.checking() },
         };
-        // Duplicates are shown in a summary, so asking for them asks for one.
-        let prints_summary = settings.prints_summary || (settings.finds_duplicates && settings.summary_file.is_none());
+        // Duplicates and advice are shown in a summary, so asking for them asks for one.
+        let prints_summary = settings.prints_summary || ((settings.finds_duplicates || advises) && settings.summary_file.is_none());
         let writes_file = settings.summary_file.is_some() || settings.trace_file.is_some();
         let is_on = prints_summary || writes_file || settings.checking.is_some();
         is_on.then_some(Profiling { prints_summary, ..settings })
@@ -110,6 +120,6 @@ impl Reader<'_> {
         let is_implied = fail_on.is_some() || suppressions.is_some() || write_suppressions.is_some() || sarif.is_some();
         let scope = self.get("OMPMEM_CHECK", scope).unwrap_or(is_implied.then_some(Scope::Maps))?;
         let (fail_on, root) = (fail_on.unwrap_or_default(), first_directory().into());
-        Some(Checking { scope, quarantine, gate: Gate { fail_on, suppressions, write_suppressions, sarif, root } })
+        Some(Checking { scope, quarantine, gate: Some(Gate { fail_on, suppressions, write_suppressions, sarif, root }) })
     }
 }

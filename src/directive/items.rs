@@ -92,6 +92,9 @@ pub trait Format: Sync {
         unsafe { items.names.get(index) }
     }
 
+    /// Whether a data directive has `use_device_ptr` or `use_device_addr`.
+    fn gives_addresses(&self, items: &Items) -> bool;
+
     /// For a compiler that passes no names: each entry's kind and size, by which it can be found in the source.
     fn unnamed_entries(&self, _items: &Items) -> Vec<(u16, u64)> {
         Vec::new()

@@ -46,7 +46,7 @@ fn prepare_reports() {
     {
         loader::pin_ourselves();
         process::stderr::keep_copy();
-        settings.checking.inspect(|checking| gate::at_load(&checking.gate));
+        settings.checking.and_then(|checking| checking.gate).inspect(gate::at_load);
     }
     if let Some(run) = monitor::if_first() {
         loader::pin_ourselves();

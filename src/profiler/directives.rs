@@ -1,10 +1,11 @@
 //! Records a directive: where it is, how long it took, and how much of that was not in its allocations and transfers.
 
+use super::clock::{self, now};
 use super::operations::{self, INSIDE, Inside, PROGRESS, Progress};
 use super::session;
 use super::thread::thread;
 use crate::directive::{self, Directive, Item, Items};
-use collector::record::{Kind, OPEN_REGION, Op, flag, now};
+use collector::record::{Kind, OPEN_REGION, Op, flag};
 
 /// A directive under way, with the thread's state before it. It has nothing to drop.
 #[derive(Clone, Copy)]
@@ -27,6 +28,9 @@ pub fn begin(directive: &Directive) -> Recording {
             })
         });
     }
+    if directive.kind != directive::Kind::Target && directive.items.format.gives_addresses(&directive.items) {
+        process::contain_panic(note_exposure);
+    }
     let kind = match directive.kind {
         directive::Kind::Target => Kind::Target,
         directive::Kind::EnterData | directive::Kind::DataBegin => Kind::EnterData,
@@ -40,6 +44,12 @@ pub fn begin(directive: &Directive) -> Recording {
         outer_operation: INSIDE.replace(Inside::Nothing),
         start: now(),
     }
+}
+
+/// Records that the program has asked for the device's address of mapped data.
+#[inline(never)]
+pub fn note_exposure() {
+    session::current().inspect(|session| session.ring.push(&Op { kind: Kind::Exposure, ..Op::default() }));
 }
 
 /// The stack of the directive that this thread is in.
@@ -69,7 +79,7 @@ impl Recording {
     /// Unless the directive's kernel was seen to run, `device` says which device it was for.
     #[inline]
     pub fn end(self, directive: &Directive, device: impl FnOnce() -> i32) {
-        let (start, duration) = (self.start, now() - self.start);
+        let (start, duration) = (self.start, now().saturating_sub(self.start));
         let Progress { kind, stack, busy, .. } = PROGRESS.replace(self.outer_progress);
         INSIDE.set(self.outer_operation);
         let Some(session) = session::current() else { return };
@@ -79,6 +89,6 @@ impl Recording {
             (opens | if directive.is_queued() { flag::ASYNC } else { 0 }, operations::acc_call(directive));
         let (device, detail) = (directive.ran_on.unwrap_or_else(device), duration.saturating_sub(busy));
         let op = Op { kind, flags, openacc, stack, thread: thread(), device, ..Op::default() };
-        session.ring.push(&Op { start, duration, detail, ..op });
+        session.ring.push(&Op { start, duration, detail, address: clock::stopped_for(), ..op });
     }
 }

@@ -13,7 +13,7 @@
 //! | File | Job |
 //! |---|---|
 //! | [`directives`], [`operations`] | Make the records |
-//! | [`stacks`], [`thread`] | Say where and on which thread each happened |
+//! | [`stacks`], [`thread`], [`clock`] | Say where, on which thread and when each happened |
 //! | [`session`], [`monitor`] | This process's ring and collector; its requests to `ompmem run` |
 //! | [`exit`], [`exit_hold`] | Finish the profile at the end; hold the other threads meanwhile |
 //! | [`gate`] | Turns the collector's judgement of the checker's findings into an exit status |
@@ -22,6 +22,7 @@
 //! It may call `directive`, `manager`, `runtime`, and the `collector` and `ompt` crates. It does not know the checker.
 
 pub mod blind_spots;
+pub mod clock;
 pub mod directives;
 pub mod exit;
 pub mod exit_hold;
@@ -35,5 +36,5 @@ mod stacks;
 pub mod thread;
 
 pub use listener::{enable, note_refusal};
-pub use settings::{checking, is_on};
+pub use settings::{advises, checking, is_on};
 pub use stacks::{backtrace, static_address};

@@ -4,13 +4,15 @@
 //! of the driver. Only the outermost is recorded.
 
 use super::blind_spots;
+use super::clock::{self, now};
+use super::settings::advises;
 use super::session::{self, Session};
 use super::thread::thread;
 use crate::directive::{self, BlockUse, Directive, current};
 use crate::manager::Origin;
 use crate::runtime::Description;
 use collector::acc_call::AccCall;
-use collector::record::{HOST, Kind, Op, flag, now};
+use collector::record::{HOST, Kind, Op, flag};
 use ompt::DataOp;
 use once_cell::race::OnceBox;
 use std::cell::{Cell, RefCell};
@@ -197,12 +199,15 @@ impl RuntimeOp {
         } else {
             self.op.stack = session.stack_id(0, 0);
             if kind == Kind::Map && !self.op.has(flag::RUNTIME) {
-                self.op.detail = if self.on_host == 0 { now() } else { self.on_host as u64 };
+                self.op.detail = if self.on_host == 0 { collector::record::now() } else { self.on_host as u64 };
                 blind_spots::note_missed_directive();
             }
         }
         let Self { mut op, on_host, is_synchronous } = self;
         let is_for_program = !op.has(flag::RUNTIME);
+        if kind.is_copy() {
+            op.detail = on_host as u64;
+        }
         if kind == Kind::Map && (!is_for_program || op.openacc == AccCall::Malloc) {
             op.kind = Kind::Alloc;
         }
@@ -231,6 +236,10 @@ impl RuntimeOp {
             return false;
         }
         let item = items.holding(self.on_host, op.bytes as usize);
+        if op.kind == Kind::Map {
+            send_items(session, op, items, self.on_host, item);
+        }
+        op.flags |= if item.is_some_and(|item| item.map_type.always) { flag::ALWAYS } else { 0 };
         let name = item.map_or_else(|| items.name_with_mapper(), |item| item.name);
         op.variable = match item.or(only_item) {
             Some(item) => session.stacks.item(&session.ring, items, &item),
@@ -239,6 +248,23 @@ impl RuntimeOp {
         };
         op.flags |= if item.is_none() { flag::UNLISTED } else { 0 };
         item.is_some() || name != 0 || directive.kind == directive::Kind::Update
+    }
+}
+
+/// Says what host data a new block may be for: that at `on_host`, which is in `item`, or for 0 any item that fits.
+#[inline(never)]
+fn send_items(session: &Session, block: &Op, items: &directive::Items, on_host: usize, item: Option<directive::Item>) {
+    let send = |address: usize, bytes: u64, item: Option<directive::Item>| {
+        let variable = item.map_or(0, |item| session.stacks.item(&session.ring, items, &item));
+        let flags = if item.is_none_or(|item| item.map_type.to) { flag::TO } else { 0 };
+        let (kind, address, thread) = (Kind::Item, address as u64, thread());
+        session.ring.push(&Op { kind, flags, address, bytes, variable, thread, ..Op::default() });
+    };
+    if on_host != 0 {
+        return send(on_host, block.bytes.min(item.map_or(u64::MAX, |item| item.bytes as u64)), item);
+    }
+    for item in items.iter().filter(|item| (1..=block.bytes).contains(&(item.bytes as u64))) {
+        send(item.start, item.bytes as u64, Some(item));
     }
 }
 
@@ -283,7 +309,7 @@ impl Recording {
     #[inline(never)]
     pub fn end(&self, address: usize, succeeded: bool) {
         let Self { session, mut op, examined_at, is_late, outer } = *self;
-        let mut end = now();
+        let mut end = now().max(op.start);
         INSIDE.set(outer);
         if op.kind == Kind::Download {
             op.start = op.start.max(WAITED_UNTIL.replace(0)).min(end);
@@ -300,7 +326,7 @@ impl Recording {
         } else if examined_at != 0 && succeeded {
             // SAFETY: the transfer has read or written these bytes, and its caller has yet to go on.
             unsafe { examine(session, op, examined_at) };
-            end = now();
+            end = now().max(end);
         }
         if outer == Inside::Nothing {
             PROGRESS
@@ -317,10 +343,11 @@ unsafe fn examine(session: &Session, op: Op, on_host: usize) {
     // SAFETY: the caller's contract.
     let bytes = unsafe { std::slice::from_raw_parts(on_host as *const u8, op.bytes as usize) };
     if session.finds_duplicates {
-        session.ring.push(&Op { kind: Kind::Digest, within: op.kind, detail: XxHash3_64::oneshot(bytes), ..op });
+        let detail = clock::stopped(|| XxHash3_64::oneshot(bytes));
+        session.ring.push(&Op { kind: Kind::Digest, within: op.kind, detail, ..op });
     }
     if let Some(inspect) = DOWNLOAD_INSPECTOR.get().filter(|_| op.device == HOST) {
-        inspect(op.address as usize, bytes);
+        clock::stopped(|| inspect(op.address as usize, bytes));
     }
 }
 
@@ -338,7 +365,7 @@ pub(super) fn wait_for_kernel<E>(bytes: usize, wait: impl FnOnce() -> Result<(),
     let progress = PROGRESS.get();
     if progress.kernel_may_be_running && is_inside_runtime_op(Kind::Download) {
         PROGRESS.set(Progress { kernel_may_be_running: false, ..progress });
-        WAITED_UNTIL.set(if bytes > SMALL_DOWNLOAD { wait().map(|()| now())? } else { u64::MAX });
+        WAITED_UNTIL.set(if bytes > SMALL_DOWNLOAD || advises() { wait().map(|()| now())? } else { u64::MAX });
     }
     Ok(())
 }

@@ -143,7 +143,7 @@ fn image() -> u64 {
 /// A ring that the monitor of `ompmem run` reads, or else a thread of this process. A forked child is never the first.
 fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     let (process, paths) = (describe_process(), [&settings.trace_file, &settings.summary_file].map(Option::as_deref));
-    let gate = settings.checking.as_ref().map(|checking| &checking.gate);
+    let gate = settings.checking.as_ref().and_then(|checking| checking.gate.as_ref());
     gate.inspect(|gate| gate::at_first_call(gate));
     let has_plain_names = is_first && monitor::claim_names(process.rank);
     let (files, targets) = Files::create(paths, &process, has_plain_names);
@@ -156,6 +156,7 @@ fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     let mut setup = Setup {
         process: process.clone(),
         prints_summary: settings.prints_summary,
+        advises: settings.advises,
         gate: own_gate(has_plain_names),
         // A forked child may only use its parent's blocks.
         requires_blocks: is_first,

@@ -32,3 +32,9 @@ pub fn is_on() -> bool {
 pub fn checking() -> Option<&'static Checking> {
     SETTINGS.get()?.checking.as_ref()
 }
+
+/// Whether `--advice` looks at the data.
+#[inline]
+pub fn advises() -> bool {
+    SETTINGS.get().is_some_and(|settings| settings.advises)
+}

@@ -1,7 +1,7 @@
 //! Keeps the time for checking map clauses in proportion to the program's own.
 
 use crate::config::Scope;
-use crate::profiler::checking;
+use crate::profiler::{checking, clock};
 use collector::record::now;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,30 +19,43 @@ pub enum Priority {
     Again,
 }
 
+/// Otherwise the checker runs only for `--advice`.
+fn is_asked_for() -> bool {
+    checking().is_some_and(|checking| checking.gate.is_some())
+}
+
+/// Counts a block, and says whether it gets redzones and poison. For `--advice` alone, only the first ones do.
+pub fn allows_redzones() -> bool {
+    static BLOCKS: AtomicU64 = AtomicU64::new(0);
+    is_asked_for() || BLOCKS.fetch_add(1, Relaxed) < 1024 && allows(Priority::First)
+}
+
 /// Whether there is time for work that can be left out.
 pub fn allows(priority: Priority) -> bool {
-    // What may be spent at once, and how many quarters of the program's time on top of it.
-    let (allowance, quarters) = match priority {
-        Priority::First => (5_000_000_000, 4),
-        Priority::Again => (100_000_000, 1),
+    // What may be spent at once, and how many per cent of the program's time on top of it.
+    let (allowance, per_cent) = match (priority, is_asked_for()) {
+        (Priority::First, true) => (5_000_000_000, 100),
+        (Priority::Again, true) => (100_000_000, 25),
+        (Priority::First, false) => (200_000_000, 5),
+        (Priority::Again, false) => (20_000_000, 0),
     };
     let (spent, now) = (SPENT.load(Relaxed).saturating_sub(REFUNDED.load(Relaxed)), now());
     let start = START.compare_exchange(0, now, Relaxed, Relaxed).err().unwrap_or(now);
     let programs = now.saturating_sub(start + spent);
-    spent < allowance + programs / 4 * quarters || checking().is_some_and(|it| it.scope == Scope::EveryRegion)
+    spent < allowance + programs / 100 * per_cent || checking().is_some_and(|it| it.scope == Scope::EveryRegion)
 }
 
 /// Counts the time of `work` as the checker's.
 pub fn spend<R>(work: impl FnOnce() -> R) -> R {
     let start = now();
     let _count = process::Finally(|| _ = SPENT.fetch_add(now() - start, Relaxed));
-    work()
+    clock::stopped(work)
 }
 
 /// Within [`spend`], counts the time of `work` as the program's.
 pub fn exempt<R>(work: impl FnOnce() -> R) -> R {
     let start = now();
-    let result = work();
+    let result = clock::running(work);
     REFUNDED.fetch_add(now() - start, Relaxed);
     result
 }

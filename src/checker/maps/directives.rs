@@ -6,7 +6,7 @@ use super::reach::{self, Argument};
 use super::region::{self, Examination};
 use super::table::{self, Device, Table, report};
 use super::trial::Region;
-use super::{clauses, crash, faults, guards, host_memory, queued, transfers};
+use super::{clauses, crash, faults, guards, host_memory, queued, transfers, usage};
 use crate::checker::findings;
 use crate::checker::state::checker_of;
 use crate::config::Scope;
@@ -17,7 +17,7 @@ use crate::memory::{CachingAllocator, table as blocks};
 use crate::plugin::Result;
 use crate::profiler::directives::{current_stack, examine_downloads, note_kernel_ended};
 use crate::profiler::thread::thread;
-use crate::profiler::{checking, session};
+use crate::profiler::{advises, checking, session};
 use crate::runtime::OffloadRuntime;
 use collector::acc_call::AccCall;
 use collector::map_record::{Mistake, Role};
@@ -196,6 +196,7 @@ pub fn leave_region_to_tool(number: i32) {
 pub fn examine(number: i32, steps: &dyn Steps) -> bool {
     IS_DUE.set(false);
     let (device, directive, ran) = (table::find(number), current::get(), Cell::new(None));
+    device.zip(directive).and_then(|(device, it)| contain_panic(|| usage::before_examination(device, &it)));
     steps.map();
     let entries = device
         .zip(directive)
@@ -283,6 +284,9 @@ pub fn after(directive: &Directive, device: Option<&'static Device>) {
     }
     let stack = stack.or_else(|| directive.is_queued().then(current_stack));
     let Some((device, stack)) = device.zip(stack).filter(|it| !it.0.is_shut_down.load(SeqCst)) else { return };
+    if advises() && !guards::is_enabled() {
+        enable_guards();
+    }
     if directive.kind != Kind::Target && directive.kind != Kind::Call {
         data_directives::learn_variables(device);
     }
@@ -357,6 +361,7 @@ pub fn before_runtime_operation(op: &Op, on_host: usize) {
         let addresses = if is_download { [op.address as usize, on_host] } else { [on_host, op.address as usize] };
         return before_routine(&Op { kind: record::Kind::Memcpy, ..*op }, addresses);
     }
+    usage::before_operation(device, op, on_host);
     let is_done = device.spend(|table| {
         if directive.is_none() && op.kind != record::Kind::Unmap {
             table.concurrency.get_or_insert("the runtime works outside the directives that are seen");

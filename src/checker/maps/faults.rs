@@ -9,7 +9,7 @@
 
 use super::budget::{self, Priority};
 use super::crash;
-use super::guards::{self, EPOCH, Slot, page_of};
+use super::guards::{self, EPOCH, FRAMES, Slot, page_of};
 use super::host_access::{self, Next};
 use super::mapping::stack_of;
 use super::{strays, table};
@@ -34,7 +34,6 @@ const FEW_FAULTS: u32 = 32;
 const WRITE_FAULTS: u32 = MOST_FAULTS / 8;
 /// A wider load may have lanes that the program does not use.
 const WIDEST: usize = 8;
-const FRAMES: usize = 24;
 /// The stack that judging an access takes on the faulting thread, and the size of an alternate stack of ours.
 const STACK_NEEDED: usize = 24 << 10;
 const ALTERNATE_STACK: usize = 256 << 10;
@@ -176,6 +175,10 @@ fn on_fault(address: usize, context: &mut ucontext_t) -> bool {
     }
     // Another thread may have released the guard since the fault.
     let Some(slot) = found else { return RETRIED_IN.replace(EPOCH.load(SeqCst)) != EPOCH.load(SeqCst) };
+    if slot.is_watch.load(SeqCst) {
+        slot.break_watch(&frames_of(instruction, context).map_or([0; _], |(frames, _)| frames));
+        return true;
+    }
     let most = if budget::allows(Priority::First) { MOST_FAULTS } else { FEW_FAULTS };
     // SAFETY: the set is the kernel's.
     let is_trap_blocked = unsafe { libc::sigismember(&context.uc_sigmask, SIGTRAP) } == 1;
@@ -225,19 +228,16 @@ fn access_bytes(instruction: usize) -> usize {
     size.map_or(1, usize::from).min(WIDEST)
 }
 
-/// Has a helper thread `judge` an access, for which it gets the id of its stack.
-fn ask(
-    step: Step,
-    context: &ucontext_t,
-    judge: impl FnOnce(&dyn Fn() -> u64) -> Option<Next> + Send + 'static,
-) -> Option<Next> {
+/// The return addresses of the code that has faulted at `instruction`, followed by zeroes, and their number.
+fn frames_of(instruction: usize, context: &ucontext_t) -> Option<([usize; FRAMES], usize)> {
     let alternate = context.uc_stack.ss_sp as usize..context.uc_stack.ss_sp as usize + context.uc_stack.ss_size;
     let here = &raw const alternate as usize;
     if alternate.contains(&here) && here - alternate.start < STACK_NEEDED {
         return None;
     }
     // A return address is after its call.
-    let (mut frames, mut count, mut signals) = ([step.instruction + 1; FRAMES], 1, 0);
+    let (mut frames, mut count, mut signals) = ([0; FRAMES], 1, 0);
+    frames[0] = instruction + 1;
     stack::walk(|frame| {
         if signals > 0 && count < FRAMES {
             frames[count] = frame.address();
@@ -247,9 +247,16 @@ fn ask(
         true
     });
     // A handler of the program's may have interrupted `malloc`, which starting a thread calls.
-    if signals != 1 {
-        return None;
-    }
+    (signals == 1).then_some((frames, count))
+}
+
+/// Has a helper thread `judge` an access, for which it gets the id of its stack.
+fn ask(
+    step: Step,
+    context: &ucontext_t,
+    judge: impl FnOnce(&dyn Fn() -> u64) -> Option<Next> + Send + 'static,
+) -> Option<Next> {
+    let (frames, count) = frames_of(step.instruction, context)?;
     let result = Arc::new(OnceLock::new());
     let theirs = result.clone();
     detach(Box::new(move || _ = theirs.set(judge(&|| stack_of(&frames[..count]))))).ok()?;

@@ -11,6 +11,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+/// The most frames of an access that are kept.
+pub const FRAMES: usize = 24;
 
 pub struct Slot {
     /// From its first page to the end of its last. It is empty once the guard is broken.
@@ -20,11 +22,16 @@ pub struct Slot {
     pub is_on_stack: AtomicBool,
     /// The faults that it has caused.
     pub faults: AtomicU32,
+    /// Whether it is a watch of `--advice`, which any access breaks.
+    pub is_watch: AtomicBool,
+    /// The return addresses of that access, followed by zeroes.
+    access: [AtomicUsize; FRAMES],
 }
 
 static SLOTS: [Slot; 1024] = [const {
     let (start, end, faults) = (AtomicUsize::new(0), AtomicUsize::new(0), AtomicU32::new(0));
-    Slot { start, end, is_owned: AtomicBool::new(false), is_on_stack: AtomicBool::new(false), faults }
+    let [is_owned, is_on_stack, is_watch] = [const { AtomicBool::new(false) }; 3];
+    Slot { start, end, is_owned, is_on_stack, faults, is_watch, access: [const { AtomicUsize::new(0) }; _] }
 }; _];
 /// No later slot has ever been used.
 static USED: AtomicUsize = AtomicUsize::new(0);
@@ -77,6 +84,16 @@ impl Slot {
         });
     }
 
+    /// Breaks a watch for the access with these return addresses.
+    pub fn break_watch(&self, frames: &[usize]) {
+        exclusively(|| {
+            if !self.range().is_empty() {
+                self.access.iter().zip(frames).for_each(|(kept, &frame)| kept.store(frame, SeqCst));
+                self.break_guard();
+            }
+        });
+    }
+
     /// Gives the page of `address` this access, if it is still this guard's. The guard breaks if the system refuses.
     pub fn set_access(&self, address: usize, access: c_int) {
         exclusively(|| {
@@ -99,6 +116,18 @@ pub fn find(range: &Range<usize>) -> Option<&'static Slot> {
 /// Breaks the guards that have any of these bytes.
 pub fn release(range: &Range<usize>) {
     slots().filter(|slot| overlap(&slot.range(), range)).for_each(Slot::break_guard);
+}
+
+/// The same for the watches, because the calling thread is about to give those bytes to the system.
+pub fn break_watches(range: &Range<usize>) {
+    for slot in slots().filter(|slot| slot.is_watch.load(SeqCst) && overlap(&slot.range(), range)) {
+        let (mut frames, mut count) = ([0; FRAMES], 0);
+        process::stack::walk(|frame| {
+            (frames[count], count) = (frame.address(), count + 1);
+            count < FRAMES
+        });
+        slot.break_watch(&frames);
+    }
 }
 
 /// Allows guards, or breaks them all and allows none.
@@ -137,12 +166,28 @@ impl Guard {
             let slot = &SLOTS[index];
             slot.is_owned.store(true, SeqCst);
             slot.is_on_stack.store(is_on_stack, SeqCst);
+            slot.is_watch.store(false, SeqCst);
             slot.faults.store(0, SeqCst);
             slot.start.store(hull.start, SeqCst);
             slot.end.store(hull.end, SeqCst);
             USED.fetch_max(index + 1, SeqCst);
             Some(Self(slot)).filter(|_| runs.iter().all(|run| protect(run, libc::PROT_NONE)))
         })
+    }
+
+    /// Protects the pages until the first access of any kind.
+    pub fn watch(pages: Range<usize>) -> Option<Self> {
+        exclusively(|| {
+            let guard = Self::new(&[pages], false)?;
+            guard.0.access.iter().for_each(|frame| frame.store(0, SeqCst));
+            guard.0.is_watch.store(true, SeqCst);
+            Some(guard)
+        })
+    }
+
+    /// The return addresses of the access that has broken a watch, if they are known.
+    pub fn first_access(&self) -> Vec<usize> {
+        self.0.access.iter().map(|frame| frame.load(SeqCst)).take_while(|&frame| frame != 0).collect()
     }
 
     pub fn is_broken(&self) -> bool {

@@ -28,6 +28,8 @@ pub struct HeapBlock {
     pub caller: usize,
     /// Greater for a later block.
     pub serial: u64,
+    /// Whether it is from `calloc`.
+    pub is_zeroed: bool,
     /// Whether any of it has ever been mapped.
     pub was_mapped: bool,
     /// Whether the system or another process may use it at any time, so that it cannot be guarded.
@@ -103,7 +105,7 @@ pub fn allocate(bytes: usize, is_zeroed: bool, caller: usize) -> Option<usize> {
         }
         heap.serial += 1;
         heap.small += usize::from(bytes < LARGE);
-        let block = HeapBlock { start, bytes, caller, serial: heap.serial, was_mapped: false, is_exposed: false };
+        let block = HeapBlock { start, bytes, caller, serial: heap.serial, is_zeroed, was_mapped: false, is_exposed: false };
         heap.blocks.insert(start, block)
     });
     Some(start)
@@ -114,6 +116,11 @@ pub fn allocate(bytes: usize, is_zeroed: bool, caller: usize) -> Option<usize> {
 pub fn remove(start: usize) -> Option<HeapBlock> {
     let may_be_ours = start != 0 && start.is_multiple_of(PAGE);
     may_be_ours.then(|| with(|heap| heap.remove(start)))?.inspect(|block| guards::release(&block.pages()))
+}
+
+#[inline]
+pub fn starting_at(start: usize) -> Option<HeapBlock> {
+    (start != 0 && start.is_multiple_of(PAGE)).then(|| with(|heap| heap.blocks.get(&start).copied()))?
 }
 
 pub fn find(address: usize) -> Option<HeapBlock> {

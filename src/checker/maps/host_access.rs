@@ -120,6 +120,7 @@ pub fn may_be_stale(address: usize) -> bool {
 ///
 /// If it `outlasts` the call, or another thread may start a region meanwhile, that memory is never guarded again.
 pub fn before_call(bytes: Range<usize>, is_read: bool, outlasts: bool, caller: usize) {
+    guards::break_watches(&bytes);
     if is_read && (guards::find(&bytes).is_some() || outlasts && may_be_stale(bytes.start)) {
         let stack = || session::current().map_or(0, |session| session.stack_id(caller, 0));
         table::devices().for_each(|device| _ = device.spend(|table| check_sent(table, device.memory, &bytes, &stack)));
@@ -139,6 +140,7 @@ pub fn before_short_use(address: usize, caller: usize) {
 
 /// A call is about to give the system memory that could be anywhere. If that `outlasts` it, nothing is guarded again.
 pub fn before_any_use(outlasts: bool) {
+    guards::break_watches(&(0..usize::MAX));
     if outlasts { guards::forbid() } else { guards::release(&(0..usize::MAX)) }
 }
 

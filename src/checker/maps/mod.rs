@@ -24,12 +24,13 @@
 //! | [`faults`], [`host_access`], [`tripwire`] | The host's accesses and frees |
 //! | [`table`], [`mapping`], [`baseline`], [`host_changes`] | What is known of each mapping |
 //! | [`guards`], [`heap`], [`host_memory`], [`device_memory`] | The memory of both sides |
+//! | [`usage`], [`sections`] | For `--advice`: which transfers their destination needed |
 //! | [`crash`] | Names the directive in which the program ends |
 
 #![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only the signal handler reaches some parts"))]
 
 mod baseline;
-mod budget;
+pub(super) mod budget;
 mod clauses;
 pub mod crash;
 mod data_directives;
@@ -47,6 +48,7 @@ mod mapping;
 mod queued;
 mod reach;
 mod region;
+mod sections;
 mod snapshot;
 mod strays;
 mod suspicions;
@@ -54,6 +56,7 @@ mod table;
 mod transfers;
 mod trial;
 mod tripwire;
+pub mod usage;
 
 pub use table::Device;
 pub use trial::Region;

@@ -7,6 +7,7 @@ use super::budget;
 use super::device_memory::Memory;
 use super::guards::overlap;
 use super::mapping::{Change, Mapping};
+use super::sections::Sections;
 use super::tripwire::Tripwire;
 use crate::checker::findings;
 use crate::checker::state::Checker;
@@ -68,6 +69,8 @@ pub struct Table {
     /// The starts of the mappings whose host memory has been freed.
     pub freed: Vec<usize>,
     pub tripwires: Vec<Tripwire>,
+    /// For `--advice`.
+    pub sections: Sections,
     /// The starts of the blocks from `acc_malloc`, which the runtime allocates like those of mappings.
     pub routines_blocks: BTreeSet<usize>,
     /// Whether a queue of OpenACC's has work that the program has not waited for.

@@ -39,10 +39,10 @@ fn at_once(flags: c_uint, depend: usize) -> (c_uint, usize) {
     if !is_immediate(flags, depend) && nowait::runs_at_once() { (flags & !FLAG_NOWAIT, 0) } else { (flags, depend) }
 }
 
-/// The items of the directive at `caller`. Only for the checker do they get numbers, and so names.
+/// The items of the directive at `caller`. Only for the profiler do they get numbers, and so names.
 #[inline]
 fn numbered(items: Items, caller: usize) -> Items {
-    if profiler::checking().is_some() && items.count > 0 { items::numbered(items, caller) } else { items }
+    if profiler::is_on() && items.count > 0 { items::numbered(items, caller) } else { items }
 }
 
 fn directive(kind: Kind, caller: usize, device: c_int, items: Items, runs_no_other_tasks: bool) -> Directive {

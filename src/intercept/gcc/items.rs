@@ -157,6 +157,10 @@ impl Format for Layout {
         }
     }
 
+    fn gives_addresses(&self, items: &Items) -> bool {
+        entries(items).any(|entry| entry.kind == USE_DEVICE_PTR)
+    }
+
     fn unnamed_entries(&self, items: &Items) -> Vec<(u16, u64)> {
         entries(items).map(|entry| (entry.encoded_kind(), entry.bytes as u64)).collect()
     }

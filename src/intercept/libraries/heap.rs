@@ -5,7 +5,7 @@
 //!
 //! The checker of map clauses needs both from the start.
 
-use crate::checker::maps::{heap, host_access};
+use crate::checker::maps::{heap, host_access, usage};
 use crate::intercept::hook::entry_points;
 use crate::manager::external_frees::{Free, before_free};
 use process::contain_panic;
@@ -17,9 +17,12 @@ fn end_the_program(function: &str, block: usize) -> ! {
     std::process::abort()
 }
 
-/// Tells the checker that the call at `caller` is about to free or move a block.
+/// Tells the checker that the call at `caller` is about to free a block, or to read it and move it.
 #[inline]
-fn note_free(block: usize, caller: usize) {
+fn note_free(block: usize, is_moved: bool, caller: usize) {
+    if let Some(block) = crate::profiler::advises().then(|| heap::starting_at(block)).flatten() {
+        uncancelled(|| usage::before_free(block, is_moved, caller));
+    }
     if let Some(block) = heap::remove(block).filter(|block| block.was_mapped) {
         uncancelled(|| host_access::before_free(block, caller));
     }
@@ -27,7 +30,7 @@ fn note_free(block: usize, caller: usize) {
 
 entry_points! {
     fn free(call_original, caller, block: usize) -> () {
-        contain_panic(|| note_free(block, caller));
+        contain_panic(|| note_free(block, false, caller));
         match contain_panic(|| before_free(block)).unwrap_or(Free::PassOn) {
             Free::PassOn => call_original(),
             Free::Done => {}
@@ -48,7 +51,7 @@ entry_points! {
                 moved as usize
             };
         }
-        contain_panic(|| note_free(block, caller));
+        contain_panic(|| note_free(block, true, caller));
         if contain_panic(|| before_free(block)) == Some(Free::Refuse) {
             end_the_program("realloc", block);
         }

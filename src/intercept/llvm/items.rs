@@ -58,6 +58,11 @@ impl Format for Llvm {
         (bits & LITERAL == 0).then_some(MapType { to, from, always })
     }
 
+    fn gives_addresses(&self, items: &Items) -> bool {
+        // SAFETY: each index is below the count, and only `Arrays` gives items this format.
+        (0..items.count).any(|index| unsafe { Array::<i64>(items.map_types.cast()).get(index) } & RETURN_PARAMETER != 0)
+    }
+
     /// PyOMP names an array's descriptor, and not the member that has its elements.
     unsafe fn name(&self, items: &Items, index: usize) -> usize {
         // SAFETY: the same contract, only `Arrays` gives items this format, and a name is a C string.

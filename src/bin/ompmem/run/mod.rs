@@ -55,6 +55,9 @@ pub struct Arguments {
     /// Write a trace that Perfetto opens; each MPI rank adds its number to the name
     #[arg(long, value_name = "FILE", value_parser = path())]
     trace: Option<PathBuf>,
+    /// Look at who changes and uses each array, and print the directives that would save its needless transfers
+    #[arg(long)]
+    advice: bool,
     /// Also find transfers of bytes that had been sent before; this reads all data that is moved
     #[arg(long)]
     duplicates: bool,
@@ -106,6 +109,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         ("OMPMEM_SUMMARY", arguments.summary.then(|| "on".into())),
         ("OMPMEM_SUMMARY_FILE", arguments.summary_file.map(Into::into)),
         ("OMPMEM_TRACE", arguments.trace.map(Into::into)),
+        ("OMPMEM_ADVICE", arguments.advice.then(|| "on".into())),
         ("OMPMEM_DUPLICATES", arguments.duplicates.then(|| "on".into())),
         ("OMPMEM_DEPTH", arguments.depth.map(|depth| depth.to_string().into())),
         ("OMPMEM_WRAPPERS", arguments.wrappers.map(Into::into)),

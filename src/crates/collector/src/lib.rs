@@ -34,6 +34,7 @@ mod setup;
 mod sites;
 pub mod summary;
 pub mod text;
+pub mod usage;
 
 pub use output::open::Files;
 pub use paths::tagged;

@@ -59,6 +59,14 @@ pub enum Kind {
     Variable,
     /// The bytes at the address are for the variable, until their block is freed.
     Part,
+    /// The block whose record follows may be for the host data at the address.
+    Item,
+    /// The program has asked for the device's address of mapped data, which any library may use from now on.
+    Exposure,
+    /// What `--advice` has [seen](crate::usage) of a transfer's data.
+    Usage,
+    /// For `--advice`: the program frees the host's bytes at the address.
+    HostFree,
 }
 
 impl Kind {
@@ -79,9 +87,7 @@ impl Kind {
             Self::EnterData => "enter_data",
             Self::ExitData => "exit_data",
             Self::Update => "update",
-            Self::Other | Self::Call | Self::Release | Self::Digest | Self::Redzones | Self::Variable | Self::Part => {
-                "other"
-            }
+            _ => "other",
         }
     }
 
@@ -106,6 +112,10 @@ pub mod flag {
     pub const UNLISTED: u8 = 16;
     /// The start of a data region whose end has the stack [`OPEN_REGION`](super::OPEN_REGION).
     pub const OPENS: u8 = 32;
+    /// An item has the map type `to` or `tofrom`.
+    pub const TO: u8 = 64;
+    /// A transfer's item has the modifier `always`.
+    pub const ALWAYS: u8 = 128;
 }
 
 /// An operation that is over.
@@ -126,13 +136,13 @@ pub struct Op {
     pub stack: u64,
     /// The `id` of a [`Fact::Variable`], or 0.
     pub variable: u64,
-    /// On the device.
+    /// On the device. For a directive, how far the clock has fallen behind during the work of `--advice`.
     pub address: u64,
     pub bytes: u64,
     pub start: u64,
     pub duration: u64,
     /// For an allocation, a number that identifies its host data. For a directive, its time outside its operations.
-    /// For a digest, the hash.
+    /// For a directive's transfer, its address on the host. For a digest, the hash.
     pub detail: u64,
 }
 

@@ -11,6 +11,8 @@ use std::ffi::OsString;
 pub struct Setup {
     pub process: Process,
     pub prints_summary: bool,
+    /// Whether the data is looked at, with the checker.
+    pub advises: bool,
     /// The checker's settings, if it is on.
     pub gate: Option<Gate>,
     /// Whether it is an error that this process has no checked block. A monitor decides that for its whole run.

@@ -50,6 +50,10 @@ impl Format for Clauses {
         map_type.or(entry.is_only_used().then(MapType::default)).filter(|_| entry.start != 0)
     }
 
+    fn gives_addresses(&self, items: &Items) -> bool {
+        items::entries(items).any(Entry::is_use_device)
+    }
+
     unsafe fn meaning(&self, items: &Items, index: usize) -> (Meaning, Range<usize>) {
         // SAFETY: the same contract, and the items are from `items::new`.
         let (entry, as_in_openmp) = unsafe { (items::entry(items, index), self.layout().meaning(items, index)) };

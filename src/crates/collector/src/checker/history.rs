@@ -55,7 +55,7 @@ impl History {
     pub fn follow(&mut self, op: &Op) {
         let thread = self.threads.entry(op.thread).or_default();
         match op.kind {
-            Kind::Digest | Kind::Part => return,
+            Kind::Digest | Kind::Part | Kind::Item | Kind::Exposure | Kind::Usage | Kind::HostFree => return,
             Kind::Variable => return self.name(op),
             Kind::Redzones => return thread.usable_bytes = Some(op.bytes),
             _ => thread.stack = op.stack,
