@@ -3,6 +3,7 @@
 //! - `tally.rs` gets every record, and adds operations up by site and variable. It uses the next three.
 //! - `ledger.rs` has the live allocations, from which come peaks and leaks.
 //! - `waste.rs` finds needless work: repeated allocations, small transfers and duplicate transfers.
+//! - `occupancy.rs` has a device's memory by array: now, at its peak and over time.
 //! - `trace.rs` formats the trace's events.
 //! - `blind_spots.rs` notes what the summary lacks.
 //!
@@ -10,6 +11,7 @@
 
 pub mod blind_spots;
 mod ledger;
+mod occupancy;
 pub mod tally;
 pub mod trace;
 mod waste;
