@@ -9,10 +9,12 @@
 //! | Step | Files |
 //! |---|---|
 //! | Choose among a list item, a symbol and a description | `data` |
-//! | Read a directive from its source: GCC passes no names | `source`, `directive`, `acc_directive`, `list_item` |
+//! | Read a directive from its source: GCC passes no names | `lines`, `source`, `directive`, `acc_directive`, `list_item` |
 //! | Match its items with GCC's entries | `gcc_entries`, `assignment` |
 //! | Find a variable's type | `variables`, `types`, `dwarf`, `shape` |
 //! | Word elements, sections and members | `data_name` |
+//!
+//! `outline` finds the statements and loops around a site, for the profiler's advice.
 //!
 //! It may call `acc_call`, `map_record`, `record`, `setup`, `summary` and `text`.
 
@@ -26,8 +28,10 @@ mod directive;
 #[cfg(feature = "source-lines")]
 mod dwarf;
 mod gcc_entries;
+mod lines;
 mod list_item;
 mod names;
+mod outline;
 mod shape;
 mod source;
 #[cfg(test)]
@@ -39,3 +43,4 @@ mod variables;
 
 pub use data_name::DataName;
 pub use names::{Names, RUNTIME, UNKNOWN_SITE, backtrace};
+pub use outline::{HostCode, Outline, Statement};

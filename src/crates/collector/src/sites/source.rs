@@ -2,37 +2,12 @@
 
 use super::acc_directive;
 use super::directive::Directive;
-use super::list_item::{is_in_word, take_word};
-use rustix::fs::{Mode, OFlags};
-use std::io::Read;
+use super::lines::{Language, Line, Sentinel, read_text, tokens};
 use std::path::Path;
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_DIRECTIVE_BYTES: usize = 16 << 10;
 /// The identifiers of a region with more lines or tokens are not known.
 const MAX_REGION: usize = 20_000;
-
-/// The word that makes a line a directive.
-#[derive(Clone, Copy, PartialEq)]
-enum Sentinel {
-    Omp,
-    Acc,
-}
-
-impl Sentinel {
-    fn of(word: &str) -> Option<Self> {
-        [("omp", Self::Omp), ("acc", Self::Acc)].into_iter().find(|it| it.0.eq_ignore_ascii_case(word)).map(|it| it.1)
-    }
-}
-
-/// A line with its continuation lines, and without comments and the contents of strings.
-struct Line {
-    first: u32,
-    last: u32,
-    /// For a directive. Then the text is what follows the sentinel.
-    sentinel: Option<Sentinel>,
-    text: String,
-}
 
 struct Placed {
     first: u32,
@@ -48,22 +23,16 @@ pub struct Source(Vec<Placed>);
 impl Source {
     /// A file that cannot be read has no directives.
     pub fn read(path: &Path) -> Self {
-        let read = || {
-            path.metadata().ok().filter(|it| it.is_file() && it.len() <= MAX_FILE_BYTES)?;
-            let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
-            let mut bytes = Vec::new();
-            std::fs::File::from(file.ok()?).take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
-            Some(bytes)
-        };
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        read().map(|bytes| Self::parse(&String::from_utf8_lossy(&bytes), &extension)).unwrap_or_default()
+        let extension = path.extension().unwrap_or_default().to_string_lossy();
+        read_text(path).map(|text| Self::parse(&text, &extension)).unwrap_or_default()
     }
 
     pub fn parse(text: &str, extension: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\t', " ");
-        let is_fixed_form = ["f", "for", "ftn", "fpp", "f77"].contains(&extension);
-        let is_fortran = is_fixed_form || ["f90", "f95", "f03", "f08", "f18"].contains(&extension);
-        let lines = if is_fortran { fortran_lines(&text, is_fixed_form) } else { c_lines(&text) };
+        let language = Language::of(extension);
+        Self::of(&language.lines(text), language != Language::C)
+    }
+
+    pub fn of(lines: &[Line], is_fortran: bool) -> Self {
         let mut found = Vec::from_iter(lines.iter().enumerate().filter_map(|(index, line)| {
             let parse = match line.sentinel {
                 _ if line.text.len() > MAX_DIRECTIVE_BYTES => return None,
@@ -101,96 +70,6 @@ impl Source {
         let is_only_region = line <= nearest.end && earlier.last().is_none_or(|it| it.end < line);
         (line <= nearest.last || is_only_region).then_some(&nearest.directive)
     }
-}
-
-impl Line {
-    fn is_code(&self) -> bool {
-        self.sentinel.is_none() && !self.text.trim_start().starts_with('#')
-    }
-}
-
-fn c_lines(text: &str) -> Vec<Line> {
-    let (mut lines, mut line, mut first, mut number) = (Vec::new(), String::new(), 1, 1);
-    // The character that ends the comment or the literal that is being skipped; `*` stands for `*/`.
-    let mut until = None;
-    let mut characters = text.chars().chain(['\n']).peekable();
-    while let Some(c) = characters.next() {
-        match (c, until) {
-            ('\\', _) if characters.next_if_eq(&'\n').is_some() => number += 1,
-            ('\n', Some('*')) => number += 1,
-            ('\n', _) => {
-                let mut rest = line.trim_start().strip_prefix('#').unwrap_or_default().trim_start();
-                let is_pragma = take_word(&mut rest) == "pragma";
-                let sentinel = Sentinel::of(take_word(&mut rest)).filter(|_| is_pragma);
-                let text = if sentinel.is_some() { rest } else { line.trim() };
-                lines.extend((!text.is_empty()).then(|| Line { first, last: number, sentinel, text: text.into() }));
-                line.clear();
-                (until, first, number) = (None, number + 1, number + 1);
-            }
-            ('*', Some('*')) => until = until.filter(|_| characters.next_if_eq(&'/').is_none()),
-            ('\\', Some('"' | '\'')) => _ = characters.next(),
-            (_, Some(end)) => until = until.filter(|_| c != end),
-            ('/', None) if characters.next_if_eq(&'/').is_some() => until = Some('\n'),
-            ('/', None) if characters.next_if_eq(&'*').is_some() => (until, _) = (Some('*'), line.push(' ')),
-            // After a digit, an apostrophe separates thousands.
-            ('"' | '\'', None) if c == '"' || !line.ends_with(|it: char| it.is_ascii_hexdigit()) => until = Some(c),
-            _ => line.push(c),
-        }
-    }
-    lines
-}
-
-fn fortran_lines(text: &str, is_fixed_form: bool) -> Vec<Line> {
-    let (mut lines, mut is_open) = (Vec::<Line>::new(), false);
-    for (number, whole) in (1..).zip(text.lines()) {
-        let is_fixed_comment = is_fixed_form && whole.starts_with(['c', 'C', '*']);
-        let comment = if is_fixed_comment { Some(&whole[1..]) } else { whole.trim_start().strip_prefix('!') };
-        let sentinel = comment.and_then(|it| Sentinel::of(it.strip_prefix('$')?.get(..3)?));
-        let is_directive = sentinel.is_some();
-        let mut rest = match comment {
-            Some(comment) if is_directive => &comment[4..],
-            Some(comment) => comment.strip_prefix("$ ").unwrap_or_default(),
-            None => whole,
-        };
-        let mark = if is_directive { Some(rest) } else { whole.strip_prefix("     ").filter(|_| comment.is_none()) };
-        let marked = mark.filter(|_| is_fixed_form).and_then(|it| it.strip_prefix(|c| !" 0".contains(c)));
-        rest = marked.or(rest.trim_start().strip_prefix('&')).unwrap_or(rest);
-        let mut quote = None;
-        let code = rest.chars().filter(|&c| {
-            let was_quoted = quote.is_some();
-            quote = if was_quoted { quote.filter(|&it| it != c) } else { "'\"".contains(c).then_some(c) };
-            !was_quoted && quote.is_none()
-        });
-        let code = String::from_iter(code.take_while(|&c| c != '!'));
-        if code.trim().is_empty() {
-            continue;
-        }
-        let text = code.trim_end().trim_end_matches('&');
-        match lines.last_mut().filter(|it| (is_open || marked.is_some()) && it.sentinel == sentinel) {
-            Some(line) => (line.last, _) = (number, line.text.push_str(text)),
-            None => {
-                // The preprocessor decides how such a directive goes on.
-                lines.pop_if(|it| is_open && it.sentinel.is_some());
-                lines.push(Line { first: number, last: number, sentinel, text: text.into() });
-            }
-        }
-        is_open = code.trim_end().ends_with('&');
-    }
-    lines
-}
-
-/// Words, `->` and single characters.
-fn tokens(line: &Line) -> impl Iterator<Item = &str> {
-    let mut rest = if line.is_code() { line.text.trim_start() } else { "" };
-    std::iter::from_fn(move || {
-        let first = rest.chars().next()?;
-        if is_in_word(first) {
-            return Some(take_word(&mut rest));
-        }
-        let (token, after) = rest.split_at(if rest.starts_with("->") { 2 } else { first.len_utf8() });
-        rest = after.trim_start();
-        Some(token)
-    })
 }
 
 /// How many lines the first statement has.
