@@ -78,10 +78,11 @@ pub(super) fn note_explained(range: Range<usize>) {
 
 /// Reports the call that returns to `caller`. Returns whether the checker prints it.
 pub(super) fn report_call(verdict: Verdict, caller: usize, message: Arguments, error: &Error) -> bool {
-    checking().is_some_and(|checking| checking.gate.is_some()) && send(|session| {
-        let (stack, address) = (session.stack_id(caller, 0), error.allocation().map(|it| it as u64));
-        Fact::Misuse(Misuse { verdict, stack, message: message.to_string(), address })
-    })
+    checking().is_some_and(|checking| checking.gate.is_some())
+        && send(|session| {
+            let (stack, address) = (session.stack_id(caller, 0), error.allocation().map(|it| it as u64));
+            Fact::Misuse(Misuse { verdict, stack, message: message.to_string(), address })
+        })
 }
 
 /// Reports a C routine's error, and returns whether the checker prints it.

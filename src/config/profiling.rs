@@ -98,7 +98,8 @@ impl Reader<'_> {
             checking: if advises { Some(for_advice(self.checking())) } else { self.checking() },
         };
         // Duplicates and advice are shown in a summary, so asking for them asks for one.
-        let prints_summary = settings.prints_summary || ((settings.finds_duplicates || advises) && settings.summary_file.is_none());
+        let prints_summary =
+            settings.prints_summary || ((settings.finds_duplicates || advises) && settings.summary_file.is_none());
         let writes_file = settings.summary_file.is_some() || settings.trace_file.is_some();
         let is_on = prints_summary || writes_file || settings.checking.is_some();
         is_on.then_some(Profiling { prints_summary, ..settings })
@@ -120,6 +121,10 @@ impl Reader<'_> {
         let is_implied = fail_on.is_some() || suppressions.is_some() || write_suppressions.is_some() || sarif.is_some();
         let scope = self.get("OMPMEM_CHECK", scope).unwrap_or(is_implied.then_some(Scope::Maps))?;
         let (fail_on, root) = (fail_on.unwrap_or_default(), first_directory().into());
-        Some(Checking { scope, quarantine, gate: Some(Gate { fail_on, suppressions, write_suppressions, sarif, root }) })
+        Some(Checking {
+            scope,
+            quarantine,
+            gate: Some(Gate { fail_on, suppressions, write_suppressions, sarif, root }),
+        })
     }
 }

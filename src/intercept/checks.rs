@@ -34,9 +34,9 @@ pub fn before(directive: &Directive) -> Target {
 pub fn after(directive: &Directive, target: Target) {
     if maps::directives::are_checked() {
         uncancelled(|| {
- maps::directives::after(directive, target.device);
- maps::usage::after(directive);
-});
+            maps::directives::after(directive, target.device);
+            maps::usage::after(directive);
+        });
     }
     if !target.is_on_host {
         crash::end(directive.kind == Kind::Target);

@@ -5,8 +5,8 @@
 
 use super::blind_spots;
 use super::clock::{self, now};
-use super::settings::advises;
 use super::session::{self, Session};
+use super::settings::advises;
 use super::thread::thread;
 use crate::directive::{self, BlockUse, Directive, current};
 use crate::manager::Origin;

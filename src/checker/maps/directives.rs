@@ -85,6 +85,7 @@ pub fn device(cache: &'static CachingAllocator, runtime: &'static OffloadRuntime
 pub fn before(directive: &Directive, device: Option<&'static Device>) {
     let kind = directive.kind;
     guards::EPOCH.fetch_add(1, SeqCst);
+    guards::REGIONS.fetch_add((kind == Kind::Target).into(), SeqCst);
     if kind == Kind::DataBegin {
         let entries = device.map(|_| entries(directive)).unwrap_or_default();
         OPEN_REGIONS.with(|open| open.push(OpenRegion { thread: thread(), device, stack: current_stack(), entries }));

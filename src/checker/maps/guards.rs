@@ -26,12 +26,23 @@ pub struct Slot {
     pub is_watch: AtomicBool,
     /// The return addresses of that access, followed by zeroes.
     access: [AtomicUsize; FRAMES],
+    /// [`REGIONS`] at that time.
+    regions: AtomicU64,
 }
 
 static SLOTS: [Slot; 1024] = [const {
     let (start, end, faults) = (AtomicUsize::new(0), AtomicUsize::new(0), AtomicU32::new(0));
     let [is_owned, is_on_stack, is_watch] = [const { AtomicBool::new(false) }; 3];
-    Slot { start, end, is_owned, is_on_stack, faults, is_watch, access: [const { AtomicUsize::new(0) }; _] }
+    Slot {
+        start,
+        end,
+        is_owned,
+        is_on_stack,
+        faults,
+        is_watch,
+        regions: AtomicU64::new(0),
+        access: [const { AtomicUsize::new(0) }; _],
+    }
 }; _];
 /// No later slot has ever been used.
 static USED: AtomicUsize = AtomicUsize::new(0);
@@ -42,6 +53,9 @@ static IS_ENABLED: AtomicBool = AtomicBool::new(false);
 static IS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 /// Changes whenever a protection is given up, or what is known of a guarded page may have changed.
 pub static EPOCH: AtomicU64 = AtomicU64::new(1);
+
+/// Counts the regions that have begun.
+pub static REGIONS: AtomicU64 = AtomicU64::new(0);
 
 pub fn page_of(address: usize) -> Range<usize> {
     address / PAGE * PAGE..(address / PAGE + 1) * PAGE
@@ -89,6 +103,7 @@ impl Slot {
         exclusively(|| {
             if !self.range().is_empty() {
                 self.access.iter().zip(frames).for_each(|(kept, &frame)| kept.store(frame, SeqCst));
+                self.regions.store(REGIONS.load(SeqCst), SeqCst);
                 self.break_guard();
             }
         });
@@ -185,9 +200,12 @@ impl Guard {
         })
     }
 
-    /// The return addresses of the access that has broken a watch, if they are known.
-    pub fn first_access(&self) -> Vec<usize> {
-        self.0.access.iter().map(|frame| frame.load(SeqCst)).take_while(|&frame| frame != 0).collect()
+    /// The return addresses of the access that has broken a watch, if they are known, and [`REGIONS`] then.
+    pub fn first_access(&self) -> (Vec<usize>, u64) {
+        (
+            self.0.access.iter().map(|frame| frame.load(SeqCst)).take_while(|&frame| frame != 0).collect(),
+            self.0.regions.load(SeqCst),
+        )
     }
 
     pub fn is_broken(&self) -> bool {

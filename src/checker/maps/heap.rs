@@ -105,7 +105,8 @@ pub fn allocate(bytes: usize, is_zeroed: bool, caller: usize) -> Option<usize> {
         }
         heap.serial += 1;
         heap.small += usize::from(bytes < LARGE);
-        let block = HeapBlock { start, bytes, caller, serial: heap.serial, is_zeroed, was_mapped: false, is_exposed: false };
+        let block =
+            HeapBlock { start, bytes, caller, serial: heap.serial, is_zeroed, was_mapped: false, is_exposed: false };
         heap.blocks.insert(start, block)
     });
     Some(start)

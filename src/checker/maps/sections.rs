@@ -9,8 +9,9 @@ use crate::plugin::scan::{self, PAGE, Paged};
 use crate::profiler::{checking, session};
 use collector::record::{Kind, Op};
 use collector::usage::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
 use twox_hash::XxHash3_64;
 
 /// Up to this size, reading the device's copy is quicker than a kernel that hashes it.
@@ -19,8 +20,8 @@ const SHORT: usize = 64 << 10;
 const PIECE: usize = 4 << 20;
 /// The addresses on the device for which a section's digest is kept. A cache gives out few different ones.
 const MOST_DIGESTS: usize = 8;
-/// A section is no longer watched after the host has used so many of its downloads in a row.
-const ALWAYS_USED: u32 = 16;
+/// After so many needed transfers of a section in a row, its later ones count as needed without a look.
+const ALWAYS_NEEDED: u32 = 32;
 
 #[derive(Default)]
 pub struct Sections {
@@ -33,7 +34,7 @@ pub struct Sections {
     /// The starts of the sections whose watches are lifted until its end.
     pub lifted: Vec<usize>,
     /// The starts of the sections that have an [`Section::arrival`].
-    pub awaited: std::collections::BTreeSet<usize>,
+    pub awaited: BTreeSet<usize>,
     /// Counts the directives that have mapped or transferred anything.
     pub directives: u64,
 }
@@ -51,8 +52,9 @@ pub struct Section {
     pub last: (Kind, u64),
     /// The last download that has brought new bytes, until it is known whether the host uses them.
     pub arrival: Option<Arrival>,
-    /// The transfers in a row that have brought new bytes.
+    /// The uploads in a row that have brought new bytes.
     pub changes_in_a_row: u32,
+    pub has_uploads: bool,
     uses_in_a_row: u32,
     /// For addresses on the device: the digest that it has there with the bytes of a hash.
     digests: Vec<(usize, u64, u64)>,
@@ -63,6 +65,8 @@ pub struct Arrival {
     pub record: Op,
     pub hash: Option<u64>,
     watch: Option<Guard>,
+    /// [`guards::REGIONS`] at the download.
+    regions: u64,
 }
 
 pub fn send(record: &Op) {
@@ -101,10 +105,11 @@ impl Sections {
         section.address.inspect(|address| _ = self.by_device.remove(address));
         self.awaited.remove(&start);
         section.lift();
-        if let Some(Arrival { record, hash, .. }) = &mut section.arrival {
-            record.detail &= if is_over { !0 } else { !UNUSED };
-            record.detail |= if is_over { LAST } else { 0 };
-            record.detail |= if hash.is_none() || *hash != section.on_device { OUTDATED } else { 0 };
+        if section.address.is_some() {
+            section.set_on_device(None);
+        }
+        if let Some(Arrival { record, .. }) = &mut section.arrival {
+            record.detail = if is_over { record.detail | LAST } else { record.detail & !(UNUSED | BUT_FOR_EDGES) };
         }
         section.end_arrival();
     }
@@ -112,9 +117,22 @@ impl Sections {
 
 impl Section {
     pub fn new(host: Range<usize>) -> Self {
-        let (address, on_device, on_host, last, arrival, changes_in_a_row, uses_in_a_row, digests) = Default::default();
+        let (address, on_device, on_host, last, arrival, changes_in_a_row, has_uploads, uses_in_a_row, digests) =
+            Default::default();
         let origin = Origin::of(host.start);
-        Self { host, origin, address, on_device, on_host, last, arrival, changes_in_a_row, uses_in_a_row, digests }
+        Self {
+            host,
+            origin,
+            address,
+            on_device,
+            on_host,
+            last,
+            arrival,
+            changes_in_a_row,
+            has_uploads,
+            uses_in_a_row,
+            digests,
+        }
     }
 
     /// # Safety
@@ -140,7 +158,9 @@ impl Section {
 
     /// Forgets [`Self::on_device`] if a region has changed the device's copy. No kernel is running.
     pub fn verify_device(&mut self, memory: Memory) -> Result<()> {
-        let (Some(address), Some(hash)) = (self.address, self.on_device.take()) else { return Ok(()) };
+        let (Some(address), Some(hash)) = (self.address, self.on_device) else { return Ok(()) };
+        // In case the driver fails.
+        self.on_device = None;
         let range = address..address + self.host.len();
         let digest = || Ok(joined(&memory.digests(&[Paged::new(range.clone())], None)?));
         let digest = (range.len() > SHORT).then(digest).and_then(|it: Result<u64>| it.ok());
@@ -158,15 +178,28 @@ impl Section {
                 found == hash
             }
         };
-        self.on_device = is_same.then_some(hash);
+        self.set_on_device(is_same.then_some(hash));
         Ok(())
+    }
+
+    pub fn set_on_device(&mut self, hash: Option<u64>) {
+        self.on_device = hash;
+        if let Some(arrival) = self.arrival.as_mut().filter(|arrival| hash.is_none() || arrival.hash != hash) {
+            arrival.record.detail |= OUTDATED;
+        }
+    }
+
+    /// Whether more of its transfers would tell nothing new.
+    pub fn is_always_needed(&self) -> bool {
+        self.changes_in_a_row >= ALWAYS_NEEDED || self.uses_in_a_row >= ALWAYS_NEEDED && !self.has_uploads
     }
 
     /// Takes note of a download that has brought new bytes. They are still to be watched.
     pub fn begin_arrival(&mut self, record: Op, hash: Option<u64>) {
         self.end_arrival();
-        let detail = if self.uses_in_a_row < ALWAYS_USED { UNUSED } else { USED };
-        self.arrival = Some(Arrival { record: Op { detail, ..record }, hash, watch: None });
+        let detail = if self.uses_in_a_row < ALWAYS_NEEDED { UNUSED } else { USED };
+        self.arrival =
+            Some(Arrival { record: Op { detail, ..record }, hash, watch: None, regions: guards::REGIONS.load(SeqCst) });
     }
 
     fn end_arrival(&mut self) {
@@ -193,7 +226,9 @@ impl Section {
     fn lift(&mut self) -> bool {
         let Some(watch) = self.arrival.as_mut().and_then(|arrival| arrival.watch.take()) else { return false };
         if watch.is_broken() {
-            self.note_use(stack_of(&watch.first_access()));
+            let (frames, regions) = watch.first_access();
+            self.note_use(stack_of(&frames));
+            self.arrival.iter_mut().filter(|it| it.regions != regions).for_each(|it| it.record.detail |= AFTER_REGION);
         }
         !watch.is_broken()
     }

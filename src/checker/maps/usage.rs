@@ -26,9 +26,8 @@ use collector::record::{Kind, Op};
 use collector::usage::*;
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
 
-/// A section is no longer hashed after so many transfers in a row that were all needed.
-const ALWAYS_NEEDED: u32 = 32;
 const MOST_SECTIONS: usize = 1 << 14;
 /// A strided update has a transfer for each piece.
 const MOST_IN_A_DIRECTIVE: usize = 1024;
@@ -42,7 +41,7 @@ thread_local! {
 
 /// Runs `work` on the sections, with the clock stopped. Once other work may be under way, it ends them all instead.
 fn with(device: &Device, work: impl FnOnce(&mut Sections) -> Result<()>) {
-    let is_alone = |table: &Table| table.concurrency.is_none() && !device.has_queues.load(std::sync::atomic::Ordering::SeqCst);
+    let is_alone = |table: &Table| table.concurrency.is_none() && !device.has_queues.load(SeqCst);
     clock::stopped(|| {
         device.with(|table| {
             if is_alone(table) {
@@ -118,7 +117,7 @@ fn before_transfer(sections: &mut Sections, memory: Memory, op: &Op, host: Range
     let mut detail = TRANSFER | if is_lasting { LASTING } else { 0 };
     let is_first = op.kind == Kind::Upload && others.is_empty();
     detail |= if is_first { FIRST } else { 0 } | if is_first && section.is_untouched() { UNWRITTEN } else { 0 };
-    if section.changes_in_a_row >= ALWAYS_NEEDED {
+    if section.is_always_needed() {
         section.on_host = None;
     } else if !is_shielded && section.last != (Kind::Upload, directive) || section.on_host.is_none() {
         // SAFETY: the transfer is about to start.
@@ -132,7 +131,8 @@ fn before_transfer(sections: &mut Sections, memory: Memory, op: &Op, host: Range
         detail |= if is_same { SAME | returned(section, op.kind) } else { 0 };
         detail |= if is_same && section.address.is_some() { STILL_MAPPED } else { 0 };
         section.changes_in_a_row = if is_same { 0 } else { section.changes_in_a_row.saturating_add(1) };
-        section.on_device = section.on_host;
+        section.set_on_device(section.on_host);
+        section.has_uploads = true;
         section.arrival.iter_mut().for_each(|arrival| arrival.record.detail |= UPLOADED);
     } else {
         detail |= returned(section, op.kind);
@@ -187,7 +187,7 @@ pub fn after(directive: &Directive) {
             let is_unsent = |it: &&mut Section| it.address.is_none() && it.last.1 != sections.directives;
             let may_map = directive.kind != crate::directive::Kind::ExitData;
             if let Some(section) = sections.by_start.get_mut(&start).filter(|_| may_map).filter(is_unsent) {
-                section.on_device = None;
+                section.set_on_device(None);
             }
         }
         for start in std::mem::take(&mut sections.lifted) {

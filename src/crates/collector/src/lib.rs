@@ -9,6 +9,7 @@
 //! | Read | [`ring`] | Carries the records out of the program's threads |
 //! | Name | `sites` | Turns addresses into functions, files and lines |
 //! | Analyse | `analysis`, `checker` | Adds operations up and finds waste; words the checker's findings |
+//! | Advise | `advice` | Works out the edits that save an array's needless transfers |
 //! | Judge | [`gate`] | Suppresses findings, and writes them for other tools |
 //! | Write | `output` | Writes the [summary], the trace and the reports |
 //!
@@ -16,6 +17,7 @@
 #![allow(missing_docs, reason = "only ompmem's library and command use this crate")]
 
 pub mod acc_call;
+mod advice;
 mod analysis;
 mod checker;
 pub mod diagnosis;

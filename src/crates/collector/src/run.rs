@@ -1,5 +1,6 @@
 //! The collector's main loop: reading one process's ring until that process ends, and writing its summary and trace.
 
+use crate::advice;
 use crate::analysis::blind_spots::BlindSpots;
 use crate::analysis::tally::Tally;
 use crate::checker::Report;
@@ -10,7 +11,7 @@ use crate::output::write::Outputs;
 use crate::record::{self, Fact, Kind};
 use crate::ring::{Entry, Mark, Reader, Ring, State, TICK};
 use crate::setup::{Setup, Stage};
-use crate::summary::{Check, Summary, title};
+use crate::summary::{Check, Level, Summary, title};
 use process::Finally;
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
@@ -33,6 +34,8 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
         });
         Report::new(setup.process.clone(), suppressions.unwrap_or_default())
     });
+    // For `--advice` alone, its errors are only in the summary.
+    let checker = checker.or_else(|| setup.advises.then(Report::default));
     let mut tally = ManuallyDrop::new(Tally::new(setup, pid, outputs.has_trace(), checker));
     let mut blind_spots = BlindSpots::new(pid);
     let (mut last_tick, mut last_draft, mut is_exiting) = (started, started, false);
@@ -41,7 +44,12 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
     let summary = |tally: &Tally, blind_spots: &BlindSpots, stage, end: u64| {
         let notes = blind_spots.notes(stage, tally.past.is_full());
         let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment));
-        Summary::merged(&[Summary { process: setup.process.clone(), elapsed_nanoseconds, notes, ..tally.summary() }])
+        let (process, is_data_examined) = (setup.process.clone(), setup.advises);
+        let mut summary = Summary { process, elapsed_nanoseconds, notes, is_data_examined, ..tally.summary(end) };
+        let check = tally.checker.as_ref().map(Report::check);
+        let errors = Vec::from_iter(check.iter().flat_map(|it| &it.findings).filter(|it| it.level == Level::Error));
+        advice::advise(&mut summary, &tally.arrays, &tally.names, &errors, tally.past.has_hashes());
+        Summary::merged(&[Summary { check: check.filter(|_| setup.gate.is_some()), ..summary }])
     };
     let judge = |checker: &Report| {
         if setup.gate.as_ref().is_some_and(|gate| checker.worst() >= Some(gate.fail_on)) {
@@ -85,7 +93,7 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
                 Entry::Fact(Fact::BlindSpot(note)) => blind_spots.add(note),
                 Entry::Fact(fact) if fact.level().is_some() || matches!(fact, Fact::Unchecked(_)) => {
                     if let Tally { checker: Some(checker), names, .. } = &mut *tally {
-                        outputs.print_page(|page| checker.learn(&fact, names, page));
+                        outputs.print_for_checker(|page| checker.learn(&fact, names, page));
                         judge(checker);
                     }
                     // A collector in the program dies with it.
@@ -108,12 +116,15 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
             } else {
                 outputs.trace(tally.events(), true)
             }
+            if stage == Stage::Exited {
+                tally.arrays.end();
+            }
             if let (Tally { checker: Some(checker), names, .. }, true) = (&mut *tally, is_over) {
                 if stage == Stage::Exited {
                     checker.find_leaks(names);
                 }
-                if setup.requires_blocks {
-                    outputs.print_page(|page| checker.require_blocks(page));
+                if setup.requires_blocks && setup.gate.is_some() {
+                    outputs.print_for_checker(|page| checker.require_blocks(page));
                 }
                 judge(checker);
                 ring.mark(Mark::Judged);
@@ -123,7 +134,7 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
                 blind_spots.look();
                 outputs.report(|| summary(&tally, &blind_spots, stage, moment));
                 if let Some(checker) = &tally.checker {
-                    outputs.print_page(|page| checker.print_end(page, &tally.names, stage == Stage::Exited));
+                    outputs.print_for_checker(|page| checker.print_end(page, &tally.names, stage == Stage::Exited));
                 }
             }
             (is_undrafted, is_unreported) = (false, false);

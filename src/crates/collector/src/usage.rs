@@ -33,5 +33,7 @@ pub const BUT_FOR_EDGES: u64 = 1 << 10;
 pub const UPLOADED: u64 = 1 << 11;
 /// No later download has brought new bytes.
 pub const LAST: u64 = 1 << 12;
-/// With `LAST`: the device may have other bytes by now.
+/// The device may have had other bytes before the host used these.
 pub const OUTDATED: u64 = 1 << 13;
+/// With `USED`: a region has run between the download and that use.
+pub const AFTER_REGION: u64 = 1 << 14;

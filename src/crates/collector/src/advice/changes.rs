@@ -10,7 +10,7 @@ use crate::analysis::arrays::Arrays;
 use crate::analysis::clauses::Clause;
 use crate::record::Kind;
 use crate::sites::Names;
-use crate::summary::{Array, Change, CheckFinding, DeviceNumber, Finding, Level, Summary, Totals, finding};
+use crate::summary::{Array, Change, CheckFinding, DeviceNumber, Finding, Summary, Totals, finding};
 use std::collections::{BTreeMap, BTreeSet};
 
 const NOT_LOOKED_AT: &str = "Whether the host changes or uses it in between is unknown: `--advice` tells, and gives the \
@@ -41,16 +41,33 @@ pub fn advise(summary: &mut Summary, arrays: &Arrays, names: &Names, errors: &[&
         variables.dedup();
         let is_wrong = |error: &&CheckFinding| {
             let mut names = group.items.iter().filter_map(|item| identifiers(item.text?, false).into_iter().next());
-            error.variable.as_ref().is_some_and(|wrong| names.any(|name| identifiers(wrong, false).first() == Some(&name)))
+            error
+                .variable
+                .as_ref()
+                .is_some_and(|wrong| names.any(|name| identifiers(wrong, false).first() == Some(&name)))
         };
         let is_advised = !errors.iter().any(is_wrong) && !group.arrays[0].is_from_routine;
-        let proposals = if is_advised { proposals(group, &program, &mut role, summary.is_data_examined) } else { Vec::new() };
+        let proposals =
+            if is_advised { proposals(group, &program, &mut role, summary.is_data_examined) } else { Vec::new() };
         for Proposal { title, reason, edits, saving } in proposals.into_iter().filter(|it| it.saving.calls > 0) {
-            let (site, forms) = (names.site(group.arrays[0].stack), Vec::from_iter(edits.iter().map(|it| it.0.clone())));
+            let (site, forms) =
+                (names.site(group.arrays[0].stack), Vec::from_iter(edits.iter().map(|it| it.0.clone())));
             let key = (title, reason.clone(), edits.is_empty().then(|| site.clone()), forms);
             let (change, lists) = changes.entry(key).or_insert_with(|| {
                 let (variables, edits, saving) = Default::default();
-                (Change { title: title.into(), variables, site, reason, edits, saving, is_error: false, processes: 1 }, Vec::new())
+                (
+                    Change {
+                        title: title.into(),
+                        variables,
+                        site,
+                        reason,
+                        edits,
+                        saving,
+                        is_error: false,
+                        processes: 1,
+                    },
+                    Vec::new(),
+                )
             });
             change.variables.extend(variables.iter().cloned());
             change.saving += saving;
@@ -69,7 +86,7 @@ pub fn advise(summary: &mut Summary, arrays: &Arrays, names: &Names, errors: &[&
         }
         Change { edits: joined.iter().flat_map(|(form, list)| form.with(list)).collect(), ..change }
     };
-    summary.changes = errors.iter().filter(|it| it.level == Level::Error).map(|it| of_error(it)).collect();
+    summary.changes = errors.iter().map(|it| of_error(it)).collect();
     summary.changes.extend(changes.into_iter().map(with_edits));
     summary.changes.extend(summary.findings.iter().filter_map(of_finding));
     summary.arrays = rated(arrays, names, &roles);
@@ -81,10 +98,14 @@ pub fn advise(summary: &mut Summary, arrays: &Arrays, names: &Names, errors: &[&
 fn proposals(group: &Group, program: &Program, role: &mut Option<Role>, is_looked_at: bool) -> Vec<Proposal> {
     let proposal = |title, reason: &str, edits, saving| Proposal { title, reason: reason.into(), edits, saving };
     let (downloads, mut most) = (group.sum(Kind::Download), Totals::default());
-    group.items.iter().for_each(|item| most += without_allocations(&item.clause, needless(&item.clause, group.arrays[0].bytes, group.instances())));
+    group.items.iter().for_each(|item| {
+        most += without_allocations(&item.clause, needless(&item.clause, group.arrays[0].bytes, group.instances()))
+    });
     if *role == Some(Role::Unused) && downloads.calls == downloads.same {
         let mut all = Totals::default();
-        group.items.iter().for_each(|it| all += if it.clause.is_transfer() { it.clause.totals } else { Totals { bytes: 0, ..it.clause.totals } });
+        group.items.iter().for_each(|it| {
+            all += if it.clause.is_transfer() { it.clause.totals } else { Totals { bytes: 0, ..it.clause.totals } }
+        });
         let edits = edits::of_removal(group, program).unwrap_or_default();
         return vec![proposal(Role::Unused.name(), Role::Unused.reason(), edits, all)];
     }
@@ -101,7 +122,8 @@ fn proposals(group: &Group, program: &Program, role: &mut Option<Role>, is_looke
         if *role == Some(Role::Unwatched) && plan.downloads_at_end(group) {
             *role = Some(Role::Result);
         }
-        let has_first_upload = group.items.iter().zip(&plan.fates).any(|it| it.0.clause.kind == Kind::Upload && *it.1 == Fate::Moves);
+        let has_first_upload =
+            group.items.iter().zip(&plan.fates).any(|it| it.0.clause.kind == Kind::Upload && *it.1 == Fate::Moves);
         let (title, reason) = match *role {
             Some(it @ Role::Scratch) if has_first_upload => (it.name(), format!("{} {MAY_BE_UNREAD}", it.reason())),
             Some(Role::Input) | None => ("unused upload", "No region uses what is uploaded there.".into()),
@@ -118,11 +140,18 @@ fn proposals(group: &Group, program: &Program, role: &mut Option<Role>, is_looke
     };
     let (title, what) = match () {
         () if group.is_mapped_again() => ("mapped again", "It is mapped and moved again and again."),
-        () if downloads.calls > 0 && group.sum(Kind::Upload).calls > 0 => ("moved both ways", "It is uploaded and downloaded."),
+        () if downloads.calls > 0 && group.sum(Kind::Upload).calls > 0 => {
+            ("moved both ways", "It is uploaded and downloaded.")
+        }
         () => ("moved again", "It is moved again and again."),
     };
     proposals.extend(match *role {
-        None => Some(proposal(title, &format!("{what} {}", if is_looked_at { NOT_FOLLOWED } else { NOT_LOOKED_AT }), Vec::new(), rest)),
+        None => Some(proposal(
+            title,
+            &format!("{what} {}", if is_looked_at { NOT_FOLLOWED } else { NOT_LOOKED_AT }),
+            Vec::new(),
+            rest,
+        )),
         Some(role) if !is_placed && group.is_mapped_again() => {
             Some(proposal(role.name(), &format!("{} {NO_PLACE}", role.reason()), Vec::new(), rest))
         }
@@ -184,7 +213,16 @@ fn of_error(error: &CheckFinding) -> Change {
     let (title, site) = (format!("error: {}", error.title), error.site.clone());
     let reason = format!("{} Mend this first; `--check` tells more.", error.fix.as_ref().unwrap_or(&error.message));
     let variables = error.item.iter().chain(&error.variable).take(1).cloned().collect();
-    Change { title, variables, site, reason, edits: Vec::new(), saving: Totals::default(), is_error: true, processes: 1 }
+    Change {
+        title,
+        variables,
+        site,
+        reason,
+        edits: Vec::new(),
+        saving: Totals::default(),
+        is_error: true,
+        processes: 1,
+    }
 }
 
 /// For the kinds of waste that are not about one array's mapping.

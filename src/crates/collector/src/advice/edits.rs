@@ -49,10 +49,8 @@ pub fn of_plan(plan: &Plan, group: &Group, program: &Program) -> Option<Edits> {
                 writer.weaken(item, [Kind::Upload, Kind::Download].map(stays))?;
             }
         }
-        if let Fate::WhereUsed { uses, .. } = fate {
-            for &range in uses {
-                writer.add(item, verb, &place?.with(range), Action::Before, None)?;
-            }
+        if let Fate::WhereUsed { statement, .. } = *fate {
+            writer.add(item, verb, &place?.with(statement), Action::Before, None)?;
         }
         if !plan.keeps_mapped && matches!(fate, Fate::Moves | Fate::WhereUsed { at_end: true, .. }) {
             writer.add(item, verb, place?, side, writer.doubt(item, place?))?;
@@ -68,7 +66,9 @@ pub fn of_plan(plan: &Plan, group: &Group, program: &Program) -> Option<Edits> {
             (false, true) => vec![Verb::Download, Verb::Delete],
             (false, false) => vec![Verb::Delete],
         };
-        verbs.into_iter().try_for_each(|verb| writer.add(item, verb, place, Action::After, writer.doubt(item, place)))?;
+        verbs
+            .into_iter()
+            .try_for_each(|verb| writer.add(item, verb, place, Action::After, writer.doubt(item, place)))?;
     }
     Some(writer.edits)
 }
@@ -97,7 +97,8 @@ impl Writer<'_> {
 
     /// A new directive for the item, on one side of the place.
     fn add(&mut self, item: &Item, verb: Verb, place: &Placement, side: Action, note: Option<&str>) -> Option<()> {
-        let dialect = Dialect { is_openacc: item.clause.openacc != AccCall::None, is_fortran: place.outline.is_fortran };
+        let dialect =
+            Dialect { is_openacc: item.clause.openacc != AccCall::None, is_fortran: place.outline.is_fortran };
         let own = self.program.directive(item)?;
         let around = dialect.directive(verb, own.outline.directive(own.range.first)?.device.as_deref());
         let notes = Vec::from_iter(note.into_iter().chain(place.range.needs_braces.then_some(BRACES)));
@@ -138,7 +139,8 @@ impl Writer<'_> {
         let (Placement { outline, range, .. }, text) = (place, item.text?);
         let before = outline.host_code(1, range.first.saturating_sub(1));
         // Buffers that take turns have each other's names.
-        let is_swapped = self.group.arrays.len() > 1 && identifiers(text, outline.is_fortran).iter().all(|it| before.names.contains(it));
+        let is_swapped = self.group.arrays.len() > 1
+            && identifiers(text, outline.is_fortran).iter().all(|it| before.names.contains(it));
         let is_kept = place.keeps(&outline.host_code(range.first, range.last), text);
         (!self.program.is_local(item, place) || !is_kept && !is_swapped).then_some(OTHER_NAME)
     }

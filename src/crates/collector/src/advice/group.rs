@@ -130,7 +130,11 @@ impl<'a> Group<'a> {
             () if host_writes && host_reads => Role::HostReadsAndWrites,
             () if host_reads => Role::HostReads,
             () if down.changed > down.early.unused + down.last.all() => {
-                if host_writes { Role::HostReadsAndWrites } else { Role::Unwatched }
+                if host_writes {
+                    Role::HostReadsAndWrites
+                } else {
+                    Role::Unwatched
+                }
             }
             () if host_writes => Role::HostWrites,
             () if down.changed == 0 && up.same + down.same == 0 => Role::Input,

@@ -8,8 +8,28 @@ use std::rc::Rc;
 
 /// Functions that use no array of the program's without naming it.
 const HARMLESS: [&str; 22] = [
-    "printf", "fprintf", "puts", "fflush", "print", "write", "omp_get_wtime", "MPI_Wtime", "mpi_wtime", "clock",
-    "clock_gettime", "gettimeofday", "now", "count", "sizeof", "sqrt", "fabs", "abs", "min", "max", "mod", "real",
+    "printf",
+    "fprintf",
+    "puts",
+    "fflush",
+    "print",
+    "write",
+    "omp_get_wtime",
+    "MPI_Wtime",
+    "mpi_wtime",
+    "clock",
+    "clock_gettime",
+    "gettimeofday",
+    "now",
+    "count",
+    "sizeof",
+    "sqrt",
+    "fabs",
+    "abs",
+    "min",
+    "max",
+    "mod",
+    "real",
 ];
 
 /// The program's source files, and where its stacks are in them.
@@ -57,7 +77,12 @@ impl<'a> Program<'a> {
         let (frame, site) = (path.last()?, self.names.site(item.clause.stack));
         let outline = self.outline(&frame.file).filter(|_| site.line == Some(frame.line))?;
         outline.directive(frame.line)?;
-        Some(Placement { file: frame.file.clone(), range: outline.statement(frame.line)?, outline, depth: path.len() - 1 })
+        Some(Placement {
+            file: frame.file.clone(),
+            range: outline.statement(frame.line)?,
+            outline,
+            depth: path.len() - 1,
+        })
     }
 
     /// The outermost place around all runs of the `items` that has none of the `bounds` inside it. Those are stacks.

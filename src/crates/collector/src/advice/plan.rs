@@ -22,8 +22,11 @@ pub enum Fate {
     Goes,
     /// It is made once, before the loop or after it.
     Moves,
-    /// A download is made before these statements of its own function, and if `at_end` also after the loop.
-    WhereUsed { uses: Vec<Statement>, at_end: bool },
+    /// A download is made before this statement of its own function, and if `at_end` also after the loop.
+    WhereUsed {
+        statement: Statement,
+        at_end: bool,
+    },
 }
 
 pub struct Plan {
@@ -61,7 +64,8 @@ impl Plan {
                 || program.is_local(item, &place) && item.text.is_some_and(|text| place.keeps(&code, text))
         };
         let is_possible = transfers().all(is_lasting) && (!keeps_mapped || can_stay_mapped(group, program, &place));
-        is_possible.then(|| Self { place: Some(place), keeps_mapped, is_quiet, fates: Vec::new() }.decided(group, program))
+        is_possible
+            .then(|| Self { place: Some(place), keeps_mapped, is_quiet, fates: Vec::new() }.decided(group, program))
     }
 
     fn decided(mut self, group: &Group, program: &Program) -> Self {
@@ -112,7 +116,7 @@ impl Plan {
     }
 
     fn download(&self, item: &Item, group: &Group, program: &Program, has_uploads: bool) -> Fate {
-        let Counts { calls, same, outdated, early, last, .. } = &item.clause.counts;
+        let Counts { calls, same, outdated, after_region, early, last, .. } = &item.clause.counts;
         if *calls == same + early.unused + last.unused {
             return Fate::Goes;
         }
@@ -120,7 +124,8 @@ impl Plan {
         let Some(place) = place.filter(|_| *calls == same + early.all() + last.all()) else { return Fate::Stays };
         let is_after = |&stack: &u64| self.is_quiet || program.is_outside(stack, place);
         // The download at the end is for all the group's arrays.
-        let may_end = group.arrays.len() == 1 || group.of_kind(Kind::Download).all(|it| it.clause.counts.last.all() > 0);
+        let may_end =
+            group.arrays.len() == 1 || group.of_kind(Kind::Download).all(|it| it.clause.counts.last.all() > 0);
         let is_unknown = early.unknown + last.unknown > 0 && !self.is_quiet || early.unknown > 0 && last.all() == 0;
         if is_unknown || !may_end {
             return Fate::Stays;
@@ -128,12 +133,17 @@ impl Plan {
         if early.used == 0 && last.uses.0.iter().all(is_after) {
             return Fate::Moves;
         }
-        let is_seldom = 2 * (early.used + last.used) <= *calls && *outdated == 0 && group.arrays.len() == 1;
+        // The device's copy is compared when it is unmapped. Otherwise any region may have changed it.
+        let is_current = *outdated == 0 && (*after_region == 0 || item.clause.within == Kind::Target);
+        let is_seldom = 2 * (early.used + last.used) <= *calls && is_current && group.arrays.len() == 1;
         let inside = early.uses.0.iter().chain(last.uses.0.iter().filter(|stack| !is_after(stack)));
         let uses: Option<Vec<_>> = inside.map(|&stack| conditional_use(stack, item, program, place)).collect();
-        match uses.filter(|_| is_seldom && !has_uploads) {
-            Some(uses) => Fate::WhereUsed { uses, at_end: last.unknown > 0 || last.uses.0.iter().any(is_after) },
-            None => Fate::Stays,
+        // A second download could overwrite what the host has written after the first.
+        match uses.as_deref().filter(|_| is_seldom && !has_uploads) {
+            Some(&[statement, ref others @ ..]) if others.iter().all(|&other| other == statement) => {
+                Fate::WhereUsed { statement, at_end: last.unknown > 0 || last.uses.0.iter().any(is_after) }
+            }
+            _ => Fate::Stays,
         }
     }
 
@@ -150,7 +160,9 @@ impl Plan {
         let mut unmaps = maps;
         for (Item { clause, .. }, fate) in group.items.iter().zip(&self.fates) {
             let take = |left: &mut u64, most: u64| most.min(std::mem::replace(left, left.saturating_sub(most)));
-            let last = |left: &mut u64| if self.keeps_mapped { take(left, clause.counts.calls) } else { clause.counts.last.all() };
+            let last = |left: &mut u64| {
+                if self.keeps_mapped { take(left, clause.counts.calls) } else { clause.counts.last.all() }
+            };
             let kept = match (clause.kind, fate) {
                 (Kind::Map, _) if self.keeps_mapped => take(&mut maps, clause.counts.calls),
                 (Kind::Unmap, _) if self.keeps_mapped => take(&mut unmaps, clause.counts.calls),
@@ -188,17 +200,12 @@ fn can_stay_mapped(group: &Group, program: &Program, place: &Placement) -> bool 
 /// The statement that has the host's use at `stack`, if that is in the item's function and runs only in some steps.
 fn conditional_use(stack: u64, item: &Item, program: &Program, place: &Placement) -> Option<Statement> {
     let frame = program.names.path(stack)?.get(place.depth).filter(|frame| place.holds(frame))?;
-    let (directive, outline) = (program.directive(item).filter(|_| program.is_local(item, place))?.range, &place.outline);
-    let is_beside = |it: &Statement| it.last < directive.first || it.first > directive.last;
-    let own_loop = outline.loops(frame.line).into_iter().find(is_beside);
-    let statement = own_loop.or_else(|| outline.statement(frame.line)).filter(is_beside)?;
-    let siblings = outline.span(statement, directive)?;
-    let is_nested = if statement.first > directive.last {
-        // It is the last of the siblings, or inside that.
-        outline.span(statement, Statement { first: siblings.last, last: siblings.last, ..statement }) != Some(statement)
-            || statement.needs_braces
-    } else {
-        siblings.first != statement.first
-    };
+    let (directive, outline) =
+        (program.directive(item).filter(|_| program.is_local(item, place))?.range, &place.outline);
+    // Before the directive, the device would have nothing to give in the first step.
+    let is_later = |it: &Statement| it.first > directive.last;
+    let own_loop = outline.loops(frame.line).into_iter().find(is_later);
+    let statement = own_loop.or_else(|| outline.statement(frame.line)).filter(is_later)?;
+    let is_nested = outline.span(directive, statement)?.last != statement.last || statement.needs_braces;
     is_nested.then_some(statement)
 }

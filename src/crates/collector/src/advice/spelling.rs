@@ -18,10 +18,14 @@ pub struct Form {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verb {
-    Enter { uploads: bool },
+    Enter {
+        uploads: bool,
+    },
     Upload,
     Download,
-    Exit { downloads: bool },
+    Exit {
+        downloads: bool,
+    },
     /// Unmaps whatever the reference count is.
     Delete,
 }
@@ -68,7 +72,10 @@ impl Form {
     pub fn with(&self, items: &[String]) -> Vec<Edit> {
         let ([before, after], mut lists) = (&self.around, Vec::<String>::new());
         for item in items {
-            match lists.last_mut().filter(|list| before.len() + list.len() + item.len() + after.len() < LONGEST_LINE - 1) {
+            match lists
+                .last_mut()
+                .filter(|list| before.len() + list.len() + item.len() + after.len() < LONGEST_LINE - 1)
+            {
                 Some(list) => *list += &format!(", {item}"),
                 None => lists.push(item.clone()),
             }

@@ -191,7 +191,8 @@ impl Arrays {
             if self.instances.len() % MOST_INSTANCES == MOST_INSTANCES - 1 {
                 self.instances.retain(|_, instance| instance.mapped.is_some());
             }
-            self.instances.insert((device, start), Instance { end, array, mapped: None, uploads: Vec::new(), regions: 0 });
+            self.instances
+                .insert((device, start), Instance { end, array, mapped: None, uploads: Vec::new(), regions: 0 });
         }
         self.instances.get_mut(&(device, start)).expect("it has just been added")
     }
@@ -231,7 +232,8 @@ impl Arrays {
         }
         let (mut shares, mut clauses, regions) = (Vec::new(), Vec::new(), self.regions_on(device));
         for &Op { address: host, bytes, variable, flags, .. } in items.iter().filter(|_| op.kind == Kind::Map) {
-            let (array, awaits_upload) = (self.instance(event, device, host, bytes, variable).array, flags & flag::TO != 0);
+            let (array, awaits_upload) =
+                (self.instance(event, device, host, bytes, variable).array, flags & flag::TO != 0);
             let clause = self.count(event, array, Kind::Map, variable, bytes);
             self.clauses[clause].counts.with_to += u64::from(awaits_upload);
             self.instance(event, device, host, bytes, variable).mapped = Some((clause, regions));
@@ -352,7 +354,8 @@ impl Arrays {
     ) -> Option<usize> {
         let (start, &Instance { array, end, .. }) = self.instance_at(device, host.start)?;
         self.arrays[array].has_parts |= host != (start..end);
-        let (clause, regions) = (self.count(event, array, kind, variable, host.end - host.start), self.regions_on(device));
+        let (clause, regions) =
+            (self.count(event, array, kind, variable, host.end - host.start), self.regions_on(device));
         let instance = self.instances.get_mut(&(device, start))?;
         if std::mem::replace(&mut instance.regions, regions) != regions {
             instance.uploads.clear();

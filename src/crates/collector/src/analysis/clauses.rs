@@ -64,6 +64,7 @@ pub struct Counts {
     pub changed: u64,
     pub uploaded: u64,
     pub outdated: u64,
+    pub after_region: u64,
     /// What has become of the changed downloads: of those before the last of their bytes, and of the last.
     pub early: Fates,
     pub last: Fates,
@@ -94,7 +95,12 @@ impl Counts {
     /// Takes a [`Kind::Usage`] record.
     pub fn learn(&mut self, record: &Op) {
         let has = |bits| u64::from(record.detail & bits == bits);
-        let mut one = Self { uploaded: has(UPLOADED), outdated: has(OUTDATED), ..Self::default() };
+        let mut one = Self {
+            uploaded: has(UPLOADED),
+            outdated: has(OUTDATED),
+            after_region: has(AFTER_REGION) - has(AFTER_REGION | LAST),
+            ..Self::default()
+        };
         if has(TRANSFER) == 1 {
             (one.examined, one.lasting, one.first, one.unwritten) = (1, has(LASTING), has(FIRST), has(UNWRITTEN));
             (one.same, one.returned, one.still_mapped) = (has(SAME), has(SAME | RETURNED), has(STILL_MAPPED));
@@ -113,7 +119,7 @@ impl Counts {
             ($($count:ident)*) => { $(self.$count += other.$count;)* };
         }
         add!(calls always with_to without_region only_downloaded examined lasting first unwritten same returned);
-        add!(still_mapped changed uploaded outdated);
+        add!(still_mapped changed uploaded outdated after_region);
         self.early.add(&other.early);
         self.last.add(&other.last);
     }
@@ -127,7 +133,12 @@ impl Clause {
             return self.totals;
         }
         let share = |total: u64, of: u64| (u128::from(total) * u128::from(calls) / u128::from(of.max(1))) as u64;
-        Totals { calls, failed: 0, bytes: share(bytes, all), nanoseconds: share(nanoseconds - self.first_nanoseconds, all - 1) }
+        Totals {
+            calls,
+            failed: 0,
+            bytes: share(bytes, all),
+            nanoseconds: share(nanoseconds - self.first_nanoseconds, all - 1),
+        }
     }
 
     /// The same for all calls but `kept`.

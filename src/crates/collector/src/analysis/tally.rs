@@ -1,5 +1,6 @@
 //! Adding a process's operations up, by site and variable.
 
+use super::arrays::{Arrays, Event};
 use super::ledger::{Block, Ledger, Memory};
 use super::trace::Trace;
 use super::waste::{Past, SCALARS, Streak, Waste};
@@ -39,6 +40,7 @@ struct Account {
     row: usize,
     is_small: bool,
     repeat: Option<usize>,
+    clause: Option<usize>,
 }
 
 #[derive(Default)]
@@ -76,6 +78,9 @@ pub struct Tally {
     indices: FxHashMap<Key, usize>,
     threads: FxHashMap<u32, Thread>,
     ledger: Ledger,
+    pub arrays: Arrays,
+    /// How far the clock of the records is behind.
+    pub clock_stopped_for: u64,
     /// The end and the variable of each [`Kind::Part`], by its start.
     parts: BTreeMap<u64, (u64, u64)>,
     pub past: Past,
@@ -91,8 +96,14 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(setup: &Setup, pid: u32, traces: bool, checker: Option<checker::Report>) -> Self {
+        let mut names = Names::new(setup.naming.clone(), pid);
+        if setup.advises {
+            names.keep_paths();
+        }
         Self {
-            names: Names::new(setup.naming.clone(), pid),
+            names,
+            arrays: Arrays::default(),
+            clock_stopped_for: 0,
             rows: Vec::new(),
             indices: Default::default(),
             threads: Default::default(),
@@ -131,15 +142,19 @@ impl Tally {
         let thread = self.threads.entry(op.thread).or_default();
         let ends_data_region = op.stack == OPEN_REGION && op.kind == Kind::ExitData;
         let op = thread.placed(op);
+        let whole_stack = op.stack;
         // There is a row for each site, however many call paths lead to it.
         let op = &Op { stack: self.names.representative(op.stack), ..op };
         if let Some(checker) = &mut self.checker {
             checker.history.follow(op);
         }
+        let time = op.start.saturating_sub(self.first_moment);
+        let clause = self.arrays.follow(&Event { op, whole_stack, time, is_paused: false, names: &self.names });
         match op.kind {
+            kind if kind.is_directive() => self.clock_stopped_for = self.clock_stopped_for.max(op.address),
             Kind::Digest => return self.check_for_duplicate(op),
             Kind::Part => return self.parts.extend([(op.address, (op.address.saturating_add(op.bytes), op.variable))]),
-            Kind::Redzones | Kind::Variable => return,
+            Kind::Redzones | Kind::Variable | Kind::Item | Kind::Exposure | Kind::Usage | Kind::HostFree => return,
             _ => {}
         }
         let is_small = thread.streak.continues(op);
@@ -175,7 +190,7 @@ impl Tally {
         if is_small {
             self.rows[row].wasted[Waste::Small as usize] += one;
         }
-        let account = Account { row, is_small, repeat };
+        let account = Account { row, is_small, repeat, clause };
         self.charge(account, if is_directive { op.detail } else { op.duration });
         // OpenACC's directives have rows of their own for that time.
         if matches!(op.within, Kind::EnterData | Kind::ExitData | Kind::Update) && op.openacc == AccCall::None {
@@ -187,7 +202,9 @@ impl Tally {
         }
     }
 
-    fn charge(&mut self, Account { row, is_small, repeat }: Account, nanoseconds: u64) {
+    fn charge(&mut self, Account { row, is_small, repeat, clause }: Account, nanoseconds: u64) {
+        let is_wasted = is_small || repeat.is_some_and(|row| self.rows[row].key.kind == Kind::Alloc);
+        clause.inspect(|&clause| self.arrays.charge(clause, nanoseconds, is_wasted));
         self.rows[row].totals.nanoseconds += nanoseconds;
         self.rows[row].wasted[Waste::Small as usize].nanoseconds += if is_small { nanoseconds } else { 0 };
         if let Some(row) = repeat {
@@ -306,7 +323,9 @@ impl Tally {
     }
 
     /// Its lists may have a site several times, because a variable has a number for each directive.
-    pub fn summary(&self) -> Summary {
+    pub fn summary(&self, end: u64) -> Summary {
+        let label = |array| self.arrays.label(array, &self.names);
+        let end = end.saturating_sub(self.first_moment + self.clock_stopped_for);
         // The time of these is in the trace, and that of their operations in rows of their own.
         let is_openmps_data_directive =
             |key: Key| key.openacc == AccCall::None && key.kind.is_directive() && key.kind != Kind::Target;
@@ -317,14 +336,17 @@ impl Tally {
             let [peak_bytes, pinned_peak_bytes, runtime_peak_bytes] = peaks;
             let unnamed = if device == HOST { "The host" } else { "A device of the OpenMP runtime" };
             let name = self.device_names.get(&device).map_or(unnamed, String::as_str).into();
+            let occupancy = self.arrays.occupancy.get(&device);
+            let at_peak = occupancy.map(|it| it.at_peak(&label)).unwrap_or_default();
+            let timeline = occupancy.and_then(|it| it.timeline(end, &label));
             let usage = DeviceUse {
                 device: DeviceNumber(device),
                 name,
                 peak_bytes,
                 pinned_peak_bytes,
                 runtime_peak_bytes,
-                at_peak: Vec::new(),
-                timeline: None,
+                at_peak,
+                timeline,
             };
             (device != HOST || peaks != [0; 3]).then_some(usage)
         });
@@ -344,7 +366,7 @@ impl Tally {
             leaks: leaks.collect(),
             refusals: refusals.collect(),
             findings: self.findings(),
-            check: self.checker.as_ref().map(checker::Report::check),
+            failed_allocations: self.arrays.failures.values().cloned().collect(),
             ..Summary::default()
         }
     }

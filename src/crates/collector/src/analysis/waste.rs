@@ -73,6 +73,10 @@ impl Past {
         is_duplicate
     }
 
+    pub fn has_hashes(&self) -> bool {
+        !self.contents.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
         self.freed.len().max(self.contents.len()) >= MOST_REMEMBERED
     }

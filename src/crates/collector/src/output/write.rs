@@ -103,6 +103,11 @@ impl<'a> Outputs<'a> {
         self.print(&page.text);
     }
 
+    /// The same, but the page is dropped if the checker runs only for `--advice`.
+    pub fn print_for_checker(&self, write: impl FnOnce(&mut Page)) {
+        if self.setup.gate.is_some() { self.print_page(write) } else { write(&mut Page::of_width(100)) }
+    }
+
     /// Prints a message, whatever `OMPMEM_LOG` is.
     pub fn say(&self, message: &str) {
         self.print(&format!("ompmem: {}\n", Plain(message)));

@@ -40,6 +40,8 @@ pub struct Directive {
     pub results: Vec<ListItem>,
     /// Those of the clauses that keep a variable from being mapped.
     pub private: Vec<ListItem>,
+    /// Its `device` clause.
+    pub device: Option<String>,
     /// The identifiers in a region, each once.
     pub used: Vec<String>,
 }
@@ -58,8 +60,8 @@ pub fn clauses(text: &str) -> Option<Vec<(String, Option<&str>)>> {
 impl Directive {
     /// One of OpenMP's, without clauses.
     pub fn new(construct: Construct, is_fortran: bool) -> Self {
-        let (openacc, has_loop, mapped, results, private, used) = Default::default();
-        Self { construct, openacc, is_fortran, has_loop, mapped, results, private, used }
+        let (openacc, has_loop, mapped, results, private, device, used) = Default::default();
+        Self { construct, openacc, is_fortran, has_loop, mapped, results, private, device, used }
     }
 
     /// `text` is what follows `omp`, as one line without comments.
@@ -94,7 +96,8 @@ impl Directive {
                 _ => {}
             }
         }
-        Some(Self { has_loop, mapped, results, private, ..Self::new(construct, is_fortran) })
+        let device = clauses.iter().find(|it| it.0 == "device").and_then(|it| Some(format!("device({})", tidy(it.1?))));
+        Some(Self { has_loop, mapped, results, private, device, ..Self::new(construct, is_fortran) })
     }
 
     pub fn is_region(&self) -> bool {

@@ -32,6 +32,7 @@ mod lines;
 mod list_item;
 mod names;
 mod outline;
+mod paths;
 mod shape;
 mod source;
 #[cfg(test)]
@@ -42,5 +43,8 @@ mod types;
 mod variables;
 
 pub use data_name::DataName;
+pub use directive::MapType;
+pub use list_item::ListItem;
 pub use names::{Names, RUNTIME, UNKNOWN_SITE, backtrace};
 pub use outline::{HostCode, Outline, Statement};
+pub use paths::Frame;

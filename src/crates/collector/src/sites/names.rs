@@ -2,6 +2,7 @@
 
 use super::data_name::DataName;
 use super::debug_file::Objects;
+use super::paths::{Frame, Trail};
 use super::shape::Call;
 use super::source::Source;
 use crate::acc_call::AccCall;
@@ -39,6 +40,9 @@ const WRAPPERS: &[&str] = &[
     "/rustc/",
 ];
 
+/// Later stacks are cut off after their site, and have no path.
+const MOST_PATHS: usize = 1 << 14;
+
 /// The variable of what a runtime does for itself.
 pub const RUNTIME: u64 = u64::MAX;
 /// The [`Names::index`] of a stack that has no site.
@@ -69,6 +73,17 @@ pub struct Names {
     by_stack: FxHashMap<u64, usize>,
     pub(super) variables: FxHashMap<u64, String>,
     pub(super) data: Data,
+    /// By stack, if they are kept.
+    paths: Option<FxHashMap<u64, Option<Vec<Frame>>>>,
+}
+
+fn is_among(names: &[&str], object: &OsString) -> bool {
+    let file = Path::new(object).file_name().unwrap_or_default().as_encoded_bytes();
+    names.iter().any(|name| file.starts_with(name.as_bytes()))
+}
+
+fn is_programs(object: &OsString) -> bool {
+    !is_among(&RUNTIMES, object) && !is_among(&SYSTEM, object)
 }
 
 impl Names {
@@ -77,7 +92,12 @@ impl Names {
         let (sites, by_site) = (vec![(Site::default(), 0)], [(Site::default(), 0)].into_iter().collect());
         let variables = [(RUNTIME, "(runtime)".into())].into_iter().collect();
         let (objects, data) = (Objects::of(pid), Data::default());
-        Self { naming, objects, sites, by_site, by_stack: Default::default(), variables, data }
+        Self { naming, objects, sites, by_site, by_stack: Default::default(), variables, data, paths: None }
+    }
+
+    /// From now on, keeps the whole [path](Self::path) of each stack.
+    pub fn keep_paths(&mut self) {
+        self.paths = Some(Default::default());
     }
 
     pub fn learn_variable(&mut self, id: u64, place: &str) {
@@ -106,7 +126,9 @@ impl Names {
             self.by_stack.entry(id).or_insert(index);
             self.data.calls.extend(call.clone().map(|call| (id, call)));
         }
-        deciding
+        // A path needs the whole stack.
+        let has_path = self.learn_path(id, stack);
+        deciding.filter(|_| !has_path)
     }
 
     /// The one stack that stands for all that have the same site.
@@ -125,15 +147,10 @@ impl Names {
     }
 
     fn site_of(&mut self, stack: &Stack) -> (Site, Option<u64>, Option<Call>) {
-        let is_among = |names: &[&str], path: &OsString| {
-            let file = Path::new(path).file_name().unwrap_or_default().as_encoded_bytes();
-            names.iter().any(|name| file.starts_with(name.as_bytes()))
-        };
         let addresses = stack.frames.iter().filter_map(|&(object, at, id)| Some((stack.objects.get(object)?, at, id)));
         let addresses = addresses.skip_while(|(path, ..)| stack.is_from_runtime && !is_among(&RUNTIMES, path));
         let (mut first, mut own, mut deciding, mut call) = (None, Vec::new(), None, None);
-        for (path, offset, id) in addresses.filter(|(path, ..)| !is_among(&RUNTIMES, path) && !is_among(&SYSTEM, path))
-        {
+        for (path, offset, id) in addresses.filter(|(path, ..)| is_programs(path)) {
             let mut frames = self.frames(path, offset);
             if frames[0].function.as_deref() == Some("_start") {
                 break;
@@ -160,6 +177,30 @@ impl Names {
         // Intel's compilers move a directive to a function of its own, whose name goes on so.
         site.function.iter_mut().for_each(|name| name.truncate(name.find(".DIR.OMP.").unwrap_or(name.len())));
         (Site { callers: own.map(|caller| caller.to_string()).collect(), ..site }, deciding, call)
+    }
+
+    /// Keeps the stack's path. Returns whether there is room for more.
+    fn learn_path(&mut self, id: u64, stack: &Stack) -> bool {
+        if self.paths.as_ref().is_none_or(|paths| paths.len() >= MOST_PATHS) {
+            return false;
+        }
+        let (mut trail, mut directive) = (Trail::default(), stack.directive.as_ref());
+        for (object, offset) in stack.frames.iter().filter_map(|it| Some((stack.objects.get(it.0)?, it.1))) {
+            if !is_programs(object) {
+                trail.pass_library();
+                continue;
+            }
+            let mut frames = self.frames(object, offset);
+            directive.take().and_then(|directive| place_at(directive, &mut frames[0]));
+            frames.iter().for_each(|frame| trail.pass(frame, self.is_wrapper(frame)));
+        }
+        self.paths.get_or_insert_default().insert(id, trail.path());
+        true
+    }
+
+    /// The outermost frame comes first. `None` unless the stack is known from `main` on.
+    pub fn path(&self, stack: u64) -> Option<&[Frame]> {
+        self.paths.as_ref()?.get(&stack)?.as_deref()
     }
 
     fn is_wrapper(&self, frame: &Site) -> bool {
