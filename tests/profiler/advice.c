@@ -1,0 +1,239 @@
+// Programs that move more than they need. The argument names one, and it prints its results.
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define STEPS 20
+static int n = 1 << 15;
+
+static double *numbers(double first) {
+    double *array = malloc(n * sizeof *array);
+    for (int i = 0; i < n; i++)
+        array[i] = first + i % 7;
+    return array;
+}
+
+static void show(const double *array) {
+    double sum = 0;
+    for (int i = 0; i < n; i++)
+        sum += array[i] * (1 + i % 3);
+    printf("%.17g\n", sum);
+}
+
+// One region maps five arrays in the same way, and each needs something else.
+static void roles(void) {
+    double *table = numbers(1), *work = malloc(n * sizeof *work), *field = numbers(2), *probe = numbers(0);
+    double *force = numbers(0);
+    for (int step = 0; step < STEPS; step++) {
+        force[step] = step;
+#pragma omp target teams distribute parallel for map(tofrom : table[0 : n], work[0 : n], field[0 : n])                 \
+    map(tofrom : probe[0 : n], force[0 : n])
+        for (int i = 0; i < n; i++) {
+            work[i] = table[i] + field[i];
+            field[i] = work[i] / 2 + force[i];
+            probe[i] += field[i];
+        }
+        printf("%.17g\n", probe[step]);
+    }
+    show(field);
+    free(table), free(work), free(field), free(probe), free(force);
+}
+
+static void relax(double *u, const double *weight) {
+#pragma omp target teams distribute parallel for map(tofrom : u[0 : n]) map(to : weight[0 : n])
+    for (int i = 0; i < n; i++)
+        u[i] = u[i] / 2 + weight[i];
+}
+
+static void in_a_function(void) {
+    double *u = numbers(100), *weight = numbers(1);
+    for (int step = 0; step < STEPS; step++) {
+        relax(u, weight);
+    }
+    show(u);
+    free(u), free(weight);
+}
+
+static void two_buffers(void) {
+    double *in = numbers(1), *out = numbers(0);
+    for (int step = 0; step < STEPS + 1; step++) {
+#pragma omp target teams distribute parallel for map(to : in[0 : n]) map(from : out[0 : n])
+        for (int i = 0; i < n; i++)
+            out[i] = (in[i] + in[(i + 1) % n]) / 2 + 1;
+        double *swap = in;
+        in = out, out = swap;
+    }
+    show(in);
+    free(in), free(out);
+}
+
+static void updates(void) {
+    double *table = numbers(1), *field = numbers(2), *unread = numbers(3);
+#pragma omp target data map(alloc : table[0 : n]) map(to : field[0 : n], unread[0 : n])
+    {
+        for (int step = 0; step < STEPS; step++) {
+#pragma omp target update to(table[0 : n])
+#pragma omp target teams distribute parallel for
+            for (int i = 0; i < n; i++)
+                field[i] += table[i] + ++unread[i];
+#pragma omp target update from(field[0 : n], unread[0 : n])
+        }
+    }
+    show(field);
+    free(table), free(field), free(unread);
+}
+
+static void some_steps(void) {
+    double *field = numbers(2);
+    for (int step = 1; step <= STEPS; step++) {
+#pragma omp target teams distribute parallel for map(tofrom : field[0 : n])
+        for (int i = 0; i < n; i++)
+            field[i] += 1;
+        if (step % 10 == 5) {
+            show(field);
+        }
+    }
+    free(field);
+}
+
+static void temporaries(void) {
+    for (int step = 0; step < STEPS; step++) {
+        double *in = numbers(step), *out = numbers(0);
+#pragma omp target teams distribute parallel for map(tofrom : in[0 : n], out[0 : n])
+        for (int i = 0; i < n; i++)
+            out[i] += in[i];
+        show(out);
+        free(in), free(out);
+    }
+}
+
+static void unused(void) {
+    double *early = numbers(1), *field = numbers(2);
+#pragma omp target enter data map(to : early[0 : n])
+#pragma omp target exit data map(release : early[0 : n])
+#pragma omp target enter data map(to : field[0 : n])
+    field[0] = 7;
+#pragma omp target update to(field[0 : n])
+#pragma omp target teams distribute parallel for
+    for (int i = 0; i < n; i++)
+        field[i] *= 2;
+#pragma omp target exit data map(from : field[0 : n])
+    show(field);
+    free(early), free(field);
+}
+
+static double grid[1 << 15], weights[1 << 15];
+
+static void statics(void) {
+    for (int i = 0; i < n; i++)
+        weights[i] = i % 5;
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target teams distribute parallel for
+        for (int i = 0; i < n; i++)
+            grid[i] += weights[i];
+    }
+    show(grid);
+}
+
+// In the next ones, the obvious advice would change the results.
+
+// Each step has the same upload, and needs it.
+static void works_in_place(void) {
+    double *input = numbers(1), *sum = numbers(0);
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target teams distribute parallel for map(to : input[0 : n]) map(tofrom : sum[0 : n])
+        for (int i = 0; i < n; i++)
+            sum[i] += input[i] += step == 13;
+    }
+    show(sum);
+    free(input), free(sum);
+}
+
+static void fill(double *array) {
+    for (int i = 0; i < n; i++)
+        array[i] = i % 9;
+}
+
+// A constant that is set in the first step, and a result that is read in the last.
+static void first_and_last(void) {
+    double *table = numbers(0), *field = numbers(0);
+    for (int step = 0; step < STEPS; step++) {
+        if (step == 0)
+            fill(table);
+#pragma omp target teams distribute parallel for map(tofrom : table[0 : n], field[0 : n])
+        for (int i = 0; i < n; i++)
+            field[i] += table[i];
+        if (step == STEPS - 1) {
+            fwrite(field, 1, 4096, stdout);
+        }
+    }
+    free(table), free(field);
+}
+
+// The first element of static data shares its page with other variables.
+static void first_element(void) {
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target teams distribute parallel for
+        for (int i = 0; i < n; i++)
+            grid[i] += step;
+        printf("%g\n", grid[0]);
+    }
+}
+
+static double *kept;
+
+static void show_kept(void) {
+    show(kept);
+}
+
+static void read_at_exit(void) {
+    atexit(show_kept);
+    double *field = kept = numbers(1);
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target teams distribute parallel for map(tofrom : field[0 : n])
+        for (int i = 0; i < n; i++)
+            field[i] += 1;
+    }
+}
+
+// No region runs, but other code uses the device's copy.
+static void by_address(void) {
+    double *input = numbers(1), *copy = numbers(0);
+#pragma omp target data map(to : input[0 : n]) use_device_ptr(input)
+    omp_target_memcpy(copy, input, n * sizeof *copy, 0, 0, omp_get_initial_device(), omp_get_default_device());
+    show(copy);
+    free(input), free(copy);
+}
+
+static void wrong(void) {
+    double *table = numbers(1), *sum = numbers(0);
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target teams distribute parallel for map(tofrom : table[0 : n]) map(from : sum[0 : n])
+        for (int i = 0; i < n; i++)
+            sum[i] += table[i];
+    }
+    free(table), free(sum);
+}
+
+int main(int count, char **arguments) {
+    n = count > 2 ? atoi(arguments[2]) : n;
+#define PROGRAM(name)                                                                                                  \
+    {                                                                                                                  \
+        #name, name                                                                                                    \
+    }
+    const struct {
+        const char *name;
+        void (*run)(void);
+    } programs[] = {
+        PROGRAM(roles),         PROGRAM(in_a_function), PROGRAM(two_buffers),    PROGRAM(updates),
+        PROGRAM(some_steps),    PROGRAM(temporaries),   PROGRAM(unused),         PROGRAM(statics),
+        PROGRAM(first_element), PROGRAM(read_at_exit),  PROGRAM(works_in_place), PROGRAM(first_and_last),
+        PROGRAM(by_address),    PROGRAM(wrong),
+    };
+    int index = 0;
+    while (strcmp(programs[index].name, arguments[1]))
+        index++;
+    programs[index].run();
+    return 0;
+}
