@@ -9,7 +9,8 @@
 //! | Step | Files |
 //! |---|---|
 //! | Choose among a list item, a symbol and a description | `data` |
-//! | Read a directive from its source: GCC passes no names | `lines`, `source`, `directive`, `acc_directive`, `list_item` |
+//! | Read a source file as whole lines | `lines` |
+//! | Read a directive from its source: GCC passes no names | `source`, `directive`, `acc_directive`, `list_item` |
 //! | Match its items with GCC's entries | `gcc_entries`, `assignment` |
 //! | Find a variable's type | `variables`, `types`, `dwarf`, `shape` |
 //! | Word elements, sections and members | `data_name` |

@@ -6,7 +6,8 @@ use crate::sites::lines::{Line, Sentinel};
 
 /// The words that start directives, without spaces, each before any that it starts with. Fortran needs no spaces.
 const STANDALONE: &str = "enterdata exitdata update barrier taskwait taskyield flush cancel declare threadprivate \
-    requires depobj scan interop error nothing allocate begin assumes groupprivate wait init shutdown set routine cache";
+    requires depobj scan interop error nothing allocate begin assumes groupprivate wait init shutdown \
+    set routine cache";
 const WITH_BODY: &str = "target data hostdata teams parallel kernels serial sections section single masked master \
     critical taskgroup task atomic ordered workshare workdistribute scope dispatch assume";
 const WITH_LOOP: &str = "distribute do for simd loop tile unroll";
