@@ -158,6 +158,7 @@ static void fill(double *array) {
 // A constant that is set in the first step, and a result that is read in the last.
 static void first_and_last(void) {
     double *table = numbers(0), *field = numbers(0);
+    FILE *scrap = tmpfile();
     for (int step = 0; step < STEPS; step++) {
         if (step == 0)
             fill(table);
@@ -165,9 +166,12 @@ static void first_and_last(void) {
         for (int i = 0; i < n; i++)
             field[i] += table[i];
         if (step == STEPS - 1) {
-            fwrite(field, 1, 4096, stdout);
+            fwrite(field, 1, 8192, scrap);
         }
     }
+    double written[1024];
+    rewind(scrap);
+    printf("%g\n", written[fread(written, sizeof *written, 1024, scrap) - 1]);
     free(table), free(field);
 }
 
@@ -216,6 +220,13 @@ static void wrong(void) {
     free(table), free(sum);
 }
 
+static void too_large(void) {
+    double *field = numbers(1), *half = numbers(2), *huge = (double *)(1ul << 55);
+    size_t length = 1ul << 47;
+#pragma omp target enter data map(to : field[0 : n], half[0 : n / 2])
+#pragma omp target enter data map(alloc : huge[0 : length])
+}
+
 int main(int count, char **arguments) {
     n = count > 2 ? atoi(arguments[2]) : n;
 #define PROGRAM(name)                                                                                                  \
@@ -229,7 +240,7 @@ int main(int count, char **arguments) {
         PROGRAM(roles),         PROGRAM(in_a_function), PROGRAM(two_buffers),    PROGRAM(updates),
         PROGRAM(some_steps),    PROGRAM(temporaries),   PROGRAM(unused),         PROGRAM(statics),
         PROGRAM(first_element), PROGRAM(read_at_exit),  PROGRAM(works_in_place), PROGRAM(first_and_last),
-        PROGRAM(by_address),    PROGRAM(wrong),
+        PROGRAM(by_address),    PROGRAM(wrong),         PROGRAM(too_large),
     };
     int index = 0;
     while (strcmp(programs[index].name, arguments[1]))

@@ -1,6 +1,8 @@
 //! The summary and the trace of linked programs, which get them through settings.
 
+mod advice;
 mod directives;
+mod edits;
 mod lives;
 mod openacc;
 mod perfetto;
@@ -55,6 +57,7 @@ fn main() {
             .into_iter()
             .map(|trial| trial.with_ignored_flag(perfetto::folder().is_none())),
     );
+    trials.extend(advice::trials());
     trials.extend(directives::trials());
     trials.extend(lives::trials());
     trials.extend(openacc::trials());

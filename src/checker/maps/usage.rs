@@ -117,6 +117,7 @@ fn before_transfer(sections: &mut Sections, memory: Memory, op: &Op, host: Range
     let mut detail = TRANSFER | if is_lasting { LASTING } else { 0 };
     let is_first = op.kind == Kind::Upload && others.is_empty();
     detail |= if is_first { FIRST } else { 0 } | if is_first && section.is_untouched() { UNWRITTEN } else { 0 };
+    let previous = section.on_host;
     if section.is_always_needed() {
         section.on_host = None;
     } else if !is_shielded && section.last != (Kind::Upload, directive) || section.on_host.is_none() {
@@ -129,6 +130,7 @@ fn before_transfer(sections: &mut Sections, memory: Memory, op: &Op, host: Range
         }
         let is_same = section.on_host.is_some() && section.on_host == section.on_device;
         detail |= if is_same { SAME | returned(section, op.kind) } else { 0 };
+        detail |= if !is_same && previous.is_some() && previous == section.on_host { RESET } else { 0 };
         detail |= if is_same && section.address.is_some() { STILL_MAPPED } else { 0 };
         section.changes_in_a_row = if is_same { 0 } else { section.changes_in_a_row.saturating_add(1) };
         section.set_on_device(section.on_host);

@@ -19,6 +19,8 @@ pub const SAME: u64 = 1 << 4;
 pub const RETURNED: u64 = 1 << 5;
 /// With `SAME`, of an upload: the data has been mapped ever since.
 pub const STILL_MAPPED: u64 = 1 << 6;
+/// An upload has the bytes of the one before, which a region has changed on the device.
+pub const RESET: u64 = 1 << 15;
 /// A download has brought new bytes.
 pub const CHANGED: u64 = 1 << 7;
 

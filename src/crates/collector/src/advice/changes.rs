@@ -124,10 +124,13 @@ fn proposals(group: &Group, program: &Program, role: &mut Option<Role>, is_looke
         }
         let has_first_upload =
             group.items.iter().zip(&plan.fates).any(|it| it.0.clause.kind == Kind::Upload && *it.1 == Fate::Moves);
+        let has_unused_upload = group.of_kind(Kind::Upload).any(|it| it.clause.counts.is_dead());
         let (title, reason) = match *role {
             Some(it @ Role::Scratch) if has_first_upload => (it.name(), format!("{} {MAY_BE_UNREAD}", it.reason())),
-            Some(Role::Input) | None => ("unused upload", "No region uses what is uploaded there.".into()),
-            Some(role) => (role.name(), role.reason().into()),
+            _ if has_unused_upload || matches!(role, Some(Role::Input) | None) => {
+                ("unused upload", "No region uses what is uploaded there.".into())
+            }
+            role => role.map(|it| (it.name(), it.reason().into())).unwrap_or_default(),
         };
         proposals.push(proposal(title, &reason, edits, saving));
         saved = saving;

@@ -37,6 +37,8 @@ pub enum Role {
     Result,
     /// Regions change it, and the host's use could not be watched.
     Unwatched,
+    /// Regions change it, and uploads undo that.
+    Reset,
     HostReads,
     HostWrites,
     HostReadsAndWrites,
@@ -136,6 +138,7 @@ impl<'a> Group<'a> {
                     Role::Unwatched
                 }
             }
+            () if host_writes && up.reset > 0 => Role::Reset,
             () if host_writes => Role::HostWrites,
             () if down.changed == 0 && up.same + down.same == 0 => Role::Input,
             () if down.changed == 0 => Role::Constant,
@@ -154,6 +157,7 @@ impl Role {
             Self::Scratch => "scratch",
             Self::Result => "result only",
             Self::Unwatched => "use unknown",
+            Self::Reset => "reset each time",
             Self::HostReads => "host reads",
             Self::HostWrites => "host writes",
             Self::HostReadsAndWrites => "host reads, writes",
@@ -164,12 +168,13 @@ impl Role {
         match self {
             Self::Unused => "No region runs while it is mapped.",
             Self::Input => "The device does not need all that is uploaded.",
-            Self::Constant => "Its transfers bring the same bytes again.",
+            Self::Constant => "Nothing changes it between its transfers.",
             Self::Scratch => "The host never uses what regions write to it.",
             Self::Result => "The host uses it only after its last download.",
             Self::Unwatched => "Whether the host uses its downloads is unknown, so they stay.",
+            Self::Reset => "Regions change it, and each upload undoes that, so it stays.",
             Self::HostReads => "The host uses it between regions, so an update stays.",
-            Self::HostWrites => "The host has other values for it between regions, so that upload stays.",
+            Self::HostWrites => "The host changes it between regions, so that upload stays.",
             Self::HostReadsAndWrites => "The host uses and changes it between regions, so those transfers stay.",
         }
     }

@@ -156,7 +156,10 @@ impl Placement {
 
     /// Whether the code gives none of the item's identifiers another value.
     pub fn keeps(&self, code: &HostCode, item: &str) -> bool {
-        identifiers(item, self.outline.is_fortran).iter().all(|name| !code.assigned.contains(name))
+        let names = identifiers(item, self.outline.is_fortran);
+        // A bound may be an array's element.
+        names.iter().all(|name| !code.assigned.contains(name))
+            && names.iter().skip(1).all(|it| !code.indexed.contains(it))
     }
 
     /// Whether the item is a variable or a section of one. Mapping a member for longer would map a part of its struct.

@@ -70,11 +70,10 @@ impl Plan {
 
     fn decided(mut self, group: &Group, program: &Program) -> Self {
         // An upload that no region follows may still be what a later one, or a download, was compared with.
-        let is_dead = |it: &Counts| it.without_region == it.calls && it.only_downloaded == 0;
-        let has_dead = group.of_kind(Kind::Upload).any(|item| is_dead(&item.clause.counts));
+        let has_dead = group.of_kind(Kind::Upload).any(|item| item.clause.counts.is_dead());
         let upload = |item: &Item| match () {
             () if item.text.is_none() => Fate::Stays,
-            () if is_dead(&item.clause.counts) => Fate::Goes,
+            () if item.clause.counts.is_dead() => Fate::Goes,
             () if has_dead || !group.is_examined() => Fate::Stays,
             () => self.upload(item, group, program),
         };

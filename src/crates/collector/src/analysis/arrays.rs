@@ -249,10 +249,12 @@ impl Arrays {
         shares[0].bytes += op.bytes - shares.iter().map(|share| share.bytes).sum::<u64>();
         // An address that comes again was freed where we could not see it.
         self.release(event);
+        // The first allocation includes the start of the driver, which is no cost of that array.
+        let is_first = !self.occupancy.contains_key(&device);
         let occupancy = self.occupancy.entry(device).or_default();
         shares.iter().for_each(|share| occupancy.add(share.array, share.bytes, event.time));
         self.blocks.insert((device, op.address), shares);
-        clauses.into_iter().min()
+        clauses.into_iter().min().filter(|_| !is_first)
     }
 
     fn note_failure(&mut self, event: &Event, variable: u64) {

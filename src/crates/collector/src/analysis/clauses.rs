@@ -61,6 +61,7 @@ pub struct Counts {
     pub same: u64,
     pub returned: u64,
     pub still_mapped: u64,
+    pub reset: u64,
     pub changed: u64,
     pub uploaded: u64,
     pub outdated: u64,
@@ -104,7 +105,7 @@ impl Counts {
         if has(TRANSFER) == 1 {
             (one.examined, one.lasting, one.first, one.unwritten) = (1, has(LASTING), has(FIRST), has(UNWRITTEN));
             (one.same, one.returned, one.still_mapped) = (has(SAME), has(SAME | RETURNED), has(STILL_MAPPED));
-            one.changed = has(CHANGED);
+            (one.reset, one.changed) = (has(RESET), has(CHANGED));
         } else {
             let fates = if record.detail & (LAST | OUTDATED) == LAST { &mut one.last } else { &mut one.early };
             (fates.used, fates.unused) = (has(USED), has(UNUSED) - has(UNUSED | BUT_FOR_EDGES));
@@ -114,12 +115,17 @@ impl Counts {
         self.add(&one);
     }
 
+    /// Whether these are uploads that nothing has used.
+    pub fn is_dead(&self) -> bool {
+        self.without_region == self.calls && self.only_downloaded == 0
+    }
+
     pub fn add(&mut self, other: &Self) {
         macro_rules! add {
             ($($count:ident)*) => { $(self.$count += other.$count;)* };
         }
         add!(calls always with_to without_region only_downloaded examined lasting first unwritten same returned);
-        add!(still_mapped changed uploaded outdated after_region);
+        add!(still_mapped reset changed uploaded outdated after_region);
         self.early.add(&other.early);
         self.last.add(&other.last);
     }
