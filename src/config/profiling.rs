@@ -2,7 +2,7 @@
 
 use super::reader::{Reader, number, one_of, parse_size, switch, variable};
 use collector::gate::Gate;
-use collector::summary::Level;
+use collector::summary::{Length, Level};
 use collector::{MAX_DEPTH, Naming};
 use once_cell::race::OnceBox;
 use std::ffi::{OsStr, OsString};
@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 pub struct Profiling {
     pub prints_summary: bool,
+    pub summary_length: Length,
     pub summary_file: Option<PathBuf>,
     pub trace_file: Option<PathBuf>,
     pub finds_duplicates: bool,
@@ -75,8 +76,10 @@ impl Reader<'_> {
     pub(super) fn profile(&mut self) -> Option<Profiling> {
         let list =
             |text: &str| Ok(text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect());
+        let length = self.get("OMPMEM_TOP", Length::parse);
         let settings = Profiling {
-            prints_summary: self.get("OMPMEM_SUMMARY", switch).unwrap_or(false),
+            prints_summary: self.get("OMPMEM_SUMMARY", switch).unwrap_or(length.is_some()),
+            summary_length: length.unwrap_or_default(),
             summary_file: path("OMPMEM_SUMMARY_FILE"),
             trace_file: path("OMPMEM_TRACE"),
             finds_duplicates: self.get("OMPMEM_DUPLICATES", switch).unwrap_or(false),

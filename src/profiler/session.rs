@@ -156,6 +156,7 @@ fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     let mut setup = Setup {
         process: process.clone(),
         prints_summary: settings.prints_summary,
+        summary_length: settings.summary_length,
         gate: own_gate(has_plain_names),
         // A forked child may only use its parent's blocks.
         requires_blocks: is_first,

@@ -1,7 +1,7 @@
 //! The report on two runs, before and after a change.
 
 use super::job;
-use collector::summary::{Site, Summary, Totals};
+use collector::summary::{Calls, Finding, Length, Site, Summary, Totals, bytes_of, operation_order, weight};
 use collector::text::{Page, bare, size, time};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,13 +13,18 @@ const SITES: usize = 20;
 /// A name, how to take it from a summary, and how to show it.
 type Figure = (&'static str, fn(&Summary) -> Option<u64>, fn(u64) -> String);
 
-pub fn describe(page: &mut Page, runs: [&[Summary]; 2]) {
+pub fn describe(page: &mut Page, runs: [&[Summary]; 2], length: Length) {
     let [before, after] = runs.map(job::name);
     page.paragraph("", &format!("ompmem comparison of {before}, before, and {after}, after"));
     let sums = runs.map(Summary::merged);
-    let figures: [Figure; 7] = [
+    let figures: [Figure; _] = [
         ("elapsed time", |it| it.elapsed_nanoseconds, time),
         ("time in operations", |it| Some(job::total(it).nanoseconds), time),
+        ("time in regions", |it| Some(it.split().regions), time),
+        ("time in transfers", |it| Some(it.split().transfers), time),
+        ("time in allocation", |it| Some(it.split().allocation), time),
+        ("time on the host", |it| it.run_nanoseconds.map(|_| it.split().host), time),
+        ("most that mapping could save", |it| it.saving_nanoseconds, time),
         ("bytes moved", |it| Some(job::moved(it)), size),
         ("peak memory", |it| Some(job::peak(it)), size),
         ("peak pinned memory", |it| Some(it.devices.iter().map(|it| it.pinned_peak_bytes).max().unwrap_or(0)), size),
@@ -32,26 +37,28 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2]) {
     });
     page.table("In all", ["figure", ">before", ">after", ">change"], rows);
 
-    let operations = paired(&sums, |it| it.calls.iter().map(|it| (it.operation.as_str(), it.totals(), it)));
+    let mut operations =
+        paired(&sums, usize::MAX, |it| it.calls.iter().map(|it| (it.operation.as_str(), it.totals(), it)));
+    operations.sort_by_key(|(_, calls)| operation_order(&calls.operation));
     let rows = operations.iter().map(|&([before, after], calls)| {
-        let bytes = format!("{} -> {}", size(before.bytes), size(after.bytes));
+        let bytes = format!("{} -> {}", bytes_of(&calls.operation, before), bytes_of(&calls.operation, after));
         let [count, time, change] = cells(before, after);
         [calls.operation.clone(), count, bytes, time, change]
     });
     page.table("By operation", ["operation", ">calls", ">bytes", ">time", ">change"], rows);
 
-    let sites = paired(&sums, |it| {
+    let sites = paired(&sums, length.rows().unwrap_or(SITES), |it| {
         it.calls
             .iter()
             .map(|it| ((&it.operation, it.source_device, it.device, &it.variable, place(&it.site)), it.totals(), it))
     });
-    let rows = sites.iter().take(SITES).map(|&([before, after], calls)| {
+    let rows = sites.iter().map(|&([before, after], calls)| {
         let [count, time, change] = cells(before, after);
         calls.site.row(&calls.variable, [calls.operation.clone(), count, time, change, String::new()])
     });
     page.table("The largest changes by call site", ["operation", ">calls", ">time", ">change", "site"], rows);
 
-    let findings = paired(&sums, |it| {
+    let findings = paired(&sums, length.rows().unwrap_or(usize::MAX), |it| {
         it.findings.iter().map(|it| {
             let wasted = Totals { calls: it.needless_calls, failed: 0, bytes: it.bytes, nanoseconds: it.nanoseconds };
             ((&it.kind, &it.variable, place(&it.site)), wasted, it)
@@ -61,9 +68,7 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2]) {
         let [count, _, change] = cells(before, after);
         finding.site.row(&finding.variable, [finding.title().into(), count, change, String::new()])
     });
-    if !findings.is_empty() {
-        page.table("Findings", ["finding", ">needless calls", ">time", "site"], rows);
-    }
+    page.table("Findings", ["finding", ">needless calls", ">time", "site"], rows);
     for ((name, run), sum) in ["before", "after"].into_iter().zip(runs).zip(&sums) {
         let notes = Vec::from_iter(job::missing_ranks(run).into_iter().chain(sum.notes.iter().cloned()));
         page.list(&format!("Not in the summary {name}"), &notes);
@@ -76,20 +81,46 @@ fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
     (site.function.as_deref().map(bare), file.and_then(|it| Path::new(it).file_name()))
 }
 
-/// For each key its totals in both runs, and its first item in the last run that has one. The largest change comes first.
-fn paired<'a, K: Ord, T, I: Iterator<Item = (K, Totals, &'a T)>>(
+/// For the `count` keys that have changed most, the totals in both runs and an item of the last run that has one.
+///
+/// The largest change in calls and bytes comes first. Time only chooses among equals, and never decides the order.
+fn paired<'a, K: Ord, T: Placed, I: Iterator<Item = (K, Totals, &'a T)>>(
     sums: &'a [Summary; 2],
+    count: usize,
     items: impl Fn(&'a Summary) -> I,
 ) -> Vec<([Totals; 2], &'a T)> {
     let mut pairs = BTreeMap::new();
     for run in [1, 0] {
-        for (key, totals, item) in items(&sums[run]) {
+        // Stored lists are ordered by time, which must not choose the item.
+        let mut items = Vec::from_iter(items(&sums[run]));
+        items.sort_by_key(|&(_, _, item)| item.site());
+        for (key, totals, item) in items {
             pairs.entry(key).or_insert(([Totals::default(); 2], item)).0[run] += totals;
         }
     }
-    let mut pairs = Vec::from_iter(pairs.into_values());
-    pairs.sort_by_key(|([before, after], _)| Reverse(before.nanoseconds.abs_diff(after.nanoseconds)));
-    pairs
+    let mut pairs = Vec::from_iter(pairs.into_values().enumerate());
+    let moved =
+        |[before, after]: [Totals; 2]| weight(before.calls.abs_diff(after.calls), before.bytes.abs_diff(after.bytes));
+    pairs.sort_by_key(|&(_, (pair, _))| Reverse((moved(pair), pair[0].nanoseconds.abs_diff(pair[1].nanoseconds))));
+    pairs.truncate(count);
+    pairs.sort_by_key(|&(index, (pair, _))| (Reverse(moved(pair)), index));
+    pairs.into_iter().map(|(_, pair)| pair).collect()
+}
+
+trait Placed {
+    fn site(&self) -> &Site;
+}
+
+impl Placed for Calls {
+    fn site(&self) -> &Site {
+        &self.site
+    }
+}
+
+impl Placed for Finding {
+    fn site(&self) -> &Site {
+        &self.site
+    }
 }
 
 /// The calls, the time, and its change.

@@ -1,11 +1,13 @@
 //! `ompmem report`: prints stored summary files.
 //!
 //! - The files of one run are added up (`job.rs`), and two runs are compared (`compare.rs`).
+//! - A comparison can fail on growth in bytes moved or in peak memory (`budget.rs`).
 //! - Rank files that an earlier job has left under the same names are left out, with a warning (`stale.rs`).
 //! - The files of every release open.
 //!
 //! It may call `stored` and the `collector` crate. It opens no device.
 
+mod budget;
 mod compare;
 mod job;
 mod stale;
@@ -14,13 +16,13 @@ use crate::outcome::Outcome;
 use crate::stored::{self, Problem};
 use collector::gate::sarif;
 use collector::life;
-use collector::summary::{FORMAT, Summary, UNFINISHED_NOTE, VERSION, this_host};
+use collector::summary::{FORMAT, Length, Summary, UNFINISHED_NOTE, VERSION, this_host};
 use collector::text::{Page, size};
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::io::Write;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Duration;
 
 /// Room for over 50,000 call sites.
@@ -39,25 +41,35 @@ pub struct Arguments {
     /// The files of the run after it, if they come last
     #[arg(long, num_args = 1.., requires = "before", value_name = "FILE")]
     after: Vec<PathBuf>,
+    #[command(flatten)]
+    budgets: budget::Budgets,
+    /// Print every list, with at most N rows each, and not only one screen
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// Print every list in full
+    #[arg(long, conflicts_with = "top")]
+    all: bool,
     /// Also write the checker's findings of all the files as SARIF
     #[arg(long, conflicts_with = "before", value_name = "FILE")]
     sarif: Option<PathBuf>,
 }
 
-pub fn run(Arguments { files, before, after, sarif }: Arguments) -> Outcome {
+pub fn run(Arguments { files, before, after, budgets, top, all, sarif }: Arguments) -> Outcome {
     let mut page = Page::for_output(std::io::stdout());
     let files = [files, after].concat();
     let (before, summaries) = (read_all(&before, &mut page)?, read_all(&files, &mut page)?);
     if let Some(path) = sarif {
         write_sarif(&path, &files, &summaries)?;
     }
+    let length = if all { Length::All } else { top.map_or(Length::Screen, Length::Top) };
     if before.is_empty() {
-        job::describe(&mut page, &summaries)
+        job::describe(&mut page, &summaries, length)
     } else {
-        compare::describe(&mut page, [&before, &summaries])
+        compare::describe(&mut page, [&before, &summaries], length)
     }
+    let status = budgets.judge(&mut page, [&before, &summaries]);
     std::io::stdout().write_all(page.text.as_bytes())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(status)
 }
 
 fn write_sarif(path: &Path, inputs: &[PathBuf], summaries: &[Summary]) -> crate::outcome::Result<()> {
@@ -81,7 +93,7 @@ fn read_all(files: &[PathBuf], page: &mut Page) -> Result<Vec<Summary>, String> 
         }
         summaries.push((file.clone(), read_when_written(file).map_err(named)?));
     }
-    stale::leave_out(&mut summaries).iter().for_each(|warning| page.paragraph("", warning));
+    stale::leave_out(&mut summaries).iter().for_each(|warning| page.paragraph_within("", warning, 3));
     let mut summaries = Vec::from_iter(summaries.into_iter().map(|(_, summary)| summary));
     summaries.sort_by(|a, b| a.process.cmp(&b.process));
     Ok(summaries)

@@ -46,9 +46,15 @@ pub struct Arguments {
     /// Write the findings as SARIF; after mpirun, each rank adds its number to the name. Implies --check
     #[arg(long, value_name = "FILE", value_parser = path())]
     sarif: Option<PathBuf>,
-    /// Print routines and directives by call site, peak memory, leaks and findings when the program ends
+    /// When the program ends, print one screen: where the time went, the costliest arrays, and what to change
     #[arg(long)]
     summary: bool,
+    /// Print every list of the summary, with at most N rows each. Implies --summary
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// Print every list of the summary in full. Implies --summary
+    #[arg(long, conflicts_with = "top")]
+    all: bool,
     /// Save the summary for `ompmem report`; each MPI rank adds its number to the name
     #[arg(long, value_name = "FILE", value_parser = path())]
     summary_file: Option<PathBuf>,
@@ -102,8 +108,10 @@ pub fn run(arguments: Arguments) -> Outcome {
         ("OMPMEM_SARIF", arguments.sarif.map(Into::into)),
     ];
     let gate = begin_check(checker_settings.into_iter().filter_map(|(name, value)| Some((name, value?))))?;
+    let top = arguments.top.map(|rows| rows.to_string()).or(arguments.all.then(|| "all".into()));
     let settings: [(_, Option<OsString>); _] = [
-        ("OMPMEM_SUMMARY", arguments.summary.then(|| "on".into())),
+        ("OMPMEM_SUMMARY", (arguments.summary || top.is_some()).then(|| "on".into())),
+        ("OMPMEM_TOP", top.map(Into::into)),
         ("OMPMEM_SUMMARY_FILE", arguments.summary_file.map(Into::into)),
         ("OMPMEM_TRACE", arguments.trace.map(Into::into)),
         ("OMPMEM_DUPLICATES", arguments.duplicates.then(|| "on".into())),

@@ -1,7 +1,7 @@
 //! What a process asks of its collector, and how far that process has come.
 
 use crate::gate::Gate;
-use crate::summary::Process;
+use crate::summary::{Length, Process};
 use process::descriptor::Identity;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -11,6 +11,7 @@ use std::ffi::OsString;
 pub struct Setup {
     pub process: Process,
     pub prints_summary: bool,
+    pub summary_length: Length,
     /// The checker's settings, if it is on.
     pub gate: Option<Gate>,
     /// Whether it is an error that this process has no checked block. A monitor decides that for its whole run.

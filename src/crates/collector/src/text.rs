@@ -19,9 +19,21 @@ impl Display for Plain<'_> {
 }
 
 pub fn size(bytes: u64) -> String {
+    size_with(bytes, |_| 2)
+}
+
+/// A size with a decimal only if it has one digit.
+pub fn short_size(bytes: u64) -> String {
+    size_with(bytes, |number| usize::from(number < 9.95))
+}
+
+fn size_with(bytes: u64, decimals: fn(f64) -> usize) -> String {
     match bytes.max(1).ilog2() as usize / 10 {
         0 => format!("{bytes} B"),
-        power => format!("{:.2} {}iB", bytes as f64 / (1u64 << (10 * power)) as f64, &"KMGTPE"[power - 1..power]),
+        power => {
+            let number = bytes as f64 / (1u64 << (10 * power)) as f64;
+            format!("{number:.*} {}iB", decimals(number), &"KMGTPE"[power - 1..power])
+        }
     }
 }
 
@@ -32,6 +44,15 @@ pub fn counted(count: u64, what: &str) -> String {
 
 pub fn time(nanoseconds: u64) -> String {
     format!("{:.2?}", Duration::from_nanos(nanoseconds))
+}
+
+/// A time with three digits.
+pub fn short_time(nanoseconds: u64) -> String {
+    let decimals = match nanoseconds.max(1).ilog10() as usize {
+        ..3 | 11.. => 0,
+        power => 2 - power % 3,
+    };
+    format!("{:.decimals$?}", Duration::from_nanos(nanoseconds))
 }
 
 /// [`Plain`] text in at most `columns`, without its middle if it needs more.
@@ -84,6 +105,7 @@ pub fn bare(function: &str) -> String {
 }
 
 /// A page of text.
+#[derive(Clone)]
 pub struct Page {
     pub text: String,
     width: usize,
@@ -96,7 +118,7 @@ impl Page {
         Self::of_width(columns.map_or(100, usize::from).max(80))
     }
 
-    pub(crate) fn of_width(width: usize) -> Self {
+    pub fn of_width(width: usize) -> Self {
         Self { text: String::new(), width }
     }
 
@@ -122,16 +144,34 @@ impl Page {
         self.text.push('\n');
     }
 
+    /// A [paragraph](Self::paragraph) of at most so many `lines`, without its middle if it needs more.
+    pub fn paragraph_within(&mut self, lead: &str, text: &str, lines: usize) {
+        let (start, mut columns) = (self.text.len(), lines * self.width);
+        loop {
+            self.paragraph(lead, &fitted(text, columns));
+            if self.text[start + lead.len()..].lines().count() <= lines {
+                return;
+            }
+            self.text.truncate(start);
+            columns -= columns.div_ceil(16);
+        }
+    }
+
+    /// Starts a part of the page.
+    pub fn title(&mut self, title: &str) {
+        let _ = writeln!(self.text, "\n{title}:");
+    }
+
     /// A titled list with a paragraph for each item. Nothing is printed if there is none.
     pub fn list(&mut self, title: &str, items: &[String]) {
         if !items.is_empty() {
-            let _ = writeln!(self.text, "\n{title}:");
+            self.title(title);
             items.iter().for_each(|item| self.paragraph("  - ", item));
         }
     }
 
     /// A column whose heading starts with `>` is aligned to the right. A last cell that fits in neither of its forms
-    /// gets a line of its own.
+    /// gets a line of its own. Nothing is printed if there is no row.
     pub fn table<const N: usize>(
         &mut self,
         title: &str,
@@ -139,6 +179,9 @@ impl Page {
         rows: impl Iterator<Item = impl Into<Row<N>>> + Clone,
     ) {
         const WIDEST: usize = 48;
+        if rows.clone().next().is_none() {
+            return;
+        }
         let heading = Row::from(headings.map(|heading| heading.trim_start_matches('>').to_owned()));
         let rows = || [heading.clone()].into_iter().chain(rows.clone().map(Into::into));
         let mut widths = [0; N];
@@ -152,7 +195,7 @@ impl Page {
         {
             *widest -= 1;
         }
-        let _ = writeln!(self.text, "\n{title}:");
+        self.title(title);
         for Row { cells, shorter, further } in rows() {
             let mut line = String::new();
             for column in 0..fixed {

@@ -115,8 +115,8 @@ impl<'a> Outputs<'a> {
             self.store(&summary);
             if self.setup.prints_summary {
                 self.print_page(|page| {
-                    page.paragraph("", &format!("ompmem summary of {}", summary.process));
-                    summary.print(page);
+                    page.paragraph_within("", &format!("ompmem summary of {}", summary.process), 2);
+                    summary.print(page, self.setup.summary_length, None);
                 });
             }
         }

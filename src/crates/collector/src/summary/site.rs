@@ -27,7 +27,16 @@ pub(super) fn callers(site: &Site) -> impl Iterator<Item = String> {
     site.callers.iter().take(MAX_DEPTH).map(|caller| format!("called from {caller}"))
 }
 
+pub(super) fn file_name(path: &str) -> impl Display {
+    Path::new(path).file_name().unwrap_or_default().display()
+}
+
 impl Site {
+    /// A key that sorts sites by file and line.
+    pub(super) fn source_order(&self) -> impl Ord {
+        (&self.file, self.line, &self.object, self.offset, self)
+    }
+
     /// A row whose last cell gets the variable and this site before it. The function is left out if room is short.
     pub fn row<const N: usize>(&self, variable: &Option<String>, mut cells: [String; N]) -> Row<N> {
         let place =
@@ -44,10 +53,11 @@ impl Site {
 
     /// `main.c:40`, or an object and an offset.
     pub(crate) fn place(&self) -> Option<String> {
-        let name = |path: &String| Path::new(path).file_name().unwrap_or_default().display().to_string();
         match self {
-            Self { file: Some(file), line: Some(line), .. } => Some(format!("{}:{line}", name(file))),
-            Self { object: Some(object), offset: Some(offset), .. } => Some(format!("{}+{offset:#x}", name(object))),
+            Self { file: Some(file), line: Some(line), .. } => Some(format!("{}:{line}", file_name(file))),
+            Self { object: Some(object), offset: Some(offset), .. } => {
+                Some(format!("{}+{offset:#x}", file_name(object)))
+            }
             _ => None,
         }
     }
