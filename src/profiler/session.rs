@@ -157,6 +157,7 @@ fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
         process: process.clone(),
         prints_summary: settings.prints_summary,
         advises: settings.advises,
+        summary_length: settings.summary_length,
         gate: own_gate(has_plain_names),
         // A forked child may only use its parent's blocks.
         requires_blocks: is_first,
