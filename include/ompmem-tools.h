@@ -68,6 +68,7 @@ typedef enum ompt_callbacks_t {
     ompt_callback_target = 8,
     ompt_callback_target_data_op = 9,
     ompt_callback_target_submit = 10,
+    ompt_callback_control_tool = 11,
     ompt_callback_device_initialize = 12,
     ompt_callback_device_finalize = 13,
     ompt_callback_device_load = 14,
@@ -137,6 +138,7 @@ __attribute__((visibility("default"))) ompt_start_tool_result_t *ompt_start_tool
 /* Callbacks */
 
 typedef void (*ompt_callback_t)(void);
+typedef int (*ompt_callback_control_tool_t)(uint64_t command, uint64_t modifier, void *arg, const void *codeptr_ra);
 typedef void (*ompt_callback_device_initialize_t)(int device_num, const char *type, ompt_device_t *device,
                                                   ompt_function_lookup_t lookup, const char *documentation);
 typedef void (*ompt_callback_device_finalize_t)(int device_num);

@@ -12,14 +12,17 @@
 #define HAS_ASYNC (__GNUC__ >= 13)
 #define HAS_UID (__GNUC__ >= 15)
 #define HAS_MEMSET (__GNUC__ >= 16)
+#define HAS_CONTROL (__GNUC__ >= 17)
 #elif defined(__flang__)
 #define HAS_ASYNC 1
 #define HAS_UID 0
 #define HAS_MEMSET 1
+#define HAS_CONTROL 1
 #else
 #define HAS_ASYNC 0
 #define HAS_UID 0
 #define HAS_MEMSET 0
+#define HAS_CONTROL 0
 #endif
 
 ! Through a macro, because CMake's search for dependencies would follow the name for ever.
@@ -65,6 +68,11 @@ module ompmem
 #if HAS_MEMSET
   use omp_lib, only: omp_target_memset, omp_target_memset_async
 #endif
+#if HAS_CONTROL
+  use omp_lib, only: omp_control_tool, omp_control_tool_kind, omp_control_tool_result_kind, omp_control_tool_start, &
+                     omp_control_tool_pause, omp_control_tool_flush, omp_control_tool_end, omp_control_tool_notool, &
+                     omp_control_tool_nocallback, omp_control_tool_success, omp_control_tool_ignored
+#endif
   implicit none
   private :: c_associated, c_char, c_double, c_f_pointer, c_float, c_float_complex, c_int, c_int8_t, c_null_char
   private :: c_ptr, c_size_t, text_at
@@ -72,6 +80,14 @@ module ompmem
   integer(c_int), parameter :: OMPMEM_VERSION_MAJOR = 0, OMPMEM_VERSION_MINOR = 2, OMPMEM_VERSION_PATCH = 0
   integer(c_int), parameter :: ompx_initial_device = -1, ompx_invalid_device = -2
   integer(c_int), parameter :: ompx_memory_device = 0, ompx_memory_pinned = 1, ompx_memory_shared = 2
+  integer(c_int), parameter :: OMPMEM_CONTROL_PHASE = 28525
+#if !HAS_CONTROL
+  integer, parameter :: omp_control_tool_kind = c_int, omp_control_tool_result_kind = c_int
+  integer(c_int), parameter :: omp_control_tool_start = 1, omp_control_tool_pause = 2, omp_control_tool_flush = 3, &
+                               omp_control_tool_end = 4
+  integer(c_int), parameter :: omp_control_tool_notool = -2, omp_control_tool_nocallback = -1, &
+                               omp_control_tool_success = 0, omp_control_tool_ignored = 1
+#endif
 
   type, bind(c) :: ompx_pointer_info_t
     type(c_ptr) :: base
@@ -85,6 +101,14 @@ module ompmem
 
   ! A depobj_list is an array of integer(omp_depend_kind), which gfortran does not count as a C type.
   interface
+#if !HAS_CONTROL
+    integer(c_int) function omp_control_tool(command, modifier, arg) bind(c)
+      import
+      integer(c_int), value :: command, modifier
+      character(kind=c_char), intent(in), optional :: arg(*)
+    end function
+#endif
+
 #if !HAS_MEMSET
     type(c_ptr) function omp_target_memset(ptr, val, count, device_num) bind(c)
       import
@@ -236,6 +260,20 @@ contains
 #define OMPMEM_PART 2
 #include THIS_FILE
 #undef OMPMEM_PART
+
+  ! Ends the process's current phase, and begins the one with this name, without its trailing blanks. "" begins none.
+  subroutine ompx_set_phase(name)
+    character(*), intent(in) :: name
+    integer(c_int) :: ignored
+    interface
+      integer(c_int) function control(command, modifier, arg) bind(c, name="omp_control_tool")
+        import
+        integer(c_int), value :: command, modifier
+        character(kind=c_char), intent(in), optional :: arg(*)
+      end function
+    end interface
+    ignored = control(OMPMEM_CONTROL_PHASE, 0_c_int, trim(name)//c_null_char)
+  end subroutine
 
   ! The error message of this thread's last refused or failed call; empty if there has been none.
   function ompx_target_last_error() result(message)

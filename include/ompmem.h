@@ -138,6 +138,62 @@ typedef struct ompx_pointer_info_t {
 /* Describes the allocation that holds ptr, whether ompmem or a driver made it. */
 int ompx_target_pointer_info(const void *ptr, ompx_pointer_info_t *info) OMPMEM_NOTHROW;
 
+/* Commands to the profiler and to an OMPT tool. GCC's omp.h has the routine from GCC 17 on. */
+
+#if (!defined(_OMP_H) && !defined(__OMP_H)) || (defined(__GOMP_NOTHROW) && __GNUC__ < 17)
+typedef enum omp_control_tool_t {
+    omp_control_tool_start = 1,
+    omp_control_tool_pause = 2,
+    omp_control_tool_flush = 3,
+    omp_control_tool_end = 4
+} omp_control_tool_t;
+
+typedef enum omp_control_tool_result_t {
+    omp_control_tool_notool = -2,
+    omp_control_tool_nocallback = -1,
+    omp_control_tool_success = 0,
+    omp_control_tool_ignored = 1
+} omp_control_tool_result_t;
+
+int omp_control_tool(int command, int modifier, void *arg) OMPMEM_NOTHROW;
+#endif
+
+/* The command that ends the process's current phase, and begins the one that the string at arg names. With NULL or ""
+ * it begins none. A name is copied, up to 128 bytes. GCC's own routine takes an enum where LLVM's takes an int. */
+#if defined(__GOMP_NOTHROW) && __GNUC__ >= 17
+#define OMPMEM_CONTROL_PHASE ((omp_control_tool_t)28525)
+#else
+#define OMPMEM_CONTROL_PHASE 28525
+#endif
+
+/* With OMPMEM_WEAK_CONTROL defined, a program whose runtime lacks the routine need not be linked with ompmem. The
+ * routine's address is then NULL except under `ompmem run`, and ompx_control_tool and ompx_set_phase allow for that. */
+#ifdef OMPMEM_WEAK_CONTROL
+#pragma weak omp_control_tool
+#endif
+
+/* omp_control_tool for one of the standard commands. */
+static inline int ompx_control_tool(omp_control_tool_t command) {
+#ifdef OMPMEM_WEAK_CONTROL
+    if (!omp_control_tool)
+        return omp_control_tool_notool;
+#endif
+    return omp_control_tool(command, 0, NULL);
+}
+
+/* omp_control_tool for OMPMEM_CONTROL_PHASE. */
+static inline int ompx_set_phase(const char *name) {
+#ifdef OMPMEM_WEAK_CONTROL
+    if (!omp_control_tool)
+        return omp_control_tool_notool;
+#endif
+    union {
+        const char *name;
+        void *arg;
+    } unqualified = {name};
+    return omp_control_tool(OMPMEM_CONTROL_PHASE, 0, unqualified.arg);
+}
+
 /* The error message of this thread's last refused or failed call; "" if there has been none. Never NULL.
  * The text stays valid until the thread's next such call. */
 const char *ompx_target_last_error(void) OMPMEM_NOTHROW;

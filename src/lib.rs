@@ -58,7 +58,8 @@ mod testing;
 mod version;
 
 pub use api::{
-    Association, Buffer, Device, Lent, Memory, Queue, Slice, Window, plugins, pointer_info, queue, setting_problems,
+    Association, Buffer, Control, Device, Lent, Memory, Queue, Slice, Window, control_tool, plugins, pointer_info,
+    queue, setting_problems,
 };
 pub use bytemuck::{Pod, Zeroable};
 #[doc(hidden)]

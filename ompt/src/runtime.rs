@@ -9,7 +9,9 @@ pub use crate::listeners::{active, keep_active};
 use crate::published::Reading;
 use crate::subscribers::{self, Registry};
 use crate::tool::{self, Report};
-pub use crate::tool::{Options, has_tool, note_numbers_collide, number_host_minus_one, set_host_device};
+pub use crate::tool::{
+    Options, control, has_tool, is_tool_offered, note_numbers_collide, number_host_minus_one, set_host_device,
+};
 use crate::{DataOp, Event, exit, ids};
 use std::time::{Duration, Instant};
 

@@ -8,6 +8,7 @@
 
 mod buffer;
 mod caller;
+mod control;
 mod device;
 mod queue;
 mod slice;
@@ -15,6 +16,7 @@ mod span;
 
 pub use buffer::Buffer;
 use caller::here;
+pub use control::{Control, control_tool};
 pub use device::{Association, Device, plugins, pointer_info, setting_problems};
 pub use queue::{Lent, Queue, queue};
 pub use slice::Slice;

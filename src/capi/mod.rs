@@ -12,6 +12,7 @@
 mod arrays;
 mod association;
 mod bypass;
+mod control;
 mod copy;
 mod deferred;
 mod devices;

@@ -15,6 +15,7 @@
 //! | [`driver`] | The calls of CUDA, HIP and HSA |
 //! | [`libraries`] | `dlsym`, `dlopen` and `free`, by which all other code reaches device memory |
 //! | [`exit`] | `exit`, `_exit` and `exec`, for the profiler |
+//! | [`control`] | `omp_control_tool`, which `capi` exports |
 //! | [`doctor`] | The start of `main`, for `ompmem doctor` |
 //!
 //! [`hook`] and [`trampoline`] have the macros that declare hooks,
@@ -24,6 +25,7 @@
 //! It may call every layer but `capi` and `api`.
 
 mod checks;
+pub mod control;
 mod device_numbers;
 mod directives;
 mod doctor;

@@ -21,6 +21,7 @@ pub fn connect() {
 /// built by GCC calls nothing of ours before its first directive.
 extern "C" fn at_load() {
     super::hook::guarded(|| {
+        profiler::course::note_load();
         connect();
         process::stderr::inherited();
         if !process::is_privileged() {

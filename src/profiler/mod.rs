@@ -15,6 +15,7 @@
 //! | [`directives`], [`operations`] | Make the records |
 //! | [`stacks`], [`thread`] | Say where and on which thread each happened |
 //! | [`session`], [`monitor`] | This process's ring and collector; its requests to `ompmem run` |
+//! | [`control`], [`course`] | Carry out the program's commands; keep its start, its pause and its phase |
 //! | [`exit`], [`exit_hold`] | Finish the profile at the end; hold the other threads meanwhile |
 //! | [`gate`] | Turns the collector's judgement of the checker's findings into an exit status |
 //! | [`blind_spots`] | Notes on what was not seen |
@@ -22,6 +23,8 @@
 //! It may call `directive`, `manager`, `runtime`, and the `collector` and `ompt` crates. It does not know the checker.
 
 pub mod blind_spots;
+pub mod control;
+pub mod course;
 pub mod directives;
 pub mod exit;
 pub mod exit_hold;

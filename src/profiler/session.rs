@@ -5,7 +5,7 @@
 use super::gate::Outcome;
 use super::settings::SETTINGS;
 use super::stacks::Stacks;
-use super::{gate, monitor};
+use super::{course, gate, monitor};
 use crate::config::{self, Profiling};
 use crate::log;
 use collector::life;
@@ -85,6 +85,7 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
         }
         lineage.opening.run(|| match connect(settings, is_first) {
             Ok(ring) => {
+                without_signals(|| course::opening_facts().iter().for_each(|fact| ring.send(fact)));
                 let (stacks, outcome) = Default::default();
                 let (finds_duplicates, process) = (settings.finds_duplicates, std::process::id());
                 let session = Session { ring, stacks, finds_duplicates, outcome, process };

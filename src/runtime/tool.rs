@@ -97,3 +97,17 @@ pub fn is_reached_by_libomptarget() -> bool {
     // Intel's libomptarget asks for its own libomp.
     is_attached() && REACHED.get_or_init(|| loader::keep(NAME) != Some(false) || libomptarget::is_intels())
 }
+
+/// The `omp_control_tool` that the code at `caller` would reach without ompmem.
+pub fn control_routine(caller: usize) -> Option<usize> {
+    const ROUTINE: &CStr = c"omp_control_tool";
+    let mut is_after_us = false;
+    // One that comes before us, or another copy of ompmem, would pass the call back here.
+    let others = loader::candidates(|library| {
+        let is_us = library.holds(control_routine as fn(_) -> _ as usize);
+        is_after_us |= is_us;
+        is_after_us && !is_us && library.defines(ROUTINE) && !library.defines(c"ompx_target_last_error")
+    });
+    let reached = others.iter().find(|library| library.is_permanent() || library.is_linked_by(caller));
+    reached.or(others.first()).or_else(|| Some(&LIBOMP.get()?.library))?.address(ROUTINE)
+}

@@ -4,6 +4,7 @@ mod directives;
 mod lives;
 mod openacc;
 mod perfetto;
+mod phases;
 mod stacks;
 
 use libtest_mimic::{Arguments, Trial};
@@ -23,6 +24,9 @@ static PLUGIN: LazyLock<PathBuf> = LazyLock::new(|| build("plugin.c", "profiled.
 fn main() {
     if std::env::args().nth(1).is_some_and(|argument| argument == "rust-caller") {
         return rust_caller();
+    }
+    if std::env::args().nth(1).is_some_and(|argument| argument == "rust-phases") {
+        return phases::rust_program();
     }
     macro_rules! trials {
         ($($test:path),* $(,)?) => {
@@ -58,6 +62,7 @@ fn main() {
     trials.extend(directives::trials());
     trials.extend(lives::trials());
     trials.extend(openacc::trials());
+    trials.extend(phases::trials());
     trials.extend(trials![
         stacks::a_site_is_the_first_frame_outside_the_wrappers,
         stacks::depth_tells_callers_apart,

@@ -21,6 +21,7 @@ pub mod callback {
     pub const TARGET: c_int = 8;
     pub const TARGET_DATA_OP: c_int = 9;
     pub const TARGET_SUBMIT: c_int = 10;
+    pub const CONTROL_TOOL: c_int = 11;
     pub const DEVICE_INITIALIZE: c_int = 12;
     pub const DEVICE_FINALIZE: c_int = 13;
     pub const DEVICE_UNLOAD: c_int = 15;
@@ -112,6 +113,10 @@ pub(crate) type DeviceInitialize = unsafe extern "C" fn(
     lookup: Lookup,
     documentation: *const c_char,
 );
+
+/// `ompt_callback_control_tool_t`
+pub(crate) type ControlTool =
+    unsafe extern "C" fn(command: u64, modifier: u64, arg: *mut c_void, codeptr_ra: *const c_void) -> c_int;
 
 /// `ompt_callback_device_finalize_t`
 pub(crate) type DeviceFinalize = unsafe extern "C" fn(device_num: c_int);

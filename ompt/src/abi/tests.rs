@@ -44,7 +44,7 @@ fn rust_facts() -> String {
         };
     }
     constants!("ompt_callback_", callback: TARGET TARGET_DATA_OP TARGET_SUBMIT DEVICE_INITIALIZE DEVICE_FINALIZE
-        DEVICE_UNLOAD TARGET_EMI TARGET_DATA_OP_EMI TARGET_SUBMIT_EMI ERROR);
+        DEVICE_UNLOAD CONTROL_TOOL TARGET_EMI TARGET_DATA_OP_EMI TARGET_SUBMIT_EMI ERROR);
     constants!("ompt_set_", set: ERROR NEVER ALWAYS);
     constants!("ompt_scope_", scope: BEGIN END BEGINEND);
     constants!("ompt_record_", record: OMPT INVALID);

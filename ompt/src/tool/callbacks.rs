@@ -84,3 +84,8 @@ pub(super) fn device_finalize() -> Option<abi::DeviceFinalize> {
     // SAFETY: as in `data_op_emi`.
     unsafe { transmute(current(callback::DEVICE_FINALIZE)) }
 }
+
+pub(super) fn control_tool() -> Option<abi::ControlTool> {
+    // SAFETY: as in `data_op_emi`.
+    unsafe { transmute(current(callback::CONTROL_TOOL)) }
+}

@@ -13,12 +13,14 @@
 //! | `form`, `report`, `trace/` | One operation as a callback's arguments, and as a trace record |
 //! | `intolerance` | Which operations it must not be told of |
 //! | `entry_points` | The `ompt_*` functions that it can look up |
+//! | `control` | The program's commands to it |
 //! | `finalize` | Its end |
 //!
 //! It may call everything in this crate but `runtime`, `subscription` and `exit`.
 
 pub(crate) mod announcement;
 mod callbacks;
+mod control;
 mod entry_points;
 mod finalize;
 mod form;
@@ -29,8 +31,10 @@ mod start;
 mod state;
 mod trace;
 
+pub use control::control;
 pub(crate) use finalize::finalize;
 pub use intolerance::note_numbers_collide;
 pub(crate) use report::Report;
+pub use search::is_tool_offered;
 pub(crate) use start::{announce, attach, start};
 pub use state::{Options, has_tool, number_host_minus_one, set_host_device};

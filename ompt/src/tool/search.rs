@@ -47,6 +47,13 @@ pub(super) fn find() -> Option<Tool> {
     tool
 }
 
+/// Whether there is a candidate for the tool. None is loaded or asked.
+pub fn is_tool_offered() -> bool {
+    ompmem_linked_tool.is_some()
+        || env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|list| !list.is_empty())
+        || loader::likely_first_definition(ENTRY).is_some()
+}
+
 fn is_enabled() -> bool {
     let value = env::var_os("OMP_TOOL").unwrap_or_default();
     match value.as_bytes().trim_ascii().to_ascii_lowercase().as_slice() {

@@ -170,6 +170,21 @@ pub enum Fact {
     GccItems(GccItems),
     /// The checker has had to leave something out.
     Unchecked(String),
+    /// When the program started. It is the first record.
+    Began { moment: u64 },
+    /// The program has called `omp_control_tool`.
+    Control { command: Control, moment: u64 },
+}
+
+/// A command that decides what the operations after it count for.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Control {
+    Start,
+    Pause,
+    /// A pause for good.
+    End,
+    /// Ends the current phase, and begins the one with this name.
+    Phase(Option<String>),
 }
 
 /// What the checker has seen in a block or in a download. It was found in the operation of its thread's last record.

@@ -8,7 +8,7 @@ use crate::life;
 use crate::output::open::Files;
 use crate::output::write::Outputs;
 use crate::record::{self, Fact, Kind};
-use crate::ring::{Entry, Mark, Reader, Ring, State, TICK};
+use crate::ring::{Entry, Mark, Reader, Ring, State, TICK, Wish};
 use crate::setup::{Setup, Stage};
 use crate::summary::{Check, Summary, title};
 use process::Finally;
@@ -39,7 +39,8 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
     // Whether records have come since the last draft, and since the last report.
     let (mut is_undrafted, mut is_unreported) = (true, true);
     let summary = |tally: &Tally, blind_spots: &BlindSpots, stage, end: u64| {
-        let notes = blind_spots.notes(stage, tally.past.is_full());
+        let mut notes = blind_spots.notes(stage, tally.past.is_full());
+        notes.extend(tally.phases.note(setup.process.rank.is_some()));
         let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment));
         Summary::merged(&[Summary { process: setup.process.clone(), elapsed_nanoseconds, notes, ..tally.summary() }])
     };
@@ -58,7 +59,9 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
         publish(gate, check);
     };
     loop {
-        let (state, request, moment) = (ring.state(), reader.unanswered_request(), record::now());
+        let [request, flush] = [Wish::Report, Wish::Files].map(|wish| reader.unanswered_request(wish));
+        let (state, moment) = (ring.state(), record::now());
+        tally.phases.end = moment;
         let is_tick = last_tick.elapsed() >= TICK;
         if is_tick {
             last_tick = Instant::now();
@@ -80,6 +83,11 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
                     if let Some(deciding) = tally.names.learn(id, &stack) {
                         ring.deciding_stacks().add(deciding);
                     }
+                }
+                Entry::Fact(Fact::Began { moment }) => tally.phases.begin_at(moment),
+                Entry::Fact(Fact::Control { command, moment }) => {
+                    let Tally { phases, trace, .. } = &mut *tally;
+                    phases.obey(command, moment, trace.as_mut());
                 }
                 Entry::Fact(Fact::Watched(runtime)) => blind_spots.watched.push(runtime),
                 Entry::Fact(Fact::BlindSpot(note)) => blind_spots.add(note),
@@ -104,6 +112,9 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
         if is_over || request.is_some() {
             let stage = if state == State::Exited { Stage::Exited } else { Stage::Killed };
             if is_over {
+                if let Tally { phases, trace: Some(trace), .. } = &mut *tally {
+                    phases.finish(trace);
+                }
                 outputs.end_trace(tally.events())
             } else {
                 outputs.trace(tally.events(), true)
@@ -128,17 +139,21 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
             }
             (is_undrafted, is_unreported) = (false, false);
             if let Some(request) = request {
-                reader.answer(request);
+                reader.answer(Wish::Report, request);
             }
         }
         if is_over {
             break;
         }
-        outputs.trace(tally.events(), is_tick);
-        if is_undrafted && last_draft.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]) {
+        outputs.trace(tally.events(), is_tick || flush.is_some());
+        let is_draft_old = last_draft.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]);
+        if is_undrafted && is_draft_old || flush.is_some() {
             blind_spots.look();
             outputs.draft(|| summary(&tally, &blind_spots, Stage::Running, moment));
             (last_draft, is_undrafted) = (Instant::now(), false);
+        }
+        if let Some(flush) = flush {
+            reader.answer(Wish::Files, flush);
         }
         reader.sleep();
     }

@@ -1,8 +1,9 @@
 //! The profiler's analysis: from one process's records to the figures of its summary and the events of its trace.
 //!
-//! - `tally.rs` gets every record, and adds operations up by site and variable. It uses the next three.
+//! - `tally.rs` gets every record, and adds operations up by site and variable. It uses the next four.
 //! - `ledger.rs` has the live allocations, from which come peaks and leaks.
 //! - `waste.rs` finds needless work: repeated allocations, small transfers and duplicate transfers.
+//! - `phases.rs` divides the time and the operations by the program's phases and pauses.
 //! - `trace.rs` formats the trace's events.
 //! - `blind_spots.rs` notes what the summary lacks.
 //!
@@ -10,6 +11,7 @@
 
 pub mod blind_spots;
 mod ledger;
+mod phases;
 pub mod tally;
 pub mod trace;
 mod waste;

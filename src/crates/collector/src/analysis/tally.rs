@@ -1,6 +1,7 @@
 //! Adding a process's operations up, by site and variable.
 
 use super::ledger::{Block, Ledger, Memory};
+use super::phases::Phases;
 use super::trace::Trace;
 use super::waste::{Past, SCALARS, Streak, Waste};
 use crate::acc_call::AccCall;
@@ -82,7 +83,8 @@ pub struct Tally {
     device_names: BTreeMap<i32, String>,
     /// The count and the first message, by stack and routine.
     refusals: BTreeMap<(u64, String), (u64, String)>,
-    trace: Option<Trace>,
+    pub trace: Option<Trace>,
+    pub phases: Phases,
     /// The checker's findings, if it is on.
     pub checker: Option<checker::Report>,
     /// When the collector began.
@@ -102,6 +104,7 @@ impl Tally {
             device_names: BTreeMap::new(),
             refusals: BTreeMap::new(),
             trace: traces.then(|| Trace::new(&setup.process)),
+            phases: Phases::new(record::now()),
             checker,
             first_moment: record::now(),
         }
@@ -137,6 +140,7 @@ impl Tally {
             checker.history.follow(op);
         }
         match op.kind {
+            Kind::Digest if self.phases.is_paused() => return,
             Kind::Digest => return self.check_for_duplicate(op),
             Kind::Part => return self.parts.extend([(op.address, (op.address.saturating_add(op.bytes), op.variable))]),
             Kind::Redzones | Kind::Variable => return,
@@ -157,6 +161,12 @@ impl Tally {
         let is_moved_for_directive = matches!(op.kind, Kind::Upload | Kind::Download);
         let block = if is_moved_for_directive { self.block_of(op) } else { released };
         let row = self.row(op, op.kind, block);
+        if self.phases.is_paused() {
+            if matches!(op.kind, Kind::Alloc | Kind::Map) && !op.has(flag::FAILED) {
+                self.allocate(op, row);
+            }
+            return;
+        }
         let bytes = released.map_or(op.bytes, |block| block.bytes);
         if let Some(trace) = &mut self.trace {
             trace.slice(&self.rows[row].slice_start, op, bytes);
@@ -172,6 +182,7 @@ impl Tally {
         let calls = (!ends_data_region).into();
         let one = Totals { calls, failed: (!is_done).into(), bytes: if is_done { bytes } else { 0 }, nanoseconds: 0 };
         self.rows[row].totals += one;
+        self.phases.add(row, one);
         if is_small {
             self.rows[row].wasted[Waste::Small as usize] += one;
         }
@@ -189,6 +200,7 @@ impl Tally {
 
     fn charge(&mut self, Account { row, is_small, repeat }: Account, nanoseconds: u64) {
         self.rows[row].totals.nanoseconds += nanoseconds;
+        self.phases.add(row, Totals { nanoseconds, ..Totals::default() });
         self.rows[row].wasted[Waste::Small as usize].nanoseconds += if is_small { nanoseconds } else { 0 };
         if let Some(row) = repeat {
             self.rows[row].wasted[Waste::Repeat as usize].nanoseconds += nanoseconds;
@@ -220,7 +232,7 @@ impl Tally {
             () if op.has(flag::PINNED) => Memory::Pinned,
             () => Memory::Device,
         };
-        let is_repeat = memory != Memory::Runtime && self.past.is_repeat(op);
+        let is_repeat = memory != Memory::Runtime && self.past.is_repeat(op) && !self.phases.is_paused();
         self.ledger.add(op.device, op.address, Block { bytes: op.bytes, memory, row, identity: op.detail, is_repeat });
         self.trace_usage(op, memory);
         is_repeat
@@ -240,7 +252,8 @@ impl Tally {
     }
 
     fn trace_usage(&mut self, op: &Op, memory: Memory) {
-        if let Some(trace) = &mut self.trace {
+        self.phases.note_live(op.device, memory, self.ledger.usage(op.device, memory).live);
+        if let Some(trace) = self.trace.as_mut().filter(|_| !self.phases.is_paused()) {
             trace.counter(op.device, memory, op.start + op.duration, self.ledger.usage(op.device, memory).live);
         }
     }
@@ -338,7 +351,12 @@ impl Tally {
             calls: *calls,
             message: message.clone(),
         });
+        // A row whose operations were all in pauses only names its blocks.
+        let rows = rows.filter(|row| row.totals.calls > 0 || row.totals.nanoseconds > 0);
+        let shown = |row: usize| Some(self.rows[row].key).filter(|&key| !is_openmps_data_directive(key));
         Summary {
+            run_nanoseconds: Some(self.phases.run_nanoseconds()),
+            phases: self.phases.summary(|row| Some(self.calls(shown(row)?, Totals::default()).operation)),
             calls: rows.map(|row| self.calls(row.key, row.totals)).collect(),
             devices: devices.collect(),
             leaks: leaks.collect(),

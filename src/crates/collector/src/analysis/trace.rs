@@ -14,13 +14,15 @@ pub struct Trace {
     pid: u32,
     /// The time of the last counter.
     counted: u64,
+    /// The name of the phase's slice that is open.
+    phase: Option<String>,
 }
 
 impl Trace {
     pub fn new(process: &Process) -> Self {
         let arguments = json!({"name": process.to_string(), "id": process.id});
         let name = json!({"ph": "M", "name": "process_name", "pid": process.pid, "args": arguments});
-        Self { text: format!("[\n{name}").into(), pid: process.pid, counted: 0 }
+        Self { text: format!("[\n{name}").into(), pid: process.pid, counted: 0, phase: None }
     }
 
     /// What the slices of one row have in common, up to the value of `bytes`.
@@ -50,6 +52,21 @@ impl Trace {
         microseconds(text, br#","ts":"#, op.start);
         microseconds(text, br#","dur":"#, op.duration);
         text.push(b'}');
+    }
+
+    /// Ends the open slice of a phase, and begins one with this name.
+    ///
+    /// They are asynchronous slices, which belong to no thread, and whose begin shows before their end is written.
+    pub fn phase(&mut self, name: Option<&str>, time: u64) {
+        let ended = std::mem::replace(&mut self.phase, name.map(String::from));
+        for (kind, name) in [("e", ended.as_deref()), ("b", name)] {
+            let Some(name) = name else { continue };
+            let (name, pid) = (json!(name), self.pid);
+            let event = format!(r#"{{"ph":"{kind}","cat":"phase","name":{name},"id2":{{"local":"1"}},"pid":{pid}"#);
+            number(&mut self.text, format!(",\n{event},\"tid\":").as_bytes(), pid.into());
+            microseconds(&mut self.text, br#","ts":"#, time);
+            self.text.push(b'}');
+        }
     }
 
     pub fn counter(&mut self, device: i32, memory: Memory, time: u64, bytes: u64) {

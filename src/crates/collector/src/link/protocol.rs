@@ -15,7 +15,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 /// Raised with every change to the records, because a program may be linked with another release than the command's.
-const PROTOCOL: u32 = 7;
+const PROTOCOL: u32 = 8;
 const ROOM_FOR_FILES: usize = rustix::cmsg_space!(ScmRights(3));
 /// A request is JSON, and padded with spaces to this length.
 pub const REQUEST_BYTES: usize = 64;

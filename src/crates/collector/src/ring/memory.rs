@@ -41,6 +41,15 @@ pub enum Mark {
     Judged = 4,
 }
 
+/// What a writer can ask of the reader, and wait for.
+#[derive(Clone, Copy)]
+pub enum Wish {
+    /// Everything that it writes and prints at the end.
+    Report,
+    /// A summary file and a trace that are up to date.
+    Files,
+}
+
 #[repr(C, align(128))]
 pub struct OwnCacheLine<T>(pub T);
 
@@ -68,9 +77,9 @@ pub struct Shared {
     marks: AtomicU32,
     /// The facts that have been begun.
     pub facts: AtomicU64,
-    /// The reports that writers have asked for, and how many of those the reader has made.
-    pub requests: AtomicU64,
-    pub answers: AtomicU64,
+    /// For each [`Wish`], how often writers have asked for it, and how many of those requests the reader has answered.
+    pub requests: [AtomicU64; 2],
+    pub answers: [AtomicU64; 2],
     deciding_stacks: id_set::Places,
     slots: OwnCacheLine<[Slot; SLOTS as usize]>,
 }

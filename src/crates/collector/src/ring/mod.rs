@@ -19,5 +19,5 @@ mod reader;
 mod wait;
 mod writer;
 
-pub use memory::{Mark, Ring, State};
+pub use memory::{Mark, Ring, State, Wish};
 pub use reader::{Entry, Reader, TICK};

@@ -1,6 +1,6 @@
 //! The collector's side of a ring.
 
-use super::memory::{LAST_PIECE, OP, Ring, SLOTS};
+use super::memory::{LAST_PIECE, OP, Ring, SLOTS, Wish};
 use crate::record::{Fact, Op};
 use rustc_hash::FxHashMap;
 use rustix::thread::futex;
@@ -49,13 +49,14 @@ impl<'a> Reader<'a> {
         self.bell = bell.load(SeqCst);
     }
 
-    /// The number of the last call of [`Ring::request_report`], if that waits for an [answer](Self::answer).
-    pub fn unanswered_request(&self) -> Option<u64> {
-        Some(self.ring.memory().requests.load(SeqCst)).filter(|&last| last != self.ring.memory().answers.load(Relaxed))
+    /// The number of the last request for `wish`, if that waits for an [answer](Self::answer).
+    pub fn unanswered_request(&self, wish: Wish) -> Option<u64> {
+        let answered = self.ring.memory().answers[wish as usize].load(Relaxed);
+        Some(self.ring.memory().requests[wish as usize].load(SeqCst)).filter(|&last| last != answered)
     }
 
-    pub fn answer(&self, request: u64) {
-        self.ring.memory().answers.store(request, Release);
+    pub fn answer(&self, wish: Wish, request: u64) {
+        self.ring.memory().answers[wish as usize].store(request, Release);
     }
 
     /// Gives `each` every record that was finished before this call. One that was finished before another was begun

@@ -2,7 +2,7 @@
 //!
 //! Giving up costs at most a part of the profile: nothing is freed or reused because a wait has run out.
 
-use super::memory::{Ring, SLOTS, State};
+use super::memory::{Ring, SLOTS, State, Wish};
 use crate::life;
 use process::thread::wait_until;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -69,8 +69,17 @@ impl Ring {
 
     /// Waits until the reader has written everything as it would at the end. The ring stays open.
     pub fn request_report(&self) -> bool {
-        let request = self.memory().requests.fetch_add(1, SeqCst) + 1;
-        self.wait_for(AT_THE_END, || self.memory().answers.load(Acquire) >= request)
+        self.request(Wish::Report)
+    }
+
+    /// Waits until the summary file and the trace have the records so far.
+    pub fn request_files(&self) -> bool {
+        self.request(Wish::Files)
+    }
+
+    fn request(&self, wish: Wish) -> bool {
+        let request = self.memory().requests[wish as usize].fetch_add(1, SeqCst) + 1;
+        self.wait_for(AT_THE_END, || self.memory().answers[wish as usize].load(Acquire) >= request)
     }
 
     /// Takes no more records, and waits until the reader has done its work. Returns false if it has given up.
