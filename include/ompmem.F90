@@ -265,6 +265,12 @@ contains
   subroutine ompx_set_phase(name)
     character(*), intent(in) :: name
     integer(c_int) :: ignored
+#if defined(__flang__)
+    ! Its omp_lib takes arg as an integer by reference, and it warns of a second interface for the routine.
+    integer(c_size_t) :: words(len(name) / 8 + 1)
+    words = transfer(trim(name)//c_null_char, words, size(words))
+    ignored = omp_control_tool(OMPMEM_CONTROL_PHASE, 0_c_int, words(1))
+#else
     interface
       integer(c_int) function control(command, modifier, arg) bind(c, name="omp_control_tool")
         import
@@ -273,6 +279,7 @@ contains
       end function
     end interface
     ignored = control(OMPMEM_CONTROL_PHASE, 0_c_int, trim(name)//c_null_char)
+#endif
   end subroutine
 
   ! The error message of this thread's last refused or failed call; empty if there has been none.

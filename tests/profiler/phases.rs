@@ -18,7 +18,8 @@ pub fn trials() -> Vec<Trial> {
     let mut tests = Vec::new();
     let mut add = |name: &str, toolchains: &[Toolchain], body: fn(Toolchain, &Path)| {
         let test = move |it| body(it, tempfile::tempdir().unwrap().path());
-        tests.extend(toolchains.iter().flat_map(|toolchain| toolchain.tests(&format!("phases::{name}"), test)));
+        let name = format!("phases::{name}");
+        tests.extend(toolchains.iter().flat_map(|toolchain| toolchain.tests(&name, test)));
     };
     add("pauses_are_left_out_and_names_add_up", &[CLANG_OFFLOAD, GCC_DEVICE], steps);
     add("a_flush_writes_both_files_and_prints_nothing", &[CLANG_OFFLOAD], flush);
