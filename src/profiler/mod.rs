@@ -15,6 +15,7 @@
 //! | [`directives`], [`operations`] | Make the records |
 //! | [`stacks`], [`thread`], [`clock`] | Say where, on which thread and when each happened |
 //! | [`session`], [`monitor`] | This process's ring and collector; its requests to `ompmem run` |
+//! | [`control`], [`course`] | Carry out the program's commands; keep its start, its pause and its phase |
 //! | [`exit`], [`exit_hold`] | Finish the profile at the end; hold the other threads meanwhile |
 //! | [`gate`] | Turns the collector's judgement of the checker's findings into an exit status |
 //! | [`blind_spots`] | Notes on what was not seen |
@@ -23,6 +24,8 @@
 
 pub mod blind_spots;
 pub mod clock;
+pub mod control;
+pub mod course;
 pub mod directives;
 pub mod exit;
 pub mod exit_hold;

@@ -6,6 +6,7 @@ mod edits;
 mod lives;
 mod openacc;
 mod perfetto;
+mod phases;
 mod stacks;
 
 use libtest_mimic::{Arguments, Trial};
@@ -25,6 +26,9 @@ static PLUGIN: LazyLock<PathBuf> = LazyLock::new(|| build("plugin.c", "profiled.
 fn main() {
     if std::env::args().nth(1).is_some_and(|argument| argument == "rust-caller") {
         return rust_caller();
+    }
+    if std::env::args().nth(1).is_some_and(|argument| argument == "rust-phases") {
+        return phases::rust_program();
     }
     macro_rules! trials {
         ($($test:path),* $(,)?) => {
@@ -61,6 +65,7 @@ fn main() {
     trials.extend(directives::trials());
     trials.extend(lives::trials());
     trials.extend(openacc::trials());
+    trials.extend(phases::trials());
     trials.extend(trials![
         stacks::a_site_is_the_first_frame_outside_the_wrappers,
         stacks::depth_tells_callers_apart,

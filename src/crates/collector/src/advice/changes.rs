@@ -86,9 +86,14 @@ pub fn advise(summary: &mut Summary, arrays: &Arrays, names: &Names, errors: &[&
         }
         Change { edits: joined.iter().flat_map(|(form, list)| form.with(list)).collect(), ..change }
     };
+    let is_news = |found: &&Finding| match found.kind.as_str() {
+        finding::MAPPED_AGAIN => false,
+        finding::DUPLICATE_UPLOAD | finding::DUPLICATE_DOWNLOAD => !summary.is_data_examined,
+        _ => true,
+    };
     summary.changes = errors.iter().map(|it| of_error(it)).collect();
     summary.changes.extend(changes.into_iter().map(with_edits));
-    summary.changes.extend(summary.findings.iter().filter_map(of_finding));
+    summary.changes.extend(summary.findings.iter().filter(is_news).map(of_finding));
     summary.arrays = rated(arrays, names, &roles);
     summary.saving_nanoseconds = Some(summary.arrays.iter().map(|array| array.saving_nanoseconds).sum());
     summary.findings.extend(arrays.clauses.iter().flat_map(|clause| findings(clause, arrays, names, has_hashes)));
@@ -229,10 +234,10 @@ fn of_error(error: &CheckFinding) -> Change {
 }
 
 /// For the kinds of waste that are not about one array's mapping.
-fn of_finding(found: &Finding) -> Option<Change> {
+fn of_finding(found: &Finding) -> Change {
     let saving = Totals { calls: found.needless_calls, failed: 0, bytes: found.bytes, nanoseconds: found.nanoseconds };
     let saving = if found.kind == finding::ALLOCATED_AGAIN { Totals { bytes: 0, ..saving } } else { saving };
-    (found.kind != finding::MAPPED_AGAIN).then(|| Change {
+    Change {
         title: found.title().into(),
         variables: found.variable.iter().cloned().collect(),
         site: found.site.clone(),
@@ -241,7 +246,7 @@ fn of_finding(found: &Finding) -> Option<Change> {
         saving,
         is_error: false,
         processes: 1,
-    })
+    }
 }
 
 /// With `has_hashes`, `--duplicates` has found the duplicates already.

@@ -5,6 +5,7 @@
 //! - `waste.rs` finds needless work: repeated allocations, small transfers and duplicate transfers.
 //! - `occupancy.rs` has a device's memory by array: now, at its peak and over time.
 //! - `arrays.rs` follows each array, and `clauses.rs` has what each directive has done for it.
+//! - `phases.rs` divides the time and the operations by the program's phases and pauses.
 //! - `trace.rs` formats the trace's events.
 //! - `blind_spots.rs` notes what the summary lacks.
 //!
@@ -15,6 +16,7 @@ pub mod blind_spots;
 pub mod clauses;
 mod ledger;
 mod occupancy;
+mod phases;
 pub mod tally;
 pub mod trace;
 mod waste;
