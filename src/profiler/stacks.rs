@@ -7,7 +7,7 @@
 //! decided a site, and later stacks are cut off after those.
 
 use crate::config;
-use crate::directive::{Item, Items};
+use crate::directive::{Item, Items, Meaning};
 use process::thread::{Thread, without_signals};
 use process::{AppendList, loader, stack};
 
@@ -151,7 +151,12 @@ impl Stacks {
     /// Sends what the collector needs to find the names of a directive's items in its source.
     pub fn describe_unnamed(&self, ring: &Ring, items: &Items, stack: u64, openacc: AccCall) {
         let (first_id, entries) = (items.first_id, || items.format.unnamed_entries(items));
-        self.send_once(ring, first_id, || Fact::GccItems(GccItems { first_id, stack, openacc, entries: entries() }));
+        let statics = || {
+            let implicit = items.entries().filter(|entry| entry.0 == Meaning::Data { is_implicit: true });
+            implicit.filter_map(|(_, item)| Some((item.index, static_address(item.start)?))).collect()
+        };
+        let describe = || GccItems { first_id, stack, openacc, entries: entries(), statics: statics() };
+        self.send_once(ring, first_id, || Fact::GccItems(describe()));
     }
 
     /// The number of a variable, which is the address of its place as the compiler passes that.

@@ -225,6 +225,7 @@ static void too_large(void) {
     size_t length = 1ul << 47;
 #pragma omp target enter data map(to : field[0 : n], half[0 : n / 2])
 #pragma omp target enter data map(alloc : huge[0 : length])
+    printf("%p %p %p\n", (void *)field, (void *)half, (void *)huge);
 }
 
 int main(int count, char **arguments) {

@@ -9,11 +9,11 @@ program advice
   table = 1
   field = 2
   do step = 1, 20
-    !$omp target teams distribute parallel do map(tofrom: table, field)
+    !$omp target map(tofrom: table, field)
     do i = 1, n
       field(i) = field(i) + table(i) * i
     end do
-    !$omp end target teams distribute parallel do
+    !$omp end target
   end do
   print *, sum(field)
   deallocate(table, field)

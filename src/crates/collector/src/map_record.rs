@@ -125,6 +125,8 @@ pub struct GccItems {
     /// Each entry's `enum gomp_map_kind` with the logarithm of its alignment in the high byte, and its size when the
     /// directive was first seen.
     pub entries: Vec<(u16, u64)>,
+    /// The entries of static data that no clause names: the index, and as in [`HostData::static_address`].
+    pub statics: Vec<(usize, (OsString, u64))>,
 }
 
 /// The program ends inside a directive, or is about to.

@@ -176,7 +176,7 @@ pub enum Fact {
     Map(MapFinding),
     /// The checker has seen the program fail inside a directive.
     Crash(Crash),
-    /// Defines the ids of the variables of one of GCC's directives. For OpenMP it is sent only for the checker.
+    /// Defines the ids of the variables of one of GCC's directives.
     GccItems(GccItems),
     /// The checker has had to leave something out.
     Unchecked(String),

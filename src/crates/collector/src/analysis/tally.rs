@@ -152,7 +152,13 @@ impl Tally {
             checker.history.follow(op);
         }
         let time = op.start.saturating_sub(self.first_moment);
-        let clause = self.arrays.follow(&Event { op, whole_stack, time, is_paused: self.phases.is_paused(), names: &self.names });
+        let clause = self.arrays.follow(&Event {
+            op,
+            whole_stack,
+            time,
+            is_paused: self.phases.is_paused(),
+            names: &self.names,
+        });
         match op.kind {
             kind if kind.is_directive() => self.clock_stopped_for = self.clock_stopped_for.max(op.address),
             Kind::Digest if self.phases.is_paused() => return,

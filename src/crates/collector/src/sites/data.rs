@@ -7,6 +7,7 @@ use super::names::Names;
 use super::source::Source;
 use crate::acc_call::AccCall;
 use crate::map_record::{GccItems, HostData};
+use std::ffi::OsString;
 use std::path::Path;
 
 const MAX_DESCRIBED: usize = 4096;
@@ -22,6 +23,20 @@ impl Names {
         }
         let names = self.gcc_names(items).unwrap_or_default();
         self.variables.extend(names.into_iter().map(|(index, name)| (id(index), name)));
+        for (index, (object, address)) in &items.statics {
+            if self.variable(id(*index)).is_none()
+                && let Some(name) = self.whole_symbol(object, *address, items.entries.get(*index))
+            {
+                self.variables.insert(id(*index), name);
+            }
+        }
+    }
+
+    /// The name of the static variable that one of GCC's entries is all of.
+    fn whole_symbol(&mut self, object: &OsString, address: u64, entry: Option<&(u16, u64)>) -> Option<String> {
+        let variables = self.objects.variables(object, self.naming.debug_folder.as_ref().map(Path::new))?;
+        let symbol = variables.symbol(address).filter(|symbol| symbol.offset == 0)?;
+        (symbol.shape?.bytes(0)? == entry?.1).then_some(symbol.name)
     }
 
     fn gcc_names(&mut self, items: &GccItems) -> Option<Vec<(usize, String)>> {

@@ -1,6 +1,8 @@
 //! For `--advice`: the lines through which a stack runs, from `main` on.
 
+use super::lines::Language;
 use crate::summary::Site;
+use std::path::Path;
 
 /// A call, a directive or an access in the program's source.
 #[derive(PartialEq)]
@@ -25,6 +27,14 @@ impl Trail {
     }
 
     pub fn pass(&mut self, site: &Site, is_wrapper: bool) {
+        let is_main = matches!(site.function.as_deref(), Some("main" | "MAIN__"));
+        // The compiler's own `main` calls a Fortran program.
+        let is_fortran = |file: &String| {
+            Language::of(&Path::new(file).extension().unwrap_or_default().to_string_lossy()) != Language::C
+        };
+        let calls_fortran = self.frames.last().is_some_and(|frame| is_fortran(&frame.file));
+        self.has_reached_main |=
+            site.function.as_deref() == Some("main") && calls_fortran && site.file.iter().all(is_fortran);
         if self.has_reached_main {
             return;
         }
@@ -32,7 +42,7 @@ impl Trail {
             Some((file, line)) => self.frames.push(Frame { file, line, may_repeat: std::mem::take(&mut self.has_gap) }),
             None => self.has_gap = true,
         }
-        self.has_reached_main = matches!(site.function.as_deref(), Some("main" | "MAIN__"));
+        self.has_reached_main = is_main;
     }
 
     pub fn path(mut self) -> Option<Vec<Frame>> {

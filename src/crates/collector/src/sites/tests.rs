@@ -199,6 +199,7 @@ fn members_are_expressions() {
 fn data_without_a_name_is_described() {
     let mut names = Names::new(Naming { depth: 1, wrappers: Vec::new(), debug_folder: None }, std::process::id());
     names.learn_gcc_items(&GccItems {
+        statics: Vec::new(),
         first_id: 10,
         stack: 1,
         openacc: Default::default(),
