@@ -167,7 +167,8 @@ int omp_control_tool(int command, int modifier, void *arg) OMPMEM_NOTHROW;
 #endif
 
 /* With OMPMEM_WEAK_CONTROL defined, a program whose runtime lacks the routine need not be linked with ompmem. The
- * routine's address is then NULL except under `ompmem run`, and ompx_control_tool and ompx_set_phase allow for that. */
+ * routine's address is then NULL except under `ompmem run`, and ompx_control_tool and ompx_set_phase allow for that.
+ * The code has to be compiled with -fPIE or -fPIC, or else the address is always NULL. */
 #ifdef OMPMEM_WEAK_CONTROL
 #pragma weak omp_control_tool
 #endif
