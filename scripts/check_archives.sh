@@ -71,7 +71,7 @@ check_binaries() {
     "${cc[@]}" examples/memset.c "${shared[@]}" -Wl,-rpath,/opt/moved/lib -o "$root/shared"
 
     expect 0 'host' on_old_glibc /opt/moved/bin/ompmem devices
-    settings=(OMPMEM_SUMMARY=on)
+    settings=(OMPMEM_TOP=all)
     expect 0 'main (memset.c:' on_old_glibc /static
     expect 0 'main (memset.c:' on_old_glibc /shared
     settings=()
@@ -82,7 +82,7 @@ check_binaries() {
     "${cc[@]}" examples/memset.c "${shared[@]}" -o "$root/memset"
     "${cc[@]}" -fopenmp examples/stencil.c "${shared[@]}" -o "$root/stencil"
     cp "$tools/lib/libgomp.so.1" "$root/lib64"
-    expect 0 '(stencil.c:' on_old_glibc /opt/moved/bin/ompmem run --summary /stencil 8 2
+    expect 0 '(stencil.c:' on_old_glibc /opt/moved/bin/ompmem run --all /stencil 8 2
     expect 70 'error: refused call' on_old_glibc /opt/moved/bin/ompmem run --check /memset
     # The installed library is the one that the command has embedded, or it would have made a copy.
     settings=(LD_DEBUG=files)

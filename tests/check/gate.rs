@@ -81,7 +81,7 @@ pub fn trials() -> Vec<Trial> {
     });
     add("the_summary_names_the_live_blocks_after_an_abort", &[CLANG_OFFLOAD], |it| {
         let mut command = it.command("sh".as_ref());
-        command.args(["-c", "ulimit -c 0; $0 run --summary $1 2>&1 | cat >&2", OMPMEM]);
+        command.args(["-c", "ulimit -c 0; $0 run --all $1 2>&1 | cat >&2", OMPMEM]);
         let ran = run(with_memory_cap(command.arg(it.build("tests/check/until_full.c", Link::Without))));
         let site = format!("wave[0:BYTES] in shot ({})", place("tests/check/until_full.c", "allocated").unwrap());
         files::assert_row(&ran.stderr, "Never freed", "0 ", &site);

@@ -33,7 +33,7 @@ fn two_ranks_merge_into_the_right_totals() {
     let trace = json(folder.path().join("t.rank1.json"));
     assert!(trace[0]["args"]["name"].as_str().unwrap().starts_with("uneven, rank 1"));
 
-    let text = report(folder.path(), &["s.rank1.json", "s.rank0.json"]).succeeded().stdout;
+    let text = report(folder.path(), &["s.rank1.json", "s.rank0.json", "--all"]).succeeded().stdout;
     assert!(text.starts_with("ompmem summary of 2 processes\n\n"), "{text}");
     assert_row(&text, "By operation", "memset 30 50.00 MiB", "");
     assert_row(&text, "By operation", "alloc 2 3.00 MiB", "");
@@ -69,7 +69,7 @@ fn the_stencil_gives_the_same_result_on_three_ranks_with_and_without_us() {
 
     assert_eq!(names(&folder), ["s.rank0", "s.rank1", "s.rank2"]);
     assert_eq!(total(&json(folder.path().join("s.rank2")), "memset", "calls"), 1 + 5 * 3);
-    let text = report(folder.path(), &names(&folder)).succeeded().stdout;
+    let text = report(folder.path(), &["--all", "s.rank0", "s.rank1", "s.rank2"]).succeeded().stdout;
     assert_row(&text, "By operation", &format!("memset {} ", 3 * (1 + 5 * 3)), "");
     assert_row(&text, "By operation", &format!("memcpy_rect {} ", 3 * 5 * 6), "");
     assert_row(&text, "By call site", "memcpy_rect 2->host 10 ", ")");
@@ -228,7 +228,7 @@ fn two_ranks_of_directives_merge() {
     let mut job = mpirun(2, folder.path());
     run(job.args([OMPMEM, "run", "--summary-file", "s"]).arg(compile("clang-22", "steps-mpi", flags)).arg("steps"))
         .succeeded();
-    let text = report(folder.path(), &["s.rank0", "s.rank1"]).succeeded().stdout;
+    let text = report(folder.path(), &["s.rank0", "s.rank1", "--all"]).succeeded().stdout;
     assert_row(&text, "By call site", "upload host->0 80 80.00 MiB", ")");
     assert_row(&text, "Never freed", "0 2 64.00 MiB kept[0:KEPT] in leak (steps.c:", ")");
     assert!(text.contains("mapped again: grid[0:GRID] in step") && text.contains("78 of 80 mappings"), "{text}");

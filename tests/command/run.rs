@@ -244,7 +244,7 @@ fn the_command_works_alone_and_from_any_folder() {
         if let Some(library) = library {
             std::fs::copy(library, folder.join("libompmem.so")).unwrap();
         }
-        let ran = run(&mut run_by(folder.join("ompmem"), &["--summary", "sh", "-c", r#"cd / && "$APP" fill 4; true"#]));
+        let ran = run(&mut run_by(folder.join("ompmem"), &["--all", "sh", "-c", r#"cd / && "$APP" fill 4; true"#]));
         assert!(ran.stderr.starts_with("ompmem summary of preloaded"), "{ran:?}");
         assert_row(&ran.stderr, "By operation", "memset 4 256 B", "");
     }
@@ -318,8 +318,8 @@ fn a_program_goes_on_when_its_collector_is_killed() {
 #[test]
 fn a_summary_is_whole_and_in_its_place_when_its_program_has_ended() {
     let folder = tempfile::tempdir().unwrap();
-    let script = format!(r#""$APP" family 2>log && {OMPMEM} report s && grep -c '^ompmem summary' log"#);
-    let mut command = run_by(OMPMEM, &["--summary", "--summary-file", "s", "sh", "-c", &script]);
+    let script = format!(r#""$APP" family 2>log && {OMPMEM} report s --all && grep -c '^ompmem summary' log"#);
+    let mut command = run_by(OMPMEM, &["--all", "--summary-file", "s", "sh", "-c", &script]);
     let ran = run(command.current_dir(&folder)).succeeded();
     assert_row(&ran.stdout, "By operation", "memset 3 192 B", "");
     assert!(ran.stdout.ends_with("Every allocation was freed.\n3\n") && ran.stderr.is_empty(), "{ran:?}");

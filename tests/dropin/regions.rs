@@ -19,7 +19,7 @@ pub fn trials() -> Vec<Trial> {
         assert_eq!(under_ompmem(it, "--", "steps").stdout, "0");
     });
     add("the_summary_has_each_kernel_and_transfer", |it| {
-        let summary = under_ompmem(it, "--summary", "steps").stderr;
+        let summary = under_ompmem(it, "--all", "steps").stderr;
         assert_row(&summary, "By call site", "target 0 10 ", "step (regions.c:9)");
         // Two arrays of 1000 and of 400000 doubles, five times.
         assert_row(&summary, "By operation", "download 20 30.59 MiB", "");

@@ -339,7 +339,7 @@ fn default_device_in_a_directive(_: Toolchain) {
     let program = plain("gcc-12", "default-device", &[&arguments[..], &[libgomp.to_str().unwrap()]].concat());
     let mut command = without_settings(&program);
     let summary =
-        run(command.arg("directive").env("LD_PRELOAD", library()).env("OMPMEM_SUMMARY", "on")).succeeded().stderr;
+        run(command.arg("directive").env("LD_PRELOAD", library()).env("OMPMEM_TOP", "all")).succeeded().stderr;
     assert!(summary.lines().any(|line| line.split_whitespace().take(3).eq(["target", "1", "1"])), "{summary}");
 }
 

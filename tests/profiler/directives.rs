@@ -89,7 +89,7 @@ pub fn trials() -> Vec<Trial> {
         // GCC 16's linker does not search the system's folders for what the static library needs.
         for link in [Link::Shared].into_iter().chain(it.is_llvm().then_some(Link::Static)) {
             let mut command = it.command(&it.build("examples/stencil.c", link));
-            let text = run(command.args(["6", "3"]).env("OMPMEM_SUMMARY", "on")).succeeded().stderr;
+            let text = run(command.args(["6", "3"]).env("OMPMEM_TOP", "all")).succeeded().stderr;
             assert_row(&text, "By operation", "memset 10 ", "");
             assert_row(&text, "By operation", "target ", "");
             assert_eq!(text.matches("ompmem summary").count(), 1, "{text}");
@@ -113,7 +113,7 @@ fn line(comment: &str) -> usize {
 /// `ompmem run` with the toolchain's runtime. It prints the summary, and writes `summary` and `trace` in `folder`.
 fn command(toolchain: Toolchain, folder: &Path, program: &Path) -> Command {
     let mut command = toolchain.command(OMPMEM.as_ref());
-    command.args(["run", "--summary", "--summary-file", "summary", "--trace", "trace"]).arg(program);
+    command.args(["run", "--all", "--summary-file", "summary", "--trace", "trace"]).arg(program);
     command.env("XDG_CACHE_HOME", support::common::scratch()).current_dir(folder);
     command
 }

@@ -97,7 +97,7 @@ fn live_bytes(trace: &Path, device: &str) -> Vec<u64> {
 }
 
 fn the_printed_summary_names_calls_peaks_and_leaks(_: &Path) {
-    let text = finished(on_host_devices(&*APP).arg("tour").env("OMPMEM_SUMMARY", " On")).stderr;
+    let text = finished(on_host_devices(&*APP).arg("tour").env("OMPMEM_TOP", " All")).stderr;
     assert_row(&text, "By operation", "memset 3 3.00 MiB", "");
     // One of these is in an atexit handler that is older than the profiler.
     assert_row(&text, "By operation", "free 2 5.00 MiB", "");
@@ -105,7 +105,7 @@ fn the_printed_summary_names_calls_peaks_and_leaks(_: &Path) {
     assert_row(&text, "By call site", "memcpy host->0 1 4.00 KiB", ")");
     assert_row(&text, "By call site", "memcpy_async 0->1 1 512 B", ")");
     assert_row(&text, "By call site", "memcpy_rect 1->host 1 256 B", ")");
-    assert_row(&text, "By call site", "alloc 0 1 0 B", "1 failed");
+    assert_row(&text, "By call site", "alloc 0 1 - ", "1 failed");
     assert_eq!(table(&text, "Peak memory"), ["0 5.00 MiB Host-backed device", "1 2.00 MiB Host-backed device"]);
     assert_eq!(table(&text, "Never freed"), [format!("1 2 2.00 MiB tour (app.c:{})", line_of("app.c", "leak"))]);
 }
@@ -180,7 +180,7 @@ fn unloaded_code_keeps_its_site_and_its_odd_names(folder: &Path) {
     finished(&mut with_plugin(folder));
     assert_eq!(events(folder.join("trace.json"), "X")[1]["args"]["site"], ODD_SITE);
     // Without a trace, names are looked up only at the end.
-    let text = finished(with_plugin(folder).env_remove("OMPMEM_TRACE").env("OMPMEM_SUMMARY", "1")).stderr;
+    let text = finished(with_plugin(folder).env_remove("OMPMEM_TRACE").env("OMPMEM_TOP", "all")).stderr;
     assert_row(&text, "By call site", "memset 0 1 32 B", ODD_SITE);
 }
 
@@ -193,7 +193,7 @@ fn rust_caller() {
 
 fn a_rust_call_is_placed_in_the_callers_code(folder: &Path) {
     let mut command = profiled(&std::env::current_exe().unwrap(), folder, &["rust-caller"]);
-    let text = run(command.env("OMPMEM_SUMMARY", "on")).succeeded().stderr;
+    let text = run(command.env("OMPMEM_TOP", "all")).succeeded().stderr;
     // A build without line tables has the function alone.
     let site = |comment| match cfg!(debug_assertions) {
         true => format!("rust_caller (main.rs:{})", line_of("main.rs", comment)),
@@ -287,7 +287,7 @@ fn a_librarys_destructor_may_free(folder: &Path) {
 
 fn refused_calls_and_pinned_memory_are_shown(_: &Path) {
     let text =
-        finished(on_host_devices(&*APP).arg("misuse").envs([("OMPMEM_SUMMARY", "on"), ("OMPMEM_LOG", "off")])).stderr;
+        finished(on_host_devices(&*APP).arg("misuse").envs([("OMPMEM_TOP", "all"), ("OMPMEM_LOG", "off")])).stderr;
     let refused = table(&text, "Refused calls");
     assert_eq!(refused[0], format!("omp_target_memset 50 misuse (app.c:{})", line_of("app.c", "refused")));
     assert!(refused[1].contains("1048577 bytes"), "{text}");

@@ -106,7 +106,7 @@ pub fn trials() -> Vec<Trial> {
 fn profile(toolchain: Toolchain, folder: &Path, file: &str) -> (String, Value) {
     let program = toolchain.build(&format!("tests/profiler/{file}"), Link::Without);
     let mut command = toolchain.command(OMPMEM.as_ref());
-    command.args(["run", "--summary", "--summary-file", "summary", "--trace", "trace"]).arg(&program);
+    command.args(["run", "--all", "--summary-file", "summary", "--trace", "trace"]).arg(&program);
     let ran = run(command.current_dir(folder)).succeeded();
     assert_eq!(ran.stdout, run(&mut toolchain.command(&program)).succeeded().stdout);
     (ran.stderr, json(folder.join("summary")))

@@ -38,7 +38,7 @@ fn answers() {
 }
 
 fn profiled() {
-    let ran = under(&["run", "--duplicates"], &command("tests/runtimes/reduction.c")).succeeded();
+    let ran = under(&["run", "--duplicates", "--all"], &command("tests/runtimes/reduction.c")).succeeded();
     assert_row(&ran.stderr, "upload", 3, &["terms[10:N]", "reduction.c:"]);
     assert_has(&ran.stderr, &["duplicate upload: terms[10:N] in main (reduction.c:", "2 of 3 uploads are of bytes"]);
 }

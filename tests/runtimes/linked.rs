@@ -88,7 +88,7 @@ fn search_first(command: &mut Command, folder: &Path) {
 fn served(toolchain: Toolchain, build: Build) {
     let command = || command(toolchain, build);
     assert_eq!(same_answers(command()), "6 1\n");
-    let ran = under(&["run", "--summary"], command().env("OMPMEM_LOG", "info")).succeeded();
+    let ran = under(&["run", "--all"], command().env("OMPMEM_LOG", "info")).succeeded();
     assert_has(&ran.stderr, &[SERVED]);
     let place = format!("linked.c:{}", line_of(PROGRAM, "mapped"));
     assert_row(&ran.stderr, "map", 3, &["changed[0:N]", &place]);

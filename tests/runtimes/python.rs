@@ -46,7 +46,7 @@ pub fn command(toolchain: Toolchain, scenario: &str, before: &[&Path]) -> Comman
 fn extension(toolchain: Toolchain) {
     let command = |scenario| command(toolchain, scenario, &[]);
     assert_eq!(same_answers(command("right")), "[8997000.0, 17994000.0, 35988000.0]\n[2]\n");
-    let ran = under(&["run", "--summary"], command("right").env("OMPMEM_LOG", "info")).succeeded();
+    let ran = under(&["run", "--all"], command("right").env("OMPMEM_LOG", "info")).succeeded();
     let place = format!("extension.c:{}", line_of(EXTENSION, "scaled"));
     assert!(ran.stderr.contains(SERVED) && !ran.stderr.contains("Not in this summary"), "{ran:?}");
     assert_row(&ran.stderr, "target", 3, &[&place]);
@@ -94,7 +94,7 @@ fn pyomp() {
     };
     assert_eq!(run(&mut command()).succeeded().stdout, "8997000.0\n");
     assert_eq!(under(&["run"], &command()).succeeded().stdout, "8997000.0\n");
-    let ran = under(&["run", "--summary", "--check"], &command()).succeeded();
+    let ran = under(&["run", "--all", "--check"], &command()).succeeded();
     let place = format!("step (module:{})", line_of(PYOMP, "stepped"));
     assert!(ran.stdout == "8997000.0\n" && !ran.stderr.contains("Not in this summary"), "{ran:?}");
     assert_row(&ran.stderr, "target", 3, &[&place]);
