@@ -32,7 +32,6 @@ fn a_budget_holds_up_to_its_last_byte() {
         }
     }
     let ran = report(&[grown(1 << 20, 1024)], &[steps()], &["--max-bytes-growth", "5%", "--max-peak-growth", "0"]);
-    println!("{}", ran.stdout);
     let rows = [
         "bytes moved 100.00 MiB 101.00 MiB 1.00 MiB 5.00 MiB holds",
         "peak memory 3.00 MiB 3.00 MiB 1.00 KiB 0 B exceeded by 1.00 KiB",

@@ -87,7 +87,6 @@ pub fn of_rank(mut summary: Value, rank: u32, ranks: u32) -> Value {
 #[test]
 fn the_screen_gives_the_verdict_the_arrays_and_the_edits() {
     let text = printed(&[steps()], &[]);
-    println!("{text}");
     assert_eq!(table(&text, "Time"), ["1.00s 400.00ms (40.0%) 300.00ms (30.0%) 100.00ms (10.0%) 200.00ms (20.0%)"]);
     assert_says(
         &text,
@@ -114,7 +113,6 @@ fn the_screen_gives_the_verdict_the_arrays_and_the_edits() {
 #[test]
 fn top_and_all_print_every_list() {
     let all = printed(&[steps()], &["--all"]);
-    println!("{all}");
     assert!(all.contains("3. trifle") && !all.contains("Not shown"), "{all}");
     assert_eq!(table(&all, "By call site").len(), 3);
     let top = printed(&[steps()], &["--top", "2"]);
@@ -165,7 +163,6 @@ fn a_thousand_ranks_share_one_screen() {
         summary
     });
     let text = printed(&Vec::from_iter(ranks), &[]);
-    println!("{text}");
     assert!(text.lines().count() <= 60 && text.matches(ENTER).count() == 1, "{text}");
     assert_says(&text, &["in 1000 of 1000 ranks", "regions 1.50 (rank 7), transfers 1.00,", "2 100000 100000, 98 GiB"]);
 }
@@ -324,7 +321,7 @@ fn any_summary_fits_in_sixty_lines() {
             assert_eq!(text.contains("\nFailed allocations:\n  - "), !summary.failed_allocations.is_empty(), "{text}");
             if let Some(error) = summary.changes.first().filter(|it| it.is_error) {
                 let has_every_edit = error.edits.iter().all(|edit| text.contains(&edit.text));
-                assert!(text.contains("1. error, ") && (has_every_edit || text.contains("It also needs")), "{text}");
+                assert!(text.contains("1. error,") && (has_every_edit || text.contains("It also needs")), "{text}");
             }
         }
     }
