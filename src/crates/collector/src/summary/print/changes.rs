@@ -1,6 +1,6 @@
 //! The changes to the program that a summary advises, each with its edits.
 
-use super::Job;
+use super::lists::Job;
 use crate::summary::site::file_name;
 use crate::summary::{Action, Change, Edit};
 use crate::text::{Page, counted, size, time};

@@ -1,10 +1,18 @@
 //! A summary's lists in the order in which they are printed. Calls, bytes and the source decide that, and never time.
 
-use super::Job;
 use crate::acc_call;
-use crate::summary::format::{add, joined};
-use crate::summary::{Array, Calls, DeviceNumber, Finding, Summary, Totals, weight};
+use crate::summary::arrays::{Array, weight};
+use crate::summary::format::{Calls, DeviceNumber, Finding, Summary, Totals, add, joined};
 use std::cmp::Reverse;
+
+/// The processes of which a summary is the sum.
+pub struct Job {
+    pub processes: usize,
+    /// `ranks` or `processes`.
+    pub noun: &'static str,
+    /// How they differ, in a sentence or two.
+    pub imbalance: String,
+}
 
 pub struct Lists<'a> {
     pub summary: &'a Summary,
@@ -53,6 +61,10 @@ impl<'a> Lists<'a> {
         findings.sort_by_key(|it| Reverse(weight(it.needless_calls, it.bytes)));
         Self { summary, job, operations, calls, regions, arrays, findings }
     }
+}
+
+pub fn first<T>(items: &[T], count: usize) -> &[T] {
+    &items[..count.min(items.len())]
 }
 
 pub fn moves_bytes(operation: &str) -> bool {

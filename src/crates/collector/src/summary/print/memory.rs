@@ -1,6 +1,6 @@
 //! What a summary says of memory: failed allocations, peaks and leaks.
 
-use super::first;
+use super::lists::first;
 use crate::summary::{DeviceUse, FailedAllocation, Holding, Site, Summary};
 use crate::text::{Page, Row, counted, fitted, size};
 

@@ -1,12 +1,13 @@
 //! A summary for people.
 //!
-//! - By default it is one screen, filled by priority (`screen.rs`). Otherwise it has every list, up to a number of rows.
+//! - By default it is one screen, filled by priority (`screen.rs`). Otherwise it has every list.
 //! - No list is ordered by measured time, so two runs of a program give one order (`lists.rs`).
 //! - The other files each print one part, with as many rows as they are told.
 
 mod arrays;
 mod changes;
 mod details;
+mod ending;
 mod findings;
 mod lists;
 mod memory;
@@ -14,22 +15,14 @@ mod screen;
 mod verdict;
 
 pub use details::bytes_of;
-pub use lists::{moves_bytes, operation_order};
+pub use lists::{Job, moves_bytes, operation_order};
 
 use super::format::{DeviceNumber, Process, Summary};
 use super::length::Length;
-use crate::text::{Page, counted};
-use lists::Lists;
+use crate::text::Page;
+use ending::{NOTES, advise_debug_information, print_left_out};
+use lists::{Lists, first};
 use std::fmt::{self, Display, Formatter};
-
-/// The processes of which a summary is the sum.
-pub struct Job {
-    pub processes: usize,
-    /// `ranks` or `processes`.
-    pub noun: &'static str,
-    /// How they differ, in a sentence or two.
-    pub imbalance: String,
-}
 
 impl Summary {
     /// Everything but the heading. What the page already has counts towards [`Length::Screen`].
@@ -75,27 +68,6 @@ fn print_every_list(page: &mut Page, lists: &Lists, rows: usize) {
         (findings.len(), "finding"),
     ];
     print_left_out(page, lengths.map(|(length, what)| (length.saturating_sub(rows), what)));
-}
-
-const NOTES: &str = "Not in this summary";
-
-fn first<T>(items: &[T], count: usize) -> &[T] {
-    &items[..count.min(items.len())]
-}
-
-fn advise_debug_information(page: &mut Page, lists: &Lists) {
-    if lists.calls.iter().any(|calls| calls.site.object.is_some()) {
-        page.paragraph("\n", "Compile with -g to get the lines of all sites, and from LLVM the names of variables.");
-    }
-}
-
-/// Takes the number of rows that each list lacks, and the word for one.
-fn print_left_out(page: &mut Page, lists: impl IntoIterator<Item = (usize, &'static str)>) {
-    let lacking = lists.into_iter().filter(|&(rows, _)| rows > 0);
-    let lacking = Vec::from_iter(lacking.map(|(rows, what)| counted(rows as u64, what))).join(", ");
-    if !lacking.is_empty() {
-        page.paragraph("\n", &format!("Not shown: {lacking}. `--top N` and `--all` show more."));
-    }
 }
 
 impl Display for Process {

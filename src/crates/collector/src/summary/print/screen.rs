@@ -3,8 +3,9 @@
 //! What is always printed is cut to a few lines each, so that it fits whatever the data. A row is then added only if
 //! the whole page still fits with it.
 
-use super::lists::Lists;
-use super::{NOTES, advise_debug_information, arrays, changes, details, first, memory, print_left_out, verdict};
+use super::ending::{NOTES, advise_debug_information, print_left_out};
+use super::lists::{Lists, first};
+use super::{arrays, changes, details, memory, verdict};
 use crate::summary::{Change, SCREEN_LINES};
 use crate::text::Page;
 

@@ -1,6 +1,6 @@
 //! Where the time of a run and of its phases went, and how much of it better mapping could save.
 
-use super::Job;
+use super::lists::Job;
 use crate::summary::{Change, Phase, Split, Summary};
 use crate::text::{Page, size, time};
 
