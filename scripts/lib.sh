@@ -64,6 +64,17 @@ python_files() {
     touch "$prefix/.$2"
 }
 
+# npm_packages FOLDER SPEC...: installs them into $OMPMEM_TEST_DEPS/FOLDER/node_modules.
+npm_packages() {
+    local prefix=$OMPMEM_TEST_DEPS/$1
+    shift
+    [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
+    command -v npm >/dev/null || apt_packages npm
+    echo "Installing with npm into $prefix: $*"
+    npm install --silent --prefix "$prefix" "$@"
+    echo "$*" >"$prefix/.installed"
+}
+
 # conda_packages FOLDER SPEC...: makes the conda-forge environment $OMPMEM_TEST_DEPS/FOLDER.
 conda_packages() {
     local prefix=$OMPMEM_TEST_DEPS/$1 conda

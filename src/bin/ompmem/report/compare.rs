@@ -76,7 +76,7 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2], length: Length) {
 }
 
 /// What stays of a site when lines are added above it, or the program is built in another folder.
-fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
+pub fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
     let file = site.file.as_ref().or(site.object.as_ref());
     (site.function.as_deref().map(bare), file.and_then(|it| Path::new(it).file_name()))
 }
@@ -84,7 +84,7 @@ fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
 /// For the `count` keys that have changed most, the totals in both runs and an item of the last run that has one.
 ///
 /// The largest change in calls and bytes comes first. Time only chooses among equals, and never decides the order.
-fn paired<'a, K: Ord, T: Placed, I: Iterator<Item = (K, Totals, &'a T)>>(
+pub fn paired<'a, K: Ord, T: Placed, I: Iterator<Item = (K, Totals, &'a T)>>(
     sums: &'a [Summary; 2],
     count: usize,
     items: impl Fn(&'a Summary) -> I,
@@ -107,7 +107,7 @@ fn paired<'a, K: Ord, T: Placed, I: Iterator<Item = (K, Totals, &'a T)>>(
     pairs.into_iter().map(|(_, pair)| pair).collect()
 }
 
-trait Placed {
+pub trait Placed {
     fn site(&self) -> &Site;
 }
 
@@ -134,7 +134,7 @@ fn cells(before: Totals, after: Totals) -> [String; 3] {
     [calls, format!("{} -> {}", time(before.nanoseconds), time(after.nanoseconds)), change]
 }
 
-fn change(before: u64, after: u64) -> String {
+pub fn change(before: u64, after: u64) -> String {
     match before {
         _ if before == after => "0%".into(),
         0 => "new".into(),

@@ -141,7 +141,7 @@ impl CheckFinding {
     }
 
     /// The item and its range.
-    pub(crate) fn data(&self) -> Option<String> {
+    pub fn data(&self) -> Option<String> {
         let item = self.item.as_ref()?;
         Some(self.range.as_ref().map_or(item.clone(), |range| format!("{item}, {range}")))
     }
@@ -151,15 +151,20 @@ impl CheckFinding {
         self.print(page, &rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default(), &[]);
     }
 
-    /// With its count and its ranks.
-    pub fn print_stored(&self, page: &mut Page) {
+    /// Such as `0-2, 7`.
+    pub fn rank_spans(&self) -> String {
         let ranks = Vec::from_iter(self.ranks.iter().copied());
         let spans = ranks.chunk_by(|rank, next| next - rank == 1).map(|span| match span {
             [first, .., last] => format!("{first}-{last}"),
             _ => span[0].to_string(),
         });
-        let counts = [("times", self.times.to_string()), ("ranks", Vec::from_iter(spans).join(", "))];
-        self.print(page, "", &counts[..if ranks.is_empty() { 1 } else { 2 }]);
+        Vec::from_iter(spans).join(", ")
+    }
+
+    /// With its count and its ranks.
+    pub fn print_stored(&self, page: &mut Page) {
+        let counts = [("times", self.times.to_string()), ("ranks", self.rank_spans())];
+        self.print(page, "", &counts[..if self.ranks.is_empty() { 1 } else { 2 }]);
     }
 
     fn print(&self, page: &mut Page, prefix: &str, counts: &[(&str, String)]) {
@@ -178,7 +183,7 @@ impl CheckFinding {
 }
 
 impl Place {
-    pub(crate) fn text(&self) -> String {
+    pub fn text(&self) -> String {
         self.site.as_ref().map_or(self.words.clone(), |site| format!("{} {site}", self.words))
     }
 }

@@ -39,6 +39,10 @@ impl Finding {
     pub fn title(&self) -> &'static str {
         wording(self).0
     }
+
+    pub fn remedy(&self) -> &'static str {
+        wording(self).2
+    }
 }
 
 /// A title, what the needless calls are, and the remedy.
