@@ -69,7 +69,7 @@ export async function every_section_has_the_summarys_figures() {
     "energy 48.00 MiB 16.1% step (solver.c:2) #pragma omp target map(tofrom: energy",
   );
   await assertShows(page, "#phases tr", "solve 250.00ms 100.00ms 75.00ms 0 75.00ms 25.00 MiB", "(outside the phases)");
-  await assertShows(page, "#arrays tr", "energy constant 0 48.00 MiB 100 3 sites 4.69 GiB 100 calls –", "energy[0:2])");
+  await assertShows(page, "#arrays tr", "energy 3 sites constant 0 48.00 MiB 100 4.69 GiB 100 calls –", "[0:2])");
   await assertShows(page, "#sites tr", "upload velocity host → 0 27 335.28 MiB 18.00ms 19.53", "[0:18])");
   assert.equal(await page.locator("#comparison, #ranks, #notes").count(), 0);
 }
@@ -123,7 +123,7 @@ export async function tables_sort_numbers_as_numbers_and_unfold() {
     await column(page, table, 6),
     list(15, (index) => `${index + 1}.00ms`),
   );
-  await page.locator("#sites").getByRole("button", { name: "Show all 20 rows" }).click();
+  await page.locator("#sites").getByRole("button", { name: "Show all 20" }).click();
 
   await sortBy(page, table, "bytes");
   const large = ["335.28 MiB", "67.06 MiB", "13.41 MiB", "2.68 MiB"];
@@ -138,6 +138,19 @@ export async function tables_sort_numbers_as_numbers_and_unfold() {
     list(20, (index) => `step (solver.c:${index + 1})`),
   );
   assert.deepEqual(await texts(page, `${table} [aria-sort=ascending]`), ["site"]);
+}
+
+export async function changes_unfold_and_their_edits_can_be_pasted() {
+  const file = summary();
+  const text = "!$omp target enter data &\n!$omp&   map(to: a)";
+  const edits = [{ file: "a.f90", line: 3, action: "before", text }];
+  const changes = list(203, (index) => ({ ...file.changes[0], site: site(index + 1), edits }));
+  const page = await show(write("s.json", { ...file, changes, is_data_examined: false }));
+  assert.equal(await page.locator("#changes article:visible").count(), 3);
+  assert.equal(await page.locator("#changes .edit").first().innerText(), text);
+  await page.getByRole("button", { name: "Show all 200" }).click();
+  assert.equal(await page.locator("#changes article:visible").count(), 200);
+  await assertShows(page, "#changes .remark", "3 more are left out", "--advice");
 }
 
 export async function names_stay_text() {
@@ -268,6 +281,8 @@ export async function two_runs_are_compared() {
     ["before: 300.00ms", "after: 195.00ms", "at 150.00ms: 297.91 MiB"],
   );
   await assertShows(page, "#verdict", "Run time 195.00ms");
+  const job = [0, 1].map((rank) => write(`${rank}.json`, summary({ rank, ranks: 2 })));
+  await assertShows(await show(...job, "--before", "old.json"), "#verdict", "differ in size", "2 processes after");
 }
 
 export async function a_thousand_ranks_have_a_row_each() {

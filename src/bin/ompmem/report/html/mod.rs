@@ -1,7 +1,7 @@
 //! `ompmem report --html`: one page that needs no other file and no network.
 //!
 //! - Each section is a list of blocks (`document.rs`), which the template `page.html` turns into HTML.
-//! - Plotters draws the charts (`chart.rs`). The script, `page.js`, only sorts and folds the tables, and gets no data.
+//! - Plotters draws the charts (`chart.rs`). The script, `page.js`, only sorts tables and folds lists, and gets no data.
 //! - What a summary holds reaches the page as a `Text`, whose length is bounded. So is the length of every list, but
 //!   for the table of ranks.
 //!
@@ -34,6 +34,10 @@ pub fn page(run: &[Summary], before: &[Summary], warnings: &str) -> Result<Strin
     let warnings = Vec::from_iter(warnings.split_whitespace()).join(" ");
     let warnings = [warnings].into_iter().filter(|it| !it.is_empty()).chain(job::missing_ranks(run));
     verdict.extend(warnings.map(|warning| Block::Paragraph(warning.into())));
+    if !before.is_empty() && before.len() != run.len() {
+        let (earlier, later) = (job::name(before), job::name(run));
+        verdict.push(Block::Paragraph(format!("The runs differ in size: {earlier} before, and {later} after.").into()));
+    }
     let comparison = if before.is_empty() { Vec::new() } else { comparison::section(&sums, before)? };
 
     let section = |id, title, blocks| Section { id, title, blocks };
@@ -56,7 +60,11 @@ pub fn page(run: &[Summary], before: &[Summary], warnings: &str) -> Result<Strin
         notes.push("The lines of code that was compiled without -g.".into());
     }
     notes.extend(sum.notes.iter().cloned().chain(notes_before.map(|note| format!("In the run before: {note}"))));
-    let list = (!notes.is_empty()).then(|| Block::List(notes.iter().take(MOST_ROWS).map(Text::from).collect()));
+    if notes.len() > MOST_ROWS {
+        let others = notes.drain(MOST_ROWS..).count();
+        notes.push(format!("{others} more such notes."));
+    }
+    let list = (!notes.is_empty()).then(|| Block::List(notes.iter().map(Text::from).collect()));
     sections.push(section("notes", "Not in this page", Vec::from_iter(list)));
     sections.retain(|section| !section.blocks.is_empty());
     Ok(Document { title: Text::name(&sum.process.program), subtitle: subtitle(run, sum).into(), sections }.render()?)

@@ -1,7 +1,9 @@
-// Sorts a table by the column whose heading is clicked, and folds long tables.
+// Sorts a table by the column whose heading is clicked, and folds long tables and lists.
 // After a change here, put this file's new hash into page.html.
 
+// page.css has the same numbers.
 const FOLDED_ROWS = 15;
+const FOLDED_CARDS = 3;
 const collator = new Intl.Collator("en", { numeric: true });
 
 /**
@@ -25,19 +27,22 @@ function sort(table, heading) {
   heading.ariaSort = isDescending ? "descending" : "ascending";
 }
 
-/** @param {HTMLTableElement} table */
-function addFolding(table) {
+/**
+ * Ends `list` with a button that shows or hides the later ones of its `count` items.
+ * @param {Element} list
+ * @param {number} count
+ */
+function fold(list, count) {
   const button = document.createElement("button");
   const toggle = () => {
-    const isFolded = table.classList.toggle("folded");
-    button.textContent = isFolded ? `Show all ${table.tBodies[0].rows.length} rows` : `Show ${FOLDED_ROWS} rows`;
+    button.textContent = list.classList.toggle("folded") ? `Show all ${count}` : "Show fewer";
   };
   button.className = "fold";
   button.addEventListener("click", () => {
     toggle();
-    if (table.classList.contains("folded")) button.scrollIntoView({ block: "nearest" });
+    if (list.classList.contains("folded")) button.scrollIntoView({ block: "nearest" });
   });
-  table.parentElement?.after(button);
+  list.append(button);
   toggle();
 }
 
@@ -45,5 +50,11 @@ for (const table of document.querySelectorAll("table")) {
   for (const heading of table.querySelectorAll("th")) {
     heading.addEventListener("click", () => sort(table, heading));
   }
-  if (table.tBodies[0].rows.length > FOLDED_ROWS) addFolding(table);
+  const rows = table.tBodies[0].rows.length;
+  if (rows > FOLDED_ROWS && table.parentElement) fold(table.parentElement, rows);
+}
+
+for (const section of document.querySelectorAll("#changes, #check")) {
+  const cards = section.querySelectorAll("article").length;
+  if (cards > FOLDED_CARDS) fold(section, cards);
 }

@@ -103,8 +103,9 @@ impl Source {
     fn statement(&self, line: u32) -> Option<Text> {
         let start = *self.line_starts.get(line.checked_sub(1)? as usize)?;
         let mut words = Vec::new();
-        for line in self.text[start as usize..].lines().take(MOST_LINES).map(str::trim_end) {
-            words.extend(line.trim_end_matches('\\').split_whitespace().take(MOST_COLUMNS));
+        let rest = String::from_iter(self.text[start as usize..].chars().take(MOST_LINES * MOST_COLUMNS));
+        for line in rest.lines().take(MOST_LINES).map(str::trim_end) {
+            words.extend(line.trim_end_matches('\\').split_whitespace());
             if !line.ends_with(['\\', '&']) {
                 break;
             }

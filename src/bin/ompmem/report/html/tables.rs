@@ -13,11 +13,11 @@ pub fn arrays(sum: &Summary, sources: &mut Sources) -> Option<Block> {
     };
     let rows = sum.arrays.iter().map(|it| {
         [
-            Cell::optional(&it.variable),
+            Cell::optional(&it.variable).with_below(counted(it.sites, "site")),
             Cell::optional(&it.role),
             Cell::name(it.device.to_string()),
             Cell::bytes(it.bytes),
-            Cell::count(it.allocations.calls).with_below(counted(it.sites, "site")),
+            Cell::count(it.allocations.calls),
             moved(it.uploads),
             moved(it.downloads),
             Cell::time(it.total().nanoseconds),
