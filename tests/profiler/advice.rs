@@ -51,7 +51,7 @@ pub fn trials() -> Vec<Trial> {
         let (ran, summary) = profile(it, folder, &it.build(PROGRAMS, Link::Without), "wrong", "--advice");
         let changes = summary["changes"].as_array().unwrap();
         let words = Vec::from_iter(changes.iter().map(|it| format!("{} {}", it["title"], it["variables"][0])));
-        assert_eq!(words, [r#""error: uninitialised read" "sum[0:n]""#, r#""constant" "table[0:n]""#]);
+        assert_eq!(words, [r#""uninitialised read" "sum[0:n]""#, r#""constant" "table[0:n]""#]);
         assert!(!ran.stderr.contains("ompmem: error") && summary.get("check").is_none(), "{ran:?}");
     });
     add("without_advice_nothing_is_guessed", IN_C, without_advice);

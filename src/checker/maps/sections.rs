@@ -55,6 +55,8 @@ pub struct Section {
     /// The uploads in a row that have brought new bytes.
     pub changes_in_a_row: u32,
     pub has_uploads: bool,
+    /// Whether a region has been seen to change it since the last transfer.
+    pub is_changed_on_device: bool,
     uses_in_a_row: u32,
     /// For addresses on the device: the digest that it has there with the bytes of a hash.
     digests: Vec<(usize, u64, u64)>,
@@ -117,21 +119,19 @@ impl Sections {
 
 impl Section {
     pub fn new(host: Range<usize>) -> Self {
-        let (address, on_device, on_host, last, arrival, changes_in_a_row, has_uploads, uses_in_a_row, digests) =
-            Default::default();
-        let origin = Origin::of(host.start);
         Self {
+            origin: Origin::of(host.start),
             host,
-            origin,
-            address,
-            on_device,
-            on_host,
-            last,
-            arrival,
-            changes_in_a_row,
-            has_uploads,
-            uses_in_a_row,
-            digests,
+            address: None,
+            on_device: None,
+            on_host: None,
+            last: (Kind::Other, 0),
+            arrival: None,
+            changes_in_a_row: 0,
+            has_uploads: false,
+            is_changed_on_device: false,
+            uses_in_a_row: 0,
+            digests: Vec::new(),
         }
     }
 
@@ -179,6 +179,7 @@ impl Section {
             }
         };
         self.set_on_device(is_same.then_some(hash));
+        self.is_changed_on_device = !is_same;
         Ok(())
     }
 

@@ -130,7 +130,7 @@ fn before_transfer(sections: &mut Sections, memory: Memory, op: &Op, host: Range
         }
         let is_same = section.on_host.is_some() && section.on_host == section.on_device;
         detail |= if is_same { SAME | returned(section, op.kind) } else { 0 };
-        detail |= if !is_same && previous.is_some() && previous == section.on_host { RESET } else { 0 };
+        detail |= if section.is_changed_on_device && previous == section.on_host { RESET } else { 0 };
         detail |= if is_same && section.address.is_some() { STILL_MAPPED } else { 0 };
         section.changes_in_a_row = if is_same { 0 } else { section.changes_in_a_row.saturating_add(1) };
         section.set_on_device(section.on_host);
@@ -139,7 +139,7 @@ fn before_transfer(sections: &mut Sections, memory: Memory, op: &Op, host: Range
     } else {
         detail |= returned(section, op.kind);
     }
-    section.last = (op.kind, directive);
+    (section.last, section.is_changed_on_device) = ((op.kind, directive), false);
     section.address.replace(address).inspect(|old| _ = sections.by_device.remove(old));
     sections.by_device.insert(address, start);
     let device = if op.kind == Kind::Download { op.source } else { op.device };

@@ -87,7 +87,7 @@ pub fn advise(summary: &mut Summary, arrays: &Arrays, names: &Names, errors: &[&
         Change { edits: joined.iter().flat_map(|(form, list)| form.with(list)).collect(), ..change }
     };
     let is_news = |found: &&Finding| match found.kind.as_str() {
-        finding::MAPPED_AGAIN => false,
+        finding::MAPPED_AGAIN | finding::ROUND_TRIP => false,
         finding::DUPLICATE_UPLOAD | finding::DUPLICATE_DOWNLOAD => !summary.is_data_examined,
         _ => true,
     };
@@ -161,7 +161,8 @@ fn proposals(group: &Group, program: &Program, role: &mut Option<Role>, is_looke
             rest,
         )),
         Some(role) if !is_placed && group.is_mapped_again() => {
-            Some(proposal(role.name(), &format!("{} {NO_PLACE}", role.reason()), Vec::new(), rest))
+            let what = if proposals.is_empty() { role.reason() } else { "More is saved if it stays mapped." };
+            Some(proposal(title, &format!("{what} {NO_PLACE}"), Vec::new(), rest))
         }
         Some(_) => None,
     });
@@ -218,7 +219,7 @@ fn rated(arrays: &Arrays, names: &Names, roles: &[Option<Role>]) -> Vec<Array> {
 }
 
 fn of_error(error: &CheckFinding) -> Change {
-    let (title, site) = (format!("error: {}", error.title), error.site.clone());
+    let (title, site) = (error.title.clone(), error.site.clone());
     let reason = format!("{} Mend this first; `--check` tells more.", error.fix.as_ref().unwrap_or(&error.message));
     let variables = error.item.iter().chain(&error.variable).take(1).cloned().collect();
     Change {
@@ -252,7 +253,7 @@ fn of_finding(found: &Finding) -> Change {
 /// With `has_hashes`, `--duplicates` has found the duplicates already.
 fn findings(clause: &Clause, arrays: &Arrays, names: &Names, has_hashes: bool) -> Vec<Finding> {
     let counts = &clause.counts;
-    let duplicates = if has_hashes { 0 } else { counts.same - counts.returned };
+    let [duplicates, round_trips] = if has_hashes { [0; 2] } else { [counts.same, counts.returned] };
     let kinds = match clause.kind {
         Kind::Map => vec![(finding::UNUSED_ALLOCATION, counts.without_region)],
         Kind::Upload => vec![
@@ -278,5 +279,5 @@ fn findings(clause: &Clause, arrays: &Arrays, names: &Names, has_hashes: bool) -
             openacc: clause.openacc != AccCall::None,
         })
     };
-    kinds.into_iter().chain([(finding::ROUND_TRIP, counts.returned)]).filter_map(finding).collect()
+    kinds.into_iter().chain([(finding::ROUND_TRIP, round_trips)]).filter_map(finding).collect()
 }

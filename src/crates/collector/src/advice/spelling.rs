@@ -2,8 +2,8 @@
 
 use crate::summary::{Action, Edit};
 
-/// Fixed-form Fortran ends a line here, and a terminal has room for it.
-const LONGEST_LINE: usize = 72;
+/// Fixed-form Fortran ends a line at the first.
+const LONGEST_LINES: [usize; 2] = [72, 120];
 
 /// An edit whose list of items is still open, so that those of several arrays can be joined.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,11 +71,9 @@ impl Form {
     /// As few edits as hold the items.
     pub fn with(&self, items: &[String]) -> Vec<Edit> {
         let ([before, after], mut lists) = (&self.around, Vec::<String>::new());
+        let longest = LONGEST_LINES[usize::from(!before.starts_with('!'))];
         for item in items {
-            match lists
-                .last_mut()
-                .filter(|list| before.len() + list.len() + item.len() + after.len() < LONGEST_LINE - 1)
-            {
+            match lists.last_mut().filter(|list| before.len() + list.len() + item.len() + after.len() < longest - 1) {
                 Some(list) => *list += &format!(", {item}"),
                 None => lists.push(item.clone()),
             }

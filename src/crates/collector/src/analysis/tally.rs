@@ -30,7 +30,7 @@ struct Row {
     key: Key,
     totals: Totals,
     /// For each kind of [`Waste`].
-    wasted: [Totals; 3],
+    wasted: [Totals; Waste::ALL.len()],
     /// The text with which each of its events in the trace starts.
     slice_start: Box<[u8]>,
 }
@@ -283,9 +283,11 @@ impl Tally {
 
     fn check_for_duplicate(&mut self, digest: &Op) {
         let block = if digest.within == Kind::Memcpy { None } else { self.block_of(digest) };
-        if block.is_none_or(|block| block.memory != Memory::Runtime) && self.past.is_duplicate(digest) {
-            let row = self.row(digest, digest.within, block);
-            self.rows[row].wasted[Waste::Duplicate as usize] +=
+        let is_programs = block.is_none_or(|block| block.memory != Memory::Runtime);
+        let Some(is_round_trip) = is_programs.then(|| self.past.find_duplicate(digest)).flatten() else { return };
+        let row = self.row(digest, digest.within, block);
+        for waste in [Waste::Duplicate].into_iter().chain(is_round_trip.then_some(Waste::RoundTrip)) {
+            self.rows[row].wasted[waste as usize] +=
                 Totals { calls: 1, failed: 0, bytes: digest.bytes, nanoseconds: digest.duration };
         }
     }
@@ -396,7 +398,7 @@ impl Tally {
     }
 
     fn findings(&self) -> Vec<Finding> {
-        let mut by_site = FxHashMap::<_, (Key, u64, [Totals; 3])>::default();
+        let mut by_site = FxHashMap::<_, (Key, u64, [Totals; Waste::ALL.len()])>::default();
         for Row { key, totals, wasted, .. } in &self.rows {
             let alike =
                 (Key { stack: 0, variable: 0, ..*key }, self.names.index(key.stack), self.names.variable(key.variable));

@@ -2,7 +2,7 @@
 
 use crate::record::{HOST, Kind, Op, flag};
 use crate::summary::finding::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// Up to this size a transfer's time is mostly that of its call.
 const SMALL: u64 = 16 << 10;
@@ -21,10 +21,12 @@ pub enum Waste {
     Small,
     /// A transfer of bytes that the destination has had before.
     Duplicate,
+    /// One of those, whose destination has sent them itself.
+    RoundTrip,
 }
 
 impl Waste {
-    pub const ALL: [Self; 3] = [Self::Repeat, Self::Small, Self::Duplicate];
+    pub const ALL: [Self; 4] = [Self::Repeat, Self::Small, Self::Duplicate, Self::RoundTrip];
 
     /// The finding for this many such calls of a kind, towards `device`.
     pub fn finding(self, calls: u64, kind: Kind, device: i32) -> Option<&'static str> {
@@ -34,6 +36,7 @@ impl Waste {
             Self::Small => SMALL_TRANSFERS,
             Self::Duplicate if device == HOST => DUPLICATE_DOWNLOAD,
             Self::Duplicate => DUPLICATE_UPLOAD,
+            Self::RoundTrip => ROUND_TRIP,
         };
         (calls >= if self == Self::Small { MANY } else { 1 }).then_some(name)
     }
@@ -44,7 +47,8 @@ impl Waste {
 pub struct Past {
     /// The freed blocks, with how many of each kind no later allocation has matched yet.
     freed: FxHashMap<(i32, u64, u64), u64>,
-    contents: FxHashSet<(i32, u64, u64)>,
+    /// What has been sent or received, with whether it has been sent.
+    contents: FxHashMap<(i32, u64, u64), bool>,
 }
 
 impl Past {
@@ -63,14 +67,15 @@ impl Past {
         true
     }
 
-    /// Whether the destination has sent or received these bytes before.
-    pub fn is_duplicate(&mut self, digest: &Op) -> bool {
+    /// If the destination has sent or received these bytes before, whether it has sent them.
+    pub fn find_duplicate(&mut self, digest: &Op) -> Option<bool> {
         let [from, to] = [digest.source, digest.device].map(|device| (device, digest.bytes, digest.detail));
-        let is_duplicate = self.contents.contains(&to);
+        let found = self.contents.get(&to).copied();
         if self.contents.len() < MOST_REMEMBERED {
-            self.contents.extend([from, to]);
+            self.contents.entry(to).or_default();
+            self.contents.insert(from, true);
         }
-        is_duplicate
+        found
     }
 
     pub fn has_hashes(&self) -> bool {

@@ -1,7 +1,7 @@
 //! A summary's arrays, and the changes to the program that it advises.
 
-use super::format::{DeviceNumber, Totals, add, joined};
 use super::site::Site;
+use super::totals::{DeviceNumber, Totals, add, joined};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 

@@ -6,10 +6,10 @@ use super::arrays::{Array, Change};
 use super::check::Check;
 use super::memory::{FailedAllocation, Holding, Timeline};
 use super::site::Site;
+use super::totals::{DeviceNumber, Totals, add, joined};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::AddAssign;
 
 pub const FORMAT: &str = "ompmem-summary";
 /// Raised when an older reader would misread a file. Added fields do not raise it.
@@ -108,17 +108,6 @@ pub struct Phase {
     pub operations: BTreeMap<String, Totals>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Totals {
-    pub calls: u64,
-    pub failed: u64,
-    pub bytes: u64,
-    pub nanoseconds: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct DeviceNumber(pub i32);
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DeviceUse {
     pub device: DeviceNumber,
@@ -186,44 +175,10 @@ pub mod finding {
     pub const UNUSED_DOWNLOAD: &str = "unused_download";
 }
 
-impl DeviceNumber {
-    pub const HOST: Self = Self(crate::record::HOST);
-}
-
-/// Sums that do not fit stop at the largest number.
-#[inline]
-pub(super) fn add<const N: usize>(sums: [&mut u64; N], terms: [u64; N]) {
-    sums.into_iter().zip(terms).for_each(|(sum, term)| *sum = sum.saturating_add(term));
-}
-
-impl AddAssign for Totals {
-    #[inline]
-    fn add_assign(&mut self, Self { calls, failed, bytes, nanoseconds }: Self) {
-        let sums = [&mut self.calls, &mut self.failed, &mut self.bytes, &mut self.nanoseconds];
-        add(sums, [calls, failed, bytes, nanoseconds]);
-    }
-}
-
 impl Calls {
     pub fn totals(&self) -> Totals {
         Totals { calls: self.calls, failed: self.failed, bytes: self.bytes, nanoseconds: self.nanoseconds }
     }
-}
-
-/// One item for each key, in the order of the keys.
-pub(super) fn joined<'a, T: Clone + 'a, K: Ord>(
-    items: impl Iterator<Item = &'a T>,
-    key: impl Fn(&'a T) -> K,
-    join: impl Fn(&mut T, &T),
-) -> Vec<T> {
-    let mut items = Vec::from_iter(items);
-    items.sort_by_key(|item| key(item));
-    let sum = |alike: &[&T]| {
-        let mut sum = alike[0].clone();
-        alike[1..].iter().for_each(|item| join(&mut sum, item));
-        sum
-    };
-    items.chunk_by(|a, b| key(a) == key(b)).map(sum).collect()
 }
 
 impl Phase {

@@ -1,7 +1,7 @@
 //! What a device's memory was used for: at its peak, over time, and when an allocation failed.
 
-use super::format::DeviceNumber;
 use super::site::Site;
+use super::totals::DeviceNumber;
 use serde::{Deserialize, Serialize};
 
 /// The bytes that one array has on a device. One without a variable and a site stands for all that are not listed.

@@ -14,6 +14,7 @@ mod memory;
 mod print;
 mod site;
 mod split;
+mod totals;
 
 pub use crate::level::Level;
 pub use arrays::{Action, Array, Change, Edit, weight};
@@ -24,3 +25,4 @@ pub use memory::{FailedAllocation, Holding, Series, Timeline};
 pub use print::{Job, bytes_of, moves_bytes, operation_order};
 pub use site::{MAX_DEPTH, Site};
 pub use split::Split;
+pub use totals::{DeviceNumber, Totals};

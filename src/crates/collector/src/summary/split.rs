@@ -1,7 +1,8 @@
 //! A run's time, divided by kind.
 
-use super::format::{Phase, Summary, Totals};
+use super::format::{Phase, Summary};
 use super::print::moves_bytes;
+use super::totals::Totals;
 use crate::acc_call;
 
 /// In nanoseconds. The four add up to the run's time, unless threads overlap: then `host` is 0 and they are more.

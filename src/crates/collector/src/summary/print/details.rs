@@ -1,7 +1,8 @@
 //! The tables of operations, regions, call sites and refused calls.
 
 use super::lists::{is_region, moves_bytes};
-use crate::summary::format::{Calls, DeviceNumber, Refusal, Totals};
+use crate::summary::format::{Calls, Refusal};
+use crate::summary::totals::{DeviceNumber, Totals};
 use crate::text::{Page, size, time};
 use std::cmp::Reverse;
 

@@ -2,7 +2,8 @@
 
 use crate::acc_call;
 use crate::summary::arrays::{Array, weight};
-use crate::summary::format::{Calls, DeviceNumber, Finding, Summary, Totals, add, joined};
+use crate::summary::format::{Calls, Finding, Summary};
+use crate::summary::totals::{DeviceNumber, Totals, add, joined};
 use std::cmp::Reverse;
 
 /// The processes of which a summary is the sum.
