@@ -16,10 +16,12 @@
 //! | Word elements, sections and members | `data_name` |
 //!
 //! `outline` finds the statements and loops around a site, for the profiler's advice.
+//! `arguments` writes a list item in the names of a caller.
 //!
 //! It may call `acc_call`, `map_record`, `record`, `setup`, `summary` and `text`.
 
 mod acc_directive;
+mod arguments;
 mod assignment;
 mod data;
 mod data_name;

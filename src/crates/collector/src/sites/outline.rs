@@ -9,10 +9,12 @@
 //! | Say what a directive applies to | `pragma` |
 //! | Build a tree of statements | `c`, `fortran`, `tree` |
 //! | List the names that code uses | `host_code` |
+//! | Read the parameters and locals of a function, and the arguments of a call | `function` |
 
 mod c;
 mod conditionals;
 mod fortran;
+mod function;
 mod host_code;
 mod pragma;
 #[cfg(test)]
@@ -23,7 +25,9 @@ use super::directive::Directive;
 use super::lines::{Language, Line, read_text, tokens};
 use super::source::Source;
 use conditionals::Conditionals;
+pub(super) use function::{Function, Variable, split_list};
 pub use host_code::HostCode;
+pub(super) use host_code::{is_in, is_name};
 use std::path::Path;
 use tree::{Kind, Node, Tree};
 
@@ -54,7 +58,7 @@ impl Outline {
         Self::parse(&read_text(path)?, Language::of(&path.extension().unwrap_or_default().to_string_lossy()))
     }
 
-    fn parse(text: &str, language: Language) -> Option<Self> {
+    pub(super) fn parse(text: &str, language: Language) -> Option<Self> {
         // A tab and a digit mark a continuation line, which the reader takes for a label.
         let is_marked = |line: &str| line.strip_prefix('\t').is_some_and(|it| it.starts_with(char::is_numeric));
         if language == Language::FixedFortran && text.lines().any(is_marked) {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 const C_OPERATORS: &str = "if else for while do switch case return co_return goto throw catch new delete sizeof \
     alignof _Alignof decltype typeof noexcept static_assert and or not";
 const C_TYPES: &str = "void bool char short int long float double signed unsigned auto const constexpr";
-const FORTRAN_TYPES: &str = "integer real double complex logical character type class";
+pub const FORTRAN_TYPES: &str = "integer real double complex logical character type class";
 const FORTRAN_KEYWORDS: &str = "if elseif while concurrent case where elsewhere forall associate allocate deallocate \
     nullify read write open close inquire flush rewind format dimension intent is";
 /// The most tokens of a template's arguments in a declaration.
@@ -28,11 +28,11 @@ pub struct HostCode {
     pub indexed: BTreeSet<String>,
 }
 
-fn is_name(token: &str) -> bool {
+pub fn is_name(token: &str) -> bool {
     token.starts_with(|c: char| c.is_alphabetic() || c == '_')
 }
 
-fn is_in(list: &str, word: &str) -> bool {
+pub fn is_in(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|it| it == word)
 }
 
@@ -48,7 +48,7 @@ fn ends_operand(token: &str) -> bool {
 }
 
 /// The index of the first name that a declaration declares, if the words start with one.
-fn first_declared(words: &[&str]) -> Option<usize> {
+pub fn first_declared(words: &[&str]) -> Option<usize> {
     let (mut at, mut names) = (0, 0);
     loop {
         match &words[at..] {
@@ -84,7 +84,7 @@ impl HostCode {
         code
     }
 
-    fn add_c_uses(&mut self, words: &[&str]) {
+    pub(super) fn add_c_uses(&mut self, words: &[&str]) {
         // The last name that is no member after a dot, and its index.
         let mut whole = 0;
         for (at, &name) in words.iter().enumerate().filter(|it| is_name(it.1)) {
@@ -138,7 +138,7 @@ impl HostCode {
         }
     }
 
-    fn add_fortran(&mut self, words: &[&str]) {
+    pub(super) fn add_fortran(&mut self, words: &[&str]) {
         let is_declaration = words.first().is_some_and(|it| is_in(FORTRAN_TYPES, it)) && words.get(1) != Some(&"=");
         // The depth of brackets at which a statement names what it changes.
         let (mut depth, mut changing, mut whole) = (0, is_declaration.then_some(0), "");
