@@ -13,6 +13,7 @@ use crate::manager::Origin;
 use crate::runtime::Description;
 use collector::acc_call::AccCall;
 use collector::record::{HOST, Kind, Op, flag};
+use collector::usage::SCALAR_BYTES;
 use ompt::DataOp;
 use once_cell::race::OnceBox;
 use std::cell::{Cell, RefCell};
@@ -365,7 +366,11 @@ pub(super) fn wait_for_kernel<E>(bytes: usize, wait: impl FnOnce() -> Result<(),
     let progress = PROGRESS.get();
     if progress.kernel_may_be_running && is_inside_runtime_op(Kind::Download) {
         PROGRESS.set(Progress { kernel_may_be_running: false, ..progress });
-        WAITED_UNTIL.set(if bytes > SMALL_DOWNLOAD || advises() { wait().map(|()| now())? } else { u64::MAX });
+        WAITED_UNTIL.set(if bytes > SMALL_DOWNLOAD || advises() && bytes as u64 > SCALAR_BYTES {
+            wait().map(|()| now())?
+        } else {
+            u64::MAX
+        });
     }
     Ok(())
 }

@@ -47,12 +47,12 @@ static void relax(double *u, const double *weight) {
 }
 
 static void in_a_function(void) {
-    double *u = numbers(100), *weight = numbers(1);
+    double *field = numbers(100), *table = numbers(1);
     for (int step = 0; step < STEPS; step++) {
-        relax(u, weight);
+        relax(field, table);
     }
-    show(u);
-    free(u), free(weight);
+    show(field);
+    free(field), free(table);
 }
 
 static void two_buffers(void) {
@@ -66,6 +66,23 @@ static void two_buffers(void) {
     }
     show(in);
     free(in), free(out);
+}
+
+static void smooth(const double *in, double *out, int length) {
+#pragma omp target teams distribute parallel for map(to : in[0 : length]) map(from : out[0 : length])
+    for (int i = 0; i < length; i++)
+        out[i] = in[i] / 2 + in[(i + 1) % length];
+}
+
+static void two_buffers_in_a_function(void) {
+    double *old = numbers(1), *new = numbers(0);
+    for (int step = 0; step < STEPS; step++) {
+        smooth(old, new, n);
+        double *swap = old;
+        old = new, new = swap;
+    }
+    show(old);
+    free(old), free(new);
 }
 
 static void updates(void) {
@@ -210,6 +227,18 @@ static void by_address(void) {
     free(input), free(copy);
 }
 
+static void first_rank_reads(void) {
+    double *table = numbers(1), *field = numbers(2);
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target teams distribute parallel for map(tofrom : table[0 : n], field[0 : n])
+        for (int i = 0; i < n; i++)
+            field[i] += table[i];
+    }
+    if (!strcmp(getenv("PMI_RANK"), "0"))
+        show(field);
+    free(table), free(field);
+}
+
 static void wrong(void) {
     double *table = numbers(1), *sum = numbers(0);
     for (int step = 0; step < STEPS; step++) {
@@ -238,10 +267,23 @@ int main(int count, char **arguments) {
         const char *name;
         void (*run)(void);
     } programs[] = {
-        PROGRAM(roles),         PROGRAM(in_a_function), PROGRAM(two_buffers),    PROGRAM(updates),
-        PROGRAM(some_steps),    PROGRAM(temporaries),   PROGRAM(unused),         PROGRAM(statics),
-        PROGRAM(first_element), PROGRAM(read_at_exit),  PROGRAM(works_in_place), PROGRAM(first_and_last),
-        PROGRAM(by_address),    PROGRAM(wrong),         PROGRAM(too_large),
+        PROGRAM(roles),
+        PROGRAM(in_a_function),
+        PROGRAM(two_buffers),
+        PROGRAM(updates),
+        PROGRAM(some_steps),
+        PROGRAM(temporaries),
+        PROGRAM(unused),
+        PROGRAM(statics),
+        PROGRAM(first_element),
+        PROGRAM(read_at_exit),
+        PROGRAM(works_in_place),
+        PROGRAM(first_and_last),
+        PROGRAM(by_address),
+        PROGRAM(wrong),
+        PROGRAM(two_buffers_in_a_function),
+        PROGRAM(first_rank_reads),
+        PROGRAM(too_large),
     };
     int index = 0;
     while (strcmp(programs[index].name, arguments[1]))

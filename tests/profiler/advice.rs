@@ -19,6 +19,7 @@ const EXPECTED: &[(&str, &str, [u64; 2])] = &[
     ("roles", "field result only, force host writes, probe host reads, table constant, work scratch", [23, 21]),
     ("in_a_function", "u result only, weight constant", [2, 1]),
     ("two_buffers", "in result only, out result only", [1, 2]),
+    ("two_buffers_in_a_function", "in result only, out result only", [1, 2]),
     ("updates", "field result only, table constant, unread scratch", [3, 1]),
     ("some_steps", "field host reads", [1, 2]),
     ("temporaries", "in constant, out result only", [40, 20]),
@@ -53,6 +54,22 @@ pub fn trials() -> Vec<Trial> {
         let words = Vec::from_iter(changes.iter().map(|it| format!("{} {}", it["title"], it["variables"][0])));
         assert_eq!(words, [r#""uninitialised read" "sum[0:n]""#, r#""constant" "table[0:n]""#]);
         assert!(!ran.stderr.contains("ompmem: error") && summary.get("check").is_none(), "{ran:?}");
+    });
+    add("a_job_gets_only_the_advice_that_suits_all_ranks", &[CLANG_OFFLOAD], |it, folder| {
+        for rank in ["0", "1"] {
+            let mut command = it.command(OMPMEM.as_ref());
+            command
+                .args(["run", "--advice", "--summary", "--summary-file", "job"])
+                .arg(it.build(PROGRAMS, Link::Without));
+            command.arg("first_rank_reads").env("PMI_RANK", rank).env("PMI_SIZE", "2");
+            assert!(run(command.current_dir(folder)).succeeded().stderr.contains("How other ranks use"));
+        }
+        let mut report = std::process::Command::new(OMPMEM);
+        let text =
+            run(report.args(["report", "--top", "9", "job.rank0", "job.rank1"]).current_dir(folder)).succeeded().stdout;
+        let directives = Vec::from_iter(text.lines().filter(|line| line.contains("#pragma")));
+        assert!(directives.len() == 2 && directives.iter().all(|line| line.ends_with(": table[0:n])")), "{text}");
+        assert!(text.contains("in 2 of 2 ranks") && !text.contains("How other ranks use"), "{text}");
     });
     add("without_advice_nothing_is_guessed", IN_C, without_advice);
     add("a_failed_map_has_its_size_and_what_filled_the_device", &[CLANG_OFFLOAD, GCC_NVPTX], |it, folder| {

@@ -14,7 +14,7 @@ pub fn apply(source: &str, edits: &[Value]) -> String {
     let mut added = BTreeMap::<_, String>::new();
     for edit in edits {
         let (index, text) = (edit["line"].as_u64().unwrap() as usize - 1, edit["text"].as_str().unwrap());
-        assert!(!edit["note"].to_string().contains("braces"), "{edit}");
+        assert!(edit["note"].is_null() || edit["note"] == "only its first run copies", "{edit}");
         match edit["action"].as_str().unwrap() {
             action @ ("before" | "after") => *added.entry((index, action)).or_default() += &format!("{text}\n"),
             action => {

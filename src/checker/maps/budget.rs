@@ -36,7 +36,7 @@ pub fn allows(priority: Priority) -> bool {
     let (allowance, per_cent) = match (priority, is_asked_for()) {
         (Priority::First, true) => (5_000_000_000, 100),
         (Priority::Again, true) => (100_000_000, 25),
-        (Priority::First, false) => (200_000_000, 5),
+        (Priority::First, false) => (100_000_000, 2),
         (Priority::Again, false) => (20_000_000, 0),
     };
     let (spent, now) = (SPENT.load(Relaxed).saturating_sub(REFUNDED.load(Relaxed)), now());

@@ -157,7 +157,8 @@ fn returned(section: &Section, kind: Kind) -> u64 {
 fn before_unmap(sections: &mut Sections, memory: Memory, address: usize) -> Result<()> {
     let block = blocks::find(address).map_or(address..address + 1, |block| block.range());
     let mut result = Ok(());
-    for (_, start) in Vec::from_iter(sections.by_device.extract_if(block, |_, _| true)) {
+    for (address, start) in Vec::from_iter(sections.by_device.range(block).map(|(&address, &start)| (address, start))) {
+        sections.by_device.remove(&address);
         // The checker may compare the copies.
         sections.lift(start);
         let Some(section) = sections.by_start.get_mut(&start) else { continue };

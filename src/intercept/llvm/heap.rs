@@ -52,8 +52,10 @@ pub fn adopt_host_devices(runtime: &'static OffloadRuntime, numbers: &[i32]) {
 }
 
 unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
+    // The checks of `--advice` alone leave the cache on, so that allocations take the time that they always do.
+    let may_cache = || profiler::checking().is_some_and(|it| it.gate.is_none()) && tool_events::are_received();
     // SAFETY: libomptarget passes a C string.
-    if unsafe { CStr::from_ptr(name) } == libomptarget::CACHE_VARIABLE && wants_every_block() {
+    if unsafe { CStr::from_ptr(name) } == libomptarget::CACHE_VARIABLE && wants_every_block() && !may_cache() {
         guarded(|| runtime::llvm_offload().map(OffloadRuntime::note_cache_is_off));
         return c"0".as_ptr();
     }

@@ -11,7 +11,7 @@ use crate::output::write::Outputs;
 use crate::record::{self, Fact, Kind};
 use crate::ring::{Entry, Mark, Reader, Ring, State, TICK, Wish};
 use crate::setup::{Setup, Stage};
-use crate::summary::{Check, Level, Summary, title};
+use crate::summary::{Check, OTHER_RANKS_NOTE, Summary, title};
 use process::Finally;
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
@@ -48,8 +48,11 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
         let (process, is_data_examined) = (setup.process.clone(), setup.advises);
         let mut summary = Summary { process, elapsed_nanoseconds, notes, is_data_examined, ..tally.summary(end) };
         let check = tally.checker.as_ref().map(Report::check);
-        let errors = Vec::from_iter(check.iter().flat_map(|it| &it.findings).filter(|it| it.level == Level::Error));
-        advice::advise(&mut summary, &tally.arrays, &tally.names, &errors, tally.past.has_hashes());
+        let checked = check.as_ref().map_or(&[][..], |check| &check.findings);
+        advice::advise(&mut summary, &tally.arrays, &tally.names, checked, tally.past.has_hashes());
+        if setup.process.rank.is_some() && summary.changes.iter().any(|change| !change.edits.is_empty()) {
+            summary.notes.push(OTHER_RANKS_NOTE.into());
+        }
         Summary::merged(&[Summary { check: check.filter(|_| setup.gate.is_some()), ..summary }])
     };
     let judge = |checker: &Report| {

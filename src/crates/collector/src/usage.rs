@@ -6,6 +6,9 @@
 //!
 //! "The device has" includes what it would have if the data had stayed mapped.
 
+/// A flag or a sum may stay the same with one input and not with another, so data of up to this size gets no advice.
+pub const SCALAR_BYTES: u64 = 64;
+
 pub const TRANSFER: u64 = 1;
 /// The data is on the heap or static, so its address stands for one array until that is freed.
 pub const LASTING: u64 = 1 << 1;

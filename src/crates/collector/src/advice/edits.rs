@@ -53,7 +53,7 @@ pub fn of_plan(plan: &Plan, group: &Group, program: &Program) -> Option<Edits> {
             writer.add(item, verb, &place?.with(statement), Action::Before, None)?;
         }
         if !plan.keeps_mapped && matches!(fate, Fate::Moves | Fate::WhereUsed { at_end: true, .. }) {
-            writer.add(item, verb, place?, side, writer.doubt(item, place?))?;
+            writer.add_outside(item, verb, place?, side)?;
         }
     }
     for map in entries {
@@ -66,9 +66,7 @@ pub fn of_plan(plan: &Plan, group: &Group, program: &Program) -> Option<Edits> {
             (false, true) => vec![Verb::Download, Verb::Delete],
             (false, false) => vec![Verb::Delete],
         };
-        verbs
-            .into_iter()
-            .try_for_each(|verb| writer.add(item, verb, place, Action::After, writer.doubt(item, place)))?;
+        verbs.into_iter().try_for_each(|verb| writer.add_outside(item, verb, place, Action::After))?;
     }
     Some(writer.edits)
 }
@@ -87,16 +85,38 @@ impl Placement {
 }
 
 impl Writer<'_> {
-    fn push(&mut self, form: Form, item: &Item) -> Option<()> {
-        let edit = (form, item.text?.clone());
+    fn push(&mut self, form: Form, text: &str) {
+        let edit = (form, text.into());
         if !self.edits.contains(&edit) {
             self.edits.push(edit);
         }
+    }
+
+    /// A new directive for the item, on one side of a place in its own function.
+    fn add(&mut self, item: &Item, verb: Verb, place: &Placement, side: Action, note: Option<&str>) -> Option<()> {
+        self.push(self.form(item, verb, place, side, note)?, item.text?);
         Some(())
     }
 
-    /// A new directive for the item, on one side of the place.
-    fn add(&mut self, item: &Item, verb: Verb, place: &Placement, side: Action, note: Option<&str>) -> Option<()> {
+    /// The same beside the loop, where the item may have another name.
+    fn add_outside(&mut self, item: &Item, verb: Verb, place: &Placement, side: Action) -> Option<()> {
+        let Placement { outline, range, .. } = place;
+        let is_same_there = |text: &String| {
+            let (inside, before) = (outline.host_code(range.first, range.last), outline.host_code(1, range.first - 1));
+            // Buffers that take turns have each other's names.
+            let names = identifiers(text, outline.is_fortran);
+            let is_swapped = self.group.arrays.len() > 1
+                && names.first().is_some_and(|variable| before.names.contains(variable))
+                && names.iter().skip(1).all(|name| !inside.assigned.contains(name));
+            is_swapped || place.keeps(&inside, text)
+        };
+        let renamed = self.program.renamed(item, place).filter(is_same_there);
+        let form = self.form(item, verb, place, side, renamed.is_none().then_some(OTHER_NAME))?;
+        self.push(form, renamed.as_ref().or(item.text)?);
+        Some(())
+    }
+
+    fn form(&self, item: &Item, verb: Verb, place: &Placement, side: Action, note: Option<&str>) -> Option<Form> {
         let dialect =
             Dialect { is_openacc: item.clause.openacc != AccCall::None, is_fortran: place.outline.is_fortran };
         let own = self.program.directive(item)?;
@@ -104,7 +124,7 @@ impl Writer<'_> {
         let notes = Vec::from_iter(note.into_iter().chain(place.range.needs_braces.then_some(BRACES)));
         let line = if side == Action::Before { place.range.first } else { place.range.last };
         let note = (!notes.is_empty()).then(|| notes.join("; "));
-        self.push(Form { file: place.file.clone(), line, action: side, around, note }, item)
+        Some(Form { file: place.file.clone(), line, action: side, around, note })
     }
 
     /// A change to the item's own directive.
@@ -112,7 +132,8 @@ impl Writer<'_> {
         let site = self.program.names.site(item.clause.stack);
         let line = self.program.directive(item).map(|it| it.range.first).or(site.line)?;
         let form = Form { file: site.file?, line, action, around, note: None };
-        self.push(form, item).filter(|()| !item.clause.openacc.is_routine())
+        self.push(form, item.text.filter(|_| !item.clause.openacc.is_routine())?);
+        Some(())
     }
 
     /// Leaves the item's directive with an upload and a download as they `stay`.
@@ -132,16 +153,5 @@ impl Writer<'_> {
         let deletes = directive.mapped.iter().any(|it| it.1.is_none_or(|it| it == MapType::Delete));
         // The name that it has in that directive is not known.
         (unmap.clause.within != Kind::ExitData || !deletes).then_some(())
-    }
-
-    /// A note if the item's text may mean something else after the place.
-    fn doubt(&self, item: &Item, place: &Placement) -> Option<&'static str> {
-        let (Placement { outline, range, .. }, text) = (place, item.text?);
-        let before = outline.host_code(1, range.first.saturating_sub(1));
-        // Buffers that take turns have each other's names.
-        let is_swapped = self.group.arrays.len() > 1
-            && identifiers(text, outline.is_fortran).iter().all(|it| before.names.contains(it));
-        let is_kept = place.keeps(&outline.host_code(range.first, range.last), text);
-        (!self.program.is_local(item, place) || !is_kept && !is_swapped).then_some(OTHER_NAME)
     }
 }

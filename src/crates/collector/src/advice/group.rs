@@ -16,6 +16,8 @@ pub struct Item<'a> {
     pub stacks: &'a [u64],
     /// The instances of the arrays that were first seen here.
     pub begins: u64,
+    /// The whole stack by which the first of those was, or else its first.
+    pub first_stack: u64,
 }
 
 #[derive(Default)]
@@ -52,7 +54,7 @@ pub fn groups<'a>(arrays: &'a Arrays, names: &'a Names) -> Vec<Group<'a>> {
         }
         array
     }
-    let item_of = |it: &Clause| (arrays.arrays[it.array].device, it.stack, names.variable(it.variable), it.kind);
+    let item_of = |it: &Clause| (it.stack, names.variable(it.variable), it.kind);
     let mut firsts = FxHashMap::default();
     for clause in arrays.clauses.iter().filter(|it| it.kind != Kind::Unmap && names.variable(it.variable).is_some()) {
         let pair = [*firsts.entry(item_of(clause)).or_insert(clause.array), clause.array];
@@ -74,13 +76,21 @@ pub fn groups<'a>(arrays: &'a Arrays, names: &'a Names) -> Vec<Group<'a>> {
                 let directive = arrays.directives.get(&(clause.stack, clause.within));
                 let (runs, stacks) = directive.map_or((0, &[0][..]), |(runs, stacks)| (*runs, &stacks.0[..]));
                 let text = names.variable(clause.variable);
-                group.items.push(Item { text, clause: clause.clone(), runs, stacks, begins: 0 });
+                group.items.push(Item {
+                    text,
+                    clause: clause.clone(),
+                    runs,
+                    stacks,
+                    begins: 0,
+                    first_stack: stacks[0],
+                });
             }
         }
         if !std::mem::replace(&mut is_begun[clause.array], true) {
             group.arrays.push(array);
             group.indices.push(clause.array);
-            group.items[index].begins += array.instances;
+            let item = &mut group.items[index];
+            (item.begins, item.first_stack) = (item.begins + array.instances, array.whole_stack);
         }
     }
     groups.retain(|group| !group.items.is_empty());

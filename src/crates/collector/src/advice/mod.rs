@@ -10,15 +10,18 @@
 //! | Find the loop around their directives | `placement` |
 //! | Decide which transfers can go | `plan` |
 //! | Word that as directives | `edits`, `spelling` |
-//! | Rate each array, and list the changes | `changes` |
+//! | Rate each array | `rating` |
+//! | Choose the best plan, and list all changes | `proposals`, `changes` |
 //!
-//! It may call `analysis`'s `arrays` and `clauses`, `sites`, `record` and `summary`.
+//! It may call `analysis`'s `arrays` and `clauses`, `sites`, `record`, `summary` and `usage`.
 
 mod changes;
 mod edits;
 mod group;
 mod placement;
 mod plan;
+mod proposals;
+mod rating;
 mod spelling;
 
 pub use changes::advise;

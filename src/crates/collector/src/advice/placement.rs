@@ -141,6 +141,15 @@ impl<'a> Program<'a> {
         item.stacks.iter().all(|&stack| self.names.path(stack).is_some_and(|path| path.len() == place.depth + 1))
     }
 
+    /// The item as the function of the place would write it, if the arguments of the calls between them show that.
+    pub fn renamed(&self, item: &Item, place: &Placement) -> Option<String> {
+        let calls = self.names.path(item.first_stack)?.get(place.depth..)?.windows(2);
+        calls.rev().try_fold(item.text?.clone(), |text, frames| {
+            let (caller, callee) = (&frames[0], &frames[1]);
+            self.outline(&callee.file)?.in_caller(&text, callee.line, &*self.outline(&caller.file)?, caller.line)
+        })
+    }
+
     /// Whether the item means the same bytes with the same values at the start of the place as at its directive.
     pub fn may_precede(&self, item: &Item, place: &Placement) -> bool {
         let (Some(directive), Some(text)) = (self.directive(item), item.text) else { return false };

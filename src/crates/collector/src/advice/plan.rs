@@ -13,9 +13,6 @@ use crate::record::Kind;
 use crate::sites::Statement;
 use crate::summary::Totals;
 
-/// A flag or a sum may stay the same with one input and not with another, so data of up to this size is left as it is.
-pub const SCALAR: u64 = 64;
-
 #[derive(Clone, PartialEq)]
 pub enum Fate {
     Stays,
@@ -171,8 +168,7 @@ impl Plan {
                 (_, Fate::Moves) => last(&mut at_end),
                 (_, Fate::WhereUsed { .. }) => clause.counts.early.used + clause.counts.last.used,
             };
-            let part = clause.all_but(kept);
-            saving += if clause.is_transfer() { part } else { Totals { calls: 0, bytes: 0, ..part } };
+            saving += clause.as_saving(clause.all_but(kept));
         }
         saving
     }
@@ -189,7 +185,7 @@ fn can_stay_mapped(group: &Group, program: &Program, place: &Placement) -> bool 
     // Arrays that take turns, as two buffers do, need a name each at the end.
     let takes_turns = group.arrays.len() > 1;
     let has_names = group.of_kind(Kind::Map).filter(|map| map.begins > 0).count() == group.arrays.len()
-        && group.items.iter().all(|item| program.is_local(item, place));
+        && group.arrays.iter().all(|array| array.device == group.arrays[0].device);
     group.items.iter().all(|item| is_regular(item) && program.directive(item).is_some())
         && group.sum(Kind::Map).calls == group.sum(Kind::Unmap).calls
         && group.arrays.iter().all(|array| array.most_alive == 1 && !array.has_parts)

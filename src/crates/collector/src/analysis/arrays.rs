@@ -21,6 +21,8 @@ pub struct Array {
     pub device: i32,
     pub stack: u64,
     pub variable: u64,
+    /// The whole stack by which it was first mapped.
+    pub whole_stack: u64,
     pub bytes: u64,
     pub is_from_routine: bool,
     pub instances: u64,
@@ -160,7 +162,14 @@ impl Arrays {
         let (stack, name) = (event.op.stack, event.names.variable(variable).cloned().ok_or(variable));
         let index = *self.by_name.entry((device, stack, name)).or_insert_with(|| {
             let is_from_routine = event.op.kind == Kind::Alloc;
-            self.arrays.push(Array { device, stack, variable, is_from_routine, ..Array::default() });
+            self.arrays.push(Array {
+                device,
+                stack,
+                variable,
+                whole_stack: event.whole_stack,
+                is_from_routine,
+                ..Array::default()
+            });
             self.arrays.len() - 1
         });
         let array = &mut self.arrays[index];

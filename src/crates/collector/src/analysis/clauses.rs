@@ -152,6 +152,11 @@ impl Clause {
         self.part(self.totals.calls.saturating_sub(kept))
     }
 
+    /// What it saves if that `part` of its calls goes. An allocation counts only with its time.
+    pub fn as_saving(&self, part: Totals) -> Totals {
+        if self.is_transfer() { part } else { Totals { calls: 0, bytes: 0, ..part } }
+    }
+
     pub fn is_transfer(&self) -> bool {
         self.kind.is_copy()
     }

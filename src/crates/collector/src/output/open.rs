@@ -57,7 +57,12 @@ fn first_contents(index: usize, process: &Process) -> Vec<u8> {
         return [&Trace::new(process).text, trace::END].concat();
     }
     let notes = vec![UNFINISHED_NOTE.into()];
-    summary_text(&Summary::merged(&[Summary { process: process.clone(), notes, ..Summary::default() }]))
+    summary_text(&Summary::merged(&[Summary {
+        process: process.clone(),
+        notes,
+        saving_nanoseconds: Some(0),
+        ..Summary::default()
+    }]))
 }
 
 fn create(index: usize, path: &Path, process: &Process, is_first: bool) -> (Option<File>, Target) {

@@ -4,6 +4,7 @@ use super::site::Site;
 use super::totals::{DeviceNumber, Totals, add, joined};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A call takes about as long as moving this many bytes. Lists are ordered by calls and bytes, which are the same in
 /// every run, as times are not.
@@ -107,8 +108,11 @@ impl Array {
 }
 
 impl Change {
-    /// One for each change that several processes share, the best first.
-    pub(super) fn merged<'a>(changes: impl Iterator<Item = &'a Self>) -> Vec<Self> {
+    /// One for each change that several processes share, the best first. Each of the `arrays` has its process's index.
+    pub(super) fn merged<'a>(
+        changes: impl Iterator<Item = &'a Self>,
+        arrays: impl Iterator<Item = (usize, &'a Array)>,
+    ) -> Vec<Self> {
         let mut changes = joined(
             changes,
             |it| (&it.site, &it.variables, &it.title, &it.edits, &it.reason),
@@ -117,6 +121,16 @@ impl Change {
                 add([&mut sum.processes], [it.processes]);
             },
         );
+        let mut users = BTreeMap::<_, BTreeSet<_>>::new();
+        arrays.for_each(|(process, it)| _ = users.entry((&it.site, it.variable.as_ref())).or_default().insert(process));
+        for change in changes.iter_mut().filter(|change| !change.edits.is_empty()) {
+            // All run the same code, and what one process does not need another may.
+            let users = users.get(&(&change.site, change.variables.first())).map_or(0, BTreeSet::len);
+            if change.processes < users as u64 {
+                change.edits.clear();
+                change.reason += " Other processes use it differently, so no edit suits them all.";
+            }
+        }
         changes.sort_by_key(|it| Reverse((it.is_error, weight(it.saving.calls, it.saving.bytes))));
         changes
     }

@@ -18,6 +18,10 @@ pub const VERSION: u64 = 1;
 pub const UNFINISHED_NOTE: &str =
     "The end of the run: the process was killed, or still runs. What it had allocated counts as never freed.";
 
+/// The note for one rank's edits.
+pub const OTHER_RANKS_NOTE: &str =
+    "How other ranks use the arrays. `ompmem report` of all ranks' files gives only the edits that suit them all.";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     pub format: String,
@@ -258,7 +262,9 @@ impl Summary {
         leaks.sort_by_key(|leak| Reverse(leak.bytes));
         refusals.sort_by_key(|refusal| Reverse(refusal.calls));
         findings.sort_by_key(|finding| Reverse(finding.nanoseconds));
-        let mut seen = BTreeSet::new();
+        let arrays = parts.iter().enumerate().flat_map(|(index, part)| part.arrays.iter().map(move |it| (index, it)));
+        let has_all_ranks = parts.len() > 1 && parts.iter().all(|it| it.process.ranks <= Some(parts.len() as u32));
+        let mut seen = BTreeSet::from_iter(has_all_ranks.then_some(OTHER_RANKS_NOTE));
         Self {
             format: FORMAT.into(),
             version: VERSION,
@@ -267,14 +273,14 @@ impl Summary {
             run_nanoseconds: sum(|part| part.run_nanoseconds.or(part.elapsed_nanoseconds)),
             saving_nanoseconds: sum(|part| part.saving_nanoseconds),
             is_data_examined: parts.iter().all(|part| part.is_data_examined),
-            notes: parts.iter().flat_map(|part| &part.notes).filter(|note| seen.insert(*note)).cloned().collect(),
+            notes: parts.iter().flat_map(|part| &part.notes).filter(|note| seen.insert(note)).cloned().collect(),
             calls,
             devices,
             leaks,
             refusals,
             findings,
             arrays: Array::merged(parts.iter().flat_map(|part| &part.arrays)),
-            changes: Change::merged(parts.iter().flat_map(|part| &part.changes)),
+            changes: Change::merged(parts.iter().flat_map(|part| &part.changes), arrays),
             failed_allocations,
             phases: Phase::merged(parts.iter().flat_map(|part| &part.phases)),
             check: Self::check_of(parts),

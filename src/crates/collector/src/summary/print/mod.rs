@@ -17,8 +17,9 @@ mod verdict;
 pub use details::bytes_of;
 pub use lists::{Job, moves_bytes, operation_order};
 
-use super::format::{DeviceNumber, Process, Summary};
+use super::format::{Process, Summary};
 use super::length::Length;
+use super::totals::DeviceNumber;
 use crate::text::Page;
 use ending::{NOTES, advise_debug_information, print_left_out};
 use lists::{Lists, first};
