@@ -34,16 +34,14 @@ function sort(table, heading) {
  */
 function fold(list, count) {
   const button = document.createElement("button");
-  const toggle = () => {
-    button.textContent = list.classList.toggle("folded") ? `Show all ${count}` : "Show fewer";
-  };
   button.className = "fold";
+  button.textContent = `Show all ${count}`;
   button.addEventListener("click", () => {
-    toggle();
-    if (list.classList.contains("folded")) button.scrollIntoView({ block: "nearest" });
+    const isUnfolded = list.classList.toggle("unfolded");
+    button.textContent = isUnfolded ? "Show fewer" : `Show all ${count}`;
+    if (!isUnfolded) button.scrollIntoView({ block: "nearest" });
   });
   list.append(button);
-  toggle();
 }
 
 for (const table of document.querySelectorAll("table")) {
