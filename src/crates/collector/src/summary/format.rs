@@ -216,14 +216,11 @@ pub(super) fn joined<'a, T: Clone + 'a, K: Ord>(
     key: impl Fn(&'a T) -> K,
     join: impl Fn(&mut T, &T),
 ) -> Vec<T> {
-    let mut items = Vec::from_iter(items);
-    items.sort_by_key(|item| key(item));
-    let sum = |alike: &[&T]| {
-        let mut sum = alike[0].clone();
-        alike[1..].iter().for_each(|item| join(&mut sum, item));
-        sum
-    };
-    items.chunk_by(|a, b| key(a) == key(b)).map(sum).collect()
+    let mut sums = BTreeMap::new();
+    for item in items {
+        sums.entry(key(item)).and_modify(|sum| join(sum, item)).or_insert_with(|| item.clone());
+    }
+    sums.into_values().collect()
 }
 
 impl Phase {
