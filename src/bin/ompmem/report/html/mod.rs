@@ -1,7 +1,7 @@
 //! `ompmem report --html`: one page that needs no other file and no network.
 //!
 //! - Each section is a list of blocks (`document.rs`), which the template `page.html` turns into HTML.
-//! - Plotters draws the charts (`chart.rs`). The script, `page.js`, only sorts tables and folds lists, and gets no data.
+//! - Plotters draws the charts (`chart.rs`). The script, `page.js`, only sorts and folds, and gets no data.
 //! - What a summary holds reaches the page as a `Text`, whose length is bounded. So is the length of every list, but
 //!   for the table of ranks.
 //!
