@@ -21,6 +21,7 @@ pub fn connect() {
 /// built by GCC calls nothing of ours before its first directive.
 extern "C" fn at_load() {
     super::hook::guarded(|| {
+        profiler::course::note_load();
         connect();
         process::stderr::inherited();
         if !process::is_privileged() {
@@ -46,7 +47,7 @@ fn prepare_reports() {
     {
         loader::pin_ourselves();
         process::stderr::keep_copy();
-        settings.checking.inspect(|checking| gate::at_load(&checking.gate));
+        settings.checking.and_then(|checking| checking.gate).inspect(gate::at_load);
     }
     if let Some(run) = monitor::if_first() {
         loader::pin_ourselves();

@@ -13,8 +13,9 @@
 //! | File | Job |
 //! |---|---|
 //! | [`directives`], [`operations`] | Make the records |
-//! | [`stacks`], [`thread`] | Say where and on which thread each happened |
+//! | [`stacks`], [`thread`], [`clock`] | Say where, on which thread and when each happened |
 //! | [`session`], [`monitor`] | This process's ring and collector; its requests to `ompmem run` |
+//! | [`control`], [`course`] | Carry out the program's commands; keep its start, its pause and its phase |
 //! | [`exit`], [`exit_hold`] | Finish the profile at the end; hold the other threads meanwhile |
 //! | [`gate`] | Turns the collector's judgement of the checker's findings into an exit status |
 //! | [`blind_spots`] | Notes on what was not seen |
@@ -22,6 +23,9 @@
 //! It may call `directive`, `manager`, `runtime`, and the `collector` and `ompt` crates. It does not know the checker.
 
 pub mod blind_spots;
+pub mod clock;
+pub mod control;
+pub mod course;
 pub mod directives;
 pub mod exit;
 pub mod exit_hold;
@@ -35,5 +39,5 @@ mod stacks;
 pub mod thread;
 
 pub use listener::{enable, note_refusal};
-pub use settings::{checking, is_on};
+pub use settings::{advises, checking, is_on};
 pub use stacks::{backtrace, static_address};

@@ -5,7 +5,7 @@
 use super::gate::Outcome;
 use super::settings::SETTINGS;
 use super::stacks::Stacks;
-use super::{gate, monitor};
+use super::{course, gate, monitor};
 use crate::config::{self, Profiling};
 use crate::log;
 use collector::life;
@@ -85,6 +85,7 @@ fn open(settings: &'static Profiling) -> Option<&'static Session> {
         }
         lineage.opening.run(|| match connect(settings, is_first) {
             Ok(ring) => {
+                without_signals(|| course::opening_facts().iter().for_each(|fact| ring.send(fact)));
                 let (stacks, outcome) = Default::default();
                 let (finds_duplicates, process) = (settings.finds_duplicates, std::process::id());
                 let session = Session { ring, stacks, finds_duplicates, outcome, process };
@@ -143,7 +144,7 @@ fn image() -> u64 {
 /// A ring that the monitor of `ompmem run` reads, or else a thread of this process. A forked child is never the first.
 fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     let (process, paths) = (describe_process(), [&settings.trace_file, &settings.summary_file].map(Option::as_deref));
-    let gate = settings.checking.as_ref().map(|checking| &checking.gate);
+    let gate = settings.checking.as_ref().and_then(|checking| checking.gate.as_ref());
     gate.inspect(|gate| gate::at_first_call(gate));
     let has_plain_names = is_first && monitor::claim_names(process.rank);
     let (files, targets) = Files::create(paths, &process, has_plain_names);
@@ -156,6 +157,7 @@ fn connect(settings: &Profiling, is_first: bool) -> io::Result<Arc<Ring>> {
     let mut setup = Setup {
         process: process.clone(),
         prints_summary: settings.prints_summary,
+        advises: settings.advises,
         summary_length: settings.summary_length,
         gate: own_gate(has_plain_names),
         // A forked child may only use its parent's blocks.

@@ -1,5 +1,6 @@
 //! The collector's main loop: reading one process's ring until that process ends, and writing its summary and trace.
 
+use crate::advice;
 use crate::analysis::blind_spots::BlindSpots;
 use crate::analysis::tally::Tally;
 use crate::checker::Report;
@@ -8,9 +9,9 @@ use crate::life;
 use crate::output::open::Files;
 use crate::output::write::Outputs;
 use crate::record::{self, Fact, Kind};
-use crate::ring::{Entry, Mark, Reader, Ring, State, TICK};
+use crate::ring::{Entry, Mark, Reader, Ring, State, TICK, Wish};
 use crate::setup::{Setup, Stage};
-use crate::summary::{Check, Summary, title};
+use crate::summary::{Check, Level, Summary, title};
 use process::Finally;
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
@@ -33,15 +34,23 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
         });
         Report::new(setup.process.clone(), suppressions.unwrap_or_default())
     });
+    // For `--advice` alone, its errors are only in the summary.
+    let checker = checker.or_else(|| setup.advises.then(Report::default));
     let mut tally = ManuallyDrop::new(Tally::new(setup, pid, outputs.has_trace(), checker));
     let mut blind_spots = BlindSpots::new(pid);
     let (mut last_tick, mut last_draft, mut is_exiting) = (started, started, false);
     // Whether records have come since the last draft, and since the last report.
     let (mut is_undrafted, mut is_unreported) = (true, true);
     let summary = |tally: &Tally, blind_spots: &BlindSpots, stage, end: u64| {
-        let notes = blind_spots.notes(stage, tally.past.is_full());
+        let mut notes = blind_spots.notes(stage, tally.past.is_full());
+        notes.extend(tally.phases.note(setup.process.rank.is_some()));
         let elapsed_nanoseconds = Some(end.saturating_sub(tally.first_moment));
-        Summary::merged(&[Summary { process: setup.process.clone(), elapsed_nanoseconds, notes, ..tally.summary() }])
+        let (process, is_data_examined) = (setup.process.clone(), setup.advises);
+        let mut summary = Summary { process, elapsed_nanoseconds, notes, is_data_examined, ..tally.summary(end) };
+        let check = tally.checker.as_ref().map(Report::check);
+        let errors = Vec::from_iter(check.iter().flat_map(|it| &it.findings).filter(|it| it.level == Level::Error));
+        advice::advise(&mut summary, &tally.arrays, &tally.names, &errors, tally.past.has_hashes());
+        Summary::merged(&[Summary { check: check.filter(|_| setup.gate.is_some()), ..summary }])
     };
     let judge = |checker: &Report| {
         if setup.gate.as_ref().is_some_and(|gate| checker.worst() >= Some(gate.fail_on)) {
@@ -58,7 +67,8 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
         publish(gate, check);
     };
     loop {
-        let (state, request, moment) = (ring.state(), reader.unanswered_request(), record::now());
+        let [request, flush] = [Wish::Report, Wish::Files].map(|wish| reader.unanswered_request(wish));
+        let (state, moment) = (ring.state(), record::now());
         let is_tick = last_tick.elapsed() >= TICK;
         if is_tick {
             last_tick = Instant::now();
@@ -81,11 +91,16 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
                         ring.deciding_stacks().add(deciding);
                     }
                 }
+                Entry::Fact(Fact::Began { moment }) => tally.phases.begin_at(moment),
+                Entry::Fact(Fact::Control { command, moment }) => {
+                    let Tally { phases, trace, .. } = &mut *tally;
+                    phases.obey(command, moment, trace.as_mut());
+                }
                 Entry::Fact(Fact::Watched(runtime)) => blind_spots.watched.push(runtime),
                 Entry::Fact(Fact::BlindSpot(note)) => blind_spots.add(note),
                 Entry::Fact(fact) if fact.level().is_some() || matches!(fact, Fact::Unchecked(_)) => {
                     if let Tally { checker: Some(checker), names, .. } = &mut *tally {
-                        outputs.print_page(|page| checker.learn(&fact, names, page));
+                        outputs.print_for_checker(|page| checker.learn(&fact, names, page));
                         judge(checker);
                     }
                     // A collector in the program dies with it.
@@ -99,21 +114,28 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
             }
             outputs.trace(tally.events(), false);
         });
+        tally.phases.end = moment.saturating_sub(tally.clock_stopped_for);
         let is_over = state != State::Running;
         // A process asks for a report before `exec`, which may fail, so the ring then stays open.
         if is_over || request.is_some() {
             let stage = if state == State::Exited { Stage::Exited } else { Stage::Killed };
             if is_over {
+                if let Tally { phases, trace: Some(trace), .. } = &mut *tally {
+                    phases.finish(trace);
+                }
                 outputs.end_trace(tally.events())
             } else {
                 outputs.trace(tally.events(), true)
+            }
+            if stage == Stage::Exited {
+                tally.arrays.end();
             }
             if let (Tally { checker: Some(checker), names, .. }, true) = (&mut *tally, is_over) {
                 if stage == Stage::Exited {
                     checker.find_leaks(names);
                 }
-                if setup.requires_blocks {
-                    outputs.print_page(|page| checker.require_blocks(page));
+                if setup.requires_blocks && setup.gate.is_some() {
+                    outputs.print_for_checker(|page| checker.require_blocks(page));
                 }
                 judge(checker);
                 ring.mark(Mark::Judged);
@@ -123,22 +145,26 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
                 blind_spots.look();
                 outputs.report(|| summary(&tally, &blind_spots, stage, moment));
                 if let Some(checker) = &tally.checker {
-                    outputs.print_page(|page| checker.print_end(page, &tally.names, stage == Stage::Exited));
+                    outputs.print_for_checker(|page| checker.print_end(page, &tally.names, stage == Stage::Exited));
                 }
             }
             (is_undrafted, is_unreported) = (false, false);
             if let Some(request) = request {
-                reader.answer(request);
+                reader.answer(Wish::Report, request);
             }
         }
         if is_over {
             break;
         }
-        outputs.trace(tally.events(), is_tick);
-        if is_undrafted && last_draft.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]) {
+        outputs.trace(tally.events(), is_tick || flush.is_some());
+        let is_draft_old = last_draft.elapsed() >= (started.elapsed() / 20).clamp(DRAFT_AGE[0], DRAFT_AGE[1]);
+        if is_undrafted && is_draft_old || flush.is_some() {
             blind_spots.look();
             outputs.draft(|| summary(&tally, &blind_spots, Stage::Running, moment));
             (last_draft, is_undrafted) = (Instant::now(), false);
+        }
+        if let Some(flush) = flush {
+            reader.answer(Wish::Files, flush);
         }
         reader.sleep();
     }

@@ -1,6 +1,8 @@
 //! Adding a process's operations up, by site and variable.
 
+use super::arrays::{Arrays, Event};
 use super::ledger::{Block, Ledger, Memory};
+use super::phases::Phases;
 use super::trace::Trace;
 use super::waste::{Past, SCALARS, Streak, Waste};
 use crate::acc_call::AccCall;
@@ -28,7 +30,7 @@ struct Row {
     key: Key,
     totals: Totals,
     /// For each kind of [`Waste`].
-    wasted: [Totals; 3],
+    wasted: [Totals; Waste::ALL.len()],
     /// The text with which each of its events in the trace starts.
     slice_start: Box<[u8]>,
 }
@@ -39,6 +41,7 @@ struct Account {
     row: usize,
     is_small: bool,
     repeat: Option<usize>,
+    clause: Option<usize>,
 }
 
 #[derive(Default)]
@@ -76,13 +79,17 @@ pub struct Tally {
     indices: FxHashMap<Key, usize>,
     threads: FxHashMap<u32, Thread>,
     ledger: Ledger,
+    pub arrays: Arrays,
+    /// How far the clock of the records is behind.
+    pub clock_stopped_for: u64,
     /// The end and the variable of each [`Kind::Part`], by its start.
     parts: BTreeMap<u64, (u64, u64)>,
     pub past: Past,
     device_names: BTreeMap<i32, String>,
     /// The count and the first message, by stack and routine.
     refusals: BTreeMap<(u64, String), (u64, String)>,
-    trace: Option<Trace>,
+    pub trace: Option<Trace>,
+    pub phases: Phases,
     /// The checker's findings, if it is on.
     pub checker: Option<checker::Report>,
     /// When the collector began.
@@ -91,8 +98,14 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(setup: &Setup, pid: u32, traces: bool, checker: Option<checker::Report>) -> Self {
+        let mut names = Names::new(setup.naming.clone(), pid);
+        if setup.advises {
+            names.keep_paths();
+        }
         Self {
-            names: Names::new(setup.naming.clone(), pid),
+            names,
+            arrays: Arrays::default(),
+            clock_stopped_for: 0,
             rows: Vec::new(),
             indices: Default::default(),
             threads: Default::default(),
@@ -102,6 +115,7 @@ impl Tally {
             device_names: BTreeMap::new(),
             refusals: BTreeMap::new(),
             trace: traces.then(|| Trace::new(&setup.process)),
+            phases: Phases::new(record::now()),
             checker,
             first_moment: record::now(),
         }
@@ -131,15 +145,26 @@ impl Tally {
         let thread = self.threads.entry(op.thread).or_default();
         let ends_data_region = op.stack == OPEN_REGION && op.kind == Kind::ExitData;
         let op = thread.placed(op);
+        let whole_stack = op.stack;
         // There is a row for each site, however many call paths lead to it.
         let op = &Op { stack: self.names.representative(op.stack), ..op };
         if let Some(checker) = &mut self.checker {
             checker.history.follow(op);
         }
+        let time = op.start.saturating_sub(self.first_moment);
+        let clause = self.arrays.follow(&Event {
+            op,
+            whole_stack,
+            time,
+            is_paused: self.phases.is_paused(),
+            names: &self.names,
+        });
         match op.kind {
+            kind if kind.is_directive() => self.clock_stopped_for = self.clock_stopped_for.max(op.address),
+            Kind::Digest if self.phases.is_paused() => return,
             Kind::Digest => return self.check_for_duplicate(op),
             Kind::Part => return self.parts.extend([(op.address, (op.address.saturating_add(op.bytes), op.variable))]),
-            Kind::Redzones | Kind::Variable => return,
+            Kind::Redzones | Kind::Variable | Kind::Item | Kind::Exposure | Kind::Usage | Kind::HostFree => return,
             _ => {}
         }
         let is_small = thread.streak.continues(op);
@@ -157,6 +182,12 @@ impl Tally {
         let is_moved_for_directive = matches!(op.kind, Kind::Upload | Kind::Download);
         let block = if is_moved_for_directive { self.block_of(op) } else { released };
         let row = self.row(op, op.kind, block);
+        if self.phases.is_paused() {
+            if matches!(op.kind, Kind::Alloc | Kind::Map) && !op.has(flag::FAILED) {
+                self.allocate(op, row);
+            }
+            return;
+        }
         let bytes = released.map_or(op.bytes, |block| block.bytes);
         if let Some(trace) = &mut self.trace {
             trace.slice(&self.rows[row].slice_start, op, bytes);
@@ -172,10 +203,11 @@ impl Tally {
         let calls = (!ends_data_region).into();
         let one = Totals { calls, failed: (!is_done).into(), bytes: if is_done { bytes } else { 0 }, nanoseconds: 0 };
         self.rows[row].totals += one;
+        self.phases.add(row, one);
         if is_small {
             self.rows[row].wasted[Waste::Small as usize] += one;
         }
-        let account = Account { row, is_small, repeat };
+        let account = Account { row, is_small, repeat, clause };
         self.charge(account, if is_directive { op.detail } else { op.duration });
         // OpenACC's directives have rows of their own for that time.
         if matches!(op.within, Kind::EnterData | Kind::ExitData | Kind::Update) && op.openacc == AccCall::None {
@@ -187,8 +219,11 @@ impl Tally {
         }
     }
 
-    fn charge(&mut self, Account { row, is_small, repeat }: Account, nanoseconds: u64) {
+    fn charge(&mut self, Account { row, is_small, repeat, clause }: Account, nanoseconds: u64) {
+        let is_wasted = is_small || repeat.is_some_and(|row| self.rows[row].key.kind == Kind::Alloc);
+        clause.inspect(|&clause| self.arrays.charge(clause, nanoseconds, is_wasted));
         self.rows[row].totals.nanoseconds += nanoseconds;
+        self.phases.add(row, Totals { nanoseconds, ..Totals::default() });
         self.rows[row].wasted[Waste::Small as usize].nanoseconds += if is_small { nanoseconds } else { 0 };
         if let Some(row) = repeat {
             self.rows[row].wasted[Waste::Repeat as usize].nanoseconds += nanoseconds;
@@ -220,7 +255,7 @@ impl Tally {
             () if op.has(flag::PINNED) => Memory::Pinned,
             () => Memory::Device,
         };
-        let is_repeat = memory != Memory::Runtime && self.past.is_repeat(op);
+        let is_repeat = memory != Memory::Runtime && self.past.is_repeat(op) && !self.phases.is_paused();
         self.ledger.add(op.device, op.address, Block { bytes: op.bytes, memory, row, identity: op.detail, is_repeat });
         self.trace_usage(op, memory);
         is_repeat
@@ -240,16 +275,19 @@ impl Tally {
     }
 
     fn trace_usage(&mut self, op: &Op, memory: Memory) {
-        if let Some(trace) = &mut self.trace {
+        self.phases.note_live(op.device, memory, self.ledger.usage(op.device, memory).live);
+        if let Some(trace) = self.trace.as_mut().filter(|_| !self.phases.is_paused()) {
             trace.counter(op.device, memory, op.start + op.duration, self.ledger.usage(op.device, memory).live);
         }
     }
 
     fn check_for_duplicate(&mut self, digest: &Op) {
         let block = if digest.within == Kind::Memcpy { None } else { self.block_of(digest) };
-        if block.is_none_or(|block| block.memory != Memory::Runtime) && self.past.is_duplicate(digest) {
-            let row = self.row(digest, digest.within, block);
-            self.rows[row].wasted[Waste::Duplicate as usize] +=
+        let is_programs = block.is_none_or(|block| block.memory != Memory::Runtime);
+        let Some(is_round_trip) = is_programs.then(|| self.past.find_duplicate(digest)).flatten() else { return };
+        let row = self.row(digest, digest.within, block);
+        for waste in [Waste::Duplicate].into_iter().chain(is_round_trip.then_some(Waste::RoundTrip)) {
+            self.rows[row].wasted[waste as usize] +=
                 Totals { calls: 1, failed: 0, bytes: digest.bytes, nanoseconds: digest.duration };
         }
     }
@@ -306,7 +344,9 @@ impl Tally {
     }
 
     /// Its lists may have a site several times, because a variable has a number for each directive.
-    pub fn summary(&self) -> Summary {
+    pub fn summary(&self, end: u64) -> Summary {
+        let label = |array| self.arrays.label(array, &self.names);
+        let end = end.saturating_sub(self.first_moment + self.clock_stopped_for);
         // The time of these is in the trace, and that of their operations in rows of their own.
         let is_openmps_data_directive =
             |key: Key| key.openacc == AccCall::None && key.kind.is_directive() && key.kind != Kind::Target;
@@ -317,14 +357,17 @@ impl Tally {
             let [peak_bytes, pinned_peak_bytes, runtime_peak_bytes] = peaks;
             let unnamed = if device == HOST { "The host" } else { "A device of the OpenMP runtime" };
             let name = self.device_names.get(&device).map_or(unnamed, String::as_str).into();
+            let occupancy = self.arrays.occupancy.get(&device);
+            let at_peak = occupancy.map(|it| it.at_peak(&label)).unwrap_or_default();
+            let timeline = occupancy.and_then(|it| it.timeline(end, &label));
             let usage = DeviceUse {
                 device: DeviceNumber(device),
                 name,
                 peak_bytes,
                 pinned_peak_bytes,
                 runtime_peak_bytes,
-                at_peak: Vec::new(),
-                timeline: None,
+                at_peak,
+                timeline,
             };
             (device != HOST || peaks != [0; 3]).then_some(usage)
         });
@@ -338,19 +381,24 @@ impl Tally {
             calls: *calls,
             message: message.clone(),
         });
+        // A row whose operations were all in pauses only names its blocks.
+        let rows = rows.filter(|row| row.totals.calls > 0 || row.totals.nanoseconds > 0);
+        let shown = |row: usize| Some(self.rows[row].key).filter(|&key| !is_openmps_data_directive(key));
         Summary {
+            run_nanoseconds: Some(self.phases.run_nanoseconds()),
+            phases: self.phases.summary(|row| Some(self.calls(shown(row)?, Totals::default()).operation)),
             calls: rows.map(|row| self.calls(row.key, row.totals)).collect(),
             devices: devices.collect(),
             leaks: leaks.collect(),
             refusals: refusals.collect(),
             findings: self.findings(),
-            check: self.checker.as_ref().map(checker::Report::check),
+            failed_allocations: self.arrays.failures.values().cloned().collect(),
             ..Summary::default()
         }
     }
 
     fn findings(&self) -> Vec<Finding> {
-        let mut by_site = FxHashMap::<_, (Key, u64, [Totals; 3])>::default();
+        let mut by_site = FxHashMap::<_, (Key, u64, [Totals; Waste::ALL.len()])>::default();
         for Row { key, totals, wasted, .. } in &self.rows {
             let alike =
                 (Key { stack: 0, variable: 0, ..*key }, self.names.index(key.stack), self.names.variable(key.variable));

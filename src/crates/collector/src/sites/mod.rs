@@ -9,14 +9,19 @@
 //! | Step | Files |
 //! |---|---|
 //! | Choose among a list item, a symbol and a description | `data` |
+//! | Read a source file as whole lines | `lines` |
 //! | Read a directive from its source: GCC passes no names | `source`, `directive`, `acc_directive`, `list_item` |
 //! | Match its items with GCC's entries | `gcc_entries`, `assignment` |
 //! | Find a variable's type | `variables`, `types`, `dwarf`, `shape` |
 //! | Word elements, sections and members | `data_name` |
 //!
+//! `outline` finds the statements and loops around a site, for the profiler's advice.
+//! `arguments` writes a list item in the names of a caller.
+//!
 //! It may call `acc_call`, `map_record`, `record`, `setup`, `summary` and `text`.
 
 mod acc_directive;
+mod arguments;
 mod assignment;
 mod data;
 mod data_name;
@@ -26,8 +31,11 @@ mod directive;
 #[cfg(feature = "source-lines")]
 mod dwarf;
 mod gcc_entries;
+mod lines;
 mod list_item;
 mod names;
+mod outline;
+mod paths;
 mod shape;
 mod source;
 #[cfg(test)]
@@ -38,4 +46,8 @@ mod types;
 mod variables;
 
 pub use data_name::DataName;
+pub use directive::MapType;
+pub use list_item::ListItem;
 pub use names::{Names, RUNTIME, UNKNOWN_SITE, backtrace};
+pub use outline::{HostCode, Outline, Statement};
+pub use paths::Frame;
