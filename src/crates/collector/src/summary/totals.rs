@@ -1,6 +1,7 @@
 //! The figures that all of a summary's lists have, and how those of several processes are added up.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -38,12 +39,9 @@ pub(super) fn joined<'a, T: Clone + 'a, K: Ord>(
     key: impl Fn(&'a T) -> K,
     join: impl Fn(&mut T, &T),
 ) -> Vec<T> {
-    let mut items = Vec::from_iter(items);
-    items.sort_by_key(|item| key(item));
-    let sum = |alike: &[&T]| {
-        let mut sum = alike[0].clone();
-        alike[1..].iter().for_each(|item| join(&mut sum, item));
-        sum
-    };
-    items.chunk_by(|a, b| key(a) == key(b)).map(sum).collect()
+    let mut sums = BTreeMap::new();
+    for item in items {
+        sums.entry(key(item)).and_modify(|sum| join(sum, item)).or_insert_with(|| item.clone());
+    }
+    sums.into_values().collect()
 }
