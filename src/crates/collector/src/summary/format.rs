@@ -263,6 +263,9 @@ impl Summary {
         refusals.sort_by_key(|refusal| Reverse(refusal.calls));
         findings.sort_by_key(|finding| Reverse(finding.nanoseconds));
         let arrays = parts.iter().enumerate().flat_map(|(index, part)| part.arrays.iter().map(move |it| (index, it)));
+        let mut changes = Change::merged(parts.iter().flat_map(|part| &part.changes), arrays);
+        // One process may have a change for several devices.
+        changes.iter_mut().for_each(|change| change.processes = change.processes.min(parts.len() as u64));
         let has_all_ranks = parts.len() > 1 && parts.iter().all(|it| it.process.ranks <= Some(parts.len() as u32));
         let mut seen = BTreeSet::from_iter(has_all_ranks.then_some(OTHER_RANKS_NOTE));
         Self {
@@ -280,7 +283,7 @@ impl Summary {
             refusals,
             findings,
             arrays: Array::merged(parts.iter().flat_map(|part| &part.arrays)),
-            changes: Change::merged(parts.iter().flat_map(|part| &part.changes), arrays),
+            changes,
             failed_allocations,
             phases: Phase::merged(parts.iter().flat_map(|part| &part.phases)),
             check: Self::check_of(parts),

@@ -8,7 +8,7 @@ use crate::sites::list_item::{is_in_word, take_word};
 use rustc_hash::FxHashSet;
 
 /// The words that leave a function, or may.
-pub const LEAVES: [&str; 5] = ["return", "co_return", "goto", "throw", "exit"];
+pub const LEAVES: [&str; 4] = ["return", "co_return", "goto", "throw"];
 /// The token that stands for the whole line of a directive.
 const DIRECTIVE: &str = "#pragma";
 /// The tokens that are in no expression.
@@ -285,7 +285,6 @@ impl<'a> Parser<'a> {
         match self.next() {
             "break" => self.tree.jump(node, |_, kind| matches!(kind, Kind::Loop | Kind::Switch)),
             "continue" => self.tree.jump(node, |_, kind| kind == Kind::Loop),
-            "exit" if self.text(self.at + 1) != "(" => {}
             word if self.leaves.contains(word) => self.tree.jump(node, |_, _| false),
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! The header and the declarations of a function, and the arguments of a call, as tokens. Fortran's are in lower case.
 
-use super::Outline;
 use super::host_code::{FORTRAN_TYPES, HostCode, first_declared, is_in, is_name};
+use super::statements::Outline;
 use super::tree::Kind;
 use crate::sites::lines::{Line, tokens};
 use crate::sites::list_item::{is_in_word, take_word};

@@ -1,6 +1,7 @@
 //! Tests of the outline.
 
-use super::{Language, Outline, Statement};
+use super::statements::{Outline, Statement};
+use crate::sites::lines::Language;
 use std::collections::BTreeSet;
 
 fn outline(text: &str, extension: &str) -> Outline {

@@ -1,35 +1,13 @@
-//! The statements and loops of a C, C++ or Fortran file, so that advice can say where a directive goes.
-//!
-//! Advice is applied as it is printed, so a wrong line is worse than none. A function that is not understood has no
-//! statements. Nothing is preprocessed: macros are not expanded, and the branches of an `#if` are read in turn.
-//!
-//! | Step | Files |
-//! |---|---|
-//! | Choose the branches of `#if`, and keep added lines out of them | `conditionals` |
-//! | Say what a directive applies to | `pragma` |
-//! | Build a tree of statements | `c`, `fortran`, `tree` |
-//! | List the names that code uses | `host_code` |
-//! | Read the parameters and locals of a function, and the arguments of a call | `function` |
+//! Finds the statement that a line is in, and the loops around it.
 
-mod c;
-mod conditionals;
-mod fortran;
-mod function;
-mod host_code;
-mod pragma;
-#[cfg(test)]
-mod tests;
-mod tree;
-
-use super::directive::Directive;
-use super::lines::{Language, Line, read_text, tokens};
-use super::source::Source;
-use conditionals::Conditionals;
-pub(super) use function::{Function, Variable, split_list};
-pub use host_code::HostCode;
-pub(super) use host_code::{is_in, is_name};
+use super::conditionals::Conditionals;
+use super::host_code::HostCode;
+use super::tree::{Kind, Node, Tree};
+use super::{c, fortran};
+use crate::sites::directive::Directive;
+use crate::sites::lines::{Language, Line, read_text, tokens};
+use crate::sites::source::Source;
 use std::path::Path;
-use tree::{Kind, Node, Tree};
 
 /// Whole lines, before and after which a line can be added. Lines count from 1.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -39,17 +17,17 @@ pub struct Statement {
     /// It is the unbraced body of an `if`, an `else`, a loop or a pragma, or it follows a label. So a line added beside
     /// it needs braces.
     pub needs_braces: bool,
-    /// It may be left without reaching the line after it: by `return`, `goto`, `throw` or C's `exit`, or by a `break`,
-    /// `continue`, `exit` or `cycle` that belongs to a statement around it. Fortran's `stop` does not count.
+    /// It may be left without reaching the line after it: by `return`, `goto` or `throw`, or by a `break`,
+    /// `continue`, `exit` or `cycle` that belongs to a statement around it. Ending the program does not count.
     pub may_jump_out: bool,
 }
 
 pub struct Outline {
     pub is_fortran: bool,
-    lines: Vec<Line>,
-    conditionals: Conditionals,
-    tree: Tree,
-    source: Source,
+    pub(super) lines: Vec<Line>,
+    pub(super) conditionals: Conditionals,
+    pub(super) tree: Tree,
+    pub(super) source: Source,
 }
 
 impl Outline {
@@ -58,7 +36,7 @@ impl Outline {
         Self::parse(&read_text(path)?, Language::of(&path.extension().unwrap_or_default().to_string_lossy()))
     }
 
-    pub(super) fn parse(text: &str, language: Language) -> Option<Self> {
+    pub(in crate::sites) fn parse(text: &str, language: Language) -> Option<Self> {
         // A tab and a digit mark a continuation line, which the reader takes for a label.
         let is_marked = |line: &str| line.strip_prefix('\t').is_some_and(|it| it.starts_with(char::is_numeric));
         if language == Language::FixedFortran && text.lines().any(is_marked) {
@@ -123,7 +101,7 @@ impl Outline {
         self.source.directive_at(line)
     }
 
-    fn index(&self, line: u32) -> Option<usize> {
+    pub(super) fn index(&self, line: u32) -> Option<usize> {
         let at = self.lines.partition_point(|it| it.last < line);
         (self.lines.get(at)?.first <= line).then_some(at)
     }
@@ -133,7 +111,7 @@ impl Outline {
     }
 
     /// With whether the line can mean no other.
-    fn node_at(&self, line: u32) -> Option<(usize, bool)> {
+    pub(super) fn node_at(&self, line: u32) -> Option<(usize, bool)> {
         let owner = self.tree.owners[self.index(line)?]?;
         Some(match self.tree.nodes[owner.node].region {
             Some(region) => (region, true),
