@@ -101,6 +101,34 @@ static void updates(void) {
     free(table), free(field), free(unread);
 }
 
+// Each step has the same result, as in a benchmark.
+static void repeats(void) {
+    double *in = numbers(1), *out = numbers(0);
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target data map(to : in[0 : n]) map(from : out[0 : n])
+        {
+#pragma omp target teams distribute parallel for
+            for (int i = 0; i < n; i++)
+                out[i] = 2 * in[i];
+        }
+    }
+    show(out);
+    free(in), free(out);
+}
+
+static void enter_and_exit(void) {
+    double *table = numbers(1), *field = numbers(0);
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target enter data map(to : table[0 : n], field[0 : n])
+#pragma omp target teams distribute parallel for
+        for (int i = 0; i < n; i++)
+            field[i] += table[i];
+#pragma omp target exit data map(release : table[0 : n]) map(from : field[0 : n])
+        printf("%g\n", field[step]);
+    }
+    free(table), free(field);
+}
+
 static void some_steps(void) {
     double *field = numbers(2);
     for (int step = 1; step <= STEPS; step++) {
@@ -281,6 +309,8 @@ int main(int count, char **arguments) {
         PROGRAM(first_and_last),
         PROGRAM(by_address),
         PROGRAM(wrong),
+        PROGRAM(repeats),
+        PROGRAM(enter_and_exit),
         PROGRAM(two_buffers_in_a_function),
         PROGRAM(first_rank_reads),
         PROGRAM(too_large),

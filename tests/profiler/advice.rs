@@ -21,6 +21,8 @@ const EXPECTED: &[(&str, &str, [u64; 2])] = &[
     ("two_buffers", "in result only, out result only", [1, 2]),
     ("two_buffers_in_a_function", "in result only, out result only", [1, 2]),
     ("updates", "field result only, table constant, unread scratch", [3, 1]),
+    ("repeats", "in constant, out result only", [1, 1]),
+    ("enter_and_exit", "field host reads, table constant", [2, 20]),
     ("some_steps", "field host reads", [1, 2]),
     ("temporaries", "in constant, out result only", [40, 20]),
     ("unused", "early unused, field host writes", [1, 1]),

@@ -110,8 +110,9 @@ impl Sections {
         if section.address.is_some() {
             section.set_on_device(None);
         }
-        if let Some(Arrival { record, .. }) = &mut section.arrival {
-            record.detail = if is_over { record.detail | LAST } else { record.detail & !(UNUSED | BUT_FOR_EDGES) };
+        if let Some(Arrival { record, hash, .. }) = &mut section.arrival {
+            record.detail &= if is_over { !0 } else { !(UNUSED | BUT_FOR_EDGES) };
+            record.detail |= if is_over && hash.is_some() && *hash == section.on_device { LAST } else { 0 };
         }
         section.end_arrival();
     }

@@ -36,7 +36,7 @@ pub const UNUSED: u64 = 1 << 9;
 pub const BUT_FOR_EDGES: u64 = 1 << 10;
 /// They have been uploaded since.
 pub const UPLOADED: u64 = 1 << 11;
-/// No later download has brought new bytes.
+/// They are what the device has when it is unmapped for the last time.
 pub const LAST: u64 = 1 << 12;
 /// The device may have had other bytes before the host used these.
 pub const OUTDATED: u64 = 1 << 13;

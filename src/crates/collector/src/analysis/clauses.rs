@@ -107,7 +107,7 @@ impl Counts {
             (one.same, one.returned, one.still_mapped) = (has(SAME), has(SAME | RETURNED), has(STILL_MAPPED));
             (one.reset, one.changed) = (has(RESET), has(CHANGED));
         } else {
-            let fates = if record.detail & (LAST | OUTDATED) == LAST { &mut one.last } else { &mut one.early };
+            let fates = if has(LAST) == 1 { &mut one.last } else { &mut one.early };
             (fates.used, fates.unused) = (has(USED), has(UNUSED) - has(UNUSED | BUT_FOR_EDGES));
             fates.unknown = 1 - fates.used - fates.unused;
             fates.uses.0.extend((fates.used == 1).then_some(record.start));
