@@ -63,7 +63,7 @@ pub fn trials() -> Vec<Trial> {
             command
                 .args(["run", "--advice", "--summary", "--summary-file", "job"])
                 .arg(it.build(PROGRAMS, Link::Without));
-            command.arg("first_rank_reads").env("PMI_RANK", rank).env("PMI_SIZE", "2");
+            command.arg("first_rank_reads").env("PMI_RANK", rank);
             assert!(run(command.current_dir(folder)).succeeded().stderr.contains("How other ranks use"));
         }
         let mut report = std::process::Command::new(OMPMEM);

@@ -362,7 +362,10 @@ pub fn before_runtime_operation(op: &Op, on_host: usize) {
         let addresses = if is_download { [op.address as usize, on_host] } else { [on_host, op.address as usize] };
         return before_routine(&Op { kind: record::Kind::Memcpy, ..*op }, addresses);
     }
-    usage::before_operation(device, op, on_host);
+    if advises() {
+        let at_region_end = directive.filter(|it| it.kind == Kind::DataEnd).and_then(|_| in_open_region(op, on_host));
+        usage::before_operation(device, &at_region_end.unwrap_or(*op), on_host);
+    }
     let is_done = device.spend(|table| {
         if directive.is_none() && op.kind != record::Kind::Unmap {
             table.concurrency.get_or_insert("the runtime works outside the directives that are seen");
@@ -397,6 +400,15 @@ pub fn before_runtime_operation(op: &Op, on_host: usize) {
     if is_done.is_none() && op.kind.is_copy() {
         guards::release(&host);
     }
+}
+
+/// An operation at the end of the thread's data region, with the stack and the variable that the start has had.
+fn in_open_region(op: &Op, on_host: usize) -> Option<Op> {
+    OPEN_REGIONS.with(|open| {
+        let region = open.iter().rfind(|region| region.thread == thread())?;
+        let (.., name) = region.entries.iter().find(|(_, item, _)| item.range().contains(&on_host))?;
+        Some(Op { stack: region.stack, variable: name.variable, ..*op })
+    })
 }
 
 /// Before one of our routines, with the address of its source and that of its destination.

@@ -83,9 +83,6 @@ pub fn before_examination(device: &'static Device, directive: &Directive) {
 
 /// Before an operation of the runtime in a directive, with the address of the host's data.
 pub fn before_operation(device: &'static Device, op: &Op, on_host: usize) {
-    if !advises() {
-        return;
-    }
     UNFINISHED.set(Some(device));
     let host = on_host..on_host.saturating_add(op.bytes as usize);
     match op.kind {

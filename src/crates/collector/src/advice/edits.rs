@@ -142,7 +142,9 @@ impl Writer<'_> {
             return self.change(item, Action::Remove, Default::default());
         }
         let is_exit = item.clause.within == Kind::ExitData && self.group.twin(item, Kind::Map).is_none();
-        let (is_openacc, is_always) = (item.clause.openacc != AccCall::None, item.clause.counts.always > 0);
+        let mut twins = [Kind::Upload, Kind::Download].into_iter().filter_map(|kind| self.group.twin(item, kind));
+        let (is_openacc, is_always) =
+            (item.clause.openacc != AccCall::None, twins.any(|it| it.clause.counts.always > 0));
         self.change(item, Action::Clause, spelling::clause(is_openacc, stay, is_exit, is_always))
     }
 

@@ -363,7 +363,9 @@ impl Arrays {
         host: std::ops::Range<u64>,
         variable: u64,
     ) -> Option<usize> {
-        let (start, &Instance { array, end, .. }) = self.instance_at(device, host.start)?;
+        let (start, &Instance { array, end, mapped, .. }) = self.instance_at(device, host.start)?;
+        // The end of one of GCC's data regions has no items.
+        let variable = mapped.filter(|_| variable == 0).map_or(variable, |(map, _)| self.clauses[map].variable);
         self.arrays[array].has_parts |= host != (start..end);
         let (clause, regions) =
             (self.count(event, array, kind, variable, host.end - host.start), self.regions_on(device));
