@@ -78,7 +78,7 @@ pub fn trials() -> Vec<Trial> {
         let mut command = it.command(OMPMEM.as_ref());
         command.args(["run", "--summary", "--summary-file", "summary"]).arg(it.build(PROGRAMS, Link::Without));
         let output = command.arg("too_large").current_dir(folder).output().unwrap();
-        let (summary, text) = (json(&folder.join("summary")), String::from_utf8(output.stderr).unwrap());
+        let (summary, text) = (json(folder.join("summary")), String::from_utf8(output.stderr).unwrap());
         let failure = &summary["failed_allocations"][0];
         assert_eq!((variable(failure), failure["bytes"].as_u64().unwrap() >> 50), ("huge".into(), 1), "{text}");
         let held = Vec::from_iter(failure["held"].as_array().unwrap().iter().map(variable));
@@ -92,7 +92,7 @@ fn profile(toolchain: Toolchain, folder: &Path, program: &Path, name: &str, opti
     let mut command = toolchain.command(OMPMEM.as_ref());
     command.args(["run", option, "--all", "--summary", "--summary-file", "summary"]).arg(program).arg(name);
     let ran = run(command.env("XDG_CACHE_HOME", support::common::scratch()).current_dir(folder)).succeeded();
-    (ran, json(&folder.join("summary")))
+    (ran, json(folder.join("summary")))
 }
 
 fn variable(array: &Value) -> String {

@@ -200,8 +200,12 @@ impl Section {
     pub fn begin_arrival(&mut self, record: Op, hash: Option<u64>) {
         self.end_arrival();
         let detail = if self.uses_in_a_row < ALWAYS_NEEDED { UNUSED } else { USED };
-        self.arrival =
-            Some(Arrival { record: Op { detail, ..record }, hash, watch: None, regions: guards::REGIONS.load(SeqCst) });
+        self.arrival = Some(Arrival {
+            record: Op { detail, start: 0, ..record },
+            hash,
+            watch: None,
+            regions: guards::REGIONS.load(SeqCst),
+        });
     }
 
     fn end_arrival(&mut self) {

@@ -14,6 +14,7 @@
 use super::device_memory::Memory;
 use super::heap::HeapBlock;
 use super::host_memory::Origin;
+use super::mapping::stack_of;
 use super::sections::{Section, Sections, send};
 use super::table::{self, Device, Table};
 use crate::checker::signal_safety;
@@ -140,7 +141,12 @@ fn before_transfer(sections: &mut Sections, memory: Memory, op: &Op, host: Range
     section.address.replace(address).inspect(|old| _ = sections.by_device.remove(old));
     sections.by_device.insert(address, start);
     let device = if op.kind == Kind::Download { op.source } else { op.device };
-    let record = Op { kind: Kind::Usage, within: op.kind, device, address: start as u64, detail, ..*op };
+    let allocated = match section.origin {
+        Origin::Heap(block) if !is_known => stack_of(&[block.caller]),
+        _ => 0,
+    };
+    let record =
+        Op { kind: Kind::Usage, within: op.kind, device, address: start as u64, start: allocated, detail, ..*op };
     sections.started.push((start, Op { thread: thread(), ..record }));
     Ok(())
 }

@@ -9,6 +9,7 @@
 /// A flag or a sum may stay the same with one input and not with another, so data of up to this size gets no advice.
 pub const SCALAR_BYTES: u64 = 64;
 
+/// The record's `start` is the stack of the data's `malloc` if it is the first for these bytes, or else 0.
 pub const TRANSFER: u64 = 1;
 /// The data is on the heap or static, so its address stands for one array until that is freed.
 pub const LASTING: u64 = 1 << 1;

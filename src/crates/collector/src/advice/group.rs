@@ -141,15 +141,9 @@ impl<'a> Group<'a> {
         self.is_examined().then_some(match () {
             () if host_writes && host_reads => Role::HostReadsAndWrites,
             () if host_reads => Role::HostReads,
-            () if down.changed > down.early.unused + down.last.all() => {
-                if host_writes {
-                    Role::HostReadsAndWrites
-                } else {
-                    Role::Unwatched
-                }
-            }
             () if host_writes && up.reset > 0 => Role::Reset,
             () if host_writes => Role::HostWrites,
+            () if down.changed > down.early.unused + down.last.all() => Role::Unwatched,
             () if down.changed == 0 && up.same + down.same == 0 => Role::Input,
             () if down.changed == 0 => Role::Constant,
             () if down.last.used + down.last.unknown == 0 => Role::Scratch,

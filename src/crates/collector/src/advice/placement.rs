@@ -2,6 +2,7 @@
 
 use super::group::{Group, Item};
 use crate::sites::{Frame, HostCode, ListItem, Names, Outline, Statement};
+use crate::summary::Site;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -85,10 +86,18 @@ impl<'a> Program<'a> {
         })
     }
 
-    /// The outermost place around all runs of the `items` that has none of the `bounds` inside it. Those are stacks.
-    pub fn around<'b>(&self, items: impl Iterator<Item = &'b Item<'b>>, bounds: &[u64]) -> Option<Placement> {
+    /// The outermost place around all runs of the `items` that has none of the `bounds` inside it, which are stacks,
+    /// and is not known to have an allocation of the group's.
+    pub fn around<'b>(
+        &self,
+        group: &Group,
+        items: impl Iterator<Item = &'b Item<'b>>,
+        bounds: &[u64],
+    ) -> Option<Placement> {
         let paths = items.flat_map(|item| item.stacks).map(|&stack| self.names.path(stack));
         let paths: Vec<&[Frame]> = paths.collect::<Option<_>>()?;
+        let allocations = group.arrays.iter().flat_map(|array| &array.allocations.0);
+        let allocations = Vec::from_iter(allocations.map(|&stack| self.names.site(stack)));
         for depth in 0.. {
             let frames: Vec<&Frame> = paths.iter().map(|path| path.get(depth)).collect::<Option<_>>()?;
             let file = &frames.first()?.file;
@@ -105,7 +114,9 @@ impl<'a> Program<'a> {
                 }
                 let range = outermost[1..].iter().try_fold(outermost[0], |a, &b| outline.span(a, b))?;
                 let place = Placement { file: file.clone(), outline: outline.clone(), range, depth };
-                if bounds.iter().all(|&stack| self.is_outside(stack, &place)) {
+                let allocates =
+                    |site: &Site| site.file.as_ref() == Some(file) && site.line.is_some_and(|it| range.holds(it));
+                if bounds.iter().all(|&stack| self.is_outside(stack, &place)) && !allocations.iter().any(allocates) {
                     return Some(place).filter(|_| !range.may_jump_out);
                 }
                 if !is_one || !is_loop {
@@ -160,7 +171,7 @@ impl<'a> Program<'a> {
 
 impl Placement {
     pub fn holds(&self, frame: &Frame) -> bool {
-        frame.file == self.file && (self.range.first..=self.range.last).contains(&frame.line)
+        frame.file == self.file && self.range.holds(frame.line)
     }
 
     /// Whether the code gives none of the item's identifiers another value.

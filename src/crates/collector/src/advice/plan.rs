@@ -51,7 +51,7 @@ impl Plan {
         let mut bounds = Vec::from_iter(group.arrays.iter().flat_map(|array| &array.frees.0).copied());
         let mappings = group.items.iter().filter(|item| !item.clause.is_transfer() && !keeps_mapped);
         bounds.extend(mappings.flat_map(|item| item.stacks));
-        let place = program.around(inside.iter().copied(), &bounds).filter(|_| group.is_examined())?;
+        let place = program.around(group, inside.iter().copied(), &bounds).filter(|_| group.is_examined())?;
         let transfers = || inside.iter().copied().filter(|item| item.clause.is_transfer());
         let is_quiet = program.is_quiet(transfers(), &place);
         // Other memory than the heap's may be another array each time, at the same address.

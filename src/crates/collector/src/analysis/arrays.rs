@@ -8,6 +8,7 @@ use super::occupancy::Occupancy;
 use crate::record::{HOST, Kind, Op, flag};
 use crate::sites::Names;
 use crate::summary::{DeviceNumber, FailedAllocation, Site, Totals};
+use crate::usage;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -31,7 +32,8 @@ pub struct Array {
     pub most_alive: u64,
     /// Whether a directive has named only a part of an instance, or a range that overlaps it.
     pub has_parts: bool,
-    /// Where the host has freed its instances.
+    /// Where the host has allocated its instances, and where it has freed them.
+    pub allocations: Stacks,
     pub frees: Stacks,
 }
 
@@ -109,6 +111,9 @@ impl Arrays {
                 let (_, instance) = self.instance_at(op.device, op.address)?;
                 let clause = *self.by_use.get(&(instance.array, op.stack, op.variable, op.within))?;
                 self.clauses[clause].counts.learn(op);
+                if op.detail & usage::TRANSFER != 0 && op.start != 0 {
+                    self.arrays[self.clauses[clause].array].allocations.add(op.start);
+                }
             }
             Kind::HostFree => self.free_on_host(op, event.whole_stack),
             Kind::Release => self.release(event),
@@ -140,7 +145,7 @@ impl Arrays {
 
     /// An array's name and place.
     pub fn label(&self, array: usize, names: &Names) -> (Option<String>, Site) {
-        (names.variable(self.arrays[array].variable).cloned(), names.site(self.arrays[array].stack))
+        (names.label(self.arrays[array].variable), names.site(self.arrays[array].stack))
     }
 
     fn count(&mut self, event: &Event, array: usize, kind: Kind, variable: u64, bytes: u64) -> usize {

@@ -54,6 +54,12 @@ impl Names {
         Some(gcc_entries::names(directive, &items.entries, variables.compilation(call).gcc, &lookup))
     }
 
+    /// A variable's name, or else its position among the items that GCC passes, if there are several.
+    pub fn label(&self, variable: u64) -> Option<String> {
+        let position = self.data.positions.get(&variable).filter(|(_, count)| *count > 1);
+        self.variable(variable).cloned().or(position.map(|(nth, _)| format!("item {nth}")))
+    }
+
     pub fn describe(&mut self, data: &HostData) -> DataName {
         let key = (data.variable, data.stack, data.bytes, data.static_address.clone());
         if let Some(known) = self.data.described.get(&key) {

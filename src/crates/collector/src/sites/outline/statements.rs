@@ -22,6 +22,12 @@ pub struct Statement {
     pub may_jump_out: bool,
 }
 
+impl Statement {
+    pub fn holds(self, line: u32) -> bool {
+        (self.first..=self.last).contains(&line)
+    }
+}
+
 pub struct Outline {
     pub is_fortran: bool,
     pub(super) lines: Vec<Line>,

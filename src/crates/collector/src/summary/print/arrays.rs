@@ -14,7 +14,7 @@ pub fn print(page: &mut Page, arrays: &[Array], most_callers: usize) {
         let place = it.site.place().unwrap_or("unknown".into());
         let with_role = |place: &str| it.role.as_ref().map_or(place.into(), |role| format!("{role}; {place}"));
         let cells = [
-            fitted(it.variable.as_ref().unwrap_or(&format!("({place})")), NAME),
+            fitted(it.variable.as_deref().unwrap_or("(no name)"), NAME),
             or_none(it.bytes, short_size),
             it.allocations.calls.to_string(),
             it.uploads.calls.to_string(),
