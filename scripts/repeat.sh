@@ -22,7 +22,7 @@ declare -A chosen=(
     [plugins]='(cuda|hsa)::(threads_do_not|after_fork|another_threads)'
     [dropin]="^(gcc|clang_offload)::($tasks|$guests|thread_sanitizer)|^(clang_cuda|gcc_nvptx)::(the_driver_is_spared|kernels_and|unused_blocks|a_kernel_finds|a_deferred_region|another_threads_kernel)|twice_on_the_host"
     [check]='^(threads_lose|a_child_reports|cuda::blocks_of|clang_offload::maps_(c_static_array|valid_(thread|output_thread|forked|own_handler))|gcc_nvptx::maps_openacc_valid_(queues|threads))'
-    [profiler]='^(eight_threads|forking_and|the_process_ends|(clang_offload|gcc_nvptx)::a_thread_)'
+    [profiler]='^(eight_threads|forking_and|the_process_ends|(clang_offload|gcc_nvptx)::a_thread_|clang_offload::phases::(a_child_inherits|a_flush_writes))'
     [command]='signal|killing_the|collector|outlives_the_command_and'
 )
 

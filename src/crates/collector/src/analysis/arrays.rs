@@ -5,6 +5,7 @@
 
 use super::clauses::{Clause, Stacks};
 use super::occupancy::Occupancy;
+use crate::acc_call::AccCall;
 use crate::record::{HOST, Kind, Op, flag};
 use crate::sites::Names;
 use crate::summary::{DeviceNumber, FailedAllocation, Site, Totals};
@@ -104,9 +105,10 @@ impl Arrays {
     /// Takes any record. Returns the clause that its time is to be [charged](Self::charge) to.
     pub fn follow(&mut self, event: &Event) -> Option<usize> {
         let op = event.op;
+        // The program knows the address of associated memory.
+        self.is_exposed |= matches!(op.kind, Kind::Exposure | Kind::Associate) || op.openacc == AccCall::MapData;
         match op.kind {
             Kind::Item => self.items.entry(op.thread).or_default().push(*op),
-            Kind::Exposure => self.is_exposed = true,
             Kind::Usage => {
                 let (_, instance) = self.instance_at(op.device, op.address)?;
                 let clause = *self.by_use.get(&(instance.array, op.stack, op.variable, op.within))?;
