@@ -93,12 +93,12 @@ fn the_screen_gives_the_verdict_the_arrays_and_the_edits() {
         &[
             "could save at most 375.00ms, 37.5% of the run, a speed-up of 1.60x.",
             "The edits below save 200.00ms, 20.0% of the run, a speed-up of 1.25x.",
-            "1.0 MiB 2 100 100, 100 MiB - 400ms 375ms table[0:n] in main",
-            "0 3.00 MiB GPU table[0:n] 1.00 MiB, others 2.00 MiB",
-            "1. constant: table[0:n] in main (main.c:44); saves 200.00ms and 99.00 MiB Nothing changes it.",
+            "table 1.0 MiB 100 100 0 100 MiB 400ms 375ms constant; main.c:44",
+            "0 3.00 MiB GPU table 1.00 MiB, others 2.00 MiB",
+            "1. constant: table in main (main.c:44); saves 200.00ms and 99.00 MiB Nothing changes it.",
             "(outside the loop) at main.c:44, map as: map(to: table[0:n]) at main.c:47,",
             "at main.c:47, remove: table[0:n] after main.c:52: #pragma",
-            "2. mapped again: table[0:n] in main (main.c:44); saves at most 50.00ms",
+            "2. mapped again: table in main (main.c:44); saves at most 50.00ms",
             "Not shown: 1 change, 3 call sites. `--top N` and `--all` show more.",
         ],
     );
@@ -146,8 +146,7 @@ fn a_failed_map_has_its_size_and_what_filled_the_device() {
     summary["calls"][2] = calls("map", site(60), json!({"calls": 1, "failed": 1, "bytes": 0, "nanoseconds": 5}));
     summary["failed_allocations"] = json!([{"device": 0, "site": site(60), "variable": "big[0:n]", "calls": 1,
                                             "bytes": 8u64 << 30, "held": summary["devices"][0]["at_peak"]}]);
-    let failure =
-        "8.00 GiB on device 0 for big[0:n] in main (main.c:60). The process had 3.00 MiB there: table[0:n] 1.00";
+    let failure = "8.00 GiB on device 0 for big[0:n] in main (main.c:60). The process had 3.00 MiB there: table 1.00";
     for options in [&[][..], &["--all"]] {
         let text = printed(&[summary.clone()], options);
         assert_says(&text, &[failure]);
@@ -165,7 +164,7 @@ fn a_thousand_ranks_share_one_screen() {
     });
     let text = printed(&Vec::from_iter(ranks), &[]);
     assert!(text.lines().count() <= 60 && text.matches(ENTER).count() == 1, "{text}");
-    assert_says(&text, &["in 1000 of 1000 ranks", "regions 1.50 (rank 7), transfers 1.00,", "2 100000 100000, 98 GiB"]);
+    assert_says(&text, &["in 1000 of 1000 ranks", "regions 1.50 (rank 7), transfers 1.00,", "100000 100000 0 98 GiB"]);
 }
 
 #[test]

@@ -215,7 +215,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "waste"))
         waste();
     else if (!strcmp(argv[1], "limited"))
-        CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096})), fill(10000);
+        CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){16384, 16384})), fill(10000);
     else
         CHECK(!"a known scenario");
     puts("done");

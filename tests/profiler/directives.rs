@@ -3,6 +3,7 @@
 use crate::{MIB, findings, line_of};
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
@@ -63,7 +64,8 @@ pub fn trials() -> Vec<Trial> {
         let arguments = ["module", &it.build(STEPS, Link::Module).display().to_string()];
         let (ran, summary) = profile(it, folder, &arguments, &[]);
         assert_eq!(ran.stdout, run(it.command(&it.build(STEPS, Link::Without)).args(arguments)).succeeded().stdout);
-        assert_eq!((programs(&summary, "upload"), &row(&summary, "upload")["calls"]), ([4, 4 * MIB], &json!(4)));
+        let sites = BTreeSet::from_iter(rows(&summary, "upload").map(|row| row["site"].to_string()));
+        assert_eq!((programs(&summary, "upload"), sites.len()), ([4, 4 * MIB], 1));
         assert_eq!(ran.stderr.contains("loaded later"), !it.is_llvm(), "{ran:?}");
     });
     add("fortran_has_its_names", &[FLANG_OFFLOAD], |it, folder| {
@@ -79,7 +81,7 @@ pub fn trials() -> Vec<Trial> {
         let downloads = ran.stderr.matches("from device to host").count() as u64;
         assert_eq!(total(&summary, "download", "calls"), downloads);
         let later = (downloads > 1).then(|| ("small_transfers".into(), line("strided"), "grid".into(), 49));
-        assert_eq!(findings(&summary), later.into_iter().collect());
+        assert_eq!(other_findings(&summary), later.into_iter().collect());
     });
     add("regions_on_the_host_are_timed", &[GCC], |it, folder| {
         let text = profile(it, folder, &["steps"], &[]).0.stderr;
@@ -163,30 +165,30 @@ fn row<'a>(summary: &'a Value, operation: &'a str) -> &'a Value {
     rows(summary, operation).max_by_key(|it| it["calls"].as_u64()).unwrap()
 }
 
-/// Only LLVM passes names.
-fn name(toolchain: Toolchain, variable: &str) -> String {
-    if toolchain.is_llvm() { variable.into() } else { String::new() }
+/// For a program without regions, in which all data is unused.
+fn other_findings(summary: &Value) -> BTreeSet<(String, usize, String, u64)> {
+    findings(summary).into_iter().filter(|finding| !finding.0.starts_with("unused")).collect()
 }
 
 fn forty_steps(toolchain: Toolchain, folder: &Path, scenario: &str, settings: &[(&str, &str)]) {
     let (Ran { stderr: text, .. }, summary) = profile(toolchain, folder, &[scenario], settings);
-    let (step, grid) = (line(if toolchain.has_regions() { "region" } else { "data" }), name(toolchain, "grid[0:GRID]"));
-    let site = |variable: &str, place| if toolchain.is_llvm() { format!("{variable} in {place}") } else { place };
-    let in_step = site(&grid, format!("step (steps.c:{step})"));
+    let (step, grid) = (line(if toolchain.has_regions() { "region" } else { "data" }), "grid[0:GRID]");
+    let in_step = format!("{grid} in step (steps.c:{step})");
+    let findings = if toolchain.has_regions() { findings } else { other_findings };
     for start in ["map 0 40 40.00 MiB", "download 0->host 40 40.00 MiB", "unmap 0 40 40.00 MiB"] {
         assert_row(&text, "By call site", start, &in_step);
     }
     assert_eq!(total(&summary, "target", "calls"), if toolchain.has_regions() { 40 } else { 0 });
-    let leak = site("kept[0:KEPT]", format!("leak (steps.c:{})", line("leak")));
+    let leak = format!("kept[0:KEPT] in leak (steps.c:{})", line("leak"));
     assert_eq!(table(&text, "Never freed"), [format!("0 1 32.00 MiB {leak}")]);
     assert_row(&text, "Peak memory", "0 33.00 MiB", "");
-    assert_eq!(findings(&summary), [("mapped_again".into(), step, grid.clone(), 39)].into());
+    assert_eq!(findings(&summary), [("mapped_again".into(), step, grid.into(), 39)].into());
     assert!(text.contains(&format!("mapped again: {in_step}\n     39 of 40 mappings")), "{text}");
     assert_eq!(text.contains("Not in this summary"), scenario == "killed", "{text}");
 
     let slices = events(folder.join("trace"), "X");
     let downloads = Vec::from_iter(slices.iter().filter(|it| it["name"] == "download" && it["args"]["bytes"] == MIB));
-    assert_eq!((downloads.len(), downloads[0]["args"]["variable"].as_str().unwrap_or_default()), (40, &*grid));
+    assert_eq!((downloads.len(), downloads[0]["args"]["variable"].as_str().unwrap_or_default()), (40, grid));
     let span =
         |slice: &Value| slice["ts"].as_f64().map(|start| start..=start + slice["dur"].as_f64().unwrap()).unwrap();
     let directives = Vec::from_iter(slices.iter().filter(|it| it["name"] == "target" || it["name"] == "exit_data"));
@@ -198,7 +200,8 @@ fn mended(toolchain: Toolchain, folder: &Path) {
     profile(toolchain, folder, &["steps"], &[]);
     std::fs::rename(folder.join("summary"), folder.join("old")).unwrap();
     let (ran, summary) = profile(toolchain, folder, &["mended"], &[]);
-    assert!(ran.stderr.ends_with("Every allocation was freed.\n") && findings(&summary).is_empty(), "{ran:?}");
+    assert!(ran.stderr.contains("Every allocation was freed.\n") && other_findings(&summary).is_empty(), "{ran:?}");
+    assert_eq!(findings(&summary).is_empty(), toolchain.has_regions(), "{ran:?}");
     assert_eq!(ran.stdout, if toolchain.has_regions() { "40\n" } else { "0\n" });
     for arguments in [&["summary", "--before", "old"][..], &["--before", "old", "--after", "summary"]] {
         let text = run(without_settings(OMPMEM).arg("report").args(arguments).current_dir(folder)).succeeded().stdout;
@@ -209,15 +212,18 @@ fn mended(toolchain: Toolchain, folder: &Path) {
 }
 
 fn waste(toolchain: Toolchain, folder: &Path) {
-    let finding = |kind: &str, comment, variable, calls| (kind.into(), line(comment), name(toolchain, variable), calls);
+    let finding = |kind: &str, comment, variable: &str, calls| (kind.into(), line(comment), variable.into(), calls);
     let small = finding("small_transfers", "small", "grid[8 * i:8]", 99);
-    assert_eq!(findings(&profile(toolchain, folder, &["waste"], &[]).1), [small.clone()].into());
+    let plain = profile(toolchain, folder, &["waste"], &[]).1;
+    assert_eq!(other_findings(&plain), [small.clone()].into());
+    assert!(findings(&plain).contains(&finding("unused_upload", "small", "grid[8 * i:8]", 100)), "{plain}");
     let all = [
         small,
         finding("duplicate_upload", "same", "table[0:GRID]", 4),
         finding("duplicate_download", "back", "table[0:GRID]", 1),
+        finding("round_trip", "back", "table[0:GRID]", 1),
     ];
-    assert_eq!(findings(&profile(toolchain, folder, &["waste"], &[("OMPMEM_DUPLICATES", "on")]).1), all.into());
+    assert_eq!(other_findings(&profile(toolchain, folder, &["waste"], &[("OMPMEM_DUPLICATES", "on")]).1), all.into());
 }
 
 fn tool_beside(toolchain: Toolchain, folder: &Path) {

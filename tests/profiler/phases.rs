@@ -80,7 +80,8 @@ fn steps(toolchain: Toolchain, folder: &Path) {
     assert_eq!(calls_by_phase(&summary, "upload"), json!([[null, 1], ["solve", 5], [ODD_NAME, 0]]));
     assert_eq!(["upload", "download"].map(|name| total(&summary, name, "bytes")), [6 * MIB, 4 * MIB]);
     assert!(summary["calls"].as_array().unwrap().iter().all(|row| row["calls"] != 0), "{summary}");
-    assert!(summary["findings"].as_array().unwrap().iter().all(|it| it["needless_calls"] == 5), "{summary}");
+    let findings = Vec::from_iter(crate::findings(&summary).into_iter().map(|it| format!("{} {}", it.0, it.3)));
+    assert_eq!(findings, ["mapped_again 5", "unused_allocation 6", "unused_upload 6"]);
 
     // libgomp adds a few bytes to each block, to align it.
     let mebibytes = |bytes: &Value| bytes.as_u64().unwrap() / MIB;

@@ -1,5 +1,6 @@
 //! Keeps the time for checking map clauses in proportion to the program's own.
 
+use super::guards;
 use crate::config::Scope;
 use crate::profiler::{checking, clock};
 use collector::record::now;
@@ -36,13 +37,16 @@ pub fn allows(priority: Priority) -> bool {
     let (allowance, per_cent) = match (priority, is_asked_for()) {
         (Priority::First, true) => (5_000_000_000, 100),
         (Priority::Again, true) => (100_000_000, 25),
-        (Priority::First, false) => (100_000_000, 2),
+        (Priority::First, false) => (80_000_000, 2),
         (Priority::Again, false) => (20_000_000, 0),
     };
     let (spent, now) = (SPENT.load(Relaxed).saturating_sub(REFUNDED.load(Relaxed)), now());
     let start = START.compare_exchange(0, now, Relaxed, Relaxed).err().unwrap_or(now);
     let programs = now.saturating_sub(start + spent);
-    spent < allowance + programs / 100 * per_cent || checking().is_some_and(|it| it.scope == Scope::EveryRegion)
+    // Even the little time of `--advice` is enough for the first region, however busy the machine is.
+    let is_first_region = priority == Priority::First && !is_asked_for() && guards::REGIONS.load(Relaxed) == 1;
+    let has_no_limit = is_first_region || checking().is_some_and(|it| it.scope == Scope::EveryRegion);
+    has_no_limit || spent < allowance + programs / 100 * per_cent
 }
 
 /// Counts the time of `work` as the checker's.

@@ -75,6 +75,19 @@ pub fn fitted(text: &str, columns: usize) -> String {
     format!("{}…{}", &text[..start], &text[text.len() - end..])
 }
 
+/// A list item without its section.
+pub fn without_section(item: &str) -> &str {
+    let mut depth = 0usize;
+    for (at, c) in item.char_indices().rev() {
+        depth = depth.saturating_add_signed(isize::from("])".contains(c)) - isize::from("[(".contains(c)));
+        if depth == 0 {
+            let is_section = at > 0 && item[at..].contains(':');
+            return if is_section { item[..at].trim_end() } else { item };
+        }
+    }
+    item
+}
+
 /// A function without its result, its parameters and its template arguments.
 pub fn bare(function: &str) -> String {
     // The procedures of modules, as gfortran and flang name them.
@@ -234,6 +247,15 @@ impl<const N: usize> From<[String; N]> for Row<N> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_item_loses_only_its_section() {
+        let items = ["a[0:n[1]]", "s.rows[i][:n]", "g%u(1:n, :)", "a[i]", "a", "(runtime)", "item 2", "a:]", ""];
+        assert_eq!(
+            items.map(without_section),
+            ["a", "s.rows[i]", "g%u", "a[i]", "a", "(runtime)", "item 2", "a:]", ""]
+        );
+    }
 
     #[test]
     fn a_function_keeps_only_its_name() {

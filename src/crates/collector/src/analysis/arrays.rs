@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 /// With more, those that are not mapped are forgotten.
 const MOST_INSTANCES: usize = 1 << 16;
-/// The most uploads to parts of an instance that are remembered until the next region.
+/// After so many uploads to parts of an instance with no region between them, those of one clause are joined.
 const MOST_UPLOADS: usize = 8;
 
 #[derive(Default)]
@@ -48,10 +48,12 @@ struct Instance {
     regions: u64,
 }
 
+/// Calls that no region has followed yet.
 struct Upload {
     start: u64,
     end: u64,
     clause: usize,
+    calls: u64,
     is_downloaded: bool,
 }
 
@@ -62,7 +64,8 @@ struct Share {
     host: u64,
     bytes: u64,
     variable: u64,
-    awaits_upload: bool,
+    /// The bytes of its item, if that has `to` and no upload has been seen; or 0.
+    awaited: u64,
 }
 
 #[derive(Default)]
@@ -248,17 +251,16 @@ impl Arrays {
         }
         let (mut shares, mut clauses, regions) = (Vec::new(), Vec::new(), self.regions_on(device));
         for &Op { address: host, bytes, variable, flags, .. } in items.iter().filter(|_| op.kind == Kind::Map) {
-            let (array, awaits_upload) =
-                (self.instance(event, device, host, bytes, variable).array, flags & flag::TO != 0);
+            let (array, has_to) = (self.instance(event, device, host, bytes, variable).array, flags & flag::TO != 0);
             let clause = self.count(event, array, Kind::Map, variable, bytes);
-            self.clauses[clause].counts.with_to += u64::from(awaits_upload);
+            self.clauses[clause].counts.with_to += u64::from(has_to);
             self.instance(event, device, host, bytes, variable).mapped = Some((clause, regions));
-            shares.push(Share { array, host, bytes, variable, awaits_upload });
+            shares.push(Share { array, host, bytes, variable, awaited: if has_to { bytes } else { 0 } });
             clauses.push(clause);
         }
         if shares.is_empty() {
             let array = self.array(event, device, op.variable, op.bytes);
-            shares.push(Share { array, host: 0, bytes: 0, variable: op.variable, awaits_upload: false });
+            shares.push(Share { array, host: 0, bytes: 0, variable: op.variable, awaited: 0 });
             clauses.push(self.count(event, array, Kind::Map, op.variable, op.bytes));
         }
         // The padding, and a kernel's arguments.
@@ -305,27 +307,26 @@ impl Arrays {
     fn end_mapping(&mut self, device: i32, start: u64) {
         let regions = self.regions_on(device);
         let Some(instance) = self.instances.get_mut(&(device, start)) else { return };
-        let map = instance.mapped.take().filter(|it| it.1 == regions).map(|(clause, _)| (clause, false));
+        let map = instance.mapped.take().filter(|it| it.1 == regions);
+        let map = map.map(|(clause, _)| Upload { start, end: instance.end, clause, calls: 1, is_downloaded: false });
         let is_current = instance.regions == regions;
-        let uploads = instance.uploads.drain(..).filter(|_| is_current).map(|it| (it.clause, it.is_downloaded));
-        for (clause, is_downloaded) in Vec::from_iter(uploads.chain(map)) {
-            self.note_unused(clause, is_downloaded);
-        }
+        let uploads = instance.uploads.drain(..).filter(|_| is_current);
+        Vec::from_iter(uploads.chain(map)).into_iter().for_each(|unused| self.note_unused(unused));
     }
 
-    /// The same for all that is still mapped when the program has ended.
+    /// The same for all that is still mapped when the program has ended, unless that may be for lack of memory.
     pub fn end(&mut self) {
-        for (device, start) in Vec::from_iter(self.instances.keys().copied()) {
+        for (device, start) in Vec::from_iter(self.instances.keys().copied().filter(|_| self.failures.is_empty())) {
             self.end_mapping(device, start);
         }
     }
 
-    fn note_unused(&mut self, clause: usize, is_downloaded: bool) {
+    fn note_unused(&mut self, Upload { clause, calls, is_downloaded, .. }: Upload) {
         let Clause { within, counts, .. } = &mut self.clauses[clause];
         // A region's own record comes after those of its operations, and a deferred directive's before them.
         if matches!(within, Kind::EnterData | Kind::Update) && !self.is_exposed {
-            counts.without_region += 1;
-            counts.only_downloaded += u64::from(is_downloaded);
+            counts.without_region += calls;
+            counts.only_downloaded += if is_downloaded { calls } else { 0 };
         }
     }
 
@@ -342,17 +343,18 @@ impl Arrays {
             return Some(self.count(event, array, kind, op.variable, op.bytes));
         }
         // libgomp uploads the small items of a new block together, through a buffer of its own.
-        let is_packed = |it: &Share| op.has(flag::UNLISTED) && it.bytes.min(op.bytes) > 8 && op.within != Kind::Update;
-        let mut packed = Vec::new();
-        for share in shares.iter_mut().filter(|share| share.awaits_upload && kind == Kind::Upload) {
-            share.awaits_upload = share.host != op.detail && !is_packed(share);
-            packed.extend((!share.awaits_upload && share.host != op.detail).then_some((share.host, share.variable)));
+        let is_packed = op.has(flag::UNLISTED) && op.within != Kind::Update && op.bytes > 8;
+        let (mut packed, mut room) = (Vec::new(), if is_packed { op.bytes } else { 0 });
+        for share in shares.iter_mut().filter(|share| share.awaited > 0 && kind == Kind::Upload) {
+            if share.host == op.detail {
+                share.awaited = 0;
+            } else if share.awaited <= room {
+                room -= share.awaited;
+                packed.push((share.host..share.host + std::mem::take(&mut share.awaited), share.variable));
+            }
         }
         if !packed.is_empty() {
-            let whole = |(host, variable)| {
-                let bytes = self.instances.get(&(device, host))?.end - host;
-                self.transfer_instance(event, kind, device, host..host + bytes, variable)
-            };
+            let whole = |(host, variable)| self.transfer_instance(event, kind, device, host, variable);
             return packed.into_iter().filter_map(whole).min();
         }
         if self.instance_at(device, op.detail).is_none() && !op.has(flag::UNLISTED) && op.bytes > 0 {
@@ -387,10 +389,18 @@ impl Arrays {
         // A region's own uploads come before its end is counted, and it has not run yet.
         let is_covered = |it: &mut Upload| host.start <= it.start && it.end <= host.end;
         let overwritten = Vec::from_iter(instance.uploads.extract_if(.., is_covered));
-        if instance.uploads.len() < MOST_UPLOADS {
-            instance.uploads.push(Upload { start: host.start, end: host.end, clause, is_downloaded: false });
+        let is_full = instance.uploads.len() >= MOST_UPLOADS;
+        match instance.uploads.iter_mut().rfind(|upload| is_full && upload.clause == clause) {
+            Some(it) => (it.start, it.end, it.calls) = (it.start.min(host.start), it.end.max(host.end), it.calls + 1),
+            None => instance.uploads.push(Upload {
+                start: host.start,
+                end: host.end,
+                clause,
+                calls: 1,
+                is_downloaded: false,
+            }),
         }
-        overwritten.into_iter().for_each(|upload| self.note_unused(upload.clause, upload.is_downloaded));
+        overwritten.into_iter().for_each(|upload| self.note_unused(upload));
         Some(clause)
     }
 }

@@ -42,7 +42,7 @@ impl Outline {
         Self::parse(&read_text(path)?, Language::of(&path.extension().unwrap_or_default().to_string_lossy()))
     }
 
-    pub(in crate::sites) fn parse(text: &str, language: Language) -> Option<Self> {
+    pub fn parse(text: &str, language: Language) -> Option<Self> {
         // A tab and a digit mark a continuation line, which the reader takes for a label.
         let is_marked = |line: &str| line.strip_prefix('\t').is_some_and(|it| it.starts_with(char::is_numeric));
         if language == Language::FixedFortran && text.lines().any(is_marked) {

@@ -2,7 +2,7 @@
 
 use crate::summary::arrays::Array;
 use crate::summary::site::callers;
-use crate::text::{Page, Row, fitted, short_size, short_time};
+use crate::text::{Page, Row, fitted, short_size, short_time, without_section};
 
 /// The most columns for an array's name.
 const NAME: usize = 26;
@@ -14,7 +14,7 @@ pub fn print(page: &mut Page, arrays: &[Array], most_callers: usize) {
         let place = it.site.place().unwrap_or("unknown".into());
         let with_role = |place: &str| it.role.as_ref().map_or(place.into(), |role| format!("{role}; {place}"));
         let cells = [
-            fitted(it.variable.as_deref().unwrap_or("(no name)"), NAME),
+            fitted(it.variable.as_deref().map_or("(no name)", without_section), NAME),
             or_none(it.bytes, short_size),
             it.allocations.calls.to_string(),
             it.uploads.calls.to_string(),

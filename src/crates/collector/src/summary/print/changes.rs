@@ -3,7 +3,7 @@
 use super::lists::Job;
 use crate::summary::site::file_name;
 use crate::summary::{Action, Change, Edit};
-use crate::text::{Page, counted, size, time};
+use crate::text::{Page, counted, size, time, without_section};
 
 const TITLE: &str = "Changes, the best first";
 const INDENT: &str = "     ";
@@ -36,6 +36,7 @@ fn headline(
     Change { title, variables, site, edits, saving, is_error, processes, .. }: &Change,
     job: Option<&Job>,
 ) -> String {
+    let variables = Vec::from_iter(variables.iter().map(|item| without_section(item)));
     let subject = if variables.is_empty() { site.to_string() } else { format!("{} in {site}", variables.join(", ")) };
     let mut text = format!("{}{title}: {subject}", if *is_error { "error, " } else { "" });
     if let Some(job) = job {

@@ -2,7 +2,7 @@
 
 use super::lists::first;
 use crate::summary::{DeviceUse, FailedAllocation, Holding, Site, Summary};
-use crate::text::{Page, Row, counted, fitted, size};
+use crate::text::{Page, Row, counted, fitted, size, without_section};
 
 /// The arrays that are named in a sentence on the screen.
 const NAMED: usize = 3;
@@ -37,7 +37,7 @@ fn largest(holdings: &[Holding], count: usize) -> String {
     let others = sum(holdings.iter().map(|it| it.bytes)) - sum(named.iter().map(|it| it.bytes));
     let named = named.iter().map(|Holding { variable, site, bytes }| {
         let name = variable.clone().or_else(|| site.place()).unwrap_or_else(|| site.to_string());
-        format!("{} {}", fitted(&name, NAME), size(*bytes))
+        format!("{} {}", fitted(without_section(&name), NAME), size(*bytes))
     });
     Vec::from_iter(named.chain((others > 0).then(|| format!("others {}", size(others))))).join(", ")
 }
