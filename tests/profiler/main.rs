@@ -406,5 +406,5 @@ fn perfetto_reads_a_trace_that_was_cut_short(folder: &Path) {
     // This one ends in the middle of an event.
     finished(&mut profiled(&APP, folder, &["limited"]));
     let fills = perfetto::query(&folder.join("trace.json"), "select count(*) from slice where name = 'memset'");
-    assert!((10..100).contains(&fills.parse().unwrap()), "{fills}");
+    assert!((40..400).contains(&fills.parse().unwrap()), "{fills}");
 }
