@@ -88,7 +88,7 @@ impl Allocator for Checker {
             false => Some(request.bytes),
         };
         let allocate = |bytes| clock::stopped(|| self.allocate_with_redzones(Request { bytes, ..request }));
-        let checked = programs_bytes.filter(|_| maps::budget::allows_redzones()).and_then(allocate);
+        let checked = programs_bytes.filter(|_| maps::budget::take_redzones()).and_then(allocate);
         checked
             .map_or_else(|| self.inner.allocate(request), Ok)
             .inspect_err(|_| maps::crash::note_refused_allocation(request.bytes))

@@ -3,8 +3,10 @@
 //! A runtime may put all that is new to the device into one block, in which an overflow only reaches the next variable.
 //! So each such variable is mapped first, and the directive finds it present. Only reference counts differ meanwhile.
 
+use super::maps::budget;
 use crate::directive::{Item, current};
 use crate::profiler::checking;
+use collector::usage::SCALAR_BYTES;
 use std::mem::ManuallyDrop;
 
 /// How such a runtime maps the items of one directive one at a time.
@@ -35,7 +37,9 @@ pub fn around<R: SingleItems>(runtime: impl FnOnce() -> Option<R> + Copy, call: 
 
 #[inline(never)]
 fn enter<R: SingleItems>(runtime: R) -> (R, Vec<Item>) {
-    let items = runtime.separable();
+    let mut items = runtime.separable();
+    // Without redzones, a block of its own only serves `--advice`, which has none for a scalar.
+    items.retain(|item| item.bytes as u64 > SCALAR_BYTES || budget::has_redzones_left());
     // With `always`, the directive makes the copies in any case.
     items.iter().for_each(|&item| runtime.enter(item, item.map_type.to && !item.map_type.always));
     (runtime, items)

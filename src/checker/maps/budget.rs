@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 static START: AtomicU64 = AtomicU64::new(0);
 static SPENT: AtomicU64 = AtomicU64::new(0);
 static REFUNDED: AtomicU64 = AtomicU64::new(0);
+static BLOCKS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
@@ -25,10 +26,14 @@ fn is_asked_for() -> bool {
     checking().is_some_and(|checking| checking.gate.is_some())
 }
 
-/// Counts a block, and says whether it gets redzones and poison. For `--advice` alone, only the first ones do.
-pub fn allows_redzones() -> bool {
-    static BLOCKS: AtomicU64 = AtomicU64::new(0);
-    is_asked_for() || BLOCKS.fetch_add(1, Relaxed) < 1024 && allows(Priority::First)
+/// Whether the next block gets redzones and poison. For `--advice` alone, only the first ones do.
+pub fn has_redzones_left() -> bool {
+    is_asked_for() || BLOCKS.load(Relaxed) < 1024 && allows(Priority::First)
+}
+
+/// The same, and counts that block.
+pub fn take_redzones() -> bool {
+    has_redzones_left().then(|| BLOCKS.fetch_add(1, Relaxed)).is_some()
 }
 
 /// Whether there is time for work that can be left out.
