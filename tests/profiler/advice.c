@@ -230,6 +230,27 @@ static void first_element(void) {
     }
 }
 
+// A directive after this loop would not wait for its regions.
+static void tasks(void) {
+    double *table = numbers(1), *field = numbers(0);
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target map(to : table[0 : n]) map(tofrom : field[0 : n]) nowait depend(inout : field[0])
+        for (int i = 0; i < n; i++)
+            field[i] += table[i];
+    }
+#pragma omp taskwait
+    show(field);
+    free(table), free(field);
+}
+
+static void private_copy(void) {
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target firstprivate(weights)
+        if (weights[step] != 0)
+            __builtin_trap();
+    }
+}
+
 static double *kept;
 
 static void show_kept(void) {
@@ -309,6 +330,8 @@ int main(int count, char **arguments) {
         PROGRAM(first_and_last),
         PROGRAM(by_address),
         PROGRAM(wrong),
+        PROGRAM(tasks),
+        PROGRAM(private_copy),
         PROGRAM(repeats),
         PROGRAM(enter_and_exit),
         PROGRAM(two_buffers_in_a_function),

@@ -30,6 +30,7 @@ const EXPECTED: &[(&str, &str, [u64; 2])] = &[
     ("works_in_place", "input reset each time, sum result only", [21, 1]),
     ("first_and_last", "field result only, table constant", [2, 1]),
     ("first_element", "grid use unknown", [1, 20]),
+    ("tasks", "field result only, table constant", [40, 20]),
     ("read_at_exit", "field result only", [1, 1]),
     ("by_address", "input", [1, 0]),
 ];
@@ -72,6 +73,10 @@ pub fn trials() -> Vec<Trial> {
         let directives = Vec::from_iter(text.lines().filter(|line| line.contains("#pragma")));
         assert!(directives.len() == 2 && directives.iter().all(|line| line.ends_with(": table[0:n])")), "{text}");
         assert!(text.contains("in 2 of 2 ranks") && !text.contains("How other ranks use"), "{text}");
+    });
+    add("a_private_copy_gets_no_advice", &[CLANG_OFFLOAD], |it, folder| {
+        let (ran, summary) = profile(it, folder, &it.build(PROGRAMS, Link::Without), "private_copy", "--advice");
+        assert!(total(&summary, "upload", "calls") == 20 && edits::of(&summary).is_empty(), "{ran:?}");
     });
     add("without_advice_nothing_is_guessed", IN_C, without_advice);
     add("a_failed_map_has_its_size_and_what_filled_the_device", &[CLANG_OFFLOAD, GCC_NVPTX], |it, folder| {

@@ -362,7 +362,10 @@ pub fn before_runtime_operation(op: &Op, on_host: usize) {
         let addresses = if is_download { [op.address as usize, on_host] } else { [on_host, op.address as usize] };
         return before_routine(&Op { kind: record::Kind::Memcpy, ..*op }, addresses);
     }
-    if advises() {
+    // The copy for `firstprivate` is made whatever is mapped.
+    let is_private =
+        |it: Directive| it.items.entries().any(|(meaning, item)| meaning == Meaning::Private && item.start == on_host);
+    if advises() && !(op.kind == record::Kind::Upload && directive.is_some_and(is_private)) {
         let at_region_end = directive.filter(|it| it.kind == Kind::DataEnd).and_then(|_| in_open_region(op, on_host));
         usage::before_operation(device, &at_region_end.unwrap_or(*op), on_host);
     }

@@ -60,7 +60,15 @@ impl Plan {
             item.clause.counts.lasting == item.clause.counts.calls
                 || program.is_local(item, &place) && item.text.is_some_and(|text| place.keeps(&code, text))
         };
-        let is_possible = transfers().all(is_lasting) && (!keeps_mapped || can_stay_mapped(group, program, &place));
+        // Such a directive runs at once under `--advice`, but a new one would not wait for it.
+        let is_ordered = |item: &&Item| {
+            program
+                .directive(item)
+                .is_some_and(|own| own.outline.directive(own.range.first).is_some_and(|it| !it.is_task))
+        };
+        let is_possible = inside.iter().all(is_ordered)
+            && transfers().all(is_lasting)
+            && (!keeps_mapped || can_stay_mapped(group, &place));
         is_possible
             .then(|| Self { place: Some(place), keeps_mapped, is_quiet, fates: Vec::new() }.decided(group, program))
     }
@@ -175,7 +183,7 @@ impl Plan {
 }
 
 /// Whether mapping the group's arrays once, around the place, changes nothing but that its transfers need an `update`.
-fn can_stay_mapped(group: &Group, program: &Program, place: &Placement) -> bool {
+fn can_stay_mapped(group: &Group, place: &Placement) -> bool {
     let is_regular = |item: &Item| {
         let is_named = item.clause.kind == Kind::Unmap || item.text.is_some_and(|text| place.is_plain(text));
         // A directive that has sometimes found the data present would now transfer it each time.
@@ -186,7 +194,7 @@ fn can_stay_mapped(group: &Group, program: &Program, place: &Placement) -> bool 
     let takes_turns = group.arrays.len() > 1;
     let has_names = group.of_kind(Kind::Map).filter(|map| map.begins > 0).count() == group.arrays.len()
         && group.arrays.iter().all(|array| array.device == group.arrays[0].device);
-    group.items.iter().all(|item| is_regular(item) && program.directive(item).is_some())
+    group.items.iter().all(is_regular)
         && group.sum(Kind::Map).calls == group.sum(Kind::Unmap).calls
         && group.arrays.iter().all(|array| array.most_alive == 1 && !array.has_parts)
         && (!takes_turns || has_names)

@@ -42,6 +42,8 @@ pub struct Directive {
     pub private: Vec<ListItem>,
     /// Its `device` clause.
     pub device: Option<String>,
+    /// Whether it has `nowait` or `depend`.
+    pub is_task: bool,
     /// The identifiers in a region, each once.
     pub used: Vec<String>,
 }
@@ -60,8 +62,8 @@ pub fn clauses(text: &str) -> Option<Vec<(String, Option<&str>)>> {
 impl Directive {
     /// One of OpenMP's, without clauses.
     pub fn new(construct: Construct, is_fortran: bool) -> Self {
-        let (openacc, has_loop, mapped, results, private, device, used) = Default::default();
-        Self { construct, openacc, is_fortran, has_loop, mapped, results, private, device, used }
+        let (openacc, has_loop, mapped, results, private, device, is_task, used) = Default::default();
+        Self { construct, openacc, is_fortran, has_loop, mapped, results, private, device, is_task, used }
     }
 
     /// `text` is what follows `omp`, as one line without comments.
@@ -97,7 +99,8 @@ impl Directive {
             }
         }
         let device = clauses.iter().find(|it| it.0 == "device").and_then(|it| Some(format!("device({})", tidy(it.1?))));
-        Some(Self { has_loop, mapped, results, private, device, ..Self::new(construct, is_fortran) })
+        let is_task = clauses.iter().any(|it| ["nowait", "depend"].contains(&it.0.as_str()));
+        Some(Self { has_loop, mapped, results, private, device, is_task, ..Self::new(construct, is_fortran) })
     }
 
     pub fn is_region(&self) -> bool {
