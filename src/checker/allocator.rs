@@ -13,7 +13,7 @@ use crate::memory::table::Block;
 use crate::memory::{self, Allocator, CachingAllocator, PendingWork, Request};
 use crate::profiler::operations::Observer;
 use crate::profiler::thread::thread;
-use crate::profiler::{checking, clock, operations};
+use crate::profiler::{checking, clock, is_check_asked_for, operations};
 use collector::record::Moment;
 use process::Gate;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub fn enable() {
         listener::on_tolerated_misuse(findings::report_tolerated);
     }
     // What that finds is never an error.
-    if checking().is_some_and(|checking| checking.gate.is_some()) {
+    if is_check_asked_for() {
         operations::inspect_downloads(findings::inspect_download);
     }
     if maps::directives::are_checked() {

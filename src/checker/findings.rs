@@ -25,9 +25,9 @@
 
 use super::uninitialised;
 use crate::error::{DriverError, Error};
-use crate::profiler::checking;
 use crate::profiler::session::{self, Session};
 use crate::profiler::thread::thread;
+use crate::profiler::{checking, is_check_asked_for};
 use collector::record::{Fact, Fault, Kind, Misuse, Moment, Op, Verdict, Violation};
 use process::thread::without_signals;
 use process::{AppendList, Lock};
@@ -78,7 +78,7 @@ pub(super) fn note_explained(range: Range<usize>) {
 
 /// Reports the call that returns to `caller`. Returns whether the checker prints it.
 pub(super) fn report_call(verdict: Verdict, caller: usize, message: Arguments, error: &Error) -> bool {
-    checking().is_some_and(|checking| checking.gate.is_some())
+    is_check_asked_for()
         && send(|session| {
             let (stack, address) = (session.stack_id(caller, 0), error.allocation().map(|it| it as u64));
             Fact::Misuse(Misuse { verdict, stack, message: message.to_string(), address })

@@ -39,5 +39,5 @@ mod stacks;
 pub mod thread;
 
 pub use listener::{enable, note_refusal};
-pub use settings::{advises, checking, is_on};
+pub use settings::{advises, checking, is_check_asked_for, is_on};
 pub use stacks::{backtrace, static_address};

@@ -33,6 +33,12 @@ pub fn checking() -> Option<&'static Checking> {
     SETTINGS.get()?.checking.as_ref()
 }
 
+/// Whether the user has asked for the checker. It also runs for `--advice` alone.
+#[inline]
+pub fn is_check_asked_for() -> bool {
+    checking().is_some_and(|checking| checking.gate.is_some())
+}
+
 /// Whether `--advice` looks at the data.
 #[inline]
 pub fn advises() -> bool {

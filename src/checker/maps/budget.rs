@@ -2,7 +2,7 @@
 
 use super::guards;
 use crate::config::Scope;
-use crate::profiler::{checking, clock};
+use crate::profiler::{checking, clock, is_check_asked_for};
 use collector::record::now;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,14 +21,9 @@ pub enum Priority {
     Again,
 }
 
-/// Otherwise the checker runs only for `--advice`.
-fn is_asked_for() -> bool {
-    checking().is_some_and(|checking| checking.gate.is_some())
-}
-
 /// Whether the next block gets redzones and poison. For `--advice` alone, only the first ones do.
 pub fn has_redzones_left() -> bool {
-    is_asked_for() || BLOCKS.load(Relaxed) < 1024 && allows(Priority::First)
+    is_check_asked_for() || BLOCKS.load(Relaxed) < 1024 && allows(Priority::First)
 }
 
 /// The same, and counts that block.
@@ -39,7 +34,7 @@ pub fn take_redzones() -> bool {
 /// Whether there is time for work that can be left out.
 pub fn allows(priority: Priority) -> bool {
     // What may be spent at once, and how many per cent of the program's time on top of it.
-    let (allowance, per_cent) = match (priority, is_asked_for()) {
+    let (allowance, per_cent) = match (priority, is_check_asked_for()) {
         (Priority::First, true) => (5_000_000_000, 100),
         (Priority::Again, true) => (100_000_000, 25),
         (Priority::First, false) => (80_000_000, 2),
@@ -49,7 +44,7 @@ pub fn allows(priority: Priority) -> bool {
     let start = START.compare_exchange(0, now, Relaxed, Relaxed).err().unwrap_or(now);
     let programs = now.saturating_sub(start + spent);
     // Even the little time of `--advice` is enough for the first region, however busy the machine is.
-    let is_first_region = priority == Priority::First && !is_asked_for() && guards::REGIONS.load(Relaxed) == 1;
+    let is_first_region = priority == Priority::First && !is_check_asked_for() && guards::REGIONS.load(Relaxed) == 1;
     let has_no_limit = is_first_region || checking().is_some_and(|it| it.scope == Scope::EveryRegion);
     has_no_limit || spent < allowance + programs / 100 * per_cent
 }

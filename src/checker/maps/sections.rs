@@ -6,7 +6,7 @@ use super::host_memory::Origin;
 use super::mapping::stack_of;
 use crate::plugin::Result;
 use crate::plugin::scan::{self, PAGE, Paged};
-use crate::profiler::{checking, session};
+use crate::profiler::{is_check_asked_for, session};
 use collector::record::{Kind, Op};
 use collector::usage::*;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,8 +29,8 @@ pub struct Sections {
     pub by_start: BTreeMap<usize, Section>,
     /// The starts of those that are mapped, by their addresses on the device.
     pub by_device: BTreeMap<usize, usize>,
-    /// The transfers of the directive under way, each with the start of its section. Their records are still to be sent.
-    pub started: Vec<(usize, Op)>,
+    /// The transfers of the directive under way, as their records, which are still to be sent.
+    pub started: Vec<Op>,
     /// The starts of the sections whose watches are lifted until its end.
     pub lifted: Vec<usize>,
     /// The starts of the sections that have an [`Section::arrival`].
@@ -250,7 +250,7 @@ impl Section {
             _ => 0..0,
         };
         // A watch breaks the checker's guard on the same pages, which comes first if the user has asked for a check.
-        let is_taken = || checking().is_some_and(|it| it.gate.is_some()) && guards::find(&pages).is_some();
+        let is_taken = || is_check_asked_for() && guards::find(&pages).is_some();
         *watch = (!pages.is_empty() && !is_taken()).then(|| Guard::watch(pages.clone())).flatten();
         record.detail |= if pages == whole { 0 } else { BUT_FOR_EDGES };
         record.detail &= if watch.is_some() { !0 } else { !(UNUSED | BUT_FOR_EDGES) };

@@ -147,7 +147,7 @@ fn before_transfer(sections: &mut Sections, memory: Memory, op: &Op, host: Range
     };
     let record =
         Op { kind: Kind::Usage, within: op.kind, device, address: start as u64, start: allocated, detail, ..*op };
-    sections.started.push((start, Op { thread: thread(), ..record }));
+    sections.started.push(Op { thread: thread(), ..record });
     Ok(())
 }
 
@@ -177,7 +177,8 @@ fn before_unmap(sections: &mut Sections, memory: Memory, address: usize) -> Resu
 pub fn after(directive: &Directive) {
     let Some(device) = UNFINISHED.take() else { return };
     with(device, |sections| {
-        for (start, record) in std::mem::take(&mut sections.started) {
+        for record in std::mem::take(&mut sections.started) {
+            let start = record.address as usize;
             match sections.by_start.get_mut(&start).filter(|it| it.host.len() as u64 == record.bytes) {
                 Some(section) if record.within == Kind::Download => {
                     after_download(section, record);

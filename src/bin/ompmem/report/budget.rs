@@ -1,7 +1,7 @@
 //! A budget for CI: how much the bytes moved and the peak memory may grow from one run to the next.
 
 use super::job;
-use collector::summary::{Summary, UNFINISHED_NOTE};
+use collector::summary::{Summary, UNFINISHED_NOTE, sum};
 use collector::text::{Page, counted, size};
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -53,7 +53,7 @@ impl Growth {
 impl Budgets {
     /// Says of each budget whether it holds, and returns the command's status.
     pub fn judge(&self, page: &mut Page, runs: [&[Summary]; 2]) -> ExitCode {
-        let moved: fn(&[Summary]) -> u64 = |run| job::sum(run.iter().map(job::moved));
+        let moved: fn(&[Summary]) -> u64 = |run| sum(run.iter().map(job::moved));
         let peak: fn(&[Summary]) -> u64 = |run| run.iter().map(job::peak).max().unwrap_or(0);
         let budgets = [("bytes moved", self.max_bytes_growth, moved), ("peak memory", self.max_peak_growth, peak)];
         if budgets.iter().all(|(_, growth, _)| growth.is_none()) {
@@ -103,7 +103,7 @@ fn gaps(runs: [&[Summary]; 2]) -> Vec<String> {
     // What could not be allocated is in neither figure.
     let [before, after] = runs.map(|run| {
         let allocations = run.iter().flat_map(|it| &it.calls).filter(|it| ["map", "alloc"].contains(&&*it.operation));
-        job::sum(allocations.map(|it| it.failed))
+        sum(allocations.map(|it| it.failed))
     });
     if after > before {
         gaps.push(format!("After: {} failed, and before {before}.", counted(after, "allocation")));

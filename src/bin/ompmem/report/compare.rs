@@ -1,7 +1,7 @@
 //! The report on two runs, before and after a change.
 
 use super::job;
-use collector::summary::{Calls, Finding, Length, Site, Summary, Totals, bytes_of, operation_order, weight};
+use collector::summary::{Calls, Finding, Length, Site, Summary, Totals, bytes_of, operation_order, sum, weight};
 use collector::text::{Page, bare, size, time};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -29,7 +29,7 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2], length: Length) {
         ("peak memory", |it| Some(job::peak(it)), size),
         ("peak pinned memory", |it| Some(it.devices.iter().map(|it| it.pinned_peak_bytes).max().unwrap_or(0)), size),
         ("never freed", |it| Some(job::leaked(it)), size),
-        ("refused calls", |it| Some(job::sum(it.refusals.iter().map(|it| it.calls))), |calls| calls.to_string()),
+        ("refused calls", |it| Some(sum(it.refusals.iter().map(|it| it.calls))), |calls| calls.to_string()),
     ];
     let rows = figures.iter().filter_map(|(name, figure, show)| {
         let [before, after] = [figure(&sums[0])?, figure(&sums[1])?];

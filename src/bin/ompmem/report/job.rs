@@ -1,6 +1,6 @@
 //! The report on one run: the sum of its processes, and how they differ.
 
-use collector::summary::{Job, Length, Process, Split, Summary, Totals, moves_bytes, operation_order};
+use collector::summary::{Job, Length, Process, Split, Summary, Totals, moves_bytes, operation_order, sum};
 use collector::text::{Page, size, time};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,10 +49,6 @@ pub fn missing_ranks(summaries: &[Summary]) -> Option<String> {
     let first = (0..ranks).find(|rank| !present.contains(rank))?;
     let missing = ranks as usize - present.range(..ranks).count();
     Some(format!("No file is given for {missing} of the job's {ranks} ranks; the first is rank {first}."))
-}
-
-pub fn sum(numbers: impl Iterator<Item = u64>) -> u64 {
-    numbers.fold(0, u64::saturating_add)
 }
 
 pub fn moved(summary: &Summary) -> u64 {

@@ -6,7 +6,7 @@ use super::{memory, time};
 use crate::outcome::Result;
 use crate::report::compare::{Placed, change, paired, place};
 use crate::report::job;
-use collector::summary::{Array, Site, Summary, Totals};
+use collector::summary::{Array, Site, Summary, Totals, sum};
 
 /// `sums` are those of the runs `before` and after.
 pub fn section(sums: &[Summary; 2], before: &[Summary]) -> Result<Vec<Block>> {
@@ -77,7 +77,7 @@ fn totals(sums: &[Summary; 2]) -> Block {
         ("bytes moved", |it| Some(job::moved(it)), Cell::bytes),
         ("peak memory", |it| Some(job::peak(it)), Cell::bytes),
         ("never freed", |it| Some(job::leaked(it)), Cell::bytes),
-        ("refused calls", |it| Some(job::sum(it.refusals.iter().map(|it| it.calls))), Cell::count),
+        ("refused calls", |it| Some(sum(it.refusals.iter().map(|it| it.calls))), Cell::count),
     ];
     let rows = figures.iter().filter_map(|(name, figure, cell)| {
         let [before, after] = [figure(&sums[0])?, figure(&sums[1])?];

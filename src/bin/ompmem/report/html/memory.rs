@@ -4,8 +4,7 @@ use super::chart::{Chart, Colour, Layers, Quantity, Stack, thinned};
 use super::document::{Block, Card, Cell, Table, Text, first_of, headed};
 use super::sources::Sources;
 use crate::outcome::Result;
-use crate::report::job;
-use collector::summary::{DeviceUse, FailedAllocation, Holding, Series, Site, Summary, Timeline};
+use collector::summary::{DeviceUse, FailedAllocation, Holding, Series, Site, Summary, Timeline, sum};
 use collector::text::{counted, size, time};
 use std::cmp::Reverse;
 
@@ -105,7 +104,7 @@ fn chart(timeline: &Timeline) -> Result<Option<Chart>> {
     legend.extend(has_others.then(|| (Colour::GREY, OTHERS.into())));
     let stacks = thinned(totals.len(), MOST_STEPS, |step| totals[step]).into_iter().map(|step| {
         let mut values = Vec::from_iter(named.iter().map(|it| it.bytes.get(step).copied().unwrap_or(0)));
-        values.extend(has_others.then_some(totals[step] - job::sum(values.iter().copied())));
+        values.extend(has_others.then_some(totals[step] - sum(values.iter().copied())));
         Stack { label: format!("at {}", time(timeline.step_nanoseconds.saturating_mul(step as u64))), values }
     });
     let duration = timeline.step_nanoseconds as f64 * totals.len() as f64;
@@ -115,7 +114,7 @@ fn chart(timeline: &Timeline) -> Result<Option<Chart>> {
 
 /// The bars have the colours of the series that are `drawn`.
 fn holdings(id: String, held: &[Holding], drawn: &[&Series], sources: &mut Sources) -> Block {
-    let total = job::sum(held.iter().map(|it| it.bytes));
+    let total = sum(held.iter().map(|it| it.bytes));
     let rows = held.iter().map(|Holding { variable, site, bytes }| {
         let index = drawn.iter().position(|it| (&it.variable, &it.site) == (variable, site));
         let share = Cell::share(*bytes, total, index.map_or(Colour::GREY, |index| Colour::PALETTE[index]));
@@ -127,12 +126,12 @@ fn holdings(id: String, held: &[Holding], drawn: &[&Series], sources: &mut Sourc
     Table::block(id, ["array", ">bytes", ">share", "allocated at"], rows)
 }
 
-pub fn failures(sum: &Summary, sources: &mut Sources) -> Vec<Block> {
+pub fn failures(summary: &Summary, sources: &mut Sources) -> Vec<Block> {
     let mut index = 0..;
-    first_of(&sum.failed_allocations, MOST_FAILURES, |it| {
+    first_of(&summary.failed_allocations, MOST_FAILURES, |it| {
         let FailedAllocation { device, site, variable, calls, bytes, held } = it;
         let what = variable.as_ref().map(|name| format!(" for {}", Text::name(name))).unwrap_or_default();
-        let in_use = size(job::sum(held.iter().map(|it| it.bytes)));
+        let in_use = size(sum(held.iter().map(|it| it.bytes)));
         let card = Card {
             class: "error",
             title: format!("Device {device} could not allocate {}{what}", size(*bytes)).into(),

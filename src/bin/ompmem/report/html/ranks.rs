@@ -2,7 +2,7 @@
 
 use super::chart::{Colour, Layers, Quantity, Stack, thinned};
 use super::document::{Block, Cell, Table};
-use super::time::{kinds, parts, stack};
+use super::time::{kinds, stack};
 use crate::outcome::Result;
 use crate::report::job;
 use collector::summary::{Process, Summary};
@@ -37,7 +37,7 @@ pub fn section(run: &[Summary]) -> Result<Vec<Block>> {
         let Process { rank, host, pid, program, .. } = &it.process;
         let rank = rank.map_or_else(Cell::none, |rank| Cell::count(rank.into()));
         let process = Cell::name(format!("{program} ({pid})"));
-        let [regions, transfers, allocation, on_host] = parts(split).map(Cell::time);
+        let [regions, transfers, allocation, on_host] = split.parts().map(Cell::time);
         let [moved, peak, leaked] = [job::moved, job::peak, job::leaked].map(|bytes| Cell::bytes(bytes(it)));
         let calls = Cell::count(job::total(it).calls);
         [rank, Cell::name(host), process, calls, regions, transfers, allocation, on_host, moved, peak, leaked]

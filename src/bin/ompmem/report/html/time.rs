@@ -4,7 +4,7 @@ use super::chart::{Colour, Layers, Quantity, Stack, thinned};
 use super::document::{Block, Cell, Figure, Table, Text, headed, percent};
 use crate::outcome::Result;
 use crate::report::job;
-use collector::summary::{Level, Phase, Split, Summary, Totals, moves_bytes};
+use collector::summary::{Level, Phase, Split, Summary, Totals, moves_bytes, sum};
 use collector::text::{counted, size, time};
 use std::cmp::Reverse;
 
@@ -16,13 +16,8 @@ pub fn kinds() -> Layers {
     Layers { quantity: Quantity::Nanoseconds, legend: legend.map(|(colour, name)| (colour, name.into())).into() }
 }
 
-/// In the order of [`kinds`].
-pub fn parts(Split { regions, transfers, allocation, host }: Split) -> [u64; 4] {
-    [regions, transfers, allocation, host]
-}
-
 pub fn stack(label: &str, split: Split) -> Stack {
-    Stack { label: Text::within(label, 24).to_string(), values: parts(split).into() }
+    Stack { label: Text::within(label, 24).to_string(), values: split.parts().into() }
 }
 
 pub fn verdict(sum: &Summary, processes: usize) -> Result<Vec<Block>> {
@@ -55,7 +50,7 @@ pub fn verdict(sum: &Summary, processes: usize) -> Result<Vec<Block>> {
     }
     if total > 0 {
         let mut chart = kinds().bars("The run's time by kind", &[stack("run", split)])?;
-        for ((_, name), part) in chart.legend.iter_mut().zip(parts(split)) {
+        for ((_, name), part) in chart.legend.iter_mut().zip(split.parts()) {
             *name += &format!(" {} ({:.0}%)", time(part), percent(part, total));
         }
         blocks.push(Block::Chart(chart));
@@ -99,8 +94,8 @@ fn phases(phases: &[Phase]) -> Result<Vec<Block>> {
         blocks.push(Block::Remark("Each bar is the longest of several phases that follow each other.".into()));
     }
     let rows = phases.iter().map(|phase| {
-        let [regions, transfers, allocation, host] = parts(phase.split()).map(Cell::time);
-        let moved = job::sum(phase.operations.iter().filter(|it| moves_bytes(it.0)).map(|it| it.1.bytes));
+        let [regions, transfers, allocation, host] = phase.split().parts().map(Cell::time);
+        let moved = sum(phase.operations.iter().filter(|it| moves_bytes(it.0)).map(|it| it.1.bytes));
         let [moved, peak] = [moved, phase.peak_bytes].map(Cell::bytes);
         [Cell::name(name(phase)), Cell::time(phase.nanoseconds), regions, transfers, allocation, host, moved, peak]
     });

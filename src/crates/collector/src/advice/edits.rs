@@ -102,7 +102,7 @@ impl Writer<'_> {
     fn add_outside(&mut self, item: &Item, verb: Verb, place: &Placement, side: Action) -> Option<()> {
         let Placement { outline, range, .. } = place;
         let is_same_there = |text: &String| {
-            let (inside, before) = (outline.host_code(range.first, range.last), outline.host_code(1, range.first - 1));
+            let (inside, before) = (place.host_code(), outline.host_code(1, range.first - 1));
             // Buffers that take turns have each other's names.
             let names = identifiers(text, outline.is_fortran);
             let is_swapped = self.group.arrays.len() > 1
@@ -120,7 +120,7 @@ impl Writer<'_> {
         let dialect =
             Dialect { is_openacc: item.clause.openacc != AccCall::None, is_fortran: place.outline.is_fortran };
         let own = self.program.directive(item)?;
-        let around = dialect.directive(verb, own.outline.directive(own.range.first)?.device.as_deref());
+        let around = dialect.directive(verb, own.directive()?.device.as_deref());
         let notes = Vec::from_iter(note.into_iter().chain(place.range.needs_braces.then_some(BRACES)));
         let line = if side == Action::Before { place.range.first } else { place.range.last };
         let note = (!notes.is_empty()).then(|| notes.join("; "));
@@ -151,8 +151,7 @@ impl Writer<'_> {
     /// An `exit data` with `delete` would end the new mapping too.
     fn keep_from_deleting(&mut self, unmap: &Item) -> Option<()> {
         let own = self.program.directive(unmap)?;
-        let directive = own.outline.directive(own.range.first)?;
-        let deletes = directive.mapped.iter().any(|it| it.1.is_none_or(|it| it == MapType::Delete));
+        let deletes = own.directive()?.mapped.iter().any(|it| it.1.is_none_or(|it| it == MapType::Delete));
         // The name that it has in that directive is not known.
         (unmap.clause.within != Kind::ExitData || !deletes).then_some(())
     }

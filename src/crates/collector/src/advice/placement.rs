@@ -1,7 +1,7 @@
 //! Finds the statements before and after which a directive runs once, when others inside them run many times.
 
 use super::group::{Group, Item};
-use crate::sites::{Frame, HostCode, ListItem, Names, Outline, Statement};
+use crate::sites::{Directive, Frame, HostCode, ListItem, Names, Outline, Statement};
 use crate::summary::Site;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
@@ -143,7 +143,7 @@ impl<'a> Program<'a> {
 
     /// Whether the source shows that the host does not touch the items' data in the place.
     pub fn is_quiet<'b>(&self, mut items: impl Iterator<Item = &'b Item<'b>>, place: &Placement) -> bool {
-        let code = place.outline.host_code(place.range.first, place.range.last);
+        let code = place.host_code();
         items.all(|it| self.is_local(it, place) && it.text.is_some_and(|text| self.leaves_alone(&code, text, place)))
     }
 
@@ -170,6 +170,15 @@ impl<'a> Program<'a> {
 }
 
 impl Placement {
+    pub fn host_code(&self) -> HostCode {
+        self.outline.host_code(self.range.first, self.range.last)
+    }
+
+    /// The directive that it starts with.
+    pub fn directive(&self) -> Option<&Directive> {
+        self.outline.directive(self.range.first)
+    }
+
     pub fn holds(&self, frame: &Frame) -> bool {
         frame.file == self.file && self.range.holds(frame.line)
     }

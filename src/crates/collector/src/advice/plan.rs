@@ -45,27 +45,27 @@ impl Plan {
 
     /// The same with transfers moved out of their loop, if a place for them is found.
     pub fn hoisted(group: &Group, program: &Program) -> Option<Self> {
+        if !group.is_examined() {
+            return None;
+        }
         let keeps_mapped = group.is_mapped_again();
         let is_repeated = |item: &&Item| item.clause.within == Kind::Update && item.runs > group.instances();
         let inside = Vec::from_iter(group.items.iter().filter(|item| keeps_mapped || is_repeated(item)));
         let mut bounds = Vec::from_iter(group.arrays.iter().flat_map(|array| &array.frees.0).copied());
         let mappings = group.items.iter().filter(|item| !item.clause.is_transfer() && !keeps_mapped);
         bounds.extend(mappings.flat_map(|item| item.stacks));
-        let place = program.around(group, inside.iter().copied(), &bounds).filter(|_| group.is_examined())?;
+        let place = program.around(group, inside.iter().copied(), &bounds)?;
         let transfers = || inside.iter().copied().filter(|item| item.clause.is_transfer());
         let is_quiet = program.is_quiet(transfers(), &place);
         // Other memory than the heap's may be another array each time, at the same address.
+        let code = place.host_code();
         let is_lasting = |item: &Item| {
-            let code = place.outline.host_code(place.range.first, place.range.last);
             item.clause.counts.lasting == item.clause.counts.calls
                 || program.is_local(item, &place) && item.text.is_some_and(|text| place.keeps(&code, text))
         };
         // Such a directive runs at once under `--advice`, but a new one would not wait for it.
-        let is_ordered = |item: &&Item| {
-            program
-                .directive(item)
-                .is_some_and(|own| own.outline.directive(own.range.first).is_some_and(|it| !it.is_task))
-        };
+        let is_ordered =
+            |item: &&Item| program.directive(item).is_some_and(|own| own.directive().is_some_and(|it| !it.is_task));
         let is_possible = inside.iter().all(is_ordered)
             && transfers().all(is_lasting)
             && (!keeps_mapped || can_stay_mapped(group, &place));
@@ -74,18 +74,19 @@ impl Plan {
     }
 
     fn decided(mut self, group: &Group, program: &Program) -> Self {
+        let is_examined = group.is_examined();
         // An upload that no region follows may still be what a later one, or a download, was compared with.
         let has_dead = group.of_kind(Kind::Upload).any(|item| item.clause.counts.is_dead());
         let upload = |item: &Item| match () {
             () if item.text.is_none() => Fate::Stays,
             () if item.clause.counts.is_dead() => Fate::Goes,
-            () if has_dead || !group.is_examined() => Fate::Stays,
+            () if has_dead || !is_examined => Fate::Stays,
             () => self.upload(item, group, program),
         };
         let has_uploads = group.of_kind(Kind::Upload).any(|item| upload(item) == Fate::Stays);
         let fate = |item: &Item| match item.clause.kind {
             Kind::Upload => upload(item),
-            Kind::Download if item.text.is_none() || !group.is_examined() => Fate::Stays,
+            Kind::Download if item.text.is_none() || !is_examined => Fate::Stays,
             Kind::Download if has_uploads && item.clause.counts.uploaded > 0 => Fate::Stays,
             Kind::Download => self.download(item, group, program, has_uploads),
             _ => Fate::Stays,
@@ -98,8 +99,7 @@ impl Plan {
     fn place_for(&self, item: &Item, group: &Group, program: &Program) -> Option<&Placement> {
         self.place.as_ref().filter(|place| {
             let is_inside = || item.stacks.iter().all(|&stack| !program.is_outside(stack, place));
-            let code = || place.outline.host_code(place.range.first, place.range.last);
-            let is_invariant = || item.text.is_some_and(|text| place.keeps(&code(), text));
+            let is_invariant = || item.text.is_some_and(|text| place.keeps(&place.host_code(), text));
             let is_update = item.clause.within == Kind::Update && group.arrays.iter().all(|it| it.most_alive == 1);
             self.keeps_mapped || is_update && group.arrays.len() == 1 && is_inside() && is_invariant()
         })

@@ -46,7 +46,7 @@ mod types;
 mod variables;
 
 pub use data_name::DataName;
-pub use directive::MapType;
+pub use directive::{Directive, MapType};
 pub use list_item::ListItem;
 pub use names::{Names, RUNTIME, UNKNOWN_SITE, backtrace};
 pub use outline::{HostCode, Outline, Statement};

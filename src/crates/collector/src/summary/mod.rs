@@ -25,4 +25,4 @@ pub use memory::{FailedAllocation, Holding, Series, Timeline};
 pub use print::{Job, bytes_of, moves_bytes, operation_order};
 pub use site::{MAX_DEPTH, Site};
 pub use split::Split;
-pub use totals::{DeviceNumber, Totals};
+pub use totals::{DeviceNumber, Totals, sum};

@@ -2,7 +2,7 @@
 
 use super::format::{Phase, Summary};
 use super::print::moves_bytes;
-use super::totals::Totals;
+use super::totals::{Totals, sum};
 use crate::acc_call;
 
 /// In nanoseconds. The four add up to the run's time, unless threads overlap: then `host` is 0 and they are more.
@@ -29,8 +29,13 @@ impl Split {
         Self { host: run.saturating_sub(split.total()), ..split }
     }
 
+    /// In the order of the fields.
+    pub fn parts(self) -> [u64; 4] {
+        [self.regions, self.transfers, self.allocation, self.host]
+    }
+
     pub fn total(self) -> u64 {
-        [self.regions, self.transfers, self.allocation, self.host].into_iter().fold(0, u64::saturating_add)
+        sum(self.parts().into_iter())
     }
 }
 

@@ -19,6 +19,11 @@ impl DeviceNumber {
     pub const HOST: Self = Self(crate::record::HOST);
 }
 
+/// It stops at the largest number.
+pub fn sum(numbers: impl Iterator<Item = u64>) -> u64 {
+    numbers.fold(0, u64::saturating_add)
+}
+
 /// Sums that do not fit stop at the largest number.
 #[inline]
 pub(super) fn add<const N: usize>(sums: [&mut u64; N], terms: [u64; N]) {

@@ -1,7 +1,7 @@
 //! What a summary says of memory: failed allocations, peaks and leaks.
 
 use super::lists::first;
-use crate::summary::{DeviceUse, FailedAllocation, Holding, Site, Summary};
+use crate::summary::{DeviceUse, FailedAllocation, Holding, Site, Summary, sum};
 use crate::text::{Page, Row, counted, fitted, size, without_section};
 
 /// The arrays that are named in a sentence on the screen.
@@ -109,8 +109,4 @@ const ALL_FREED: &str = "Every allocation was freed.";
 /// A summary with notes may have missed allocations.
 fn is_all_freed(summary: &Summary) -> bool {
     summary.leaks.is_empty() && summary.notes.is_empty() && !summary.calls.is_empty()
-}
-
-fn sum(numbers: impl Iterator<Item = u64>) -> u64 {
-    numbers.fold(0, u64::saturating_add)
 }

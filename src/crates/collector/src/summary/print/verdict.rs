@@ -1,7 +1,7 @@
 //! Where the time of a run and of its phases went, and how much of it better mapping could save.
 
 use super::lists::Job;
-use crate::summary::{Change, Phase, Split, Summary};
+use crate::summary::{Change, Phase, Summary, sum};
 use crate::text::{Page, size, time};
 
 /// Takes the changes that are printed whole below it.
@@ -11,7 +11,7 @@ pub fn print(page: &mut Page, summary: &Summary, job: Option<&Job>, changes: &[&
     }
     let (split, run) = (summary.split(), summary.run_nanoseconds.or(summary.elapsed_nanoseconds));
     let [regions, transfers, allocation, host] =
-        parts(split).map(|part| format!("{} ({})", time(part), share(part, split.total())));
+        split.parts().map(|part| format!("{} ({})", time(part), share(part, split.total())));
     // The first release did not store the run's time.
     let [all, host] = run.map_or(["-".into(), "-".into()], |run| [time(run), host]);
     let title = job.map_or("Time".into(), |job| format!("Time, summed over {} {}", job.processes, job.noun));
@@ -35,7 +35,7 @@ fn saving(summary: &Summary, run: u64, changes: &[&Change]) -> Vec<String> {
         sentences.push("Mapping is not what to work on.".into());
     }
     let edited = changes.iter().filter(|change| !change.edits.is_empty());
-    let saved = edited.map(|change| change.saving.nanoseconds).fold(0, u64::saturating_add);
+    let saved = sum(edited.map(|change| change.saving.nanoseconds));
     if !summary.is_data_examined {
         sentences.push("That is an upper bound: who changes and uses the data is unknown. `--advice` tells.".into());
     } else if saved > 0 {
@@ -57,15 +57,11 @@ fn gain(saved: u64, run: u64) -> String {
 pub fn print_phases(page: &mut Page, phases: &[Phase]) {
     let rows = phases.iter().map(|phase| {
         let split = phase.split();
-        let [regions, transfers, allocation, host] = parts(split).map(|part| share(part, split.total()));
+        let [regions, transfers, allocation, host] = split.parts().map(|part| share(part, split.total()));
         let name = phase.name.clone().unwrap_or("(outside them)".into());
         [name, time(phase.nanoseconds), regions, transfers, allocation, host, size(phase.peak_bytes)]
     });
     page.table("Phases", ["phase", ">time", ">regions", ">transfers", ">allocation", ">host", ">peak"], rows);
-}
-
-fn parts(Split { regions, transfers, allocation, host }: Split) -> [u64; 4] {
-    [regions, transfers, allocation, host]
 }
 
 fn share(part: u64, whole: u64) -> String {
