@@ -298,6 +298,49 @@ static void wrong(void) {
     free(table), free(sum);
 }
 
+// The runtime's own buffers get the addresses that `gone` has had, on the heap and on the stack.
+static void map_and_release(char *gone, size_t bytes) {
+    memset(gone, 1, bytes);
+#pragma omp target enter data map(to : gone[0 : bytes])
+#pragma omp target exit data map(release : gone[0 : bytes])
+}
+
+static void on_the_stack(void) {
+    char deep[1 << 16];
+    map_and_release(deep, sizeof deep);
+}
+
+static void reused_addresses(void) {
+    double *field = numbers(1), *table = numbers(2);
+    struct {
+        double *values;
+    } holder = {table};
+    char *small[64];
+    for (int i = 0; i < 64; i++)
+        map_and_release(small[i] = malloc(24), 24);
+    for (int i = 0; i < 64; i++)
+        free(small[i]);
+    on_the_stack();
+    for (int step = 0; step < STEPS; step++) {
+#pragma omp target map(tofrom : field[0 : n], table[0 : n])
+        field[step] += table[step];
+#pragma omp target map(to : holder, holder.values[0 : n]) map(tofrom : field[0 : n])
+        field[step] += holder.values[step];
+    }
+    show(field);
+}
+
+// `later` is the first half of the memory that `gone` has had.
+static void associated_later(void) {
+    double *later = numbers(1);
+    int device = omp_get_default_device(), half = n / 2;
+    map_and_release((char *)later, n * sizeof *later);
+    void *block = omp_target_alloc(half * sizeof *later, device);
+    if (omp_target_associate_ptr(later, block, half * sizeof *later, 0, device))
+        exit(1);
+#pragma omp target update to(later[0 : half])
+}
+
 static void too_large(void) {
     double *field = numbers(1), *half = numbers(2), *huge = (double *)(1ul << 55);
     size_t length = 1ul << 47;
@@ -336,6 +379,8 @@ int main(int count, char **arguments) {
         PROGRAM(enter_and_exit),
         PROGRAM(two_buffers_in_a_function),
         PROGRAM(first_rank_reads),
+        PROGRAM(reused_addresses),
+        PROGRAM(associated_later),
         PROGRAM(too_large),
     };
     int index = 0;

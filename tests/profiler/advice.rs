@@ -79,6 +79,16 @@ pub fn trials() -> Vec<Trial> {
         assert!(total(&summary, "upload", "calls") == 20 && edits::of(&summary).is_empty(), "{ran:?}");
     });
     add("without_advice_nothing_is_guessed", IN_C, without_advice);
+    add("an_unmapped_array_gets_no_transfers_of_what_has_its_address_now", IN_C, |it, folder| {
+        for (name, expected) in
+            [("reused_addresses", (65, 64 * 24 + (1 << 16))), ("associated_later", (1, ARRAY_BYTES))]
+        {
+            let (ran, summary) = profile(it, folder, &it.build(PROGRAMS, Link::Without), name, "--depth=1");
+            let gone = summary["arrays"].as_array().unwrap().iter().find(|array| variable(array) == "gone").unwrap();
+            let of_uploads = |field: &str| gone["uploads"][field].as_u64().unwrap();
+            assert_eq!((of_uploads("calls"), of_uploads("bytes")), expected, "{ran:?}");
+        }
+    });
     add("a_failed_map_has_its_size_and_what_filled_the_device", &[CLANG_OFFLOAD, GCC_NVPTX], |it, folder| {
         let mut command = it.command(OMPMEM.as_ref());
         command.args(["run", "--summary", "--summary-file", "summary"]).arg(it.build(PROGRAMS, Link::Without));

@@ -151,6 +151,13 @@ impl Op {
     pub fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0
     }
+
+    /// Whether a runtime may have sent it from a buffer of its own while it maps, as it does a pointer or a kernel's
+    /// arguments.
+    #[inline]
+    pub fn is_unlisted_upload(&self) -> bool {
+        self.has(flag::UNLISTED) && self.kind == Kind::Upload && self.within != Kind::Update
+    }
 }
 
 /// A record that is rare and of any length. It is sent before any [`Op`] that refers to it.

@@ -41,11 +41,36 @@ pub struct Array {
 struct Instance {
     end: u64,
     array: usize,
-    /// While it is mapped: the clause of that, and the device's count of regions then.
-    mapped: Option<(usize, u64)>,
+    storage: Storage,
     /// The uploads that no region has followed, as of `regions`.
     uploads: Vec<Upload>,
     regions: u64,
+}
+
+/// Where an instance is on its device.
+#[derive(Clone, Copy)]
+enum Storage {
+    /// In the block at this address, by this clause, since the device had this count of regions.
+    Mapped { block: u64, clause: usize, regions: u64 },
+    /// It is a `declare target` variable, or associated.
+    Unseen,
+    /// It has been unmapped. The host may have freed it unseen, and given its address to other data.
+    Gone,
+}
+
+impl Instance {
+    fn is_mapped(&self) -> bool {
+        matches!(self.storage, Storage::Mapped { .. })
+    }
+
+    /// Whether a transfer with an address in this instance moves its data. `block` has its address on the device.
+    fn owns(&self, transfer: &Op, block: Option<u64>) -> bool {
+        match self.storage {
+            Storage::Mapped { block: own, .. } => block == Some(own) || !transfer.has(flag::UNLISTED),
+            Storage::Unseen => !transfer.is_unlisted_upload(),
+            Storage::Gone => false,
+        }
+    }
 }
 
 /// Calls that no region has followed yet.
@@ -208,10 +233,10 @@ impl Arrays {
                 (self.arrays[array].has_parts, self.arrays[other].has_parts) = (true, true);
             }
             if self.instances.len() % MOST_INSTANCES == MOST_INSTANCES - 1 {
-                self.instances.retain(|_, instance| instance.mapped.is_some());
+                self.instances.retain(|_, instance| instance.is_mapped());
             }
-            self.instances
-                .insert((device, start), Instance { end, array, mapped: None, uploads: Vec::new(), regions: 0 });
+            let instance = Instance { end, array, storage: Storage::Gone, uploads: Vec::new(), regions: 0 };
+            self.instances.insert((device, start), instance);
         }
         self.instances.get_mut(&(device, start)).expect("it has just been added")
     }
@@ -232,7 +257,7 @@ impl Arrays {
         let is_only_one = items.len() == 1 && items[0].address == block.detail;
         items.sort_by_key(|item| std::cmp::Reverse(item.bytes));
         items.retain(|item| {
-            let is_mapped = self.instance_at(block.device, item.address).is_some_and(|it| it.1.mapped.is_some());
+            let is_mapped = self.instance_at(block.device, item.address).is_some_and(|it| it.1.is_mapped());
             let fits = item.bytes > 0 && item.bytes <= room && (is_only_one || !is_mapped);
             room -= if fits { item.bytes } else { 0 };
             fits
@@ -254,7 +279,8 @@ impl Arrays {
             let (array, has_to) = (self.instance(event, device, host, bytes, variable).array, flags & flag::TO != 0);
             let clause = self.count(event, array, Kind::Map, variable, bytes);
             self.clauses[clause].counts.with_to += u64::from(has_to);
-            self.instance(event, device, host, bytes, variable).mapped = Some((clause, regions));
+            self.instance(event, device, host, bytes, variable).storage =
+                Storage::Mapped { block: op.address, clause, regions };
             shares.push(Share { array, host, bytes, variable, awaited: if has_to { bytes } else { 0 } });
             clauses.push(clause);
         }
@@ -307,8 +333,12 @@ impl Arrays {
     fn end_mapping(&mut self, device: i32, start: u64) {
         let regions = self.regions_on(device);
         let Some(instance) = self.instances.get_mut(&(device, start)) else { return };
-        let map = instance.mapped.take().filter(|it| it.1 == regions);
-        let map = map.map(|(clause, _)| Upload { start, end: instance.end, clause, calls: 1, is_downloaded: false });
+        let map = match std::mem::replace(&mut instance.storage, Storage::Gone) {
+            Storage::Mapped { clause, regions: then, .. } if then == regions => {
+                Some(Upload { start, end: instance.end, clause, calls: 1, is_downloaded: false })
+            }
+            _ => None,
+        };
         let is_current = instance.regions == regions;
         let uploads = instance.uploads.drain(..).filter(|_| is_current);
         Vec::from_iter(uploads.chain(map)).into_iter().for_each(|unused| self.note_unused(unused));
@@ -337,7 +367,7 @@ impl Arrays {
         let is_in_it = |(key, shares): &(&(i32, u64), &mut Vec<Share>)| {
             op.address - key.1 < shares.iter().map(|share| share.bytes).sum()
         };
-        let shares = block.filter(is_in_it).map_or(&mut [][..], |block| block.1);
+        let (block, shares) = block.filter(is_in_it).map_or((None, &mut [][..]), |(key, shares)| (Some(key.1), shares));
         if !matches!(op.kind, Kind::Upload | Kind::Download) || shares.first().is_some_and(|it| it.host == 0) {
             let array = shares.first()?.array;
             return Some(self.count(event, array, kind, op.variable, op.bytes));
@@ -357,9 +387,11 @@ impl Arrays {
             let whole = |(host, variable)| self.transfer_instance(event, kind, device, host, variable);
             return packed.into_iter().filter_map(whole).min();
         }
-        if self.instance_at(device, op.detail).is_none() && !op.has(flag::UNLISTED) && op.bytes > 0 {
-            // It is a `declare target` variable, or associated.
-            self.instance(event, device, op.detail, op.bytes, op.variable);
+        if !self.instance_at(device, op.detail).is_some_and(|(_, instance)| instance.owns(op, block)) {
+            if op.has(flag::UNLISTED) || op.bytes == 0 {
+                return None;
+            }
+            self.instance(event, device, op.detail, op.bytes, op.variable).storage = Storage::Unseen;
         }
         self.transfer_instance(event, kind, device, op.detail..op.detail.saturating_add(op.bytes), op.variable)
     }
@@ -372,9 +404,12 @@ impl Arrays {
         host: std::ops::Range<u64>,
         variable: u64,
     ) -> Option<usize> {
-        let (start, &Instance { array, end, mapped, .. }) = self.instance_at(device, host.start)?;
+        let (start, &Instance { array, end, storage, .. }) = self.instance_at(device, host.start)?;
         // The end of one of GCC's data regions has no items.
-        let variable = mapped.filter(|_| variable == 0).map_or(variable, |(map, _)| self.clauses[map].variable);
+        let variable = match storage {
+            Storage::Mapped { clause, .. } if variable == 0 => self.clauses[clause].variable,
+            _ => variable,
+        };
         self.arrays[array].has_parts |= host != (start..end);
         let (clause, regions) =
             (self.count(event, array, kind, variable, host.end - host.start), self.regions_on(device));

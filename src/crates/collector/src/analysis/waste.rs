@@ -95,9 +95,8 @@ impl Streak {
     /// Whether `op` is a small transfer that could have been part of the one before.
     #[inline]
     pub fn continues(&mut self, op: &Op) -> bool {
-        // What a runtime sends on its own account while it maps, such as a pointer, is not the program's to pack.
-        let is_unlisted_upload = op.has(flag::UNLISTED) && op.kind == Kind::Upload && op.within != Kind::Update;
-        let is_runtimes = op.has(flag::RUNTIME) || is_unlisted_upload;
+        // What a runtime sends on its own account is not the program's to pack.
+        let is_runtimes = op.has(flag::RUNTIME) || op.is_unlisted_upload();
         match op.kind {
             Kind::Target | Kind::Memset => self.0 = None,
             kind if kind.is_copy() && !is_runtimes => {
