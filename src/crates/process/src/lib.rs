@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `unwind`, `cancel` | Clean-up and containment of panics, and deferring `pthread_cancel` |
 //! | [`sync`], `append_list`, [`thread`] | Atomics and polling waits, a lock-free list, and threads of our own |
+//! | `helper` | Calling the loader on another thread, and waiting for that |
 //! | `gate`, `fork` | Counting the threads that use something, and noticing a `fork` |
 //! | `mutex`, `lock`, `link_map` | Mutexes, and the walk over the loader's list |
 //! | [`stack`], [`loader`] | The caller's frames, and the loaded objects with their symbols |
@@ -47,7 +48,7 @@
 //! A wait for a thread that may be waiting for this one has a time limit, called its *patience*. A wait that runs out
 //! proves nothing, so the caller then takes the choice that is safe whatever the other thread does: it leaves a library
 //! unused, or a tool unfinalised. Where there is no such choice, as before a driver's context is destroyed, the wait
-//! has no limit.
+//! has no limit. A helper thread of ours uses patience up only if it is blocked, and not if it is merely slow.
 //!
 //! # Cancellation
 //!
@@ -61,6 +62,7 @@ mod environment;
 mod exit;
 mod fork;
 mod gate;
+mod helper;
 mod link_map;
 pub mod loader;
 mod lock;

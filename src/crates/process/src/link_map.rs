@@ -6,6 +6,7 @@
 //! - Until that has succeeded, the list is read without the lock, as far as it cannot change.
 
 use crate::gate::Gate;
+use crate::helper::Call;
 use crate::unwind::Visit;
 use crate::{fork, thread};
 use std::ffi::{c_char, c_int, c_void};
@@ -73,7 +74,7 @@ pub fn is_lock_stuck() -> bool {
     let generation = u64::from(fork::generation());
     let is_free = move || SEEN_FREE.load(SeqCst) == generation;
     if !is_free() && TRIED.load(SeqCst) != generation {
-        thread::run_on_helper(move || {
+        Call::default().on_helper(move || {
             visit_with_lock(&mut |_| true);
             SEEN_FREE.store(generation, SeqCst);
         });

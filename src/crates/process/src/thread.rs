@@ -12,8 +12,6 @@ use std::ffi::c_void;
 use std::mem::{MaybeUninit, zeroed};
 use std::num::NonZero;
 use std::ptr::{self, null_mut};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 /// The smallest stack of our threads, whatever limit the program has on its own.
 const STACK_BYTES: usize = 2 << 20;
@@ -110,17 +108,4 @@ fn launch(run: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void)
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
         NonZero::new(thread).filter(|_| status == 0).map(Thread)
     }
-}
-
-/// How long a look-up waits for the loader's lock.
-pub(crate) const LOADER_PATIENCE: Duration = Duration::from_millis(200);
-
-/// Runs `work`, which takes one of the loader's locks, on a helper thread. Returns `None` if it is not done within
-/// [`LOADER_PATIENCE`]; the helper then finishes by itself.
-pub(crate) fn run_on_helper<R: Copy + Send + Sync + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Option<R> {
-    let result = Arc::new(OnceLock::new());
-    let theirs = result.clone();
-    detach(Box::new(move || _ = theirs.set(work()))).unwrap_or_else(|job| job());
-    wait_until(LOADER_PATIENCE, || result.get().is_some());
-    result.get().copied()
 }

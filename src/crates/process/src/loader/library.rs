@@ -3,7 +3,7 @@
 use super::lookup::{self, ask_loader, function_at, reopen};
 use super::object::{Object, address_in_our_object};
 use super::{caller, list, pin};
-use crate::thread;
+use crate::helper::LOADER_PATIENCE;
 use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -15,7 +15,7 @@ use std::time::Duration;
 pub fn libraries(wanted: impl FnMut(&Library) -> bool) -> Vec<Library> {
     let is_needed_by_us = |library: &Object| list::is_needed_by(&[address_in_our_object()], library);
     let stays = |library: &Object| {
-        if pin::pin_within(library, thread::LOADER_PATIENCE) || is_needed_by_us(library) {
+        if pin::pin_within(library, LOADER_PATIENCE) || is_needed_by_us(library) {
             return true;
         }
         // Nothing better can be done for a destructor, as for one of the program's that opens a library.
@@ -95,7 +95,7 @@ impl Library {
             return false;
         }
         // A constructor that waits for this thread is not to be delayed at each of its calls.
-        let patience = if pin::is_requested(self) { Duration::ZERO } else { thread::LOADER_PATIENCE };
+        let patience = if pin::is_requested(self) { Duration::ZERO } else { LOADER_PATIENCE };
         self.pin_within(patience) || caller::is_needed_by_caller(self)
     }
 

@@ -2,6 +2,7 @@
 
 use super::object::{Object, address_in_our_object};
 use super::{caller, list, overdue};
+use crate::helper::Call;
 use crate::thread;
 use std::ffi::{CStr, c_void};
 
@@ -25,10 +26,9 @@ pub fn ask_loader(question: impl FnOnce() -> *mut c_void + Send + 'static) -> Op
     if caller::is_in_constructor_or_destructor() {
         Some(thread::uncancelled(quietly))
     } else {
-        let call = overdue::Call::default();
-        let theirs = call.clone();
-        let answer = thread::run_on_helper(move || theirs.run(quietly));
-        call.leave();
+        let call = Call::default();
+        let answer = call.on_helper(quietly);
+        overdue::leave(call);
         answer
     }
 }

@@ -4,7 +4,8 @@
 //! So:
 //!
 //! - Symbols are read from the objects' own ELF tables, and not with `dlsym`.
-//! - What only the loader can do is asked of it on a helper thread, for which we wait a limited time.
+//! - What only the loader can do is asked of it on a helper thread, for which we wait a limited time
+//!   while it is blocked.
 //! - A library that `dlopen` has brought is used only once it is *pinned* (opened again and never closed), or while
 //!   code on the calling thread's stack needs it.
 //!

@@ -3,6 +3,7 @@
 
 use super::object::Object;
 use super::{caller, list, lookup, overdue};
+use crate::helper::Call;
 use crate::{Lock, fork, thread};
 use std::time::Duration;
 
@@ -68,7 +69,7 @@ pub fn pin_within(library: &Object, patience: Duration) -> bool {
     if caller::is_in_constructor_or_destructor() && !is_unloading {
         return pin(library);
     }
-    let call = (!is_requested(library)).then(overdue::Call::default);
+    let call = (!is_requested(library)).then(Call::default);
     if let Some(call) = call.clone() {
         set_state(library, Some(State::Requested(fork::generation())));
         let theirs = library.clone();
@@ -77,7 +78,13 @@ pub fn pin_within(library: &Object, patience: Duration) -> bool {
             return !is_unloading && pin(library);
         }
     }
-    thread::wait_until(if is_unloading { Duration::ZERO } else { patience }, || !is_requested(library));
-    call.filter(|_| is_requested(library)).into_iter().for_each(overdue::Call::leave);
+    let patience = if is_unloading { Duration::ZERO } else { patience };
+    match call {
+        Some(call) => {
+            call.wait(patience);
+            overdue::leave(call);
+        }
+        None => _ = thread::wait_until(patience, || !is_requested(library)),
+    }
     is_pinned(library)
 }
