@@ -50,6 +50,14 @@ pub fn trials() -> Vec<Trial> {
         let roles = "field result only, probe host reads, table constant";
         follow(it, folder, "tests/profiler/advice_openacc.c", &[("", roles, [3, 21])]);
     });
+    add("an_array_is_not_unused_if_openacc_has_given_its_address", &[GCC_NVPTX, GCC_GPU], |it, folder| {
+        let program = it.build("tests/profiler/advice_openacc.c", Link::Without);
+        for routine in ["none", "acc_deviceptr", "acc_copyin", "acc_create"] {
+            let (ran, summary) = profile(it, folder, &program, routine, "--advice");
+            let is_unused = crate::findings(&summary).iter().any(|finding| finding.0.starts_with("unused"));
+            assert_eq!([is_unused, !edits::of(&summary).is_empty()], [routine == "none"; 2], "{ran:?}");
+        }
+    });
     add("advice_keeps_the_results_of_random_programs", &[CLANG_OFFLOAD], random_programs);
     add("advice_begins_with_an_error_and_fails_no_run", &[CLANG_OFFLOAD, CLANG_GPU], |it, folder| {
         let (ran, summary) = profile(it, folder, &it.build(PROGRAMS, Link::Without), "wrong", "--advice");

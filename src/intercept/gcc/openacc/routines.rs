@@ -8,9 +8,10 @@ use super::kinds::{ALLOC, Clauses, FORCE};
 use super::libgomp::DEVICE_HOST;
 use super::queues::SYNC;
 use crate::checker::maps;
-use crate::directive::{Array, Kind};
+use crate::directive::{Array, Kind, current};
 use crate::intercept::gcc::items::{self, DELETE, FROM, RELEASE, TO};
 use crate::intercept::hook::{entry_points, guarded};
+use crate::profiler::directives::note_exposure;
 use collector::acc_call::AccCall::{self, *};
 use process::loader::Redirection;
 use std::ffi::c_int;
@@ -73,6 +74,27 @@ fn on_data<R: Copy>(
     Call { items, queue, opens_device, ..Call::new(name, kind, caller) }.run(|_| call_original())
 }
 
+/// The same for C's routine. Those that map return the address on the device, and the result of the others is unused.
+#[inline]
+fn on_data_in_c(
+    name: AccCall,
+    caller: usize,
+    data: (usize, usize),
+    call_original: impl FnOnce() -> usize + Copy,
+) -> usize {
+    if matches!(name, Copyin | Create) {
+        note_address_given();
+    }
+    on_data(name, caller, data, SYNC, call_original)
+}
+
+/// The program may pass it to a library such as cuBLAS. It does not get it if libgomp is the caller.
+fn note_address_given() {
+    if current::get().is_none() {
+        guarded(note_exposure);
+    }
+}
+
 /// A routine that has no host data, and needs a device that is open.
 #[inline]
 fn on_device(name: AccCall, caller: usize, waits: Waits, queue: c_int, call_original: impl FnOnce() + Copy) {
@@ -97,7 +119,7 @@ macro_rules! on_data {
     )*) => {
         entry_points! {$(
             fn $c(call_original, caller, start: usize, bytes: usize) -> usize {
-                on_data($name, caller, (start, bytes), SYNC, call_original)
+                on_data_in_c($name, caller, (start, bytes), call_original)
             }
             fn $short(call_original, caller, start: usize, bytes: &i32) -> () {
                 on_data($name, caller, (start, *bytes as usize), SYNC, call_original)
@@ -165,10 +187,14 @@ pub fn hooks() -> impl Iterator<Item = Redirection> {
 
 entry_points! {
     fn acc_pcopyin(call_original, caller, start: usize, bytes: usize) -> usize {
-        on_data(Copyin, caller, (start, bytes), SYNC, call_original)
+        on_data_in_c(Copyin, caller, (start, bytes), call_original)
     }
     fn acc_pcreate(call_original, caller, start: usize, bytes: usize) -> usize {
-        on_data(Create, caller, (start, bytes), SYNC, call_original)
+        on_data_in_c(Create, caller, (start, bytes), call_original)
+    }
+    fn acc_deviceptr(call_original, _caller, start: usize) -> usize {
+        note_address_given();
+        call_original()
     }
     fn acc_map_data(call_original, caller, start: usize, on_device: usize, bytes: usize) -> () {
         on_data(MapData, caller, (start, bytes), SYNC, call_original)
