@@ -5,6 +5,7 @@
 
 use crate::plugin::scan::PAGE;
 use crate::profiler::thread::thread;
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
@@ -63,6 +64,11 @@ pub fn page_of(address: usize) -> Range<usize> {
 
 pub fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
     a.start.max(b.start) < a.end.min(b.end)
+}
+
+/// The starts of the `entries` that have any of these bytes. Each reaches from its key to its `end`, and none overlap.
+pub fn starts_overlapping<T>(entries: &BTreeMap<usize, T>, range: &Range<usize>, end: fn(&T) -> usize) -> Vec<usize> {
+    entries.range(..range.end).rev().take_while(|it| end(it.1) > range.start).map(|it| *it.0).collect()
 }
 
 /// Keeps other threads out. A signal handler on the same thread gets in.

@@ -90,8 +90,7 @@ fn joined(hashes: &[u64]) -> u64 {
 impl Sections {
     /// The starts of those that have any of these bytes of the host.
     pub fn overlapping(&self, range: &Range<usize>) -> Vec<usize> {
-        let below = self.by_start.range(..range.end).rev();
-        below.take_while(|(_, section)| section.host.end > range.start).map(|it| *it.0).collect()
+        guards::starts_overlapping(&self.by_start, range, |section| section.host.end)
     }
 
     /// Ends its watch for ompmem's or the runtime's own access, until the end of the directive.

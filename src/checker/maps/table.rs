@@ -5,7 +5,7 @@
 
 use super::budget;
 use super::device_memory::Memory;
-use super::guards::overlap;
+use super::guards::{overlap, starts_overlapping};
 use super::mapping::{Change, Mapping};
 use super::sections::Sections;
 use super::tripwire::Tripwire;
@@ -220,8 +220,7 @@ impl Table {
 
     /// The starts of the mappings that have any of these bytes of the host.
     pub fn overlapping(&self, range: &Range<usize>) -> Vec<usize> {
-        let below = self.mappings.range(..range.end).rev();
-        below.take_while(|(_, mapping)| mapping.host.end > range.start).map(|it| *it.0).collect()
+        starts_overlapping(&self.mappings, range, |mapping| mapping.host.end)
     }
 
     /// Runs `work` on each of those.

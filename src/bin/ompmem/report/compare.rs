@@ -1,7 +1,7 @@
 //! The report on two runs, before and after a change.
 
 use super::job;
-use collector::summary::{Calls, Finding, Length, Site, Summary, Totals, bytes_of, operation_order, sum, weight};
+use collector::summary::{Array, Calls, Finding, Length, Site, Summary, Totals, bytes_of, operation_order, weight};
 use collector::text::{Page, bare, size, time};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -29,7 +29,7 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2], length: Length) {
         ("peak memory", |it| Some(job::peak(it)), size),
         ("peak pinned memory", |it| Some(it.devices.iter().map(|it| it.pinned_peak_bytes).max().unwrap_or(0)), size),
         ("never freed", |it| Some(job::leaked(it)), size),
-        ("refused calls", |it| Some(sum(it.refusals.iter().map(|it| it.calls))), |calls| calls.to_string()),
+        ("refused calls", |it| Some(job::refused(it)), |calls| calls.to_string()),
     ];
     let rows = figures.iter().filter_map(|(name, figure, show)| {
         let [before, after] = [figure(&sums[0])?, figure(&sums[1])?];
@@ -37,8 +37,7 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2], length: Length) {
     });
     page.table("In all", ["figure", ">before", ">after", ">change"], rows);
 
-    let mut operations =
-        paired(&sums, usize::MAX, |it| it.calls.iter().map(|it| (it.operation.as_str(), it.totals(), it)));
+    let mut operations = paired_operations(&sums);
     operations.sort_by_key(|(_, calls)| operation_order(&calls.operation));
     let rows = operations.iter().map(|&([before, after], calls)| {
         let bytes = format!("{} -> {}", bytes_of(&calls.operation, before), bytes_of(&calls.operation, after));
@@ -47,23 +46,14 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2], length: Length) {
     });
     page.table("By operation", ["operation", ">calls", ">bytes", ">time", ">change"], rows);
 
-    let sites = paired(&sums, length.rows().unwrap_or(SITES), |it| {
-        it.calls
-            .iter()
-            .map(|it| ((&it.operation, it.source_device, it.device, &it.variable, place(&it.site)), it.totals(), it))
-    });
+    let sites = paired_sites(&sums, length.rows().unwrap_or(SITES));
     let rows = sites.iter().map(|&([before, after], calls)| {
         let [count, time, change] = cells(before, after);
         calls.site.row(&calls.variable, [calls.operation.clone(), count, time, change, String::new()])
     });
     page.table("The largest changes by call site", ["operation", ">calls", ">time", ">change", "site"], rows);
 
-    let findings = paired(&sums, length.rows().unwrap_or(usize::MAX), |it| {
-        it.findings.iter().map(|it| {
-            let wasted = Totals { calls: it.needless_calls, failed: 0, bytes: it.bytes, nanoseconds: it.nanoseconds };
-            ((&it.kind, &it.variable, place(&it.site)), wasted, it)
-        })
-    });
+    let findings = paired_findings(&sums, length.rows().unwrap_or(usize::MAX));
     let rows = findings.iter().map(|&([before, after], finding)| {
         let [count, _, change] = cells(before, after);
         finding.site.row(&finding.variable, [finding.title().into(), count, change, String::new()])
@@ -75,8 +65,40 @@ pub fn describe(page: &mut Page, runs: [&[Summary]; 2], length: Length) {
     }
 }
 
+/// An item with its totals before and after.
+pub type Pair<'a, T> = ([Totals; 2], &'a T);
+
+pub fn paired_operations(sums: &[Summary; 2]) -> Vec<Pair<'_, Calls>> {
+    paired(sums, usize::MAX, |it| it.calls.iter().map(|it| (&it.operation, &it.site, it.totals(), it)))
+}
+
+pub fn paired_sites(sums: &[Summary; 2], count: usize) -> Vec<Pair<'_, Calls>> {
+    paired(sums, count, |it| {
+        it.calls.iter().map(|it| {
+            let key = (&it.operation, it.source_device, it.device, &it.variable, place(&it.site));
+            (key, &it.site, it.totals(), it)
+        })
+    })
+}
+
+pub fn paired_findings(sums: &[Summary; 2], count: usize) -> Vec<Pair<'_, Finding>> {
+    paired(sums, count, |it| {
+        it.findings.iter().map(|it| ((&it.kind, &it.variable, place(&it.site)), &it.site, it.needless(), it))
+    })
+}
+
+/// An array's first site moves when a data region is added, so one with a name is matched by that alone.
+pub fn paired_arrays(sums: &[Summary; 2]) -> Vec<Pair<'_, Array>> {
+    paired(sums, usize::MAX, |it| {
+        it.arrays.iter().map(|it| {
+            let key = (&it.variable, it.variable.is_none().then(|| place(&it.site)));
+            (key, &it.site, it.total(), it)
+        })
+    })
+}
+
 /// What stays of a site when lines are added above it, or the program is built in another folder.
-pub fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
+fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
     let file = site.file.as_ref().or(site.object.as_ref());
     (site.function.as_deref().map(bare), file.and_then(|it| Path::new(it).file_name()))
 }
@@ -84,17 +106,17 @@ pub fn place(site: &Site) -> (Option<String>, Option<&std::ffi::OsStr>) {
 /// For the `count` keys that have changed most, the totals in both runs and an item of the last run that has one.
 ///
 /// The largest change in calls and bytes comes first. Time only chooses among equals, and never decides the order.
-pub fn paired<'a, K: Ord, T: Placed, I: Iterator<Item = (K, Totals, &'a T)>>(
+fn paired<'a, K: Ord, T, I: Iterator<Item = (K, &'a Site, Totals, &'a T)>>(
     sums: &'a [Summary; 2],
     count: usize,
     items: impl Fn(&'a Summary) -> I,
-) -> Vec<([Totals; 2], &'a T)> {
+) -> Vec<Pair<'a, T>> {
     let mut pairs = BTreeMap::new();
     for run in [1, 0] {
         // Stored lists are ordered by time, which must not choose the item.
         let mut items = Vec::from_iter(items(&sums[run]));
-        items.sort_by_key(|&(_, _, item)| item.site());
-        for (key, totals, item) in items {
+        items.sort_by_key(|&(_, site, ..)| site);
+        for (key, _, totals, item) in items {
             pairs.entry(key).or_insert(([Totals::default(); 2], item)).0[run] += totals;
         }
     }
@@ -107,31 +129,18 @@ pub fn paired<'a, K: Ord, T: Placed, I: Iterator<Item = (K, Totals, &'a T)>>(
     pairs.into_iter().map(|(_, pair)| pair).collect()
 }
 
-pub trait Placed {
-    fn site(&self) -> &Site;
-}
-
-impl Placed for Calls {
-    fn site(&self) -> &Site {
-        &self.site
-    }
-}
-
-impl Placed for Finding {
-    fn site(&self) -> &Site {
-        &self.site
-    }
-}
-
 /// The calls, the time, and its change.
 fn cells(before: Totals, after: Totals) -> [String; 3] {
-    let change = match (before.calls, after.calls) {
+    let calls = format!("{} -> {}", before.calls, after.calls);
+    [calls, format!("{} -> {}", time(before.nanoseconds), time(after.nanoseconds)), change_of_time(before, after)]
+}
+
+pub fn change_of_time(before: Totals, after: Totals) -> String {
+    match (before.calls, after.calls) {
         (0, 1..) => "new".into(),
         (1.., 0) => "gone".into(),
         _ => change(before.nanoseconds, after.nanoseconds),
-    };
-    let calls = format!("{} -> {}", before.calls, after.calls);
-    [calls, format!("{} -> {}", time(before.nanoseconds), time(after.nanoseconds)), change]
+    }
 }
 
 pub fn change(before: u64, after: u64) -> String {

@@ -51,6 +51,15 @@ pub fn missing_ranks(summaries: &[Summary]) -> Option<String> {
     Some(format!("No file is given for {missing} of the job's {ranks} ranks; the first is rank {first}."))
 }
 
+pub fn refused(summary: &Summary) -> u64 {
+    sum(summary.refusals.iter().map(|refusal| refusal.calls))
+}
+
+/// Its rank, or else its number.
+pub fn label(process: &Process) -> String {
+    process.rank.map_or(format!("process {}", process.pid), |rank| format!("rank {rank}"))
+}
+
 pub fn moved(summary: &Summary) -> u64 {
     sum(summary.calls.iter().filter(|calls| moves_bytes(&calls.operation)).map(|calls| calls.bytes))
 }
@@ -91,7 +100,7 @@ impl Spread {
             least: if figures.len() < processes { 0 } else { figures.iter().min()?.0 },
             mean: figures.iter().map(|&(figure, _)| figure as f64).sum::<f64>() / processes as f64,
             most,
-            leader: leader.rank.map_or(format!("process {}", leader.pid), |rank| format!("rank {rank}")),
+            leader: label(leader),
         })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The `pub` functions use no heap, so they work in a signal handler.
 
+use process::thread::stat_field;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -22,18 +23,13 @@ fn read<'a>(path: Arguments, text: &'a mut [u8]) -> Result<&'a [u8], Errno> {
     Ok(&text[..length])
 }
 
-/// A field of `/proc/PID/stat` after the name, by its number in proc(5).
-fn field(stat: &[u8], number: usize) -> Option<&str> {
-    str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split(' ').nth(number - 2)
-}
-
 /// The threads that have not ended; 0 for a process that is gone, or that `/proc` does not show.
 fn threads(pid: u32) -> u32 {
     match read(format_args!("/proc/{pid}/stat"), &mut [0; 512]) {
         Ok(stat) => {
             // The first thread is counted until the process is reaped.
-            let is_first_gone = matches!(field(stat, 3), Some("Z" | "X"));
-            let count: u32 = field(stat, 20).and_then(|count| count.parse().ok()).unwrap_or(0);
+            let is_first_gone = matches!(stat_field(stat, 3), Some("Z" | "X"));
+            let count: u32 = stat_field(stat, 20).and_then(|count| count.parse().ok()).unwrap_or(0);
             count.saturating_sub(is_first_gone.into())
         }
         // A process that is out of descriptors learns nothing.
@@ -55,7 +51,7 @@ pub fn is_last_thread() -> bool {
 
 /// When this process began, in clock ticks since boot. `exec` does not change it.
 pub fn start_ticks() -> Option<u64> {
-    field(read(format_args!("/proc/self/stat"), &mut [0; 512]).ok()?, 22)?.parse().ok()
+    stat_field(read(format_args!("/proc/self/stat"), &mut [0; 512]).ok()?, 22)?.parse().ok()
 }
 
 /// The address of the futex on which a thread of this process sleeps.

@@ -138,7 +138,7 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
                     checker.find_leaks(names);
                 }
                 if setup.requires_blocks && setup.gate.is_some() {
-                    outputs.print_for_checker(|page| checker.require_blocks(page));
+                    outputs.print_page(|page| checker.require_blocks(page));
                 }
                 judge(checker);
                 ring.mark(Mark::Judged);
@@ -147,8 +147,8 @@ pub fn run(ring: &Ring, setup: &Setup, files: Files, other: Option<u32>, publish
                 store_findings(&tally, &outputs);
                 blind_spots.look();
                 outputs.report(|| summary(&tally, &blind_spots, stage, moment));
-                if let Some(checker) = &tally.checker {
-                    outputs.print_for_checker(|page| checker.print_end(page, &tally.names, stage == Stage::Exited));
+                if let Some(checker) = tally.checker.as_ref().filter(|_| setup.gate.is_some()) {
+                    outputs.print_page(|page| checker.print_end(page, &tally.names, stage == Stage::Exited));
                 }
             }
             (is_undrafted, is_unreported) = (false, false);

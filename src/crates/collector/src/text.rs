@@ -46,6 +46,10 @@ pub fn time(nanoseconds: u64) -> String {
     format!("{:.2?}", Duration::from_nanos(nanoseconds))
 }
 
+pub fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
 /// A time with three digits.
 pub fn short_time(nanoseconds: u64) -> String {
     let decimals = match nanoseconds.max(1).ilog10() as usize {

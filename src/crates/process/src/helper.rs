@@ -52,9 +52,8 @@ impl Call {
 
     fn may_be_blocked(&self) -> bool {
         let helper = self.0.load(SeqCst);
-        // The state follows the thread's name. `S` is a wait for a lock, and `D` one for a disk.
-        let is_asleep =
-            |stat: Vec<u8>| stat.rsplit(|&byte| byte == b')').next().is_some_and(|it| it.starts_with(b" S"));
+        // The state `S` is a wait for a lock, and `D` one for a disk.
+        let is_asleep = |stat: Vec<u8>| thread::stat_field(&stat, 3) == Some("S");
         helper != NOT_STARTED
             && uncancelled(|| std::fs::read(format!("/proc/self/task/{helper}/stat"))).map_or(true, is_asleep)
     }

@@ -85,6 +85,11 @@ pub fn without_signals<R>(work: impl FnOnce() -> R) -> R {
     }
 }
 
+/// A field after the name in the text of a thread's or a process's `stat` file, by its number in proc(5).
+pub fn stat_field(stat: &[u8], number: usize) -> Option<&str> {
+    str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split(' ').nth(number - 2)
+}
+
 /// Adds `signals` to this thread's mask while `work` runs.
 pub(crate) fn with_signals_blocked<R>(signals: &libc::sigset_t, work: impl FnOnce() -> R) -> R {
     // SAFETY: a signal set is plain bits, and both pointers are to sets.

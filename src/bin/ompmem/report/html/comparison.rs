@@ -4,9 +4,9 @@ use super::document::{Block, Cell, Table, headed};
 use super::sources::without_source;
 use super::{memory, time};
 use crate::outcome::Result;
-use crate::report::compare::{Placed, change, paired, place};
+use crate::report::compare::{change, change_of_time, paired_arrays, paired_findings, paired_operations, paired_sites};
 use crate::report::job;
-use collector::summary::{Array, Site, Summary, Totals, sum};
+use collector::summary::{Summary, Totals};
 
 /// `sums` are those of the runs `before` and after.
 pub fn section(sums: &[Summary; 2], before: &[Summary]) -> Result<Vec<Block>> {
@@ -14,7 +14,7 @@ pub fn section(sums: &[Summary; 2], before: &[Summary]) -> Result<Vec<Block>> {
     let mut blocks =
         vec![Block::Chart(time::kinds().bars("The time by kind, before and after", &stacks)?), totals(sums)];
 
-    let operations = paired(sums, usize::MAX, |it| it.calls.iter().map(|it| (&it.operation, it.totals(), it)));
+    let operations = paired_operations(sums);
     let rows = operations.iter().map(|&(pair, it)| row(&it.operation, Cell::none(), pair, Cell::none()));
     let rows =
         rows.map(|[name, _, calls, bytes, before, after, change, _]| [name, calls, bytes, before, after, change]);
@@ -23,10 +23,7 @@ pub fn section(sums: &[Summary; 2], before: &[Summary]) -> Result<Vec<Block>> {
         Table::block("compared-operations", ["operation", calls, bytes, time_before, time_after, changed], rows);
     blocks.extend(headed("By operation", [table]));
 
-    // An array's first site moves when a data region is added, so one with a name is matched by that alone.
-    let arrays = paired(sums, usize::MAX, |it| {
-        it.arrays.iter().map(|it| ((&it.variable, it.variable.is_none().then(|| place(&it.site))), it.total(), it))
-    });
+    let arrays = paired_arrays(sums);
     let rows = arrays.iter().map(|&(pair, it)| {
         row(it.variable.as_deref().unwrap_or("–"), Cell::optional(&it.role), pair, without_source(&it.site))
     });
@@ -34,21 +31,13 @@ pub fn section(sums: &[Summary; 2], before: &[Summary]) -> Result<Vec<Block>> {
     of_arrays[1] = "role";
     blocks.extend(headed("By array", [Table::block("compared-arrays", of_arrays, rows)]));
 
-    let sites = paired(sums, usize::MAX, |it| {
-        let calls = it.calls.iter();
-        calls.map(|it| ((&it.operation, it.source_device, it.device, &it.variable, place(&it.site)), it.totals(), it))
-    });
+    let sites = paired_sites(sums, usize::MAX);
     let rows = sites
         .iter()
         .map(|&(pair, it)| row(&it.operation, Cell::optional(&it.variable), pair, without_source(&it.site)));
     blocks.extend(headed("By call site", [Table::block("compared-sites", headings("operation"), rows)]));
 
-    let findings = paired(sums, usize::MAX, |it| {
-        it.findings.iter().map(|it| {
-            let needless = Totals { calls: it.needless_calls, failed: 0, bytes: it.bytes, nanoseconds: it.nanoseconds };
-            ((&it.kind, &it.variable, place(&it.site)), needless, it)
-        })
-    });
+    let findings = paired_findings(sums, usize::MAX);
     let rows = findings
         .iter()
         .map(|&(pair, it)| row(it.title(), Cell::optional(&it.variable), pair, without_source(&it.site)));
@@ -61,12 +50,6 @@ pub fn section(sums: &[Summary; 2], before: &[Summary]) -> Result<Vec<Block>> {
     Ok(blocks)
 }
 
-impl Placed for Array {
-    fn site(&self) -> &Site {
-        &self.site
-    }
-}
-
 fn totals(sums: &[Summary; 2]) -> Block {
     type Figure = (&'static str, fn(&Summary) -> Option<u64>, fn(u64) -> Cell);
     let figures: [Figure; 8] = [
@@ -77,7 +60,7 @@ fn totals(sums: &[Summary; 2]) -> Block {
         ("bytes moved", |it| Some(job::moved(it)), Cell::bytes),
         ("peak memory", |it| Some(job::peak(it)), Cell::bytes),
         ("never freed", |it| Some(job::leaked(it)), Cell::bytes),
-        ("refused calls", |it| Some(sum(it.refusals.iter().map(|it| it.calls))), Cell::count),
+        ("refused calls", |it| Some(job::refused(it)), Cell::count),
     ];
     let rows = figures.iter().filter_map(|(name, figure, cell)| {
         let [before, after] = [figure(&sums[0])?, figure(&sums[1])?];
@@ -92,12 +75,8 @@ fn headings(first: &'static str) -> [&'static str; 8] {
 
 fn row(name: &str, detail: Cell, [before, after]: [Totals; 2], site: Cell) -> [Cell; 8] {
     let both = |cell: fn(u64) -> Cell, before, after| cell(after).with_below(format!("was {}", cell(before).text));
-    let mut change = relative_change(before.nanoseconds, after.nanoseconds);
-    match (before.calls, after.calls) {
-        (0, 1..) => change.text = "new".into(),
-        (1.., 0) => change.text = "gone".into(),
-        _ => {}
-    }
+    let text = change_of_time(before, after).into();
+    let change = Cell { text, ..relative_change(before.nanoseconds, after.nanoseconds) };
     let (calls, bytes) = (both(Cell::count, before.calls, after.calls), both(Cell::bytes, before.bytes, after.bytes));
     [
         Cell::name(name),

@@ -2,7 +2,7 @@
 
 use super::chart::{Chart, Colour, WIDTH};
 use askama::Template;
-use collector::text::{fitted, size, time};
+use collector::text::{fitted, percent, size, time};
 use std::fmt::{self, Display, Formatter};
 
 /// The most columns of a name, and of anything else.
@@ -177,10 +177,6 @@ impl Cell {
         self.below.push(line.into());
         self
     }
-}
-
-pub fn percent(part: u64, whole: u64) -> f64 {
-    100.0 * part as f64 / whole.max(1) as f64
 }
 
 /// The first `most` items, and a remark on the others.

@@ -40,7 +40,7 @@ pub fn section(sum: &Summary, run: &[Summary], sources: &mut Sources) -> Result<
     });
     let headings = ["variable", "device", ">allocations", ">bytes", "allocated at"];
     blocks.extend(headed("Never freed", [Table::block("leaks", headings, rows)]));
-    if sum.leaks.is_empty() && sum.notes.is_empty() && !sum.calls.is_empty() {
+    if sum.is_all_freed() {
         blocks.push(Block::Paragraph("Every allocation was freed.".into()));
     }
     Ok(blocks)

@@ -13,10 +13,7 @@ pub fn section(run: &[Summary]) -> Result<Vec<Block>> {
     if run.len() < 2 {
         return Ok(Vec::new());
     }
-    let label = |index: usize| match run[index].process {
-        Process { rank: Some(rank), .. } => format!("rank {rank}"),
-        Process { pid, .. } => format!("process {pid}"),
-    };
+    let label = |index: usize| job::label(&run[index].process);
     let splits = Vec::from_iter(run.iter().map(Summary::split));
     let busiest = thinned(run.len(), MOST_COLUMNS, |index| splits[index].total() - splits[index].host);
     let times = Vec::from_iter(busiest.into_iter().map(|index| stack(&label(index), splits[index])));

@@ -1,11 +1,11 @@
 //! The verdict, and the run's time by kind, by operation and by phase.
 
 use super::chart::{Colour, Layers, Quantity, Stack, thinned};
-use super::document::{Block, Cell, Figure, Table, Text, headed, percent};
+use super::document::{Block, Cell, Figure, Table, Text, headed};
 use crate::outcome::Result;
 use crate::report::job;
 use collector::summary::{Level, Phase, Split, Summary, Totals, moves_bytes, sum};
-use collector::text::{counted, size, time};
+use collector::text::{counted, percent, size, time};
 use std::cmp::Reverse;
 
 const MOST_PHASE_BARS: usize = 24;

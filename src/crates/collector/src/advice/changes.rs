@@ -98,7 +98,7 @@ fn of_error(error: &CheckFinding) -> Change {
 /// For the kinds of waste that are not about one array's mapping.
 fn of_finding(found: &Finding) -> Change {
     let bytes = if found.kind == finding::ALLOCATED_AGAIN { 0 } else { found.bytes };
-    let saving = Totals { calls: found.needless_calls, failed: 0, bytes, nanoseconds: found.nanoseconds };
+    let saving = Totals { bytes, ..found.needless() };
     let variables = found.variable.iter().cloned().collect();
     Change { variables, saving, ..change(found.title(), &found.site, found.remedy().into()) }
 }

@@ -35,6 +35,10 @@ impl Language {
         }
     }
 
+    pub fn of_file(path: &Path) -> Self {
+        Self::of(&path.extension().unwrap_or_default().to_string_lossy())
+    }
+
     pub fn lines(self, text: &str) -> Vec<Line> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\t', " ");
         if self == Self::C { c_lines(&text) } else { fortran_lines(&text, self == Self::FixedFortran) }

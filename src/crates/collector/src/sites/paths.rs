@@ -29,9 +29,7 @@ impl Trail {
     pub fn pass(&mut self, site: &Site, is_wrapper: bool) {
         let is_main = matches!(site.function.as_deref(), Some("main" | "MAIN__"));
         // The compiler's own `main` calls a Fortran program.
-        let is_fortran = |file: &String| {
-            Language::of(&Path::new(file).extension().unwrap_or_default().to_string_lossy()) != Language::C
-        };
+        let is_fortran = |file: &String| Language::of_file(Path::new(file)) != Language::C;
         let calls_fortran = self.frames.last().is_some_and(|frame| is_fortran(&frame.file));
         self.has_reached_main |=
             site.function.as_deref() == Some("main") && calls_fortran && site.file.iter().all(is_fortran);

@@ -185,6 +185,13 @@ impl Calls {
     }
 }
 
+impl Finding {
+    /// The figures of its needless calls.
+    pub fn needless(&self) -> Totals {
+        Totals { calls: self.needless_calls, failed: 0, bytes: self.bytes, nanoseconds: self.nanoseconds }
+    }
+}
+
 impl Phase {
     /// One for each name, in the order of their first appearance.
     fn merged<'a>(phases: impl Iterator<Item = &'a Self>) -> Vec<Self> {

@@ -1,6 +1,7 @@
 //! The statements of Fortran. Each stretch of a file up to an `end` of a program unit or a `contains` is a function.
 
 use super::conditionals::Conditionals;
+use super::host_code::is_in;
 use super::pragma::Pragma;
 use super::tree::{Kind, Tree};
 use crate::sites::lines::{Line, tokens};
@@ -79,7 +80,7 @@ impl<'a> Parts<'a> {
                     _ => Role::Declaration,
                 }
             }
-            [first, ..] if ACTIONS.split_whitespace().any(|it| it == *first) => Role::Action,
+            [first, ..] if is_in(ACTIONS, first) => Role::Action,
             _ => Role::Declaration,
         };
         Self { label, name, words, role }

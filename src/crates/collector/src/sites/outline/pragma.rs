@@ -1,5 +1,6 @@
 //! What an OpenMP or OpenACC directive applies to.
 
+use super::host_code::is_in;
 use super::tree::Kind;
 use crate::sites::directive::clauses;
 use crate::sites::lines::{Line, Sentinel};
@@ -35,7 +36,6 @@ impl Pragma {
             words.push(word);
             rest = &rest[word.len()..];
         }
-        let is_in = |list: &str, word: &str| list.split_whitespace().any(|it| it == word);
         let kind = match words[..] {
             _ if is_end => Kind::Other,
             [word, ..] if is_in(STANDALONE, word) => Kind::Other,

@@ -39,7 +39,7 @@ pub struct Outline {
 impl Outline {
     /// `None` if the file cannot be read or is not understood.
     pub fn read(path: &Path) -> Option<Self> {
-        Self::parse(&read_text(path)?, Language::of(&path.extension().unwrap_or_default().to_string_lossy()))
+        Self::parse(&read_text(path)?, Language::of_file(path))
     }
 
     pub fn parse(text: &str, language: Language) -> Option<Self> {

@@ -63,7 +63,7 @@ pub fn print_in_brief(page: &mut Page, summary: &Summary, devices: usize) {
         let all = counted(sum(refusals.iter().map(|it| it.calls)), "call");
         format!("Refused: {all}{which} of {} in {}: {}", it.routine, it.site, it.message)
     });
-    let sentences = leaked.or(is_all_freed(summary).then(|| ALL_FREED.into())).into_iter().chain(refused);
+    let sentences = leaked.or(summary.is_all_freed().then(|| ALL_FREED.into())).into_iter().chain(refused);
     sentences.zip(["\n", ""]).for_each(|(sentence, lead)| page.paragraph_within(lead, &sentence, 3));
 }
 
@@ -99,14 +99,16 @@ pub fn print_leaks(page: &mut Page, summary: &Summary, rows: usize) {
         it.site.row(&it.variable, [device, it.allocations.to_string(), size(it.bytes), String::new()])
     });
     page.table("Never freed", ["device", ">allocations", ">bytes", "allocated at"], rows);
-    if is_all_freed(summary) {
+    if summary.is_all_freed() {
         page.paragraph("\n", ALL_FREED);
     }
 }
 
 const ALL_FREED: &str = "Every allocation was freed.";
 
-/// A summary with notes may have missed allocations.
-fn is_all_freed(summary: &Summary) -> bool {
-    summary.leaks.is_empty() && summary.notes.is_empty() && !summary.calls.is_empty()
+impl Summary {
+    /// A summary with notes may have missed allocations.
+    pub fn is_all_freed(&self) -> bool {
+        self.leaks.is_empty() && self.notes.is_empty() && !self.calls.is_empty()
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::lists::Job;
 use crate::summary::{Change, Phase, Summary, sum};
-use crate::text::{Page, size, time};
+use crate::text::{Page, percent, size, time};
 
 /// Takes the changes that are printed whole below it.
 pub fn print(page: &mut Page, summary: &Summary, job: Option<&Job>, changes: &[&Change]) {
@@ -65,5 +65,5 @@ pub fn print_phases(page: &mut Page, phases: &[Phase]) {
 }
 
 fn share(part: u64, whole: u64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+    format!("{:.1}%", percent(part, whole))
 }
